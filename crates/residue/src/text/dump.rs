@@ -61,17 +61,28 @@ fn is_full(row: &[Range<usize>]) -> bool {
 fn find_groups(buffer: &[u8], line: Range<usize>, groups: &mut Vec<Range<usize>>) {
     groups.clear();
     let mut start = line.start;
-    for word in buffer[line].split(|byte| !byte.is_ascii_alphanumeric()) {
-        let (digits, end) = (word.strip_prefix(b"0x").unwrap_or(word), start + word.len());
-        let is_offset = buffer[end..].starts_with(b": ");
-        if matches!(digits.len(), 2 | 4 | 6 | 8 | 16)
-            && digits.iter().all(u8::is_ascii_hexdigit)
-            && !is_offset
-        {
-            groups.push(end - digits.len()..end);
+    // Words are short, so their ends are read from a mask: a test of each byte is mostly mispredicted.
+    for (number, part) in buffer[line.clone()].chunks(64).enumerate() {
+        let mut ends =
+            part.iter().rfold(0, |ends, byte| ends << 1 | u64::from(!byte.is_ascii_alphanumeric()));
+        while ends != 0 {
+            let end = line.start + number * 64 + ends.trailing_zeros() as usize;
+            groups.extend(group(buffer, start..end));
+            (start, ends) = (end + 1, ends & (ends - 1));
         }
-        start = end + 1;
     }
+    groups.extend(group(buffer, start.min(line.end)..line.end));
+}
+
+fn group(buffer: &[u8], word: Range<usize>) -> Option<Range<usize>> {
+    if word.len() < 2 || word.len() % 2 == 1 {
+        return None;
+    }
+    let (text, end) = (&buffer[word.clone()], word.end);
+    let digits = text.strip_prefix(b"0x").unwrap_or(text);
+    let is_group = matches!(digits.len(), 2 | 4 | 6 | 8 | 16) && digits.iter().all(u8::is_ascii_hexdigit);
+    let is_offset = buffer[end..].starts_with(b": ");
+    (is_group && !is_offset).then(|| end - digits.len()..end)
 }
 
 fn rows<'a>(buffer: &'a [u8], mut groups: &'a [Range<usize>]) -> impl Iterator<Item = &'a [Range<usize>]> {

@@ -31,7 +31,7 @@ pub const DECODERS: [(Mark, Layer, Decoder); 7] = [
     (Mark::Recording, Layer::Recording, terminal::recording),
     (Mark::Utf16, Layer::Utf16, utf16::ascii),
     (Mark::Dump, Layer::HexDump, dump::bytes),
-    (Mark::Dump, Layer::HexDump, dump::swapped_words),
+    (Mark::WordDump, Layer::HexDump, dump::swapped_words),
 ];
 
 /// What the sought values look like, which tells the survey what it may ignore.
@@ -40,13 +40,14 @@ pub struct Shape {
     pub longest: usize,
     /// Whether a value has a byte that is written with a short escape such as `\"` or `\n`.
     short_escapes: bool,
+    is_ascii: bool,
     bytes: [bool; 256],
 }
 
 impl Default for Shape {
     fn default() -> Self {
         // Compression can shrink a long value, so stretches that could hold 30 bytes are always read.
-        Self { shortest: 30, longest: 0, short_escapes: false, bytes: [false; 256] }
+        Self { shortest: 30, longest: 0, short_escapes: false, is_ascii: true, bytes: [false; 256] }
     }
 }
 
@@ -54,6 +55,7 @@ impl Shape {
     pub fn admit(&mut self, value: &[u8]) {
         self.shortest = self.shortest.min(value.len());
         self.longest = self.longest.max(value.len());
+        self.is_ascii &= value.is_ascii();
         for &byte in value {
             self.bytes[usize::from(byte)] = true;
             self.short_escapes |= byte.is_ascii_control() || br#""'\$`!"#.contains(&byte);
