@@ -126,10 +126,11 @@ impl Hold {
     /// Where the agent reads `path`. A held deletion is in the store, which has nothing there.
     pub fn locate(&self, path: &Path) -> Layer {
         // A release by another process removes the store's copy.
-        if self.store.covering(path).is_some() {
+        let covering = self.store.covering(path).and_then(|_| {
             drop(self.store.catch_up());
-        }
-        let in_store = match self.store.covering(path) {
+            self.store.covering(path)
+        });
+        let in_store = match covering {
             Some((_, ItemKind::File | ItemKind::Emptied)) => true,
             Some((_, ItemKind::Folder)) => self.store.files.has(path) || self.store.is_gone(path),
             None if is_staged(path) || self.is_masked(path) => return Layer::Mask,

@@ -24,6 +24,7 @@ mod trash;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
+use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -64,6 +65,13 @@ struct Cache {
     generation: u64,
     /// What other processes changed, until someone asks.
     changed_elsewhere: BTreeSet<PathBuf>,
+}
+
+impl Cache {
+    fn first_in(&self, folder: &Path) -> Option<&Item> {
+        let mut from_here = self.items.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
+        from_here.next().map(|(_, item)| item).filter(|item| item.path.starts_with(folder))
+    }
 }
 
 impl Store {
@@ -127,13 +135,15 @@ impl Store {
     }
 
     pub fn has_items_in(&self, folder: &Path) -> bool {
-        let bounds = (std::ops::Bound::Included(folder), std::ops::Bound::Unbounded);
-        self.cache().items.range::<Path, _>(bounds).next().is_some_and(|(path, _)| path.starts_with(folder))
+        self.cache().first_in(folder).is_some()
     }
 
     /// The nearest item at or above `path` that an agent may see.
     pub fn covering<'a>(&self, path: &'a Path) -> Option<(&'a Path, ItemKind)> {
         let cache = self.cache();
+        // Every request of the view asks, and most are nowhere near an item.
+        let top = Path::new(path.iter().next().unwrap_or_default());
+        cache.first_in(top).or_else(|| cache.items.get(Path::new("")))?;
         let visible = |path| cache.items.get(path).filter(|item| !item.concealed);
         path.ancestors().find_map(|above| Some((above, visible(above)?.kind)))
     }

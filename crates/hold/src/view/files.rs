@@ -40,7 +40,7 @@ impl Tree {
 
     pub fn create(&mut self, at: Name, mode: Mode, thread: u32) -> io::Result<(Entry, Handle)> {
         self.make_room();
-        let path = self.enter(at.folder)?.join(&*at.name);
+        let path = self.reach(&at)?;
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
         let mut passage = gate.enter(&author)?;
         let place = passage.admit(&path, Intent::CreateFile, &mut |path, to| self.follow(path, to))?;

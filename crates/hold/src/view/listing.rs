@@ -43,11 +43,14 @@ impl Tree {
     ) -> io::Result<()> {
         let mut path = self.enter(folder)?;
         let listing = self.listing(folder, &path, after)?;
-        for (position, name) in DOTS.into_iter().filter(|&(position, _)| position > after) {
-            let above = self.nodes.name(folder).filter(|_| name == "..").map(|at| at.folder);
-            let entry = self.entry(above.unwrap_or(folder), disk::find(&self.hold, &path)?);
-            if add(self, position, name.as_ref(), &entry) == Room::Full {
-                return Ok(());
+        if let dots @ [_, ..] = DOTS.get(after as usize..).unwrap_or_default() {
+            let found = disk::find(&self.hold, &path)?;
+            for &(position, name) in dots {
+                let above = self.nodes.name(folder).filter(|_| name == "..").map(|at| at.folder);
+                let entry = self.entry(above.unwrap_or(folder), found);
+                if add(self, position, name.as_ref(), &entry) == Room::Full {
+                    return Ok(());
+                }
             }
         }
         let rest = &listing[listing.partition_point(|&(position, _)| position <= after)..];

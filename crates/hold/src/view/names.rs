@@ -20,7 +20,7 @@ impl Tree {
         thread: u32,
         make: impl FnOnce(&Admitted) -> io::Result<()>,
     ) -> io::Result<Entry> {
-        let path = self.enter(at.folder)?.join(&*at.name);
+        let path = self.reach(&at)?;
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
         let mut passage = gate.enter(&author)?;
         let place = passage.admit(&path, intent, &mut |path, to| self.follow(path, to))?;
@@ -37,7 +37,7 @@ impl Tree {
 
     pub fn link(&mut self, id: NodeId, at: Name, thread: u32) -> io::Result<Entry> {
         let from = self.nodes.path(id).map_err(|_| Errno::NOENT)?;
-        let to = self.enter(at.folder)?.join(&*at.name);
+        let to = self.reach(&at)?;
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
         gate.enter(&author)?.link(&from, &to, &mut |path, to| self.follow(path, to))?;
         self.ledger.record(&to, &author);
@@ -63,7 +63,7 @@ impl Tree {
         if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
             return Err(Errno::INVAL.into());
         }
-        let (from, to) = (self.nodes.path_of(&old)?, self.enter(new.folder)?.join(&*new.name));
+        let (from, to) = (self.nodes.path_of(&old)?, self.reach(&new)?);
         let source = disk::find(&self.hold, &from).map_err(stale_if_absent)?;
         let id = self.nodes.child(&old).ok_or(Errno::STALE)?;
         self.observe(id, &source)?;

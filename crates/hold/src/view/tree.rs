@@ -83,7 +83,7 @@ impl Tree {
     }
 
     pub fn lookup(&mut self, at: Name) -> io::Result<Lookup> {
-        let path = self.enter(at.folder)?.join(&*at.name);
+        let path = self.reach(&at)?;
         match disk::find(&self.hold, &path) {
             Ok(found) => Ok(Lookup::Present(self.bind(at, found))),
             Err(error) if disk::is(&error, Errno::NOENT) => {
@@ -130,6 +130,13 @@ impl Tree {
             self.watch_hooks();
             self.hold.survey_in_background();
         }
+        Ok(path)
+    }
+
+    /// The path of a name, with its folder [entered](Self::enter).
+    pub fn reach(&mut self, at: &Name) -> io::Result<PathBuf> {
+        let mut path = self.enter(at.folder)?;
+        path.push(&*at.name);
         Ok(path)
     }
 
