@@ -30,7 +30,7 @@ use self::broker::Brokering;
 pub use self::flags::Flags;
 use self::hold::Holding;
 use self::home::Home;
-pub use self::layout::DOOR;
+pub use self::layout::{DOOR, OWN_PROGRAMS};
 use self::log::DebugLog;
 use self::network::Egress;
 use self::plan::Plan;

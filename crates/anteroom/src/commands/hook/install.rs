@@ -86,7 +86,7 @@ impl HookFlags {
             None => offer(found(), place)?,
         };
         let program = env::current_exe().context("cannot find anteroom's own binary")?;
-        let launcher = Launcher { program: &program, inside_a_run: super::INSIDE_A_RUN.as_ref() };
+        let launcher = Launcher { program: &program, inside_a_run: crate::run::OWN_PROGRAMS.as_ref() };
         let change = |installation: Installation| {
             let done = if self.removes() {
                 installation.remove().map(|removed| if removed { Change::Removed } else { Change::Absent })

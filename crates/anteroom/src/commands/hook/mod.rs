@@ -16,10 +16,8 @@ pub use self::check::check_command;
 pub use self::install::{HookFlags, HookReport, installed};
 use crate::config;
 use crate::output::Outcome;
+use crate::run::OWN_PROGRAMS;
 use crate::workspace::Place;
-
-/// Where a confined run shows this program.
-const INSIDE_A_RUN: &str = "/.anteroom/bin";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -48,7 +46,7 @@ fn site(place: &Place) -> Result<Site> {
 /// A project's settings can give the agent any variable, so that alone does not make a run.
 fn setting(place: &Place) -> Setting {
     match env::var("ANTEROOM_RUN").ok().and_then(|id| id.parse().ok()) {
-        Some(_) if Path::new(INSIDE_A_RUN).is_dir() => Setting::ConfinedRun,
+        Some(_) if Path::new(OWN_PROGRAMS).is_dir() => Setting::ConfinedRun,
         Some(id) if Runs::new(&place.dirs).get(&id).is_ok_and(|run| run.state == State::Running) => {
             Setting::UnconfinedRun
         }
