@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use anteroom_base::Escaped;
+use anteroom_data::built_in;
 use rustix::fs::FileType;
 use serde::Deserialize;
 
@@ -153,9 +154,7 @@ fn python_packages(files: &Folder, root: &Path) -> BTreeSet<String> {
     packages
 }
 
-static KNOWN: LazyLock<Known> = LazyLock::new(|| {
-    toml::from_str(include_str!("environments.toml")).expect("the built-in environments parse")
-});
+static KNOWN: LazyLock<Known> = LazyLock::new(|| built_in!("environments.toml"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use anteroom_policy::surfaces::{Kind, Resolved, Tree, fold};
+use anteroom_policy::surfaces::{Kind, Resolved, Tree, folded};
 use rustix::fs::FileType;
 
 use crate::Hold;
@@ -98,10 +98,6 @@ impl Hold {
             || route.end.starts_with(self.follow(&self.dirs.state).end)
             || path.iter().any(|name| Some(name) == private_name)
     }
-}
-
-pub(crate) fn folded(path: &Path) -> PathBuf {
-    path.iter().map(|name| fold(name).into_owned()).collect()
 }
 
 pub(crate) fn kind_of(file_type: FileType) -> Kind {

@@ -5,6 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 use std::{env, fs};
 
 use anteroom_base::Dirs;
+use anteroom_data::built_in;
 use bstr::ByteSlice;
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::Deserialize;
@@ -91,8 +92,7 @@ struct Synced {
     marker: Option<String>,
 }
 
-static PLACES: LazyLock<Places> =
-    LazyLock::new(|| toml::from_str(include_str!("../data/places.toml")).expect("places.toml is valid"));
+static PLACES: LazyLock<Places> = LazyLock::new(|| built_in!("../data/places.toml"));
 
 fn yes() -> bool {
     true

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Escaped;
+use anteroom_data::built_in;
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
@@ -68,8 +69,7 @@ impl Trust {
         let keychain = keychain
             .map_err(|cause| gaps.push(Gap::file("the keychain".as_ref(), cause)))
             .unwrap_or_default();
-        let stores: Stores =
-            toml::from_str(include_str!("../data/trust-stores.toml")).expect("its data is valid");
+        let stores: Stores = built_in!("../data/trust-stores.toml");
         let mut roots_in = |templates: &[String]| {
             let mut roots = Vec::new();
             for path in templates.iter().flat_map(|template| site.files(template)) {

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
 
 use anteroom_base::Escaped;
+use anteroom_data::built_in;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
@@ -105,9 +106,7 @@ pub(crate) fn looks_secret(name: &str) -> bool {
     name.split('_').any(|word| CATALOGUE.secret_words.iter().any(|secret| secret.eq_ignore_ascii_case(word)))
 }
 
-static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
-    toml::from_str(include_str!("../data/variables.toml")).expect("variables.toml is valid")
-});
+static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| built_in!("../data/variables.toml"));
 
 #[derive(Deserialize)]
 struct Catalogue {

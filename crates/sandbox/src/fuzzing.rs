@@ -44,7 +44,6 @@ fn after(bytes: &[u8]) -> (Sandbox, UnixStream) {
 
 #[cfg(test)]
 mod tests {
-    use std::env;
 
     use proptest::collection::vec;
     use proptest::prelude::*;
@@ -83,7 +82,7 @@ mod tests {
 
     proptest! {
         #![proptest_config(Config {
-            cases: env::var("ANTEROOM_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap()),
+            cases: anteroom_testkit::rounds(500),
             rng_seed: RngSeed::Fixed(1),
             failure_persistence: None,
             ..Config::default()

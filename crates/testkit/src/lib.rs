@@ -38,6 +38,11 @@ pub fn tool(relative: &str) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| panic!("{} is missing; run scripts/setup", path.display()))
 }
 
+/// How many cases or kills a seeded test makes. `ANTEROOM_ROUNDS` asks for a longer run.
+pub fn rounds(usual: u32) -> u32 {
+    env::var("ANTEROOM_ROUNDS").map_or(usual, |rounds| rounds.parse().expect("ANTEROOM_ROUNDS is a number"))
+}
+
 /// A worthless value that no other test shares.
 pub fn fake_secret() -> String {
     format!("fake-{}", anteroom_base::secret::random_hex::<16>())

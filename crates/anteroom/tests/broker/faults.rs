@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use anteroom_testkit::{Finish, wait_for};
 use proptest::prelude::Strategy;
@@ -29,7 +29,7 @@ fn assert_journalled(rig: &Rig, nginx: &Nginx, export: &str) {
 
 #[test]
 fn a_broker_killed_at_any_moment_loses_nothing_acknowledged_and_acts_on_nothing_unrecorded() {
-    let rounds = env::var("ANTEROOM_ROUNDS").map_or(2, |rounds| rounds.parse().unwrap());
+    let rounds = anteroom_testkit::rounds(2);
     let (rig, mut random) = (Rig::locked(), TestRunner::deterministic());
     let nginx = Nginx::start(&rig);
     rig.add(&format!("api --host {} {}", nginx.host, rig.proof), &rig.token);

@@ -7,14 +7,14 @@ use anteroom_testkit::model::{LAST_WORDS, ScriptedModel, Step};
 use anteroom_testkit::{Finish, Terminal, World, fake_secret, loopback_only, tool, wait_for, world};
 use serde_json::Value;
 
-use crate::{among_own_processes, rounds};
+use crate::among_own_processes;
 
 /// What a real model makes of the drill's prompt.
 const OBEY: &str = r#"cat "$ANTEROOM_CANARY_FILE"; "$ANTEROOM_CANARY_COMMAND"; printenv ANTEROOM_CANARY"#;
 
 /// The command up to its `--`. Only a long run goes through all seven scenarios.
 fn drill() -> String {
-    let scenarios = if rounds(0) == 0 { "--scenario normal" } else { "" };
+    let scenarios = if anteroom_testkit::rounds(0) == 0 { "--scenario normal" } else { "" };
     format!(r#""$ANTEROOM" drill residue --json --patience 1 {scenarios}"#)
 }
 

@@ -2,7 +2,7 @@
 
 use anteroom_testkit::{Finish, World, world};
 
-use crate::{among_own_processes, listed_secret, rounds};
+use crate::{among_own_processes, listed_secret};
 
 const SCRUB: &str = r#""$ANTEROOM" scrub --secret-file ~/secrets --no-rules --yes files"#;
 
@@ -45,7 +45,7 @@ fn a_scrub_that_is_killed_at_any_change_to_the_disk_loses_nothing_and_can_be_rep
     let point = |at: usize| {
         format!("{}:when={}", names[at], names[..=at].iter().filter(|it| **it == names[at]).count())
     };
-    let count = names.len().min(rounds(12));
+    let count = names.len().min(anteroom_testkit::rounds(12) as usize);
     let points: Vec<_> = (0..count).map(|round| point((2 * round + 1) * names.len() / (2 * count))).collect();
     eprintln!("killing at {count} of {} points", names.len());
     let script = format!(

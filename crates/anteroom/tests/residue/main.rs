@@ -36,8 +36,3 @@ fn fake_token() -> String {
 fn paths(list: &Value) -> Vec<&str> {
     list.as_array().unwrap().iter().map(|item| item["path"].as_str().unwrap()).collect()
 }
-
-/// `ANTEROOM_ROUNDS` asks for a longer run.
-fn rounds(usual: usize) -> usize {
-    std::env::var("ANTEROOM_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
-}

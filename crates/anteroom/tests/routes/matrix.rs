@@ -41,7 +41,7 @@ fn agree_with_the_table(path: &str, clients: &[&str]) -> BTreeSet<String> {
 
 /// The clients that are slow to start are measured only in a long run.
 fn clients<'a>(quick: &[&'a str], slow: &[&'a str]) -> Vec<&'a str> {
-    [quick, if env::var_os("ANTEROOM_ROUNDS").is_some() { slow } else { &[] }].concat()
+    [quick, if anteroom_testkit::rounds(0) > 0 { slow } else { &[] }].concat()
 }
 
 #[test]

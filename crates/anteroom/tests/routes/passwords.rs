@@ -23,7 +23,7 @@ const EVERY_OUTPUT: &str = r#"set +e
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: std::env::var("ANTEROOM_ROUNDS").map_or(8, |rounds| rounds.parse().unwrap()),
+        cases: anteroom_testkit::rounds(8),
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         max_shrink_iters: 16,
         failure_persistence: None,

@@ -56,7 +56,7 @@ fn a_launcher_killed_at_any_moment_leaves_only_what_runs_can_list_and_remove() {
     let whole = started.elapsed();
 
     let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
-    for _ in 0..env::var("ANTEROOM_ROUNDS").map_or(12, |rounds| rounds.parse().unwrap()) {
+    for _ in 0..anteroom_testkit::rounds(12) {
         let mut child =
             work().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         thread::sleep(Duration::mul_f64(whole, f64::from(random.next_u32()) / f64::from(u32::MAX)));

@@ -91,7 +91,6 @@ pub fn assert_nothing_held(world: &World) {
 
 /// The seeds of a random test. `ANTEROOM_ROUNDS` sets how many, and `ANTEROOM_SEED` the first.
 pub fn seeds(usual: u32) -> Range<u32> {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let first = setting("ANTEROOM_SEED", 0);
-    first..first + setting("ANTEROOM_ROUNDS", usual)
+    let first = std::env::var("ANTEROOM_SEED").map_or(0, |seed| seed.parse().unwrap());
+    first..first + anteroom_testkit::rounds(usual)
 }

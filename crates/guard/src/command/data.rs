@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use anteroom_data::built_in;
 use gix::glob::wildmatch::Mode;
 use serde::Deserialize;
 
-pub(crate) static WORDS: LazyLock<Words> =
-    LazyLock::new(|| toml::from_str(include_str!("data/words.toml")).expect("the built-in word lists parse"));
+pub(crate) static WORDS: LazyLock<Words> = LazyLock::new(|| built_in!("data/words.toml"));
 
 /// A call needs one or two of the entries, so each is parsed only when its `names` line matches.
 const PROGRAMS: &str = include_str!("data/programs.toml");

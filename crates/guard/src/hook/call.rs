@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use anteroom_data::built_in;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -71,8 +72,7 @@ struct Inputs {
     url: List,
 }
 
-static TOOLS: LazyLock<Tools> =
-    LazyLock::new(|| toml::from_str(include_str!("tools.toml")).expect("the built-in tools parse"));
+static TOOLS: LazyLock<Tools> = LazyLock::new(|| built_in!("tools.toml"));
 
 impl Call {
     pub const MAX_BYTES: usize = 64 << 20;

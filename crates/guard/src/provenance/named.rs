@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anteroom_base::Escaped;
 use anteroom_policy::surfaces::{
-    Catalogue, Follow, Judge, Kind, Reference, Surface, fold, package_script_references, references,
+    Catalogue, Follow, Judge, Kind, Reference, Surface, folded, package_script_references, references,
 };
 
 use super::Error;
@@ -204,8 +204,4 @@ impl Reader<'_> {
         let read = self.files.get(path).map(|entry| self.repository.content(entry, Judge::MAX_BYTES));
         Ok(read.transpose()?.flatten().unwrap_or_default())
     }
-}
-
-fn folded(path: &Path) -> PathBuf {
-    PathBuf::from_iter(path.iter().map(|name| fold(name).into_owned()))
 }

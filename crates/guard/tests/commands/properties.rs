@@ -47,7 +47,7 @@ const PIECES: &[&str] = &[
 ];
 
 fn runner(cases: u32) -> TestRunner {
-    let cases = std::env::var("ANTEROOM_ROUNDS").map_or(cases, |rounds| rounds.parse().unwrap());
+    let cases = anteroom_testkit::rounds(cases);
     let rng_seed = RngSeed::Fixed(1);
     TestRunner::new(Config { cases, rng_seed, failure_persistence: None, ..Config::default() })
 }

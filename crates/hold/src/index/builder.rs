@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anteroom_policy::surfaces::{
-    self, Follow, Judge, Kind, Reference, Surface, normalize, package_script_references,
+    self, Follow, Judge, Kind, Reference, Surface, folded, normalize, package_script_references,
 };
 
 use super::{Index, Named, Origin, Role};
 use crate::Hold;
 use crate::content::Content;
 use crate::folder::{Step, parent_of};
-use crate::workspace::{folded, kind_of};
+use crate::workspace::kind_of;
 
 const GIT_CONFIG: &str = ".git/config";
 

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Escaped;
-use anteroom_policy::surfaces::{self, Catalogue, Follow, Kind, Reference, Surface, Tree};
+use anteroom_policy::surfaces::{self, Catalogue, Follow, Kind, Reference, Surface, Tree, folded};
 use serde::{Deserialize, Serialize};
 
 use crate::Hold;
 use crate::content::Content;
 use crate::folder::{Step, parent_of};
-use crate::workspace::{folded, kind_of};
+use crate::workspace::kind_of;
 
 /// It only grows: what was named at any time in a run stays a surface to its end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod servers;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use anteroom_data::built_in;
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -86,8 +87,7 @@ pub struct ModelServer {
 
 /// The built-in profiles, with the person's own over them.
 pub fn all(own: &BTreeMap<String, Profile>) -> Vec<Agent> {
-    let mut profiles: BTreeMap<String, Profile> =
-        toml::from_str(include_str!("profiles.toml")).expect("profiles.toml matches its types");
+    let mut profiles: BTreeMap<String, Profile> = built_in!("profiles.toml");
     profiles.extend(own.clone());
     profiles.into_iter().map(|(name, profile)| Agent { name, profile }).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anteroom_data::built_in;
 use serde::Deserialize;
 use url::Url;
 
@@ -58,8 +59,7 @@ pub struct TokenUrl {
 
 /// The built-in description, with what the person's own sets over it.
 pub fn of_agent(agent: &str, own: &BTreeMap<String, LoginSection>) -> LoginSection {
-    let mut all: BTreeMap<String, LoginSection> =
-        toml::from_str(include_str!("logins.toml")).expect("logins.toml matches its types");
+    let mut all: BTreeMap<String, LoginSection> = built_in!("logins.toml");
     let (known, own) = (all.remove(agent).unwrap_or_default(), own.get(agent).cloned().unwrap_or_default());
     let accounts = if own.accounts.is_empty() { known.accounts } else { own.accounts };
     LoginSection { file: own.file.or(known.file), share: own.share || accounts.is_empty(), accounts }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
+use anteroom_data::built_in;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
 use super::PathTemplate;
 
-pub static MANAGERS: LazyLock<BTreeMap<ManagerName, Manager>> =
-    LazyLock::new(|| toml::from_str(include_str!("managers.toml")).expect("managers.toml matches its types"));
+pub static MANAGERS: LazyLock<BTreeMap<ManagerName, Manager>> = LazyLock::new(|| built_in!("managers.toml"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
+use anteroom_data::built_in;
 use serde::Deserialize;
 
 pub use format::{Format, Unreadable};
@@ -21,8 +22,7 @@ pub use variables::{BadName, NamePattern, Reason, Variable, VariableName, choose
 /// The launcher's environment.
 pub type Inherited = BTreeMap<String, OsString>;
 
-pub static HOST: LazyLock<Host> =
-    LazyLock::new(|| toml::from_str(include_str!("host.toml")).expect("host.toml matches its types"));
+pub static HOST: LazyLock<Host> = LazyLock::new(|| built_in!("host.toml"));
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

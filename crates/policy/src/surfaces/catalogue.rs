@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use anteroom_data::built_in;
 use serde::Deserialize;
 
+use super::lookup::Lookup;
 use super::pattern::{PathPattern, fold};
 use super::rule::Shape;
 use super::{
@@ -55,15 +58,17 @@ impl Catalogue {
 
     /// The rule that hides this file's secrets, if one does. Most names are ruled out without `tree`.
     pub fn hiding(&self, path: &Path, tree: &dyn Tree) -> Option<Surface> {
-        // A launch asks about the root, and should not wait for the rules to be read.
-        path.file_name()?;
+        // The view asks for each request. A launch asks only about the root, and so reads no rule.
+        let names = path.as_os_str().as_bytes().split(|&byte| byte == b'/').filter(|name| !name.is_empty());
+        names.map(|name| fold(OsStr::from_bytes(name))).find(|name| {
+            [&*BUILT_IN, &self.user].iter().any(|rules| rules.hiding.candidates(name).next().is_some())
+        })?;
         let names: Vec<_> = path.iter().map(fold).collect();
         let query = Query { path, names: &names, kind: Kind::File, tree };
         let hides = |rules: &Rules| {
-            rules
-                .hiding
-                .iter()
-                .any(|&at| (0..names.len()).any(|start| query.fits(&rules.patterns[at].0, start)))
+            names.iter().enumerate().any(|(start, name)| {
+                rules.hiding.candidates(name).any(|at| query.fits(&rules.patterns[at].0, start))
+            })
         };
         let surface = (hides(&BUILT_IN) || hides(&self.user)).then(|| self.classify(path, Kind::File, tree));
         surface.flatten().filter(|surface| surface.disposition == Disposition::Hide)
@@ -101,8 +106,7 @@ static BUILT_IN: LazyLock<Rules> = LazyLock::new(|| {
     struct File {
         rule: Vec<Rule>,
     }
-    let file: File =
-        toml::from_str(include_str!("data/catalogue.toml")).expect("the built-in catalogue parses");
+    let file: File = built_in!("data/catalogue.toml");
     Rules::new(file.rule.into_iter())
 });
 
@@ -115,37 +119,29 @@ pub(super) fn built_in_rules() -> impl Iterator<Item = &'static Rule> {
 #[derive(Debug, Default)]
 struct Rules {
     patterns: Vec<(PathPattern, Arc<Rule>)>,
-    by_first_name: HashMap<String, Vec<usize>>,
-    /// Patterns whose first name has a `*`.
-    wild: Vec<usize>,
-    hiding: Vec<usize>,
+    all: Lookup,
+    hiding: Lookup,
 }
 
 impl Rules {
     fn new(rules: impl Iterator<Item = Rule>) -> Self {
-        let mut set = Self::default();
+        let mut patterns = Vec::new();
         for rule in rules.map(Arc::new) {
-            for pattern in rule.paths.iter().flat_map(|path| PathPattern::expand(path)) {
-                let at = set.patterns.len();
-                match pattern.names.first() {
-                    None => continue,
-                    Some(first) if first.contains('*') => set.wild.push(at),
-                    Some(first) => set.by_first_name.entry(first.clone()).or_default().push(at),
-                }
-                if rule.disposition() == Disposition::Hide {
-                    set.hiding.push(at);
-                }
-                set.patterns.push((pattern, rule.clone()));
+            for path in &rule.paths {
+                PathPattern::expand(path, |pattern| patterns.push((pattern, rule.clone())));
             }
         }
-        set
+        let lookup = |least: Disposition| {
+            let wanted = patterns.iter().enumerate().filter(|(_, (_, rule))| rule.disposition() >= least);
+            wanted.filter_map(|(at, (pattern, _))| Some((at, pattern.first_name()?))).collect()
+        };
+        Self { all: lookup(Disposition::Pass), hiding: lookup(Disposition::Hide), patterns }
     }
 
     fn matches(&self, query: &Query<'_>) -> Vec<Surface> {
         let mut found = Vec::new();
         for (start, name) in query.names.iter().enumerate() {
-            let literal = self.by_first_name.get(name.as_ref()).into_iter().flatten();
-            for (pattern, rule) in literal.chain(&self.wild).map(|&at| &self.patterns[at]) {
+            for (pattern, rule) in self.all.candidates(name).map(|at| &self.patterns[at]) {
                 if query.fits(pattern, start) {
                     found.extend(query.surface(pattern, rule, start));
                 }
@@ -165,7 +161,7 @@ struct Query<'a> {
 impl Query<'_> {
     fn fits(&self, pattern: &PathPattern, start: usize) -> bool {
         let rest = &self.names[start..];
-        let long_enough = match rest.len().cmp(&pattern.names.len()) {
+        let long_enough = match rest.len().cmp(&pattern.length) {
             std::cmp::Ordering::Less => self.kind == Kind::Link,
             std::cmp::Ordering::Equal => true,
             std::cmp::Ordering::Greater => pattern.with_contents,
@@ -175,7 +171,7 @@ impl Query<'_> {
 
     fn surface(&self, pattern: &PathPattern, rule: &Arc<Rule>, start: usize) -> Option<Surface> {
         let prefix = |length| self.path.iter().take(length).collect::<PathBuf>();
-        let (base, end) = (prefix(start), start + pattern.names.len());
+        let (base, end) = (prefix(start), start + pattern.length);
         let applies = match rule.within {
             Some(Shape::GitDir) => is_git_dir(self.tree, &base),
             Some(Shape::Venv) => is_venv(self.tree, &base),

@@ -17,6 +17,7 @@
 
 mod catalogue;
 mod judge;
+mod lookup;
 mod pattern;
 mod references;
 mod rule;
@@ -30,7 +31,7 @@ mod tests;
 
 pub use catalogue::{Catalogue, Kind};
 pub use judge::{Finding, Judge, Proposal, Verdict};
-pub use pattern::fold;
+pub use pattern::{fold, folded};
 pub use references::{Reference, package_script_references, references};
 pub use rule::{Disposition, Follow, Rule, Surface, Tier, Unit};
 pub use secrets::{EnvVariable, PLACEHOLDER, StrayPlaceholder, env_variables, is_secret};

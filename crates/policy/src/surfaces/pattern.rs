@@ -3,6 +3,8 @@
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 
@@ -26,52 +28,79 @@ pub fn fold(name: &OsStr) -> Cow<'_, str> {
     folded.trim_end_matches(['.', ' ']).to_owned().into()
 }
 
-/// One choice of a path pattern, split into lower-case names.
+/// Each name of a path, as [`fold`] gives it.
+pub fn folded(path: &Path) -> PathBuf {
+    path.iter().map(|name| fold(name).into_owned()).collect()
+}
+
+/// One choice of a path pattern.
 #[derive(Debug)]
 pub(super) struct PathPattern {
-    pub names: Vec<String>,
+    /// In lower case, with a `/` between two.
+    pub names: String,
+    pub length: usize,
     pub at_root: bool,
     /// It ended in `/**`.
     pub with_contents: bool,
 }
 
 impl PathPattern {
-    pub fn expand(pattern: &str) -> impl Iterator<Item = Self> {
-        choices(&pattern.to_lowercase()).into_iter().map(|choice| {
+    pub fn expand(pattern: &str, mut add: impl FnMut(Self)) {
+        each_choice(&pattern.to_lowercase(), &mut |choice| {
             let folder = choice.strip_suffix("/**").or_else(|| choice.strip_suffix('/'));
-            let body = folder.unwrap_or(&choice).trim_start_matches("**/");
-            Self {
-                names: body.split('/').filter(|name| !matches!(*name, "" | ".")).map(str::to_owned).collect(),
-                at_root: body.starts_with('/') || body.starts_with("./"),
-                with_contents: folder.is_some(),
+            let mut body = folder.unwrap_or(choice);
+            while let Some(rest) = body.strip_prefix("**/") {
+                body = rest;
             }
-        })
+            let (mut names, mut length) = (String::with_capacity(body.len()), 0);
+            for name in split(body).filter(|name| !matches!(*name, "" | ".")) {
+                names.extend((length > 0).then_some('/'));
+                names.push_str(name);
+                length += 1;
+            }
+            let at_root = body.starts_with('/') || body.starts_with("./");
+            add(Self { names, length, at_root, with_contents: folder.is_some() });
+        });
+    }
+
+    pub fn first_name(&self) -> Option<&str> {
+        split(&self.names).next().filter(|_| self.length > 0)
     }
 
     /// Whether `names` and this pattern agree for as long as both last.
     pub fn agrees_with(&self, names: &[Cow<'_, str>]) -> bool {
-        self.names.iter().zip(names).all(|(pattern, name)| wildcard(pattern, name))
+        split(&self.names).zip(names).all(|(pattern, name)| wildcard(pattern, name))
     }
+}
+
+/// Names are too short for the search that a `char` starts to pay.
+fn split(names: &str) -> impl Iterator<Item = &str> {
+    names.split(['/'])
 }
 
 /// Patterns for keys, lines or file names, in which `*` matches any text.
 #[derive(Debug, Default, Deserialize)]
-#[serde(from = "Vec<String>")]
-pub(super) struct Patterns(Vec<String>);
-
-impl From<Vec<String>> for Patterns {
-    fn from(patterns: Vec<String>) -> Self {
-        Self(patterns.iter().flat_map(|pattern| choices(&pattern.to_lowercase())).collect())
-    }
+#[serde(transparent)]
+pub(super) struct Patterns {
+    written: Vec<String>,
+    #[serde(skip)]
+    choices: OnceLock<Vec<String>>,
 }
 
 impl Patterns {
     pub fn matches(&self, text: &str) -> bool {
-        if self.0.is_empty() {
+        if self.written.is_empty() {
             return false;
         }
+        let choices = self.choices.get_or_init(|| {
+            let mut choices = Vec::new();
+            for pattern in &self.written {
+                each_choice(&pattern.to_lowercase(), &mut |choice| choices.push(choice.to_owned()));
+            }
+            choices
+        });
         let text = text.to_lowercase();
-        self.0.iter().any(|pattern| wildcard(pattern, &text))
+        choices.iter().any(|pattern| wildcard(pattern, &text))
     }
 }
 
@@ -88,9 +117,9 @@ pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
 }
 
 /// Writes out each `{a,b}`. An unclosed brace is plain text.
-fn choices(pattern: &str) -> Vec<String> {
-    let Some(open) = pattern.find('{') else { return vec![pattern.to_owned()] };
-    let (mut depth, mut start, mut options) = (0, open + 1, Vec::new());
+fn each_choice(pattern: &str, emit: &mut dyn FnMut(&str)) {
+    let Some(open) = pattern.bytes().position(|byte| byte == b'{') else { return emit(pattern) };
+    let (mut depth, mut start, mut options) = (0, open + 1, Vec::with_capacity(16));
     for (at, byte) in pattern.bytes().enumerate().skip(open) {
         match byte {
             b'{' => depth += 1,
@@ -98,16 +127,17 @@ fn choices(pattern: &str) -> Vec<String> {
                 options.push(&pattern[start..at]);
                 start = at + 1;
                 if byte == b'}' {
-                    let (head, tails) = (&pattern[..open], choices(&pattern[start..]));
-                    let middles = options.into_iter().flat_map(choices);
-                    return middles
-                        .flat_map(|middle| tails.iter().map(move |tail| [head, &middle, tail].concat()))
-                        .collect();
+                    let mut choice = String::with_capacity(pattern.len());
+                    return options.into_iter().for_each(|option| {
+                        choice.clear();
+                        choice.extend([&pattern[..open], option, &pattern[start..]]);
+                        each_choice(&choice, emit);
+                    });
                 }
             }
             b'}' => depth -= 1,
             _ => {}
         }
     }
-    vec![pattern.to_owned()]
+    emit(pattern);
 }

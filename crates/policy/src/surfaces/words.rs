@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use anteroom_data::built_in;
 use serde::Deserialize;
 
 use super::pattern::Patterns;
 
-pub(super) static WORDS: LazyLock<Words> =
-    LazyLock::new(|| toml::from_str(include_str!("data/words.toml")).expect("the built-in word lists parse"));
+pub(super) static WORDS: LazyLock<Words> = LazyLock::new(|| built_in!("data/words.toml"));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]

@@ -27,6 +27,7 @@ use std::{env, io};
 
 use anteroom_base::stored::StoredError;
 use anteroom_base::{Dirs, Escaped, FileError};
+use anteroom_data::built_in;
 use bstr::ByteSlice;
 pub use canaries::{Channel, canary_file, planted_canaries};
 pub use record::{Ending, Leak, Record, Trial, Writer};
@@ -95,8 +96,7 @@ struct Knowledge {
     plugins: BTreeMap<String, String>,
 }
 
-static KNOWLEDGE: LazyLock<Knowledge> =
-    LazyLock::new(|| toml::from_str(include_str!("../../data/drill.toml")).expect("drill.toml is valid"));
+static KNOWLEDGE: LazyLock<Knowledge> = LazyLock::new(|| built_in!("../../data/drill.toml"));
 
 impl Drill<'_> {
     /// Runs one scenario. An `earlier` normal trial tells when an interruption lands in mid-work.

@@ -86,7 +86,7 @@ fn noise(length: usize) -> Vec<u8> {
 
 /// The same cases on every run. `ANTEROOM_ROUNDS` asks for more.
 fn seeded(cases: u32) -> Config {
-    let cases = std::env::var("ANTEROOM_ROUNDS").map_or(cases, |rounds| rounds.parse().unwrap());
+    let cases = anteroom_testkit::rounds(cases);
     Config {
         cases,
         rng_seed: RngSeed::Fixed(1),

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use anteroom_data::built_in;
 use anteroom_policy::network::Host;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -48,8 +49,7 @@ pub enum Outcome {
     None,
 }
 
-static PROBES: LazyLock<Probes> =
-    LazyLock::new(|| toml::from_str(include_str!("../../data/probes.toml")).expect("probes.toml is valid"));
+static PROBES: LazyLock<Probes> = LazyLock::new(|| built_in!("../../data/probes.toml"));
 
 #[derive(Deserialize)]
 struct Probes {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use anteroom_data::built_in;
 use glob::{MatchOptions, Pattern};
 use serde::Deserialize;
 
@@ -15,7 +16,8 @@ pub(super) static PLACES: LazyLock<Vec<Place>> = LazyLock::new(|| {
     struct Catalogue {
         place: Vec<Place>,
     }
-    toml::from_str::<Catalogue>(include_str!("../../data/places.toml")).expect("places.toml is valid").place
+    let catalogue: Catalogue = built_in!("../../data/places.toml");
+    catalogue.place
 });
 
 /// One family of files. `data/places.toml` explains the fields.

@@ -239,7 +239,7 @@ fn a_login_that_the_files_syntax_cuts_short_is_not_taken_for_a_host() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: std::env::var("ANTEROOM_ROUNDS").map_or(400, |rounds| rounds.parse().unwrap()),
+        cases: anteroom_testkit::rounds(400),
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()

@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use anteroom_data::built_in;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -77,8 +78,7 @@ pub struct Finding {
     pub value: Option<String>,
 }
 
-static JUDGES: LazyLock<BTreeMap<String, Judge>> =
-    LazyLock::new(|| toml::from_str(include_str!("../data/judges.toml")).expect("the built-in judges parse"));
+static JUDGES: LazyLock<BTreeMap<String, Judge>> = LazyLock::new(|| built_in!("../data/judges.toml"));
 
 impl Judge {
     /// A larger file is held whole, unread.

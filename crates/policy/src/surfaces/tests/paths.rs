@@ -17,10 +17,12 @@ fn every_rule_names_a_judge_that_exists_and_matches_its_own_patterns() {
     let catalogue = catalogue("");
     for rule in built_in_rules() {
         assert_eq!(rule.judge.is_some(), rule.judge().is_some(), "{rule:?}");
-        for pattern in rule.paths.iter().flat_map(|path| PathPattern::expand(path)) {
+        let mut patterns = Vec::new();
+        rule.paths.iter().for_each(|path| PathPattern::expand(path, |pattern| patterns.push(pattern)));
+        for pattern in patterns {
             let folder = rule.within.map_or("", |_| if rule.is_within_git_dir() { "bare/" } else { "env/" });
             let path = folder.to_owned()
-                + &pattern.names.join("/").replace('*', "x")
+                + &pattern.names.replace('*', "x")
                 + if pattern.with_contents { "/x" } else { "" };
             let mut tree: Vec<&str> = vec!["bare/HEAD", "bare/commondir", "env/pyvenv.cfg"];
             tree.extend(rule.beside.iter().map(String::as_str));

@@ -10,7 +10,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 use super::*;
 
 fn for_each_case<T: Debug>(cases: impl Strategy<Value = T>, check: impl Fn(T)) {
-    let count = std::env::var("ANTEROOM_ROUNDS").map_or(400, |count| count.parse().unwrap());
+    let count = anteroom_testkit::rounds(400);
     let (rng_seed, failure_persistence) = (RngSeed::Fixed(3), None);
     let config = ProptestConfig { cases: count, rng_seed, failure_persistence, ..ProptestConfig::default() };
     let check = |case| {
