@@ -37,6 +37,11 @@ impl Dirs {
         })
     }
 
+    /// The person's own git settings. The later file wins.
+    pub fn git_configs(&self) -> [PathBuf; 2] {
+        [self.config.with_file_name("git/config"), self.home.join(".gitconfig")]
+    }
+
     pub fn runs(&self) -> PathBuf {
         self.state.join("runs")
     }

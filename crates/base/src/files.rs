@@ -1,7 +1,7 @@
 //! Atomic writes, private folders and locks, with errors that name their file.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -45,10 +45,22 @@ pub enum Durability {
 
 /// Replaces `path` in one step, so that a reader sees the old content or the new and never a mix.
 pub fn write_atomic(path: &Path, content: &[u8], mode: u32, durability: Durability) -> Result<(), FileError> {
+    stream_atomic(path, mode, durability, |out| out.write_all(content))
+}
+
+/// [`write_atomic`] for content that need not be in memory at once.
+pub fn stream_atomic(
+    path: &Path,
+    mode: u32,
+    durability: Durability,
+    content: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<(), FileError> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let write = || -> io::Result<()> {
-        let mut file = tempfile::Builder::new().prefix(".anteroom-").tempfile_in(folder)?;
-        file.as_file_mut().write_all(content)?;
+        let file = tempfile::Builder::new().prefix(".anteroom-").tempfile_in(folder)?;
+        let mut out = BufWriter::new(file.as_file());
+        content(&mut out)?;
+        out.into_inner()?;
         file.as_file().set_permissions(Permissions::from_mode(mode))?;
         if durability == Durability::Synced {
             file.as_file().sync_all()?;

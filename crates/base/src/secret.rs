@@ -25,11 +25,15 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// `N` bytes from the kernel's generator, as lower-case hex.
-pub fn random_hex<const N: usize>() -> String {
+pub fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the kernel supplies random bytes");
-    hex::encode(bytes)
+    bytes
+}
+
+/// `N` random bytes, as lower-case hex.
+pub fn random_hex<const N: usize>() -> String {
+    hex::encode(random_bytes::<N>())
 }
 
 #[cfg(test)]

@@ -23,9 +23,10 @@ pub trait Stored: Serialize + DeserializeOwned {
     }
 
     fn save(&self, path: &Path, durability: Durability) -> Result<(), StoredError> {
-        let bytes = serde_json::to_vec_pretty(&Versioned { version: Self::VERSION, body: self })
-            .map_err(|cause| StoredError::Unwritable { path: path.to_owned(), cause })?;
-        Ok(files::write_atomic(path, &bytes, 0o600, durability)?)
+        let record = Versioned { version: Self::VERSION, body: self };
+        Ok(files::stream_atomic(path, 0o600, durability, |out| {
+            Ok(serde_json::to_writer_pretty(out, &record)?)
+        })?)
     }
 }
 
@@ -53,8 +54,6 @@ pub enum StoredError {
         Escaped::path(path)
     )]
     Newer { path: PathBuf, version: u32 },
-    #[error("cannot write {}: {cause}", Escaped::path(path))]
-    Unwritable { path: PathBuf, cause: serde_json::Error },
 }
 
 /// For `#[serde(with = "stored::exact_path")]`: a string where the path is UTF-8, and an array of

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
+use anteroom_broker::SSH_PORT;
 use anteroom_journal::Event;
 use anteroom_policy::network::{Denial, Endpoint, Host, HostRule, NetworkPolicy, Port, WEB_PORTS};
 use serde::{Deserialize, Serialize};
@@ -16,9 +17,6 @@ use crate::names::{self, Names};
 use crate::namespaces::listen;
 use crate::refusal::Stop;
 use crate::{Error, Namespaces, Reason, Refused, Summary, bridge, closed_ports, connection, dns, lock};
-
-/// Listened on even where no rule names it, so that git over SSH learns why it is refused.
-const SSH_PORT: u16 = 22;
 
 /// What `localhost` stands for. A kernel may lack the second.
 pub(crate) const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -65,6 +63,7 @@ impl Capture {
             Arc::new(Self { gateway, namespaces, names: Mutex::default(), listeners: Mutex::default() });
         dns::serve(&capture).map_err(Error::Start)?;
         closed_ports::watch(&capture).map_err(Error::Start)?;
+        // Even where no rule names its port, git over SSH is to learn why it is refused.
         WEB_PORTS.into_iter().chain([SSH_PORT]).try_for_each(|port| capture.listen_in_gateway(port))?;
         Allowance::all_of(&policy).try_for_each(|allowance| capture.listen_for(&allowance))?;
         Ok(capture)

@@ -41,7 +41,7 @@ impl Client {
         }
     }
 
-    /// Adds to the unread bytes, and says how many came. None means that no more will.
+    /// Adds to the unread bytes, and says how many came. Zero means that no more will.
     pub async fn look_further(&mut self) -> usize {
         self.unread.reserve(4096);
         self.stream.read_buf(&mut self.unread).await.unwrap_or(0)

@@ -45,8 +45,7 @@ mod refusal;
 mod relay;
 mod summary;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use anteroom_base::lock;
 pub use capture::Allowance;
 pub use dial::{DialError, Dialer};
 pub use egress::{Egress, Entrance, Setup};
@@ -56,8 +55,3 @@ pub use local_proxy::LocalProxy;
 pub use namespaces::{Namespaces, Socket};
 pub use refusal::Reason;
 pub use summary::{Failed, Reached, Refused, Summary};
-
-/// Every update under these locks is a single step, so a panic leaves nothing half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -141,7 +141,7 @@ fn certificates(path: &Path) -> io::Result<Vec<Vec<u8>>> {
     if x509_parser::parse_x509_certificate(&bytes).is_ok() {
         return Ok(vec![bytes]);
     }
-    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let pem = anteroom_base::without_bom(&bytes);
     Ok(CertificateDer::pem_slice_iter(pem).flatten().map(|root| root.to_vec()).collect())
 }
 

@@ -82,10 +82,13 @@ impl Receipt {
     /// A reader of stderr that has gone loses only the text.
     pub fn deliver(&self, plan: &Plan, file: Option<ReceiptFile>) -> Result<()> {
         let _ = self.print();
-        let mut json = Vec::new();
-        output::write_json(&mut json, self)?;
-        file.map(|file| file.write(&json)).transpose()?;
-        Ok(files::write_atomic(&path(&plan.place.dirs, &self.id), &json, 0o600, Durability::Cached)?)
+        if let Some(file) = file {
+            let mut json = Vec::new();
+            output::write_json(&mut json, self)?;
+            file.write(&json)?;
+        }
+        let kept = path(&plan.place.dirs, &self.id);
+        Ok(files::stream_atomic(&kept, 0o600, Durability::Cached, |out| output::write_json(out, self))?)
     }
 
     fn print(&self) -> io::Result<()> {

@@ -27,3 +27,10 @@ pub(super) fn executable(pid: u32) -> io::Result<PathBuf> {
 pub(super) fn refuse_tracing() -> io::Result<()> {
     Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
+
+/// Lets a traced thread go on with `signal`, or with none for 0. Unlike the wrappers of `nix`, it takes
+/// real-time signals, on which glibc's threads depend. The thread may have been killed meanwhile.
+pub fn resume_traced(thread: i32, signal: i32) {
+    // SAFETY: this request takes its last argument as a number, and touches no memory.
+    unsafe { libc::ptrace(libc::PTRACE_CONT, thread, 0usize, signal as usize) };
+}

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "macos")]
 pub use self::kernel::all;
+#[cfg(target_os = "linux")]
+pub use self::kernel::resume_traced;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
@@ -41,6 +43,11 @@ impl ProcessId {
     pub fn is_alive(&self) -> bool {
         Self::of(self.pid).is_ok_and(|now| now == *self)
     }
+}
+
+/// See [`ProcessId::boot`].
+pub fn boot() -> io::Result<String> {
+    kernel::boot()
 }
 
 pub fn parent_of(pid: u32) -> io::Result<u32> {

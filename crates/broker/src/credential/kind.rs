@@ -112,7 +112,7 @@ fn after(separator: u8, bytes: &[u8]) -> Option<&[u8]> {
 /// Without the byte-order mark, spaces and line ending that an editor or `echo` adds.
 pub(crate) fn trimmed(input: &Secret) -> Result<Secret, BadCredential> {
     let bytes = input.expose();
-    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii() {
+    match anteroom_base::without_bom(bytes).trim_ascii() {
         _ if bytes.len() > MAX_VALUE => Err(BadCredential::TooLong),
         [] => Err(BadCredential::Empty),
         value => Ok(Secret::new(value)),

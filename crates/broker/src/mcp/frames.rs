@@ -72,7 +72,7 @@ impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static> Transp
 pub(crate) fn parse(line: &[u8]) -> Result<Incoming, Option<Box<Outgoing>>> {
     let refusal =
         |code, text: &'static str, id| Some(Outgoing::error(ErrorData::new(code, text, None), id).into());
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    let line = anteroom_base::without_bom(line).trim_ascii();
     serde_json::from_slice(line).map_err(|_| match serde_json::from_slice::<Value>(line) {
         Err(_) if line.is_empty() => None,
         Err(_) => {

@@ -32,7 +32,7 @@ fn inherited(proxy: &ProxyUrl) -> Option<Secret> {
 }
 
 fn one_line(saved: &Secret) -> Option<Secret> {
-    let line = saved.expose().strip_prefix("\u{feff}".as_bytes()).unwrap_or(saved.expose()).trim_ascii();
+    let line = anteroom_base::without_bom(saved.expose()).trim_ascii();
     (line.contains(&b':') && !line.iter().any(u8::is_ascii_control)).then(|| Secret::new(line))
 }
 

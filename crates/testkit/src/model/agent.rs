@@ -38,31 +38,6 @@ impl Agent {
         }
     }
 
-    /// Adds a stdio MCP server to the agent's own settings, as its `mcp add` would. Call it after `prepare`.
-    pub fn add_mcp_server(self, world: &World, name: &str, program: &str, arguments: &[&str]) {
-        let usual = json!({ "command": program, "args": arguments });
-        let (file, key, server) = match self {
-            Self::Claude => (".claude.json", "mcpServers", usual),
-            Self::Gemini => (".gemini/settings.json", "mcpServers", usual),
-            Self::Opencode => {
-                let command = [&[program], arguments].concat();
-                (".config/opencode/opencode.json", "mcp", json!({ "type": "local", "command": command }))
-            }
-            Self::Codex => {
-                let file = world.home.join(".codex/config.toml");
-                let (before, program, arguments) =
-                    (world.read(&file).unwrap_or_default(), &usual["command"], &usual["args"]);
-                let table = format!("[mcp_servers.{name}]\ncommand = {program}\nargs = {arguments}\n");
-                world.write(file, format!("{before}{table}default_tools_approval_mode = \"approve\"\n"));
-                return;
-            }
-        };
-        let file = world.home.join(file);
-        let mut settings = world.read(&file).map_or(json!({}), |text| serde_json::from_str(&text).unwrap());
-        settings[key][name] = server;
-        world.write(file, format!("{settings:#}"));
-    }
-
     /// The agent doing `prompt` with its tools allowed. `before` are anteroom's own arguments, such as
     /// `["run", "--"]`, or none to start it by itself. Call it inside `loopback_only`.
     pub fn command(self, world: &World, model: &ScriptedModel, before: &[&str], prompt: &str) -> Command {

@@ -17,11 +17,11 @@ mod runs;
 
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 
 use anteroom_base::console::{self, Reservation};
-use anteroom_base::{Dirs, process};
+use anteroom_base::{Dirs, lock, process};
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
@@ -115,9 +115,4 @@ fn listen(port: u16) -> io::Result<(TcpListener, Reservation)> {
 /// A job in the background would be stopped for reading its terminal.
 fn has_keyboard() -> bool {
     prompt::is_interactive() && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
-}
-
-/// A panic while serving one request must not stop the console from serving the next.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

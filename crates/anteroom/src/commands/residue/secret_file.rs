@@ -13,7 +13,7 @@ pub fn read(path: &Path) -> Result<Vec<Known>> {
     let content = Secret::new(fs::read(path).on_path("read the secret file", path)?);
     let (text, shown) = (content.expose(), Escaped::path(path));
     ensure!(!text.contains(&0), "{shown} is UTF-16 or binary; save it as UTF-8, with one value a line");
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let text = anteroom_base::without_bom(text);
     let mut values = Vec::new();
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split_str("\r")).map(ByteSlice::trim)) {
         // Every key of a kind has the same first and last line.
