@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anteroom_base::{FileError, OnPath, ProcessId};
+use anteroom_base::{FileError, OnPath, process};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -45,7 +45,7 @@ pub(crate) struct LockedHead<'a>(&'a HeadFile);
 impl HeadFile {
     pub fn open(path: &Path) -> Result<Self, FileError> {
         let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
-        let boot = ProcessId::current().on_path("identify this boot for", path)?.boot;
+        let boot = process::boot().on_path("identify this boot for", path)?;
         Ok(Self { file: file.on_path("open", path)?, path: path.to_owned(), boot })
     }
 

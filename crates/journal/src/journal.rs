@@ -1,10 +1,10 @@
 //! The handle that records events, at the durability that each one needs.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::time::Duration;
 use std::{mem, thread};
 
-use anteroom_base::{Dirs, RunId};
+use anteroom_base::{Dirs, RunId, lock};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
@@ -52,14 +52,20 @@ struct Queue {
     /// A failure to write deferred records, kept for `flush` to report.
     failure: Option<Error>,
     closed: bool,
+    /// The thread waits with no time limit, so that even a deferred record must wake it.
+    asleep: bool,
 }
 
 impl Journal {
     /// Creates the journal's keys on first use.
     pub fn open(dirs: &Dirs) -> Result<Self, Error> {
-        let writer = Mutex::new(Writer::open(Layout::new(dirs))?);
+        Writer::open(Layout::new(dirs), None).map(Self::with)
+    }
+
+    pub(crate) fn with(writer: Writer) -> Self {
+        let writer = Mutex::new(writer);
         let shared = Arc::new(Shared { writer, queue: Mutex::default(), queued: Condvar::new() });
-        Ok(Self { owner: Arc::new(Owner { shared, thread: Once::new() }), run: None })
+        Self { owner: Arc::new(Owner { shared, thread: Once::new() }), run: None }
     }
 
     /// The same journal, with every record marked as part of this run.
@@ -68,7 +74,13 @@ impl Journal {
     }
 
     pub fn append(&self, event: Event) -> Result<(), Error> {
-        self.owner.shared.write(vec![self.record(event)], Need::Kernel)
+        self.append_all([event])
+    }
+
+    /// Several records for the price of one signature.
+    pub fn append_all(&self, events: impl IntoIterator<Item = Event>) -> Result<(), Error> {
+        let records = events.into_iter().map(|event| self.record(event)).collect();
+        self.owner.shared.write(records, Need::Kernel)
     }
 
     pub fn commit(&self, event: Event) -> Result<Durable, Error> {
@@ -119,7 +131,7 @@ impl Journal {
         });
         let record = self.record(event);
         let mut queue = lock(&shared.queue);
-        let wake = queue.records.is_empty() || (waiter.is_some() && queue.waiters.is_empty());
+        let wake = mem::take(&mut queue.asleep) || (waiter.is_some() && queue.waiters.is_empty());
         queue.records.push(record);
         queue.waiters.extend(waiter);
         drop(queue);
@@ -138,14 +150,18 @@ enum Need {
 impl Shared {
     fn serve(&self) {
         loop {
-            let idle = |queue: &mut Queue| queue.records.is_empty() && !queue.closed;
-            let queue =
-                self.queued.wait_while(lock(&self.queue), idle).unwrap_or_else(PoisonError::into_inner);
             let patient = |queue: &mut Queue| queue.waiters.is_empty() && !queue.closed;
-            let lingered = self.queued.wait_timeout_while(queue, LINGER, patient);
-            if lingered.unwrap_or_else(PoisonError::into_inner).0.closed {
+            let lingered = self.queued.wait_timeout_while(lock(&self.queue), LINGER, patient);
+            let mut queue = lingered.unwrap_or_else(PoisonError::into_inner).0;
+            if queue.closed {
                 return;
             }
+            if queue.records.is_empty() {
+                queue.asleep = true;
+                drop(self.queued.wait_while(queue, |queue| queue.asleep && !queue.closed));
+                continue;
+            }
+            drop(queue);
             if let Err(failure) = self.write(Vec::new(), Need::Kernel) {
                 lock(&self.queue).failure = Some(failure);
             }
@@ -186,9 +202,4 @@ impl Drop for Owner {
         // Whoever needs to know of a failure calls `flush` first.
         let _ = self.shared.write(Vec::new(), Need::Kernel);
     }
-}
-
-/// A writer rereads the head for each entry, so a panic elsewhere leaves nothing half done here.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 
 use age::pq;
 use anteroom_base::files::{self, Durability};
+use anteroom_base::secret::random_bytes;
 use anteroom_base::stored::Stored;
 use anteroom_base::{Dirs, OnPath, Secret};
 use ring::aead::{CHACHA20_POLY1305, LessSafeKey, UnboundKey};
-use ring::rand::SystemRandom;
 use ring::signature::Ed25519KeyPair;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -54,6 +54,8 @@ impl ReaderKey {
 pub(crate) struct WriterKeys {
     recipient: pq::Recipient,
     pub signer: Ed25519KeyPair,
+    /// Wrapped ahead of time, and never used.
+    spare: Option<(LessSafeKey, Vec<u8>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,7 +77,7 @@ impl WriterKeys {
             return if layout.segments()?.is_empty() { Ok(None) } else { Err(Error::KeysLost(path)) };
         };
         match (file.recipient.parse(), Ed25519KeyPair::from_seed_unchecked(&file.signing_seed)) {
-            (Ok(recipient), Ok(signer)) => Ok(Some(Self { recipient, signer })),
+            (Ok(recipient), Ok(signer)) => Ok(Some(Self { recipient, signer, spare: None })),
             _ => Err(Error::BadKey(path)),
         }
     }
@@ -84,14 +86,22 @@ impl WriterKeys {
     pub fn create(layout: &Layout) -> Result<Self, Error> {
         let reader = ReaderKey(pq::Identity::generate());
         files::write_atomic(&layout.reader_key(), reader.to_secret().expose(), 0o600, Durability::Synced)?;
-        let file = WriterFile { recipient: reader.0.to_public().to_string(), signing_seed: random() };
+        let file = WriterFile { recipient: reader.0.to_public().to_string(), signing_seed: random_bytes() };
         file.save(&layout.writer_keys(), Durability::Synced)?;
         Self::load(layout)?.ok_or_else(|| Error::BadKey(layout.writer_keys()))
     }
 
+    pub fn with_spare(self) -> Self {
+        Self { spare: Some(self.wrap_new_key()), ..self }
+    }
+
     /// A fresh key, and the same wrapped to the reader.
-    pub fn new_key(&self) -> (LessSafeKey, Vec<u8>) {
-        let key = Secret::new(random::<32>());
+    pub fn new_key(&mut self) -> (LessSafeKey, Vec<u8>) {
+        self.spare.take().unwrap_or_else(|| self.wrap_new_key())
+    }
+
+    fn wrap_new_key(&self) -> (LessSafeKey, Vec<u8>) {
+        let key = Secret::new(random_bytes::<32>());
         let wrapped = age::encrypt(&self.recipient, key.expose()).expect("encrypting to memory cannot fail");
         (cipher(&key).expect("the key has the cipher's length"), wrapped)
     }
@@ -99,11 +109,4 @@ impl WriterKeys {
 
 fn cipher(key: &Secret) -> Option<LessSafeKey> {
     UnboundKey::new(&CHACHA20_POLY1305, key.expose()).ok().map(LessSafeKey::new)
-}
-
-fn random<const N: usize>() -> [u8; N]
-where
-    [u8; N]: ring::rand::RandomlyConstructable,
-{
-    ring::rand::generate(&SystemRandom::new()).expect("the kernel supplies random bytes").expose()
 }

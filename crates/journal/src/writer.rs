@@ -59,11 +59,11 @@ impl Written {
 }
 
 impl Writer {
-    pub fn open(layout: Layout) -> Result<Self, Error> {
+    pub fn open(layout: Layout, keys: Option<WriterKeys>) -> Result<Self, Error> {
         files::create_private_dir(&layout.keys)?;
         let head = HeadFile::open(&layout.head())?;
         let locked = head.lock()?;
-        let keys = match WriterKeys::load(&layout)? {
+        let keys = match keys.map_or_else(|| WriterKeys::load(&layout), |keys| Ok(Some(keys)))? {
             Some(keys) => keys,
             None => {
                 if locked.read()?.is_none() {

@@ -294,3 +294,20 @@ proptest! {
         prop_assert!(read(&home.dirs, &key).unwrap().flatten().all(|line| events.contains(&line.record.event)));
     }
 }
+
+#[test]
+fn an_opening_writes_nothing_until_it_is_finished_and_then_is_the_same_journal() {
+    let home = Home::new();
+    drop(Opening::begin(&home.dirs));
+    let first = Opening::begin(&home.dirs);
+    assert!(!home.dirs.state.exists());
+    first.finish().unwrap().append(allowed("first.test")).unwrap();
+
+    let second = Opening::begin(&home.dirs);
+    home.write("between.test");
+    let journal = second.finish().unwrap();
+    journal.append(allowed("second.test")).unwrap();
+    journal.append(allowed("third.test")).unwrap();
+    assert_eq!(home.events(), ["first.test", "between.test", "second.test", "third.test"].map(allowed));
+    assert_eq!(home.problems(), []);
+}

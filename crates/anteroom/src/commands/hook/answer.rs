@@ -7,7 +7,7 @@ use std::{env, panic, process, thread};
 
 use anteroom_guard::hook::{self, Agent, Call};
 use anteroom_guard::{ConcernKind, Decision, Ruling, Setting};
-use anteroom_journal::{Event, Journal, Program};
+use anteroom_journal::{Event, Opening, Program};
 use anyhow::{Context, Result, anyhow};
 
 use crate::output::{self, Outcome};
@@ -47,28 +47,26 @@ fn judge(agent: Agent) -> Result<(Agent, Ruling)> {
     let start = project.as_deref().unwrap_or(&cwd).ancestors().find(|folder| folder.is_dir());
     env::set_current_dir(start.unwrap_or(&cwd)).context("cannot enter the agent's folder")?;
     let place = Place::here()?;
-    let ruling = call.judge(&super::site(&place)?, &cwd);
     // A confined run cannot reach the journal, and has a receipt of its own.
-    if ruling.decision() != Decision::Allow && super::setting(&place) != Setting::ConfinedRun {
+    let journal = (super::setting(&place) != Setting::ConfinedRun).then(|| Opening::begin(&place.dirs));
+    let ruling = call.judge(&super::site(&place)?, &cwd);
+    if let Some(journal) = journal.filter(|_| ruling.decision() != Decision::Allow) {
         // The call is stopped all the same.
-        record(&place, call.agent, &ruling).unwrap_or_else(|error| output::report_error(&error));
+        record(journal, &place, call.agent, &ruling).unwrap_or_else(|error| output::report_error(&error));
     }
     Ok((call.agent, ruling))
 }
 
-fn record(place: &Place, agent: Agent, ruling: &Ruling) -> Result<()> {
-    let journal = Journal::open(&place.dirs)?;
-    for concern in ruling.concerns().iter().filter(|concern| concern.kind != ConcernKind::Held) {
-        journal.append(Event::Stopped {
-            agent: agent.to_string(),
-            workspace: place.workspace.clone(),
-            decision: agent.obeyed(concern.decision).to_string(),
-            concern: concern.kind.to_string(),
-            path: concern.path.clone(),
-            program: concern.program.as_ref().map(Program::named),
-        })?;
-    }
-    Ok(())
+fn record(journal: Opening, place: &Place, agent: Agent, ruling: &Ruling) -> Result<()> {
+    let stopped = ruling.concerns().iter().filter(|concern| concern.kind != ConcernKind::Held);
+    Ok(journal.finish()?.append_all(stopped.map(|concern| Event::Stopped {
+        agent: agent.to_string(),
+        workspace: place.workspace.clone(),
+        decision: agent.obeyed(concern.decision).to_string(),
+        concern: concern.kind.to_string(),
+        path: concern.path.clone(),
+        program: concern.program.as_ref().map(Program::named),
+    }))?)
 }
 
 fn refuse(agent: Agent, error: &anyhow::Error) -> io::Result<()> {
