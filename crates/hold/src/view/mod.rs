@@ -23,6 +23,7 @@ mod nodes;
 mod replies;
 mod server;
 mod tree;
+mod vigil;
 mod watcher;
 mod watches;
 
@@ -39,6 +40,7 @@ use crate::Hold;
 pub use ledger::{Changes, Written};
 use server::Server;
 use tree::Tree;
+use vigil::Vigil;
 use watcher::{Bell, Watcher};
 
 /// A FUSE mount that waits to be served.
@@ -68,7 +70,7 @@ impl View {
     pub fn start(hold: Arc<Hold>, mount: Mount) -> io::Result<Self> {
         let bell = Arc::new(Bell::new()?);
         let tree = Arc::new(Mutex::new(Tree::new(hold, &mount, bell.clone())?));
-        let server = Server { tree: tree.clone() };
+        let server = Server { tree: tree.clone(), vigil: Vigil::new(&mount.device)? };
         let session = Session::from_fd(server, mount.device, SessionACL::All, Config::default())?;
         tree.lock().kernel = Some(session.notifier());
 

@@ -25,6 +25,7 @@ use super::locks::{Owner, Range, Wish};
 use super::nodes::Name;
 use super::replies::{GENERATION, caching, finish, in_background, read_fully, send_entry};
 use super::tree::{Entry, Lookup, Tree};
+use super::vigil::Vigil;
 use crate::{Intent, Layer};
 
 /// Without these the view would be wrong, and not just slower.
@@ -37,6 +38,7 @@ const WANTED: InitFlags = InitFlags::FUSE_CACHE_SYMLINKS.union(InitFlags::FUSE_P
 
 pub struct Server {
     pub tree: Arc<Mutex<Tree>>,
+    pub vigil: Vigil,
 }
 
 #[rustfmt::skip]
@@ -50,6 +52,7 @@ impl Filesystem for Server {
     }
 
     fn lookup(&self, _: &Request, folder: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        let _awake = self.vigil.after_this_request();
         let mut tree = self.tree.lock();
         match tree.lookup(Name::new(folder, name)) {
             Ok(Lookup::Present(entry)) => send_entry(&tree, &entry, reply),
@@ -63,6 +66,7 @@ impl Filesystem for Server {
     }
 
     fn getattr(&self, _: &Request, id: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        let _awake = self.vigil.after_this_request();
         self.answer_stat(reply, |tree| tree.stat(id));
     }
 
@@ -73,6 +77,7 @@ impl Filesystem for Server {
         _: Option<FileHandle>, _: Option<SystemTime>, _: Option<SystemTime>, _: Option<SystemTime>,
         _: Option<BsdFileFlags>, _: bool, reply: ReplyAttr,
     ) {
+        let _awake = self.vigil.after_this_request();
         let new = NewAttributes { size, mode: mode.map(Mode::from_raw_mode), times: new_times(accessed, modified) };
         self.answer_stat(reply, |tree| tree.set_attributes(id, &new, request.pid()));
     }
@@ -101,6 +106,7 @@ impl Filesystem for Server {
         &self, request: &Request, folder: INodeNo, name: &OsStr, mode: u32, _: u32, _: fuser::Owner,
         reply: ReplyEntry,
     ) {
+        let _awake = self.vigil.after_this_request();
         let (at, mode) = (Name::new(folder, name), Mode::from_raw_mode(mode));
         self.answer_entry(reply, |tree| {
             tree.make(at, Intent::CreateFolder, request.pid(), |place| place.create_folder(mode))
@@ -136,6 +142,7 @@ impl Filesystem for Server {
     }
 
     fn open(&self, request: &Request, id: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
+        let _awake = self.vigil.after_this_request();
         let access = if flags.0 & libc::O_ACCMODE == libc::O_RDONLY { Access::Read } else { Access::Write };
         let opened = self.tree.lock().open(id, access, request.pid());
         match opened {
@@ -148,6 +155,7 @@ impl Filesystem for Server {
         &self, request: &Request, folder: INodeNo, name: &OsStr, mode: u32, _: u32, flags: i32, _: bool,
         _: fuser::Owner, reply: ReplyCreate,
     ) {
+        let _awake = self.vigil.after_this_request();
         let mut tree = self.tree.lock();
         match tree.create(Name::new(folder, name), Mode::from_raw_mode(mode), request.pid()) {
             Ok((Entry { id, found, name_lifetime, stat_lifetime }, handle)) => {
@@ -166,6 +174,7 @@ impl Filesystem for Server {
         &self, _: &Request, id: INodeNo, _: FileHandle, offset: u64, size: u32, _: OpenFlags, _: Option<LockOwner>,
         reply: ReplyData,
     ) {
+        let _awake = self.vigil.after_this_request();
         let file = self.tree.lock().reader(id);
         match file.and_then(|file| read_fully(&file, offset, size as usize)) {
             Ok(data) => reply.data(&data),
@@ -177,6 +186,7 @@ impl Filesystem for Server {
         &self, request: &Request, id: INodeNo, _: FileHandle, offset: u64, data: &[u8], origin: WriteFlags,
         flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
+        let _awake = self.vigil.after_this_request();
         let appends = flags.0 & libc::O_APPEND != 0 && !origin.contains(WriteFlags::FUSE_WRITE_CACHE);
         let position = if appends { Position::End } else { Position::At(offset) };
         let end = |size: u64| if appends { size } else { offset }.saturating_add(data.len() as u64);
@@ -205,6 +215,7 @@ impl Filesystem for Server {
         &self, _: &Request, id: INodeNo, handle: FileHandle, _: OpenFlags, _: Option<LockOwner>, _: bool,
         reply: ReplyEmpty,
     ) {
+        let _awake = self.vigil.after_this_request();
         let mut tree = self.tree.lock();
         tree.close(id, Handle(handle.0));
         if tree.locks.has_waiters() {
@@ -233,6 +244,7 @@ impl Filesystem for Server {
     }
 
     fn readdirplus(&self, _: &Request, folder: INodeNo, _: FileHandle, after: u64, mut reply: ReplyDirectoryPlus) {
+        let _awake = self.vigil.after_this_request();
         let mut tree = self.tree.lock();
         let listed = tree.list(folder, after, |tree, position, name, entry| {
             let Entry { id, found, name_lifetime, stat_lifetime } = entry;
