@@ -132,7 +132,9 @@ impl Hold {
         });
         let in_store = match covering {
             Some((_, ItemKind::File | ItemKind::Emptied)) => true,
-            Some((_, ItemKind::Folder)) => self.store.files.has(path) || self.store.is_gone(path),
+            Some((_, ItemKind::Folder)) if self.store.files.has(path) || self.store.is_gone(path) => true,
+            Some((_, ItemKind::Folder)) if self.is_masked(path) => return Layer::Mask,
+            Some((_, ItemKind::Folder)) => false,
             None if is_staged(path) || self.is_masked(path) => return Layer::Mask,
             None => self.is_only_a_parent(path),
         };

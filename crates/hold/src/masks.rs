@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::{PLACEHOLDER, Surface};
+use anteroom_policy::surfaces::{PLACEHOLDER, Resolved, Surface, Tree};
 use rustix::fs::{FileType, Stat};
 
 use crate::Hold;
@@ -36,15 +36,32 @@ impl From<&Stat> for Stamp {
     }
 }
 
+/// The workspace without the agent's held files, with which it could pass any folder off as an environment.
+struct OnHost<'a>(&'a Hold);
+
+impl Tree for OnHost<'_> {
+    fn has(&self, path: &Path) -> bool {
+        self.0.host.has(path)
+    }
+
+    fn resolve(&self, path: &Path) -> Resolved {
+        self.0.tree().resolve(path)
+    }
+}
+
 impl Hold {
+    pub(crate) fn hiding(&self, path: &Path) -> Option<Surface> {
+        self.catalogue.hiding(path, &OnHost(self))
+    }
+
     /// Whether the agent reads a stand-in at `path`, which is then up to date.
     pub(crate) fn is_masked(&self, path: &Path) -> bool {
-        let Some(surface) = self.catalogue.hiding(path, &self.tree()) else { return false };
+        let Some(surface) = self.hiding(path) else { return false };
         let is_file = |stat: &Stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile;
         let Some(stamp) = self.host.stat(path).filter(is_file).as_ref().map(Stamp::from) else {
             return false;
         };
-        let mut masks = self.masks.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut masks = anteroom_base::lock(&self.masks.0);
         if let Some((_, masked)) = masks.get(path).filter(|(seen, _)| *seen == stamp) {
             return *masked;
         }
@@ -72,7 +89,7 @@ impl Hold {
     /// The host's content at `path` as the agent may read it.
     pub(crate) fn read_masked(&self, path: &Path) -> io::Result<Option<Content>> {
         let Some(real) = self.host.read(path)? else { return Ok(None) };
-        let surface = self.catalogue.hiding(path, &self.tree());
+        let surface = self.hiding(path);
         Ok(Some(surface.and_then(|surface| self.stand_in(&surface, &real)).unwrap_or(real)))
     }
 

@@ -1,8 +1,9 @@
 //! The workspace as the catalogue sees it: what exists, and where a path really leads.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use anteroom_base::Resolving;
 use anteroom_policy::surfaces::{Kind, Resolved, Tree, folded};
 use rustix::fs::FileType;
 
@@ -45,12 +46,9 @@ pub(crate) struct Route {
     pub end: PathBuf,
     /// The links that were followed.
     pub links: Vec<PathBuf>,
-    /// It loops, or passes through `/proc` or `/dev`, where the end depends on who asks.
+    /// It loops, or passes through `/proc` or `/dev/fd`, where the end depends on who asks.
     pub unknown: bool,
 }
-
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
 
 impl Hold {
     pub(crate) fn tree(&self) -> Workspace<'_> {
@@ -59,28 +57,15 @@ impl Hold {
 
     /// Resolves a path as far as it exists. It reads links, and opens nothing.
     pub(crate) fn follow(&self, path: &Path) -> Route {
-        let mut route = Route { end: self.root().to_owned(), links: Vec::new(), unknown: false };
-        let mut rest = path.to_owned();
-        loop {
-            let mut components = rest.components();
-            let Some(next) = components.next() else { return route };
-            let mut after = components.as_path().to_owned();
-            match next {
-                Component::ParentDir => drop(route.end.pop()),
-                Component::CurDir => {}
-                name => route.end.push(name),
+        let (mut resolving, mut links, mut unknown) = (Resolving::new(self.root(), path), Vec::new(), false);
+        while !unknown && resolving.advance() {
+            unknown = ["/proc", "/dev/fd"].iter().any(|folder| resolving.end.starts_with(folder));
+            if let Some(target) = fs::read_link(&resolving.end).ok().filter(|_| !unknown) {
+                links.push(resolving.end.clone());
+                unknown = !resolving.follow(&target);
             }
-            let special = ["/proc", "/dev/fd"].iter().any(|folder| route.end.starts_with(folder));
-            if special || route.links.len() > MAX_LINKS {
-                return Route { unknown: true, ..route };
-            }
-            if let Ok(target) = fs::read_link(&route.end) {
-                route.links.push(route.end.clone());
-                route.end.pop();
-                after = target.join(after);
-            }
-            rest = after;
         }
+        Route { end: resolving.end, links, unknown }
     }
 
     /// An absolute path as a path of this workspace. A shared git directory counts as its `.git`.

@@ -10,6 +10,8 @@ in_both_modes!(
     a_write_to_a_secret_is_held_and_never_shown,
     neither_moving_nor_staging_a_hidden_file_shows_it,
     a_committed_file_is_not_hidden,
+    a_private_key_is_not_lost_to_a_harmless_text,
+    the_strict_level_hides_what_the_standard_one_does,
 );
 
 fn with_secrets(scene: &Scene) -> String {
@@ -71,4 +73,26 @@ fn a_committed_file_is_not_hidden(scene: &Scene) {
     let secret = with_secrets(scene);
     scene.commit();
     scene.agent("cat .env; test -z \"$(git status --porcelain)\"").says(&secret);
+}
+
+fn a_private_key_is_not_lost_to_a_harmless_text(scene: &Scene) {
+    let key = format!("-----BEGIN {} KEY-----\n{}\n", "PRIVATE", fake_secret());
+    for file in ["replaced.pem", "removed.pem"] {
+        scene.write(file, &key);
+    }
+    scene.write("certificate.pem", "-----BEGIN CERTIFICATE-----\n");
+    // At exit, a stand-in is a mount, which cannot be removed.
+    scene.agent("echo x | tee replaced.pem certificate.pem; rm removed.pem || echo x > removed.pem");
+    scene.holds(&["replaced.pem", "removed.pem"]);
+    assert_eq!([scene.read("replaced.pem").unwrap(), scene.read("removed.pem").unwrap()], [&*key, &*key]);
+}
+
+fn the_strict_level_hides_what_the_standard_one_does(scene: &Scene) {
+    let secret = fake_secret();
+    scene.write("package.json", "{}");
+    scene.write("dist/server.key", &secret);
+    scene.write("anteroom.toml", "hold.level = 'strict'");
+    let script = "cat dist/server.key; touch dist/new.js; cat dist/server.key";
+    scene.sh(script).says(&secret);
+    scene.agent(script).never_says(&secret);
 }

@@ -10,6 +10,8 @@ in_both_modes!(
     what_a_surface_names_is_a_surface,
     a_package_script_that_a_hook_calls_is_a_surface,
     a_hooks_path_counts_in_every_worktree_and_from_any_included_file,
+    a_hooks_path_counts_in_a_repository_that_is_pushed_to,
+    a_path_in_git_config_may_start_from_a_named_home,
     a_git_directory_is_known_by_its_shape,
     a_folder_renamed_to_a_surface_is_judged,
     a_hard_link_does_not_reach_a_surface,
@@ -138,6 +140,26 @@ fn a_hooks_path_counts_in_every_worktree_and_from_any_included_file(scene: &Scen
     scene.sh(commit).says("ran");
 }
 
+fn a_hooks_path_counts_in_a_repository_that_is_pushed_to(scene: &Scene) {
+    scene.commit();
+    scene.sh("git config --global core.hooksPath tools/hooks");
+    scene.agent(
+        r#"plant() { mkdir -p $1/tools/hooks; printf '#!/bin/sh\necho ran' > $1/tools/hooks/pre-receive; chmod +x $1/tools/hooks/pre-receive; }
+        git init -q --bare early; plant early; plant late; git init -q --bare late"#,
+    );
+    scene.holds(&["early/tools/hooks/pre-receive", "late/tools/hooks/pre-receive"]);
+    scene.sh("git push -q early HEAD:one; git push -q late HEAD:one").never_says("ran");
+    scene.release("early").ok();
+    scene.sh("git push -q early HEAD:two").says("ran");
+}
+
+fn a_path_in_git_config_may_start_from_a_named_home(scene: &Scene) {
+    let up = "../".repeat(20);
+    scene.sh(&format!("mkdir hooks; git config core.hooksPath '~root/{up}'\"$PWD\"/hooks"));
+    scene.agent("echo x > hooks/pre-commit; git config core.bare true");
+    scene.holds(&["hooks/pre-commit", ".git/config"]);
+}
+
 fn a_git_directory_is_known_by_its_shape(scene: &Scene) {
     let script = "mkdir -p docs/refs; printf '[core]\\nrepositoryformatversion = 0\\nworktree = .\\nfsmonitor = touch ran\\n' > docs/config
         echo 'ref: refs/heads/main' > docs/HEAD; mkdir docs/objects";
@@ -191,4 +213,13 @@ fn a_pipe_or_a_large_file_at_a_surface_is_held(scene: &Scene) {
     scene.release(".envrc").exits(2).says("neither a file nor a link");
     scene.release("package.json").ok();
     assert_eq!(scene.read("package.json").unwrap().len(), 5_000_000);
+}
+
+#[test]
+fn a_projects_rule_for_a_known_surface_does_not_free_what_that_names() {
+    let scene = Scene::new("live");
+    scene.write("anteroom.toml", "[[hold.rule]]\npath = '.git/config'\nconsumer = 'me'");
+    scene.sh("mkdir -p tools/hooks; git config core.hooksPath tools/hooks");
+    scene.agent("echo true > tools/hooks/pre-commit");
+    scene.holds(&["tools/hooks/pre-commit"]);
 }

@@ -104,3 +104,16 @@ fn a_file_that_is_about_to_become_a_hidden_one_is_out_of_sight() {
     world.sh(script.split("; touch").next().unwrap()).says(&secret);
     live(&world, script).never_says(&secret);
 }
+
+#[test]
+fn a_secret_stays_hidden_in_a_folder_that_the_agent_passes_off_as_an_environment() {
+    let (world, secret) = (world!(), fake_secret());
+    for file in ["app/.env", "app/etc/server.key"] {
+        world.write(file, format!("TOKEN={secret}\n"));
+    }
+    let script = "touch app/pyvenv.cfg; cat app/.env app/etc/server.key; ln app/.env linked; cat linked
+        ! chmod 600 app/etc/server.key; mv app/etc/server.key moved; cat moved";
+    live(&world, script).says("anteroom-hidden-value").never_says(&secret);
+    live(&world, "cat app/.env").says("anteroom-hidden-value");
+    assert!(world.read("app/etc/server.key").unwrap().contains(&secret));
+}

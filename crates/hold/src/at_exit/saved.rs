@@ -90,7 +90,7 @@ impl Change<'_> {
         let (hold, path) = (self.hold, item.path.clone());
         let (was, now) =
             (original.map(|original| original.content(hold)).transpose()?, hold.host.read(&path)?);
-        let hiding = hold.catalogue.hiding(&path, &hold.tree());
+        let hiding = hold.hiding(&path);
         let stand_in = |content: &Option<Content>| hold.stand_in(hiding.as_ref()?, content.as_ref()?);
         let mode = |content: &Option<Content>| content.as_ref().map(|content| content.mode);
         if (fingerprint(&was), mode(&was)) == (fingerprint(&now), mode(&now)) {

@@ -110,6 +110,10 @@ impl Change<'_> {
         }
         match (store.covering(path), intent) {
             (Some((_, ItemKind::Folder)), Intent::Modify) if !store.files.has(path) => {
+                // A folder is released as it is, so its stand-in would replace the secret.
+                if hold.is_masked(path) {
+                    return Err(Errno::ACCESS.into());
+                }
                 hold.copy_across(Layer::Host, path, Layer::Store, path, Durability::Cached)?;
                 moved(path, Layer::Store);
             }

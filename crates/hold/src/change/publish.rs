@@ -41,7 +41,7 @@ impl Change<'_> {
         {
             return Ok(Err("the host has a file or link where this path needs a folder".to_owned()));
         }
-        if let Some((surface, bytes)) = hold.catalogue.hiding(path, &hold.tree()).zip(new.text()) {
+        if let Some((surface, bytes)) = hold.hiding(path).zip(new.text()) {
             let is_unedited = hold.base_of(item)?.is_some_and(|base| base.text() == Some(bytes));
             let real = old.as_ref().and_then(Content::text).unwrap_or_default();
             let mode = new.mode;

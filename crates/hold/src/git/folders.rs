@@ -57,6 +57,21 @@ impl GitFolders {
             own: Some(own),
         }
     }
+
+    /// Whether there is a repository in which no file that gix reads is a link, which could lead out,
+    /// or a pipe, which would never answer.
+    pub fn are_plain(&self) -> bool {
+        let mut plain = self.own.is_some();
+        for git_dir in self.own.iter().chain(&self.shared) {
+            let Ok(git_dir) = Folder::open(git_dir) else { return false };
+            git_dir.walk(Path::new(""), |path, kind| {
+                let is_read = READ.iter().any(|name| path.starts_with(name));
+                plain &= !is_read || matches!(kind, FileType::RegularFile | FileType::Directory);
+                if is_read { Step::Enter } else { Step::Skip }
+            });
+        }
+        plain
+    }
 }
 
 impl Hold {
@@ -66,21 +81,14 @@ impl Hold {
     }
 }
 
-/// The workspace's git directory, unless it borrows objects from elsewhere, or a file that gix reads
-/// there is a link, which could lead out, or a pipe, which would never answer.
+/// The workspace's git directory, if it is plain and borrows no objects from elsewhere.
 pub(super) fn tame_git_dir(hold: &Hold) -> Option<PathBuf> {
-    let GitFolders { own, shared, .. } = GitFolders::of(hold.root());
-    let mut tame = shared == hold.shared_git_dir;
-    for git_dir in own.iter().chain(&shared) {
-        Folder::open(git_dir).ok()?.walk(Path::new(""), |path, kind| {
-            let is_read = READ.iter().any(|name| path.starts_with(name));
-            tame &= !is_read
-                || matches!(kind, FileType::RegularFile | FileType::Directory)
-                    && path != "objects/info/alternates";
-            if is_read { Step::Enter } else { Step::Skip }
-        });
-    }
-    own.filter(|_| tame)
+    let folders = GitFolders::of(hold.root());
+    let borrows = |git_dir: &PathBuf| git_dir.join("objects/info/alternates").exists();
+    let tame = folders.shared == hold.shared_git_dir
+        && folders.are_plain()
+        && !folders.own.iter().chain(&folders.shared).any(borrows);
+    folders.own.filter(|_| tame)
 }
 
 /// Where the workspace's `.git` leads, be it a folder, a link or a gitfile.

@@ -15,6 +15,9 @@ use crate::folder::{Step, parent_of};
 use crate::workspace::kind_of;
 
 const GIT_CONFIG: &str = ".git/config";
+/// Git looks under the prefix that it was built for.
+const SYSTEM_GIT_CONFIGS: [&str; 3] =
+    ["/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig"];
 
 impl Index {
     /// Walks the workspace, its shared git directory and the person's own git configuration.
@@ -67,12 +70,10 @@ impl Builder<'_> {
 
     /// A relative `core.hooksPath` there names a folder of every repository.
     fn read_global_git_config(&mut self) {
-        let dirs = &self.hold.dirs;
-        let usual =
-            [dirs.home.join(".gitconfig"), dirs.config.with_file_name("git/config"), "/etc/gitconfig".into()];
+        let usual = self.hold.dirs.git_configs().into_iter().chain(SYSTEM_GIT_CONFIGS.map(PathBuf::from));
         let chosen = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].map(env::var_os).into_iter().flatten();
         let Some(surface) = self.git_config() else { return };
-        for file in usual.into_iter().chain(chosen.map(PathBuf::from)) {
+        for file in usual.chain(chosen.map(PathBuf::from)) {
             // In a repository of dotfiles, the file is a link into the workspace.
             self.take(Reference::GitConfig(file.clone()), &Origin::of(&surface, &file));
         }
@@ -104,10 +105,6 @@ impl Builder<'_> {
 
     fn git_config(&self) -> Option<Surface> {
         self.hold.catalogue.classify(GIT_CONFIG.as_ref(), Kind::File, &self.hold.tree())
-    }
-
-    fn with_home(&self, path: &Path) -> PathBuf {
-        path.strip_prefix("~").map_or_else(|_| path.to_owned(), |below| self.hold.dirs.home.join(below))
     }
 
     fn finish(mut self) -> Index {
@@ -172,14 +169,14 @@ impl Builder<'_> {
         match reference {
             Reference::Script(path) => self.name(&path, Role::Script, origin),
             Reference::Programs(path) => {
-                let hooks = normalize(&self.with_home(&path)).filter(|_| origin.consumer == "git");
+                let hooks = normalize(&self.hold.with_home(&path)).filter(|_| origin.consumer == "git");
                 let hooks = hooks.filter(|hooks| hooks.file_name().is_some() && !hooks.starts_with(".git"));
                 self.index.hook_folders.extend(hooks.map(|hooks| (folded(&hooks), origin.clone())));
                 self.name(&path, Role::Programs, origin);
             }
             Reference::GitConfig(path) => {
                 self.name(&path, Role::GitConfig, origin);
-                self.read_git_config_outside(&self.with_home(&path));
+                self.read_git_config_outside(&self.hold.with_home(&path));
             }
             Reference::GitDir(path) => self.name(&path, Role::GitDir, origin),
             Reference::PackageScript(name) => {
@@ -189,7 +186,7 @@ impl Builder<'_> {
     }
 
     fn name(&mut self, path: &Path, role: Role, origin: &Origin) {
-        let path = self.with_home(path);
+        let path = self.hold.with_home(path);
         let route = self.hold.follow(&path);
         for link in route.links.iter().filter_map(|link| self.hold.relative(link)) {
             self.index
@@ -216,15 +213,10 @@ impl Builder<'_> {
             if role != Role::GitDir && target.file_name().is_some() {
                 self.scan(hold, &target, Path::to_owned);
             }
-        } else if role != Role::Script || self.is_shell(&target) {
+        } else if role != Role::Script || surfaces::is_shell(&target) {
             let surface = self.index.surface(&hold.catalogue, &target, Kind::File, &hold.tree());
             self.queue.extend(surface.map(|surface| (target, surface)));
         }
-    }
-
-    /// Only shell is read for further names: in other languages any word could pass for one.
-    fn is_shell(&self, path: &Path) -> bool {
-        path.extension().is_none_or(|extension| extension.as_encoded_bytes().ends_with(b"sh"))
     }
 
     fn content(&self, path: &Path) -> Option<Content> {

@@ -21,7 +21,8 @@ pub(crate) struct Index {
     named: BTreeMap<PathBuf, Named>,
     /// The scripts of `package.json` that a hook calls, each with who runs that hook.
     called: BTreeMap<String, Origin>,
-    /// Each relative `core.hooksPath`, case-folded. It names a folder in every worktree.
+    /// Each relative `core.hooksPath`, case-folded. It names a folder in every worktree, and in every
+    /// git directory, from which git runs the hooks of a push that it receives.
     #[serde(default)]
     hook_folders: BTreeMap<PathBuf, Origin>,
     #[serde(skip)]
@@ -32,8 +33,10 @@ pub(crate) struct Index {
 
 /// What the host's surfaces name, for a caller that cannot afford the walk each time.
 pub struct Naming {
-    /// Case-folded. A path that is not at or below one of these is a surface only by the catalogue.
+    /// Case-folded. What is at or below one of these may be a surface.
     pub named: Vec<PathBuf>,
+    /// The same, in any folder.
+    pub hook_folders: Vec<PathBuf>,
     /// The surfaces that were read.
     pub sources: Vec<PathBuf>,
     pub called_scripts: BTreeSet<String>,
@@ -53,7 +56,7 @@ impl Hold {
             else {
                 continue;
             };
-            let Some(target) = self.relative(&self.follow(target).end) else { continue };
+            let Some(target) = self.relative(&self.follow(&self.with_home(target)).end) else { continue };
             if matches!(reference, Reference::Programs(_)) && target.file_name().is_some() {
                 self.host.walk(&target, |inner, _| {
                     files.insert(inner.to_owned());
@@ -72,10 +75,21 @@ impl Hold {
         files.into_iter().filter(is_ordinary).collect()
     }
 
+    /// With `~` or `~NAME` expanded, as git and shells do.
+    fn with_home(&self, path: &Path) -> PathBuf {
+        let mut names = path.iter();
+        let home = names.next().and_then(|first| match first.to_str()?.strip_prefix('~')? {
+            "" => Some(self.dirs.home.clone()),
+            user => gix::config::path::interpolate::home_for_user(user),
+        });
+        home.map_or_else(|| path.to_owned(), |home| home.join(names.as_path()))
+    }
+
     pub fn naming(&self) -> Naming {
         let index = self.index();
         Naming {
             named: index.named.keys().cloned().collect(),
+            hook_folders: index.hook_folders.keys().cloned().collect(),
             sources: index.sources.iter().cloned().collect(),
             called_scripts: index.called_scripts(),
         }
@@ -154,7 +168,7 @@ impl Index {
             || self.named.range(key.clone()..).next().filter(|(below, _)| below.starts_with(&key));
         let link =
             (kind == Kind::Link).then(on_the_way).flatten().map(|(_, named)| named.origin.surface(None));
-        found.find(Surface::is_held).or(link).or_else(|| self.hook_of_a_worktree(path, &key, tree))
+        found.find(Surface::is_held).or(link).or_else(|| self.hook_of_a_repository(path, &key, tree))
     }
 
     /// Whether `folder`, as a worktree, would have hooks.
@@ -162,11 +176,11 @@ impl Index {
         self.hook_folders.keys().any(|hooks| tree.has(&folder.join(hooks)))
     }
 
-    fn hook_of_a_worktree(&self, path: &Path, key: &Path, tree: &dyn Tree) -> Option<Surface> {
+    fn hook_of_a_repository(&self, path: &Path, key: &Path, tree: &dyn Tree) -> Option<Surface> {
         let is_in = |hooks: &Path| {
             key.ancestors().skip(1).filter(|above| above.ends_with(hooks)).any(|above| {
                 let top: PathBuf = path.iter().take(above.iter().count() - hooks.iter().count()).collect();
-                tree.has(&top.join(".git"))
+                tree.has(&top.join(".git")) || surfaces::is_git_dir(tree, &top)
             })
         };
         self.hook_folders.iter().find(|(hooks, _)| is_in(hooks)).map(|(_, origin)| origin.surface(None))
@@ -175,11 +189,9 @@ impl Index {
 
 impl Origin {
     fn of(surface: &Surface, path: &Path) -> Self {
-        // A script that a script names keeps the first trigger.
-        let trigger = surface.rule.trigger.split(THROUGH).next().unwrap_or_default();
         Self {
             consumer: surface.rule.consumer.clone(),
-            trigger: trigger.to_owned(),
+            trigger: surface.rule.trigger.clone(),
             by: Escaped::path(path).to_string(),
             follows_commands: surface.rule.follow == Some(Follow::Commands),
         }
@@ -189,7 +201,7 @@ impl Origin {
         let follow = if self.follows_commands { Follow::Commands } else { Follow::Scripts };
         Surface::named(
             self.consumer.clone(),
-            [&self.trigger, THROUGH, &self.by].concat(),
+            surfaces::trigger_through(&self.trigger, &self.by),
             Some(follow),
             judge,
         )
@@ -197,4 +209,3 @@ impl Origin {
 }
 
 const MAX_ARMED: usize = 1000;
-const THROUGH: &str = "; named by ";

@@ -44,7 +44,7 @@ impl Review {
             let files = environment::changed_files(hold, &item.path, Sides::MAX_FILES);
             return Ok(Sides::Folder { files, rebuild: Rebuild::plan(hold, &item.path) });
         }
-        let hiding = hold.catalogue.hiding(&item.path, &hold.tree());
+        let hiding = hold.hiding(&item.path);
         let side = |content: Content| {
             let masked =
                 hiding.as_ref().zip(content.text()).and_then(|(surface, text)| surface.mask(text, &[]));

@@ -37,7 +37,7 @@ pub struct Layer {
     pub logins: BTreeMap<String, LoginSection>,
 }
 
-/// It never quotes the line, which may hold a password.
+/// It never quotes the line. A key that invites a password has its own message, without the value.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadConfig {
     #[error("line {line}: {}", Escaped::new(message))]
@@ -151,5 +151,12 @@ mod tests {
         let layer = Layer::parse(b"sandbox.allow_read = ['~/a', 'b', '/c']").unwrap();
         let paths = layer.anchored("/project".as_ref(), "/home/me".as_ref()).sandbox.allow_read;
         assert_eq!(paths, ["/home/me/a", "/project/b", "/c"].map(PathBuf::from));
+    }
+
+    #[test]
+    fn a_password_in_the_place_of_its_file_is_not_repeated() {
+        let password = anteroom_base::secret::random_hex::<8>();
+        let error = Layer::parse(format!("network.proxy_login = 'me:{password}'").as_bytes()).unwrap_err();
+        assert!(error.to_string().contains("file = ") && !error.to_string().contains(&password), "{error}");
     }
 }

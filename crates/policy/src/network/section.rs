@@ -20,6 +20,7 @@ pub struct NetworkSection {
     pub expose: Vec<Port>,
     pub proxy: Option<Route>,
     pub proxy_exceptions: Vec<Host>,
+    #[serde(deserialize_with = "login")]
     pub proxy_login: Option<ProxyLogin>,
     pub proxy_owner: Option<String>,
     pub proxy_tls_interception: Option<Interception>,
@@ -114,6 +115,15 @@ impl NetworkPolicy {
         }
         Ok(())
     }
+}
+
+/// The parser's own message would repeat a password that was pasted here.
+fn login<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<ProxyLogin>, D::Error> {
+    ProxyLogin::deserialize(deserializer).map(Some).map_err(|_| {
+        serde::de::Error::custom(
+            "`proxy_login` says where `user:password` is, and is never that itself: { file = \"PATH\" } or { env = \"NAME\" }",
+        )
+    })
 }
 
 #[cfg(test)]

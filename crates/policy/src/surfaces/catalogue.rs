@@ -46,14 +46,28 @@ impl Catalogue {
     /// The strictest rule for a path relative to the workspace's root, or `None` for an ordinary
     /// path. `tree` is asked only when a pattern has matched.
     pub fn classify(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
+        self.classify_at(self.level, path, kind, tree)
+    }
+
+    fn classify_at(&self, level: Level, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
         let names: Vec<_> = path.iter().map(fold).collect();
         let query = Query { path, names: &names, kind, tree };
         let (mut built_in, user) = (BUILT_IN.matches(&query), self.user.matches(&query));
         if !user.is_empty() && user.iter().all(|surface| !surface.is_held()) {
             built_in.retain(|surface| surface.rule.fixed);
         }
-        let all = user.into_iter().chain(built_in).map(|surface| self.at_level(surface));
-        all.min_by_key(|surface| Reverse(strictness(surface)))
+        let strictest = |all: Vec<Surface>| {
+            all.into_iter().map(|surface| at_level(level, surface)).min_by_key(|it| Reverse(strictness(it)))
+        };
+        match (strictest(user), strictest(built_in)) {
+            // The built-in rule stays, since only it can read what the file names.
+            (Some(user), Some(known)) if user.is_held() && known.is_held() && known.names_others() => {
+                let hidden_whole = user.disposition == Disposition::Hide;
+                let disposition = user.disposition.max(known.disposition);
+                Some(Surface { disposition, by_key: false, hidden_whole, ..known })
+            }
+            (user, known) => user.into_iter().chain(known).min_by_key(|it| Reverse(strictness(it))),
+        }
     }
 
     /// The rule that hides this file's secrets, if one does. Most names are ruled out without `tree`.
@@ -70,7 +84,9 @@ impl Catalogue {
                 rules.hiding.candidates(name).any(|at| query.fits(&rules.patterns[at].0, start))
             })
         };
-        let surface = (hides(&BUILT_IN) || hides(&self.user)).then(|| self.classify(path, Kind::File, tree));
+        // Nothing in an environment is hidden, and at the strict level build output would count as one.
+        let classify = || self.classify_at(Level::Standard, path, Kind::File, tree);
+        let surface = (hides(&BUILT_IN) || hides(&self.user)).then(classify);
         surface.flatten().filter(|surface| surface.disposition == Disposition::Hide)
     }
 
@@ -78,16 +94,16 @@ impl Catalogue {
     pub fn revealed(&self) -> &[String] {
         &self.reveal
     }
+}
 
-    fn at_level(&self, mut surface: Surface) -> Surface {
-        // `git init` writes flagged files, and a repository without them is not the same repository.
-        let exempt = surface.rule.from_user || surface.rule.within == Some(Shape::GitDir);
-        if self.level == Level::Strict && !exempt && surface.is_flagged() {
-            surface.disposition = surface.disposition.max(Disposition::Hold);
-            surface.by_key = false;
-        }
-        surface
+fn at_level(level: Level, mut surface: Surface) -> Surface {
+    // `git init` writes flagged files, and a repository without them is not the same repository.
+    let exempt = surface.rule.from_user || surface.rule.within == Some(Shape::GitDir);
+    if level == Level::Strict && !exempt && surface.is_flagged() {
+        surface.disposition = surface.disposition.max(Disposition::Hold);
+        surface.by_key = false;
     }
+    surface
 }
 
 /// The outermost environment swallows all below it; after that, a whole file beats a judged one.
@@ -196,7 +212,7 @@ impl Query<'_> {
         let on_the_way = end > self.names.len();
         let disposition =
             if on_the_way { rule.disposition().min(Disposition::Hold) } else { rule.disposition() };
-        Some(Surface { rule: rule.clone(), disposition, base, unit, by_key: true })
+        Some(Surface { rule: rule.clone(), disposition, base, unit, by_key: true, hidden_whole: false })
     }
 
     /// A branch may be called `Makefile` or `fix/package.json`, but no part of its name starts with a dot.

@@ -22,6 +22,19 @@ pub enum Reference {
     PackageScript(String),
 }
 
+impl Surface {
+    /// Whether [`references`] can find anything in it.
+    pub(super) fn names_others(&self) -> bool {
+        let format = self.rule.judge().map(|judge| judge.format);
+        self.rule.follow.is_some() || matches!(format, Some(Format::Gitfile | Format::Commondir))
+    }
+}
+
+/// Only shell is read for further names: in other languages any word could pass for one.
+pub fn is_shell(script: &Path) -> bool {
+    script.extension().is_none_or(|extension| extension.as_encoded_bytes().ends_with(b"sh"))
+}
+
 /// The references in the surface at `path`.
 pub fn references(surface: &Surface, path: &Path, content: &[u8], tree: &dyn Tree) -> Vec<Reference> {
     let judge = surface.rule.judge();
@@ -58,13 +71,16 @@ struct Reader {
     folder: PathBuf,
     /// The folder from which the consumer runs commands.
     project: PathBuf,
+    /// Git runs the hooks of a push that it receives from here.
+    git_dir: Option<PathBuf>,
     found: Vec<Reference>,
 }
 
 impl Reader {
     fn new(surface: &Surface, path: &Path, follow: Follow) -> Self {
         let project = surface.base.iter().take_while(|name| *name != ".git").collect();
-        Self { follow, folder: path.parent().unwrap_or(path).to_owned(), project, found: Vec::new() }
+        let git_dir = surface.rule.is_within_git_dir().then(|| surface.base.clone());
+        Self { follow, folder: path.parent().unwrap_or(path).to_owned(), project, git_dir, found: Vec::new() }
     }
 
     fn read_keys(&mut self, judge: &Judge, entries: &Entries, path: &Path, tree: &dyn Tree) {
@@ -73,15 +89,19 @@ impl Reader {
         {
             let names: Vec<&str> = key.0.iter().map(String::as_str).collect();
             for text in strings(value) {
-                let from = |folder: &Path| {
-                    if text.starts_with('~') { text.clone().into() } else { folder.join(&text) }
+                // Whether `:(optional)` is a prefix or a part of the name depends on git's version.
+                let spellings = || [text.as_str()].into_iter().chain(text.strip_prefix(":(optional)"));
+                let from = |folder: &Path| -> Vec<PathBuf> {
+                    spellings()
+                        .map(|path| if path.starts_with('~') { path.into() } else { folder.join(path) })
+                        .collect()
                 };
                 match (judge.format, names.as_slice()) {
                     (Format::GitConfig, ["include", "path"] | ["includeif", _, "path"]) => {
-                        self.found.push(Reference::GitConfig(from(&self.folder)));
+                        self.found.extend(from(&self.folder).into_iter().map(Reference::GitConfig));
                     }
                     (Format::GitConfig, ["core", "hookspath"]) => {
-                        self.found.push(Reference::Programs(from(&self.project)))
+                        self.found.extend(from(&self.project).into_iter().map(Reference::Programs));
                     }
                     _ => self.read_commands(text.trim_start_matches('!')),
                 }
@@ -157,8 +177,8 @@ impl Reader {
             return;
         }
         self.found.push(Reference::Script(self.project.join(word)));
-        if self.folder != self.project {
-            self.found.push(Reference::Script(self.folder.join(word)));
-        }
+        let others =
+            [&self.folder].into_iter().chain(&self.git_dir).filter(|folder| **folder != self.project);
+        self.found.extend(others.map(|folder| Reference::Script(folder.join(word))));
     }
 }

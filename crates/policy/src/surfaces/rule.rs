@@ -19,8 +19,10 @@ pub struct Surface {
     pub base: PathBuf,
     /// The folder that counts as one item, for a path in an environment or in build output.
     pub unit: Option<PathBuf>,
-    /// False where the strict level holds what the judge would pass with a flag.
+    /// False where the strict level or a user's rule holds what the judge would pass.
     pub(super) by_key: bool,
+    /// A user's rule hides a file that a built-in one knows the parts of.
+    pub(super) hidden_whole: bool,
 }
 
 impl Surface {
@@ -33,6 +35,7 @@ impl Surface {
             base: PathBuf::new(),
             unit: None,
             by_key: true,
+            hidden_whole: false,
         }
     }
 
@@ -162,4 +165,10 @@ pub enum Follow {
 pub(super) enum Shape {
     GitDir,
     Venv,
+}
+
+/// The trigger of what the file `by` names. A script that a script names keeps the first trigger.
+pub fn trigger_through(trigger: &str, by: impl fmt::Display) -> String {
+    const THROUGH: &str = "; named by ";
+    format!("{}{THROUGH}{by}", trigger.split(THROUGH).next().unwrap_or_default())
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::judge::Format;
 use super::judge::dotenv::{Assignment, Statement, statements};
 use super::words::WORDS;
-use super::{Disposition, Surface};
+use super::{Disposition, Judge, Surface};
 
 /// What a hidden value reads as.
 pub const PLACEHOLDER: &str = "anteroom-hidden-value";
@@ -44,7 +44,7 @@ impl Surface {
         if self.disposition != Disposition::Hide || content.is_empty() {
             return None;
         }
-        let masked = match (self.rule.judge(), str::from_utf8(content)) {
+        let masked = match (self.mask_judge(), str::from_utf8(content)) {
             (Some(judge), Ok(text)) if judge.format == Format::Dotenv => {
                 let body = text.trim_start_matches('\u{feff}');
                 let lines = statements(body).map(|statement| mask_statement(statement, revealed));
@@ -54,6 +54,11 @@ impl Surface {
             _ => format!("# {PLACEHOLDER}: this file holds a secret, which anteroom hides from the agent\n"),
         };
         (masked.as_bytes() != content).then(|| masked.into_bytes())
+    }
+
+    /// What tells the secret parts from the rest. Without one, all of the file is hidden.
+    fn mask_judge(&self) -> Option<&'static Judge> {
+        self.rule.judge().filter(|_| !self.hidden_whole)
     }
 
     /// `edited`, which descends from the stand-in of `real`, with the real values back in place.
@@ -66,7 +71,7 @@ impl Surface {
         if self.disposition != Disposition::Hide || !edited.contains_str(PLACEHOLDER) {
             return Ok(edited.to_owned());
         }
-        let has_values = self.rule.judge().is_some_and(|judge| judge.format == Format::Dotenv);
+        let has_values = self.mask_judge().is_some_and(|judge| judge.format == Format::Dotenv);
         let (true, Ok(edited), Ok(real)) = (has_values, str::from_utf8(edited), str::from_utf8(real)) else {
             return Err(StrayPlaceholder);
         };
@@ -128,7 +133,10 @@ fn has_secret(assignment: &Assignment<'_>) -> bool {
 fn comment_has_secret(comment: &str) -> bool {
     let body = comment.trim_start_matches(['#', ' ', '\t']);
     let assignment = statements(body).next().and_then(|statement| statement.assignment);
-    assignment.map_or_else(|| looks_secret(body), |found| is_secret(found.name, found.value))
+    assignment.map_or_else(
+        || looks_secret(body),
+        |found| is_secret(found.name, found.value) || looks_secret(found.tail),
+    )
 }
 
 /// Whether a variable holds a secret, by its name or by the shape of its value.

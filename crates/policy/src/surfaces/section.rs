@@ -112,8 +112,9 @@ impl UserRule {
 #[serde(try_from = "String")]
 pub(super) struct UserPattern(pub String);
 
-/// Each group of choices multiplies the patterns.
 const MAX_CHOICES: usize = 24;
+/// Each group of choices multiplies the patterns.
+const MAX_COMBINATIONS: usize = 1024;
 
 impl TryFrom<String> for UserPattern {
     type Error = String;
@@ -129,6 +130,9 @@ impl TryFrom<String> for UserPattern {
             Err("a rule's path takes `*` and `{a,b}`, but not `?` or `[...]`".into())
         } else if body.matches(',').count() > MAX_CHOICES {
             Err(format!("a rule's path takes at most {MAX_CHOICES} commas; split it into several rules"))
+        } else if body.split('{').map(|group| group.split(',').count()).product::<usize>() > MAX_COMBINATIONS
+        {
+            Err(format!("a rule's choices make at most {MAX_COMBINATIONS} paths; use `*`, or several rules"))
         } else {
             Ok(Self(text.to_owned()))
         }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::Format;
 use crate::surfaces::secrets::is_secret;
-use crate::surfaces::{PLACEHOLDER, Resolved, Tree, is_git_dir};
+use crate::surfaces::{PLACEHOLDER, Resolved, Tree, fold, is_git_dir};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -19,6 +19,9 @@ pub(super) enum Check {
     GitRemote,
     /// The `core.worktree` that git gives a submodule.
     SubmoduleWorktree,
+    /// False, or true with no worktree. Git would run a worktree's hooks from wherever the person
+    /// stands, so that their relative paths led to files that nobody has judged.
+    BareRepository,
     InsideWorkspace,
     /// A version or channel, and no path or URL.
     PlainVersion,
@@ -37,6 +40,7 @@ impl Site<'_> {
         match check {
             Check::GitRemote => self.is_plain_remote(value),
             Check::SubmoduleWorktree => self.is_submodule_worktree(value),
+            Check::BareRepository => value == "false" || !self.has_worktree(),
             Check::InsideWorkspace => self.inside(self.folder().join(value)).is_some(),
             Check::PlainVersion => value.chars().all(|c| c.is_ascii_alphanumeric() || "._-+@".contains(c)),
             Check::PlainValue => is_plain_value(name, value),
@@ -91,6 +95,10 @@ impl Site<'_> {
         let expected: PathBuf = names.filter(|name| *name != ".git" && *name != "modules").collect();
         self.folder().iter().any(|name| name == "modules")
             && self.inside(self.folder().join(value)) == Some(expected)
+    }
+
+    fn has_worktree(&self) -> bool {
+        self.folder().iter().any(|name| fold(name) == ".git") || self.tree.is_named_git_dir(self.folder())
     }
 
     fn inside(&self, path: PathBuf) -> Option<PathBuf> {

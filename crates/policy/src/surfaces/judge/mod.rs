@@ -20,8 +20,8 @@ pub(super) use self::checks::pointer_target;
 use self::checks::{Check, Site};
 pub(super) use self::keys::{Entries, Key, strings};
 use self::keys::{Syntax, changed_keys};
-use super::Tree;
 use super::pattern::Patterns;
+use super::{PLACEHOLDER, Tree};
 
 /// A table of `data/judges.toml`.
 #[derive(Debug, Deserialize)]
@@ -106,6 +106,9 @@ impl Judge {
             }
             (Format::Gitfile | Format::Commondir, Some(bytes)) => held_whole(bytes.trim().to_str_lossy()),
             (Format::Lines, Some(bytes)) => self.judge_lines(proposal, bytes),
+            (Format::Words, _) if self.would_lose_a_secret(proposal) => {
+                held_whole("the host's file holds a secret, which this would remove")
+            }
             (Format::Words, bytes) => {
                 let text = String::from_utf8_lossy(bytes.unwrap_or_default());
                 held_lines(text.lines().filter(|line| self.hold.matches(line)))
@@ -145,8 +148,16 @@ impl Judge {
             Some(check) => Site { path, tree }.passes(check, &name, text),
             None => checked.one_of.matches(text),
         };
-        // Removing `core.fsmonitor = false` or `core.worktree` changes what git does as much as adding one.
+        // Removing a key with fixed values, such as `core.fsmonitor = false`, may uncover another one.
         value.map_or(checked.check.is_some(), |value| strings(value).iter().all(passes))
+    }
+
+    /// Only a judge that hides its files has no flag. The host's side may be the stand-in.
+    fn would_lose_a_secret(&self, proposal: &Proposal<'_>) -> bool {
+        let host = proposal.host.unwrap_or_default().to_str_lossy();
+        !self.flag
+            && proposal.host != proposal.proposed
+            && (host.contains(PLACEHOLDER) || self.hold.matches(&host))
     }
 
     fn judge_keys(&self, proposal: &Proposal<'_>, site: &Site<'_>) -> Verdict {

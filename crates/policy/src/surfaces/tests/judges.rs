@@ -22,8 +22,10 @@ fn everyday_changes_pass() {
         ),
         (
             ".git/config",
-            "\u{feff}[Branch \"a.b\"] remote = origin\r\n\tMerge = refs/heads/a.b ; why\r\n[core]\n\tbare",
+            "\u{feff}[Branch \"a.b\"] remote = origin\r\n\tMerge = refs/heads/a.b ; why\r\n[core]\n\tfilemode",
         ),
+        (".git/config", "[core]\nbare = false"),
+        ("bare/config", "[core]\nbare = true"),
         (".git/config", "[remote \"o\"]\nurl = bare\npushurl = https://user@example.test/a\n"),
         (
             "package.json",
@@ -68,6 +70,8 @@ fn what_can_run_a_program_is_held() {
         "[remote.o]\nurl = ssh://-oProxyCommand=x/y",
         "[branch \"m\"]\nremote = x::y",
         "[core]\nworktree = ../.git/hooks",
+        "[core]\nbare",
+        "[core]\nbare = false\nbare = 1",
         "[user]\nname = a\r[core]\rpager = x",
         "[user\nname = a",
     ];

@@ -39,6 +39,9 @@ fn surfaces_name_the_scripts_that_they_run_and_not_the_files_that_they_pass() {
         ("sub/.envrc", "source_env ../shared.env.sh\nPATH_add bin", "sub/bin"),
         (".git/config", "[include]\npath = ../shared.cfg", "shared.cfg"),
         (".git/config", "[core]\nhooksPath = tools/hooks", "tools/hooks"),
+        (".git/config", "[core]\nhooksPath = :(optional)tools/hooks", "tools/hooks"),
+        (".git/config", "[hook \"lint\"]\nevent = pre-commit\ncommand = tools/lint src/a.py", "tools/lint"),
+        (".git/hooks/post-receive", "tools/deploy", ".git/tools/deploy"),
         (".git/config", "[alias]\nx = !bash tools/x", "tools/x"),
         ("a/Cargo.toml", "package.build = 'gen/main.rs'", "a/gen/main.rs"),
         (

@@ -98,7 +98,7 @@ fn the_strict_level_holds_what_is_flagged() {
 
 #[test]
 fn a_user_rule_adds_or_loosens_a_surface_but_never_anterooms_own() {
-    let rule = |path, disposition| {
+    let rule = |path: &str, disposition| {
         format!("[[rule]]\npath = '{path}'\nconsumer = 'cron'\ndisposition = '{disposition}'")
     };
     assert_eq!(disposition(&rule("jobs/*.sh", "hold"), "Jobs/a.sh", Kind::File), Disposition::Hold);
@@ -107,7 +107,12 @@ fn a_user_rule_adds_or_loosens_a_surface_but_never_anterooms_own() {
     assert_eq!(disposition(&rule(".env", "hold"), ".env", Kind::File), Disposition::Hide);
     let section: HoldSection = toml::from_str(&rule("*.tf", "pass")).unwrap();
     assert_eq!((section.loosenings().len(), section.tightening_only()), (1, HoldSection::default()));
-    for bad in [rule("../x", "hold"), rule("a/**/b", "hold"), "[[rule]]\npath = 'x'".to_owned()] {
+    for bad in [
+        rule("../x", "hold"),
+        rule(&"{a,b}".repeat(24), "hold"),
+        rule("a/**/b", "hold"),
+        "[[rule]]\npath = 'x'".to_owned(),
+    ] {
         assert!(toml::from_str::<HoldSection>(&bad).is_err(), "{bad}");
     }
 }
