@@ -1,5 +1,6 @@
 //! Writing, removing, copying, moving and linking.
 
+use std::iter;
 use std::path::{Path, PathBuf};
 
 use anteroom_policy::surfaces::{Kind, normalize};
@@ -50,6 +51,7 @@ impl Reader<'_> {
     pub(super) fn make_folder(&mut self, folder: &Word) {
         // Nothing is below it yet, as if it had been emptied.
         self.written.entry(self.path(folder)).or_insert(Content::Removed);
+        self.new_folders.insert(self.path(folder));
     }
 
     pub(super) fn has_made(&self, folder: &str) -> bool {
@@ -81,6 +83,7 @@ impl Reader<'_> {
             if *content != Content::Removed || spelled.symlink_metadata().is_ok() {
                 self.note(self.site.judge_write(spelled, content));
             }
+            self.new_folders.remove(&path);
             self.written.insert(path, content.clone());
             return;
         }
@@ -163,6 +166,8 @@ impl Reader<'_> {
                 files.iter().find_map(|file| self.site.judge_write(&path.join(file), &Content::Removed)),
             );
         }
+        self.new_folders.remove(&path);
+        self.written.insert(path, Content::Removed);
     }
 
     fn is_for_surfaces(&self, folder: &Path) -> bool {
@@ -182,7 +187,7 @@ impl Reader<'_> {
                     let is_folder = last.text.ends_with('/')
                         || sources.len() > 1
                         || path.is_dir()
-                        || self.written.get(&path) == Some(&Content::Removed) && !path.exists();
+                        || self.new_folders.contains(&path) && !path.exists();
                     (sources, last, is_folder && !arguments.has(&["-T", "--no-target-directory"]))
                 }
                 (None, []) => return,
@@ -192,7 +197,11 @@ impl Reader<'_> {
         {
             return;
         }
-        for source in sources {
+        // A folder that an earlier part removes may be gone by now, or may not.
+        let path = self.path(destination);
+        let is_in_doubt = is_folder && self.written.contains_key(&path) && !self.new_folders.contains(&path);
+        let readings = if is_in_doubt { &[true, false][..] } else { &[is_folder] };
+        for (source, &is_folder) in sources.iter().flat_map(|source| iter::repeat(source).zip(readings)) {
             let only_contents = source.name() == "." || is_rsync && source.text.ends_with('/');
             let name =
                 if is_folder && !only_contents { format!("/{}", source.name()) } else { String::new() };

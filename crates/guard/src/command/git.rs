@@ -57,7 +57,7 @@ impl Reader<'_> {
             return false;
         }
         let mut all = Vec::new();
-        self.site.global_git_configs().iter().for_each(|file| self.read_settings(file, 0, &mut all));
+        self.site.dirs.git_configs().iter().for_each(|file| self.read_settings(file, 0, &mut all));
         let key = format!("alias.{}", verb.text.to_lowercase());
         let Some(Entry { value, .. }) = all.into_iter().chain(entries).rfind(|entry| entry.key == key) else {
             return false;

@@ -18,7 +18,7 @@ mod shell;
 mod variables;
 mod word;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub(crate) use data::{List, WORDS};
@@ -43,6 +43,7 @@ pub fn judge(site: &Site, cwd: &Path, text: &str) -> Ruling {
         scope: Scope { folders: vec![cwd.to_string_lossy().into_owned()], ..Scope::default() },
         written: BTreeMap::new(),
         links: BTreeMap::new(),
+        new_folders: BTreeSet::new(),
         program: None,
         depth: 0,
         steps: 0,
@@ -51,6 +52,12 @@ pub fn judge(site: &Site, cwd: &Path, text: &str) -> Ruling {
         reader.ask(ConcernKind::Unreadable, "The command is longer than the limit of 1 MiB. Split it up.");
     } else {
         reader.script(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), None);
+    }
+    if reader.steps > MAX_STEPS {
+        let reason = format!(
+            "The command nests more than {MAX_DEPTH} deep or has more than {MAX_STEPS} parts. Split it up."
+        );
+        reader.ask(ConcernKind::Unreadable, reason);
     }
     reader.ruling
 }
@@ -64,6 +71,7 @@ struct Reader<'a> {
     written: BTreeMap<PathBuf, Content>,
     /// The same for links, with where each leads.
     links: BTreeMap<PathBuf, PathBuf>,
+    new_folders: BTreeSet<PathBuf>,
     /// The program whose invocation is being read.
     program: Option<String>,
     depth: usize,
@@ -107,17 +115,10 @@ impl Reader<'_> {
         self.program.as_ref().map_or_else(|| "The command".to_owned(), |name| format!("`{name}`"))
     }
 
-    /// Runs `read` one level down, unless a limit is reached.
+    /// Runs `read` one level down, unless a limit is reached, after which nothing more is read.
     fn deeper<T: Default>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         self.steps += 1;
         if self.depth >= MAX_DEPTH || self.steps > MAX_STEPS {
-            // Said once: what is left may be many steps more.
-            if self.steps <= MAX_STEPS + 1 {
-                let reason = format!(
-                    "The command nests more than {MAX_DEPTH} deep or has more than {MAX_STEPS} parts. Split it up."
-                );
-                self.ask(ConcernKind::Unreadable, reason);
-            }
             self.steps = MAX_STEPS + 1;
             return T::default();
         }

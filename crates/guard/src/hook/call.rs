@@ -81,7 +81,7 @@ impl Call {
         if input.len() > Self::MAX_BYTES {
             return Err(BadCall::TooLarge);
         }
-        let input = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
+        let input = anteroom_base::without_bom(input);
         let call: Value = serde_json::from_slice(input).map_err(BadCall::NotJson)?;
         let tool = call["tool_name"].as_str().ok_or(BadCall::Missing("tool_name"))?.to_lowercase();
         let cwd = [&call["cwd"], &call["workspace_roots"][0]]

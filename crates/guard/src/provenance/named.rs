@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use anteroom_base::Escaped;
+use anteroom_base::{Escaped, Resolving};
 use anteroom_policy::surfaces::{
-    Catalogue, Follow, Judge, Kind, Reference, Surface, folded, package_script_references, references,
+    Catalogue, Follow, Judge, Kind, Reference, Surface, folded, is_shell, package_script_references,
+    references, trigger_through,
 };
 
 use super::Error;
@@ -32,10 +33,6 @@ enum Role {
     /// A link that is followed to reach one of the others.
     OnTheWay,
 }
-
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
-const THROUGH: &str = "; named by ";
 
 impl Named {
     /// `held` are the surfaces that the catalogue finds among `files`.
@@ -123,9 +120,7 @@ impl Reader<'_> {
         if !is_link && surface.rule.follow.is_none() {
             return Ok(());
         }
-        // A script that a script names keeps the first trigger.
-        let first_trigger = surface.rule.trigger.split(THROUGH).next().unwrap_or_default();
-        let trigger = format!("{first_trigger}{THROUGH}{}", Escaped::path(path));
+        let trigger = trigger_through(&surface.rule.trigger, Escaped::path(path));
         let follow = surface.rule.follow.or(Some(Follow::Scripts));
         let origin = Surface::named(surface.rule.consumer.clone(), trigger, follow, None);
         if is_link {
@@ -156,9 +151,7 @@ impl Reader<'_> {
         if !self.note(&target, role.clone(), origin) {
             return Ok(());
         }
-        // Only shell is read for further names: in other languages any word could pass for one.
-        let is_shell = target.extension().is_none_or(|extension| extension.as_bytes().ends_with(b"sh"));
-        let itself = self.files.get(&target).filter(|_| role != Role::Script || is_shell);
+        let itself = self.files.get(&target).filter(|_| role != Role::Script || is_shell(&target));
         let contents = self.files.below(&target).filter(|_| role != Role::Script);
         for (path, entry) in itself.map(|entry| (&*target, entry)).into_iter().chain(contents) {
             let surface = match role {
@@ -180,24 +173,19 @@ impl Reader<'_> {
 
     /// Where a path leads, with each link on the way noted. `None` where it leaves the repository.
     fn follow(&mut self, path: &Path, origin: &Surface) -> Result<Option<PathBuf>, Error> {
-        let (mut end, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
-        loop {
-            let mut components = rest.components();
-            match components.next() {
-                None => return Ok(Some(end)),
-                Some(Component::CurDir) => {}
-                Some(Component::ParentDir) if end.pop() => {}
-                Some(Component::Normal(name)) if links <= MAX_LINKS => end.push(name),
-                Some(_) => return Ok(None),
-            }
-            rest = components.as_path().to_owned();
-            if self.files.get(&end).is_some_and(|entry| entry.is_link()) {
-                self.note(&end, Role::OnTheWay, origin);
-                rest = Path::new(OsStr::from_bytes(&self.content(&end)?)).join(rest);
-                end.pop();
-                links += 1;
+        let root = Path::new("/repository");
+        let mut resolving = Resolving::new(root, path);
+        while resolving.advance() {
+            let Ok(end) = resolving.end.strip_prefix(root) else { return Ok(None) };
+            if self.files.get(end).is_some_and(|entry| entry.is_link()) {
+                self.note(end, Role::OnTheWay, origin);
+                let target = self.content(end)?;
+                if !resolving.follow(OsStr::from_bytes(&target).as_ref()) {
+                    return Ok(None);
+                }
             }
         }
+        Ok(resolving.end.strip_prefix(root).ok().map(Path::to_owned))
     }
 
     fn content(&self, path: &Path) -> Result<Vec<u8>, Error> {

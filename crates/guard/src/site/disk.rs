@@ -2,12 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use anteroom_base::Resolving;
 use anteroom_policy::surfaces::{Judge, Resolved, Tree};
 
-/// The kernel's own limit.
-const MAX_LINKS: usize = 40;
 pub(crate) const MAX_WALKED: usize = 20_000;
 
 /// The files below a root, as the catalogue asks about them.
@@ -27,22 +26,16 @@ impl Tree for Disk<'_> {
 
 /// Where a write to an absolute path lands. Unlike `canonicalize`, it follows a dangling link.
 pub(crate) fn follow(path: &Path) -> PathBuf {
-    let (mut end, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
-    loop {
-        let mut components = rest.components();
-        match components.next() {
-            None => return end,
-            Some(Component::ParentDir) => _ = end.pop(),
-            Some(name) => end.push(name),
-        }
-        rest = components.as_path().to_owned();
+    let mut resolving = Resolving::new("".as_ref(), path);
+    while resolving.advance() {
         // What these lead to depends on who asks.
-        let is_own = end.starts_with("/proc") || end.starts_with("/dev");
-        if let Some(target) = fs::read_link(&end).ok().filter(|_| !is_own && links < MAX_LINKS) {
-            end.pop();
-            (rest, links) = (target.join(rest), links + 1);
+        let is_own = resolving.end.starts_with("/proc") || resolving.end.starts_with("/dev");
+        if let Some(target) = fs::read_link(&resolving.end).ok().filter(|_| !is_own) {
+            // The kernel would refuse the write.
+            let _ = resolving.follow(&target);
         }
     }
+    resolving.end
 }
 
 /// The content of a plain file that is small enough to judge.

@@ -107,8 +107,7 @@ impl Site {
             None
         } else if [&self.dirs.state, &self.dirs.config].iter().any(|own| path.starts_with(follow(own))) {
             surface("anteroom", "its next command", None)
-        } else if path == "/etc/gitconfig"
-            || self.global_git_configs().iter().any(|file| follow(file) == path)
+        } else if path == "/etc/gitconfig" || self.dirs.git_configs().iter().any(|file| follow(file) == path)
         {
             surface("git", "any git command, in any repository", Some("git-config"))
         } else if WORDS.system_folders.iter().any(|folder| path.starts_with(folder)) {
@@ -116,10 +115,6 @@ impl Site {
         } else {
             None
         }
-    }
-
-    pub(crate) fn global_git_configs(&self) -> [PathBuf; 2] {
-        [self.dirs.config.with_file_name("git/config"), self.dirs.home.join(".gitconfig")]
     }
 
     fn named(&self) -> Result<&Named, String> {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
-use anteroom_policy::surfaces::fold;
+use anteroom_hold::Naming;
+use anteroom_policy::surfaces::folded;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,8 @@ pub(super) struct Named {
     made: Timestamp,
     /// Case-folded, and relative to the workspace.
     paths: Vec<PathBuf>,
+    /// The same, and relative to any repository in it.
+    hook_folders: Vec<PathBuf>,
     pub called_scripts: BTreeSet<String>,
     /// What was read, and the folders in which more could appear.
     stamps: Vec<Stamp>,
@@ -49,16 +52,18 @@ impl Named {
             naming.sources.iter().flat_map(|source| source.ancestors()).filter(|path| *path != ".git");
         let always = ["", ".git/hooks", "anteroom.toml"].map(Path::new);
         let inside = folders.chain(always).map(|path| site.workspace.join(path));
-        let outside = site.global_git_configs().into_iter().chain([site.dirs.config.join("config.toml")]);
+        let outside = site.dirs.git_configs().into_iter().chain([site.dirs.config.join("config.toml")]);
         let stamps = inside.chain(outside).collect::<BTreeSet<_>>().into_iter().map(Stamp::of).collect();
-        let named = Self { made, paths: naming.named, called_scripts: naming.called_scripts, stamps };
+        let Naming { named: paths, hook_folders, called_scripts, .. } = naming;
+        let named = Self { made, paths, hook_folders, called_scripts, stamps };
         let _ = named.save(&file, Durability::Cached);
         Ok(named)
     }
 
     pub fn covers(&self, path: &Path) -> bool {
-        let folded: PathBuf = path.iter().map(|name| fold(name).into_owned()).collect();
-        self.paths.iter().any(|named| folded.starts_with(named))
+        let path = folded(path);
+        self.paths.iter().any(|named| path.starts_with(named))
+            || self.hook_folders.iter().any(|hooks| path.ancestors().any(|above| above.ends_with(hooks)))
     }
 
     fn is_fresh(&self) -> bool {

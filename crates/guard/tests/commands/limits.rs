@@ -31,3 +31,12 @@ fn a_byte_order_mark_and_carriage_returns_change_nothing() {
     assert_eq!(project.verdict("\u{feff}touch .envrc\r\n"), "deny surface");
     assert_eq!(project.verdict(""), "allow");
 }
+
+#[test]
+fn the_limit_asks_however_it_is_passed() {
+    let project = Project::made_by("mkdir d; cd d; touch $(seq 450)");
+    assert_eq!(project.verdict("for f in d/*; do ls d/*; done; echo x > .envrc"), "ask unreadable");
+    let scripts = r#"{"scripts": {"slow": "for f in d/*; do ls d/*; done"}}"#;
+    project.world.write("package.json", scripts);
+    assert_eq!(project.verdict("npm run slow; echo x > .envrc"), "ask unreadable");
+}

@@ -68,3 +68,26 @@ fn a_script_becomes_a_surface_as_soon_as_a_hook_names_it() {
     let world = before.world;
     assert_eq!(Project::around(world).verdict("echo : >> scripts/other.sh"), "deny surface");
 }
+
+#[test]
+fn a_name_that_was_removed_is_not_taken_for_a_folder() {
+    let project = Project::made_by("echo true > setup.sh; mkdir .exrc");
+    for text in [
+        "rm -f .envrc && cp setup.sh .envrc",
+        "rm -f .envrc; ln -s setup.sh .envrc",
+        "mkdir .envrc; rmdir .envrc; mv setup.sh .envrc",
+        "rmdir .exrc; cp setup.sh .exrc",
+    ] {
+        assert_eq!(project.verdict(text), "deny surface", "{text}");
+    }
+    assert_eq!(project.verdict("rm -rf out; mkdir out; cp setup.sh out"), "allow");
+}
+
+#[test]
+fn a_relative_hooks_path_counts_in_each_worktree() {
+    let project = Project::made_by(
+        "git commit -q --allow-empty -m first; git worktree add -q tree; git config core.hooksPath tools/hooks",
+    );
+    assert_eq!(project.verdict("echo true > tree/tools/hooks/pre-commit"), "deny surface");
+    assert_eq!(project.verdict("echo true > src/tools/hooks/use.js"), "allow");
+}
