@@ -121,3 +121,9 @@ fn version_1_files_still_open() {
     world.write("note", "anteroom-canary-from-a-fixture");
     assert_eq!(paths(&world.anteroom(&["scan", ".", "--json"]).finish().json()["findings"]), ["note"]);
 }
+
+#[test]
+fn a_traced_command_gets_real_time_signals() {
+    let script = r#"trap 'printenv ANTEROOM_CANARY > ~/caught' 40; kill -40 $$"#;
+    drill(&world!(), &[], script).says("caught");
+}

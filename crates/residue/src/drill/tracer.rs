@@ -13,6 +13,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
+use anteroom_base::process::resume_traced;
 use nix::libc;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{self, Signal};
@@ -145,9 +146,7 @@ fn trace(
             threads.retain(|&known| known == thread || Ok(known) != former);
         }
         // Each new process starts with a SIGSTOP that is meant for the tracer.
-        let pending = Signal::try_from(stop).ok().filter(|&signal| event == 0 && signal != Signal::SIGSTOP);
-        // It may have been killed meanwhile.
-        let _ = ptrace::cont(thread, pending);
+        resume_traced(thread.as_raw(), if event == 0 && stop != libc::SIGSTOP { stop } else { 0 });
     }
 }
 

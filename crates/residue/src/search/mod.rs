@@ -105,7 +105,11 @@ impl<'m> Search<'m> {
             ErrorKind::UnexpectedEof => {
                 self.gap(Cause::Damaged, format!("{what} is cut short; what is there was read"))
             }
-            _ => self.gap(Cause::Damaged, format!("{what} cannot be read to its end: {error}")),
+            _ if error.raw_os_error().is_some() => {
+                self.gap(Cause::Damaged, format!("{what} cannot be read to its end: {error}"))
+            }
+            // A decoder's own message may quote the bytes at which it stopped.
+            _ => self.gap(Cause::Damaged, format!("{what} is damaged, and cannot be read to its end")),
         }
     }
 

@@ -158,3 +158,12 @@ fn a_saved_image_gives_the_layer_the_file_and_its_writer() {
     assert_eq!(finding.members, ["blobs/sha256/0a1b", "root/.claude/projects/p/chat.jsonl"]);
     assert_eq!(finding.writer.as_deref(), Some("Claude Code"));
 }
+
+#[test]
+fn the_reason_for_a_damaged_archive_quotes_none_of_it() {
+    let site = Site::new();
+    site.sh("echo small > a; tar cf a.tar a; { head -c 1024 a.tar; echo $S; seq 500; } > b.tar; rm a a.tar");
+    let skipped = site.scan().skipped;
+    assert_eq!(skipped.iter().map(|skipped| skipped.cause).collect::<Vec<_>>(), [Cause::Damaged]);
+    assert!(!skipped[0].reason.contains(&site.secret[..12]));
+}

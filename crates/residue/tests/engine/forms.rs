@@ -8,7 +8,7 @@ use crate::wrap::by_name;
 
 #[test]
 fn each_form_is_found_once_and_named() {
-    let forms: [(&str, &[Layer]); 22] = [
+    let forms: [(&str, &[Layer]); 24] = [
         ("echo $S", &[]),
         ("echo -n $S | base64", &[Base64]),
         ("echo -n a$S | base64", &[Base64]),
@@ -30,6 +30,8 @@ fn each_form_is_found_once_and_named() {
         ("echo -n $S | iconv -t UTF-16BE", &[Utf16]),
         ("echo $S | grep --color=always ke- | jq -Rs .", &[JsonEscape, Terminal]),
         (r"printf 'export TOKEN=%sXY\b\b\e[K%s \r%s' ${S:0:9} ${S:9:9} ${S:18}", &[Terminal]),
+        (r"printf '%s\e[38;5;9m%s\e[m%s' ${S:0:9} ${S:9:9} ${S:18}", &[Terminal]),
+        (r"printf '%sXY\e[0m\b\b\e[1m\e[K%s' ${S:0:9} ${S:9}", &[Terminal]),
         (r#"echo -n $S | sed 's/./[0.1, "o", "&"]\n/g'"#, &[Recording]),
     ];
     for (script, layers) in forms {
@@ -71,6 +73,19 @@ fn every_copy_is_counted_once_across_buffer_boundaries() {
         site.write("file", line.repeat(count));
         let report = site.scan();
         assert_eq!(report.findings.iter().map(|finding| finding.copies).sum::<u64>(), count as u64, "{form}");
+    }
+}
+
+#[test]
+fn a_copy_is_found_at_every_place_in_a_block_and_at_the_very_end() {
+    const PLACES: usize = 130;
+    for form in ["base64", "percent", "utf-16le"] {
+        let site = Site::new();
+        let copy = by_name(form)(site.secret.as_bytes());
+        for place in 0..PLACES {
+            site.write(&format!("{place}"), [&b";".repeat(place)[..], &copy].concat());
+        }
+        assert_eq!(site.layers().len(), PLACES, "{form}");
     }
 }
 
