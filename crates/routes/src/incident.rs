@@ -184,7 +184,8 @@ impl Incident {
 /// unapproved proxy counts for both.
 fn exposure(audit: &Audit) -> (Exposure, Exposure) {
     let proxied = audit.findings.iter().any(|finding| matches!(finding, Finding::UnapprovedProxy { .. }));
-    let unread = audit.gaps.iter().any(|gap| matches!(gap, Gap::Environment { .. }));
+    // Any file that was not read may add an authority, or switch verification off.
+    let unread = audit.gaps.iter().any(|gap| matches!(gap, Gap::Environment { .. } | Gap::File { .. }));
     match (proxied, audit.tls.interceptable) {
         (true, true) => (Exposure::Everything, Exposure::Everything),
         (true, false) if unread => (Exposure::Everything, Exposure::Unknown),

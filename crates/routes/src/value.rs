@@ -18,10 +18,14 @@ pub enum Role {
     Exceptions,
     /// Certificate authorities to trust.
     Roots,
+    /// As `Roots`, but false switches the checks off.
+    RootsOrVerify,
     /// Checks certificates unless it is false.
     Verify,
     /// Stops checking certificates unless it is false.
     SkipVerify,
+    /// Stops checking certificates, whatever its value.
+    NeverVerify,
 }
 
 /// The only form in which a value reaches a report.
@@ -64,11 +68,12 @@ impl Value {
         let is_false = is_any_of(&["0", "false", "no", "off"]);
         let credentials = raw.contains(&b'@');
         match role {
-            Role::Verify if is_false => Self::Unverified,
+            Role::NeverVerify => Self::Unverified,
+            Role::Verify | Role::RootsOrVerify if is_false => Self::Unverified,
             Role::Verify => Self::Inert,
             _ if raw.is_empty() || is_false || is_any_of(&["null", "none", "direct"]) => Self::Inert,
             Role::SkipVerify => Self::Unverified,
-            Role::Proxy | Role::Roots if is_any_of(&["1", "true"]) => Self::Inert,
+            Role::Proxy | Role::Roots | Role::RootsOrVerify if is_any_of(&["1", "true"]) => Self::Inert,
             Role::Proxy => match Endpoint::parse(raw) {
                 Some(endpoint) => Self::Proxy { endpoint, credentials },
                 None => Self::Malformed { credentials },
@@ -78,7 +83,7 @@ impl Value {
                 Self::AutoConfig { script, credentials }
             }
             Role::Exceptions => Self::Exceptions { entries: exception_entries(raw) },
-            Role::Roots => Self::Roots,
+            Role::Roots | Role::RootsOrVerify => Self::Roots,
         }
     }
 

@@ -125,6 +125,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn each_tool_has_its_own_way_to_switch_verification_off() {
+        let value = |name, raw| Environment::from_iter([(name, raw)]).variables().remove(0).value;
+        for raw in ["1", "0", "false", ""] {
+            assert_eq!(value("GIT_SSL_NO_VERIFY", raw), Value::Unverified, "{raw}");
+        }
+        assert_eq!(value("CONDA_SSL_VERIFY", "False"), Value::Unverified);
+        assert_eq!(value("CONDA_SSL_VERIFY", "True"), Value::Inert);
+        assert_eq!(value("CONDA_SSL_VERIFY", "/etc/ca.pem"), Value::Roots);
+    }
+
+    #[test]
     fn a_git_setting_in_the_environment_counts_if_its_key_is_a_proxy() {
         let environment = Environment::from_iter([
             ("GIT_CONFIG_KEY_0", "user.name"),

@@ -54,6 +54,9 @@ fn what_to_rotate_depends_on_the_scheme_and_the_trusted_roots() {
         verdicts("ALL_PROXY=sly.example:1 ANTHROPIC_BASE_URL=http://model.example"),
         "yes no if-sent-over-plain-http"
     );
+    let unread = machine.write(machine.home.join(".npmrc"), "s\0t\0r\0i\0c\0t\0 proxy");
+    assert_eq!(verdicts("ALL_PROXY=sly.example:1"), "yes yes yes");
+    std::fs::remove_file(unread).unwrap();
     assert_eq!(verdicts("ALL_PROXY=sly.example:1 NODE_EXTRA_CA_CERTS=sly.pem"), "yes yes yes");
 }
 
