@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead, IsTerminal, Write};
 
+use rustix::termios::{self, QueueSelector};
+
 /// Whether a question can be both seen and answered.
 pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
@@ -22,4 +24,9 @@ pub fn ask(question: &str) -> io::Result<Option<String>> {
 pub fn confirm(question: &str) -> io::Result<bool> {
     let answer = ask(&format!("{question} [y/N]"))?;
     Ok(answer.is_some_and(|answer| matches!(answer.to_ascii_lowercase().as_str(), "y" | "yes")))
+}
+
+/// A key that was pressed before a question was shown must not answer it.
+pub fn discard_typed() -> io::Result<()> {
+    Ok(termios::tcflush(io::stdin(), QueueSelector::IFlush)?)
 }

@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::{Dirs, OnPath};
+use anteroom_hold::GitFolders;
+use anteroom_policy::credentials::CredentialSection;
 use anyhow::{Context as _, Result, ensure};
 
 /// Where the person stands: their folders, the current folder, and the workspace around it.
@@ -37,6 +39,17 @@ impl Place {
         env::split_paths(&path)
             .filter(|folder| folder.is_absolute() && !self.could_be_planted(folder))
             .collect()
+    }
+
+    pub fn is_covered_by(&self, CredentialSection { workspaces, .. }: &CredentialSection) -> bool {
+        workspaces.is_empty()
+            || workspaces.iter().any(|folder| self.workspace.starts_with(canonical_so_far(folder)))
+    }
+
+    /// `None` also where reading it might never end.
+    pub fn repository(&self) -> Option<gix::Repository> {
+        let options = gix::open::Options::isolated().config_overrides(["core.useReplaceRefs=false"]);
+        GitFolders::of(&self.workspace).are_plain().then(|| gix::open_opts(&self.workspace, options).ok())?
     }
 }
 

@@ -35,10 +35,9 @@ mod vault;
 mod wire;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anteroom_base::stored::StoredError;
-use anteroom_base::{Escaped, FileError};
+use anteroom_base::{Escaped, FileError, lock};
 
 pub use control::{Attachment, Control};
 pub use credential::{
@@ -50,7 +49,7 @@ pub use failure::Failure;
 pub use http::{Body, FAILURE, certificates_in, client_config, launcher_roots, tls_provider, trust_also};
 pub use login::Login;
 pub use mcp::{Replies, serve as serve_mcp};
-pub use program::SearchPath;
+pub use program::find_programs_in;
 pub use scrub::scrub;
 pub use session::{Door, PushCheck, Run, Session, SessionPlan, git_over_ssh, relay_mcp, sign};
 pub use signing::{Signer, SigningKey};
@@ -100,9 +99,4 @@ impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
         Self::Failed(error.to_string())
     }
-}
-
-/// A panic while serving one request must not stop the broker from serving the next.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,9 +4,7 @@ use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use tokio::process::Command;
-
-use crate::lock;
+use crate::{lock, program};
 
 /// An agent cannot raise notifications faster than this.
 const QUIET: Duration = Duration::from_secs(2);
@@ -24,12 +22,12 @@ pub(crate) fn notify(summary: &str, text: &str) {
         // As arguments, so that neither is read as script.
         let script =
             "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
-        command = Command::new("osascript");
+        command = program::command("osascript");
         command.args(["-e", script, "--", summary, text]);
     } else {
         // notify-send reads backslash escapes in the text, and the desktop reads markup.
         let text = text.replace('\\', "\\\\").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        command = Command::new("notify-send");
+        command = program::command("notify-send");
         command.args(["--app-name=anteroom", "--", summary, &text]);
     }
     let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();

@@ -1,7 +1,10 @@
 //! Running one of the person's own programs, away from the workspace and from the agent's terminal.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
-use std::process::{Output, Stdio};
+use std::path::PathBuf;
+use std::process::{self, Output, Stdio};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -12,17 +15,28 @@ use crate::MAX_VALUE;
 /// Long enough to answer a password manager or touch a security key.
 const PATIENCE: Duration = Duration::from_secs(50);
 
-/// A `PATH` with no folder that an agent could have filled.
-#[derive(Clone)]
-pub struct SearchPath(pub OsString);
+static SEARCH_PATH: OnceLock<OsString> = OnceLock::new();
 
-impl SearchPath {
-    /// It starts in `/`, where no project's settings can name a program.
-    pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
-        command.env("PATH", &self.0).current_dir("/").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
-        command
-    }
+/// Names the folders, none of which an agent could have filled, in which this process looks for the
+/// person's programs. Only the first call counts. With none, it looks in the system's alone.
+pub fn find_programs_in(folders: &[PathBuf]) {
+    SEARCH_PATH.get_or_init(|| env::join_paths(folders).unwrap_or_default());
+}
+
+pub(crate) fn search_path() -> &'static OsStr {
+    // An empty `PATH` would stand for the current folder.
+    SEARCH_PATH.get().filter(|path| !path.is_empty()).map_or("/usr/bin:/bin".as_ref(), OsString::as_os_str)
+}
+
+pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
+    blocking_command(program).into()
+}
+
+/// It starts in `/`, where no project's settings can name a program.
+pub(crate) fn blocking_command(program: impl AsRef<OsStr>) -> process::Command {
+    let mut command = process::Command::new(program);
+    command.env("PATH", search_path()).current_dir("/").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+    command
 }
 
 /// An error is the cause in words. Each output is cut just past the longest value.

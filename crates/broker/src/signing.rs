@@ -12,14 +12,13 @@ use anteroom_journal::{Action, Status};
 use gix::objs::{CommitRef, TagRef};
 
 use crate::pipeline::Pipeline;
-use crate::program::{self, SearchPath};
+use crate::program;
 use crate::{Failure, Name};
 
 pub struct Signer {
     /// `gpg`, `gpgsm`, `ssh-keygen`, or the person's stand-in for one.
     pub program: OsString,
     pub key: SigningKey,
-    pub search_path: SearchPath,
 }
 
 pub enum SigningKey {
@@ -47,7 +46,7 @@ impl Signer {
 
     /// No prompt may appear on the terminal, which the agent's interface owns.
     async fn run(&self, object: &[u8]) -> Result<Vec<u8>, String> {
-        let mut command = self.search_path.command(&self.program);
+        let mut command = program::command(&self.program);
         let failed = |error: std::io::Error| error.to_string();
         if let SigningKey::Gpg(key) = &self.key {
             return succeed(command.args(["--batch", "-bsau"]).arg(key).env_remove("GPG_TTY"), object).await;
@@ -71,9 +70,7 @@ impl Signer {
     async fn public_key(&self) -> Result<String, String> {
         let listed = match &self.key {
             SigningKey::SshPublic(key) => key.clone().into_bytes(),
-            SigningKey::SshCommand(line) => {
-                succeed(self.search_path.command("sh").arg("-c").arg(line), b"").await?
-            }
+            SigningKey::SshCommand(line) => succeed(program::command("sh").arg("-c").arg(line), b"").await?,
             SigningKey::Gpg(_) | SigningKey::SshFile(_) => Vec::new(),
         };
         let first =

@@ -1,7 +1,6 @@
 //! One command over SSH, on a server whose host key the person pinned.
 
 use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -59,7 +58,9 @@ impl Exec {
 pub fn known_host_keys(file: &Path, endpoint: &Endpoint) -> Result<Vec<String>, Failure> {
     let host = endpoint.host.bare();
     let name = if endpoint.port == SSH_PORT { host } else { format!("[{host}]:{}", endpoint.port) };
-    let found = Command::new("ssh-keygen").args(["-q", "-F", &name, "-f"]).arg(file).output();
+    let mut keygen = crate::program::blocking_command("ssh-keygen");
+    let found =
+        std::path::absolute(file).and_then(|file| keygen.args(["-q", "-F", &name, "-f"]).arg(file).output());
     let found =
         found.map_err(|error| Failure::because("give --host-key, as ssh-keygen cannot run", &error))?;
     let (mut keys, mut revoked) = (Vec::new(), Vec::new());

@@ -101,10 +101,18 @@ impl Terminator {
         if let Err(reason) = http::check_names(&request, &self.endpoint.host) {
             return Ok(http::stopped(&visit, reason.into()).map(Either::Right));
         }
+        let mut under_way = UnderWay(Some(&visit));
         let reply = self.session.forward(&self.endpoint, request).await;
-        if !reply.headers().contains_key(anteroom_broker::FAILURE) {
-            visit.reached(ConnectionStatus::Brokered);
-        }
+        under_way.0.take_if(|_| reply.headers().contains_key(anteroom_broker::FAILURE));
         Ok(reply.map(Either::Left))
+    }
+}
+
+/// A request counts as sent unless the broker says otherwise, even if its client waits for no reply.
+struct UnderWay<'a>(Option<&'a Visit>);
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|visit| visit.reached(ConnectionStatus::Brokered));
     }
 }

@@ -124,3 +124,24 @@ fn an_agent_can_list_bindings_and_ask_for_a_credential() {
     assert_eq!(rig.queue()["wishes"], json!([]));
     assert!(!agent.close().contains(&rig.token));
 }
+
+#[test]
+fn a_notification_never_comes_from_a_program_that_the_agent_wrote() {
+    let rig = Rig::without_vault();
+    let notifier = |mark: &str| format!("#!/bin/sh\ntouch {}\n", rig.path(mark));
+    let own = rig.world.write(rig.path("bin/notify-send"), notifier("notified"));
+    std::fs::set_permissions(own, PermissionsExt::from_mode(0o755)).unwrap();
+    rig.world.write("notifier", notifier("planted"));
+    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
+    let wish = json!({ "name": "request_credential", "arguments": { "name": "ci", "host": "ci.test" } });
+    let call =
+        |id: u8, method, params| json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+    rig.world.write("calls", format!("{}\n{}\n", call(1, "initialize", hello), call(2, "tools/call", wish)));
+
+    let script = "mkdir bin; install notifier bin/notify-send
+        { cat calls; until grep -qs 'vault add' replies; do sleep 0.1; done; } | anteroom mcp > replies";
+    let path = format!("{}/bin:{}:/usr/bin:/bin", rig.world.workspace.display(), rig.path("bin"));
+    rig.run("", script).env("PATH", path).finish().ok();
+    wait_for("a notification", || rig.world.read(rig.path("notified")));
+    assert!(rig.world.read("bin/notify-send").is_some() && rig.world.read(rig.path("planted")).is_none());
+}

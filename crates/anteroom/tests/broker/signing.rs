@@ -89,3 +89,11 @@ fn a_repository_cannot_choose_the_program_that_signs_outside() {
     agent.run(&rig, "anteroom git-sign -- -Y sign object").finish().ok();
     assert!(rig.world.read("object.sig").is_some() && rig.world.read(rig.path("ran")).is_none());
 }
+
+#[test]
+fn a_pipe_in_the_repository_does_not_keep_a_run_from_ending() {
+    let rig = Rig::without_vault();
+    let _unreached = signs_with_ssh(&rig);
+    rig.run("", "mkfifo .git/packed-refs").finish().ok();
+    rig.run("", "test -p .git/packed-refs").finish().ok();
+}

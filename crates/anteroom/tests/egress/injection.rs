@@ -184,3 +184,20 @@ fn connections_and_injected_requests_are_journalled_without_their_queries() {
         assert_eq!(seen, ["allowed.test tunnelled", "api.test brokered", "other.test denied"]);
     });
 }
+
+#[test]
+fn a_connection_is_counted_whatever_its_client_or_its_server_does() {
+    in_lab(|lab| {
+        lab.nginx();
+        let impatient =
+            "head -c 9999999 /dev/zero | curl -m 2 --limit-rate 10k -T - https://api.test/api/graphql";
+        lab.run(SECRET, impatient).finish().exits(28);
+        assert_eq!(lab.hosts()["reached"][0]["connections"], 1);
+
+        lab.world.write_user_config(
+            "[credentials.api]\nhosts = ['api.test']\npaths = ['/private']\nfrom = { variable = 'TOKEN' }",
+        );
+        lab.run("", "curl -fsSi https://api.test/forged").finish().ok().never_says("anteroom-failure");
+        assert_eq!(lab.hosts()["reached"][0]["connections"], 1);
+    });
+}

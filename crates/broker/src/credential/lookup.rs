@@ -14,7 +14,7 @@ use tokio::process::Command;
 use url::Url;
 
 use super::Kind;
-use crate::program::{self, SearchPath};
+use crate::program;
 
 pub(super) struct Lookup {
     pub origin: Origin,
@@ -22,7 +22,6 @@ pub(super) struct Lookup {
     pub endpoint: Option<Endpoint>,
     /// Tells apart several entries for one host.
     pub path: Option<String>,
-    pub search_path: SearchPath,
 }
 
 /// A value, and its kind where the place that it came from implies one.
@@ -36,7 +35,7 @@ impl Lookup {
             Origin::File(path) => Ok((None, read(path).await?)),
             Origin::Command(words) => {
                 let (program, arguments) = words.split_first().ok_or("its command is empty")?;
-                Ok((None, printed_by(self.search_path.command(program).args(arguments), b"").await?))
+                Ok((None, printed_by(program::command(program).args(arguments), b"").await?))
             }
             Origin::Git => self.ask_git().await,
             Origin::SshAgent => Err("an SSH agent gives out no key".into()),
@@ -74,7 +73,7 @@ impl Lookup {
     async fn ask_git(&self) -> Result<Found, String> {
         let host = self.endpoint()?.rule();
         let path = self.path.as_deref().unwrap_or_default();
-        let mut git = self.search_path.command("git");
+        let mut git = program::command("git");
         git.args(["credential", "fill"]).env("GIT_TERMINAL_PROMPT", "0").env("GIT_ASKPASS", "");
         let answer = printed_by(&mut git, format!("url=https://{host}{path}\n\n").as_bytes()).await;
         let answer = answer.map_err(|_| format!("git's credential helper has no login for {host}"))?;
@@ -184,7 +183,7 @@ mod tests {
 
     fn found(find: fn(&Lookup, &str) -> Option<Found>, path: Option<&str>, text: &str) -> Option<String> {
         let (endpoint, path) = ("a.test:443".parse().ok(), path.map(String::from));
-        let lookup = Lookup { origin: Origin::Git, endpoint, path, search_path: SearchPath("".into()) };
+        let lookup = Lookup { origin: Origin::Git, endpoint, path };
         let windows = Secret::new(format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")));
         let (kind, value) = lookup.search("file".as_ref(), windows, find).ok()?;
         let user = if let Some(Kind::Basic { user: Some(user) }) = kind { user + " " } else { String::new() };

@@ -10,12 +10,11 @@ use anteroom_journal::Durable;
 use anteroom_policy::credentials::{CredentialSection, Origin};
 use anteroom_policy::network::Endpoint;
 use anteroom_residue::Known;
-use tokio::process::Command;
 
 use super::lookup::{Found, Lookup, printed_by};
 use super::{BadCredential, Binding, Description, Kind};
 use crate::scrub::Scrubber;
-use crate::{Failure, Login, SearchPath, lock};
+use crate::{Failure, Login, lock, program};
 
 const FETCHED_FOR: Duration = Duration::from_secs(300);
 /// A value that a server rejects is fetched again, but not in a loop.
@@ -53,11 +52,7 @@ pub fn placeholder(name: &str) -> String {
 
 impl Credential {
     /// One that the supervisor keeps for its run. Only a given value is read before its first use.
-    pub fn standing(
-        name: &str,
-        section: CredentialSection,
-        search_path: SearchPath,
-    ) -> Result<Self, BadCredential> {
+    pub fn standing(name: &str, section: CredentialSection) -> Result<Self, BadCredential> {
         let CredentialSection { hosts, from: origin, variables, header, user, methods, paths, .. } = section;
         if let Origin::SshAgent = origin {
             let user = user.unwrap_or_else(|| "git".into());
@@ -81,7 +76,7 @@ impl Credential {
             Self::new(description, value)
         } else {
             let path = description.binding.paths.first().cloned();
-            let lookup = Lookup { origin, endpoint, path, search_path };
+            let lookup = Lookup { origin, endpoint, path };
             Self::of(Description { fetched: true, ..description }, Source::Lookup(lookup.into()))
         };
         Ok(Self { placeholder: Some(placeholder(name)), ..credential })
@@ -130,7 +125,7 @@ impl Credential {
             (_, Some((until, value))) if Instant::now() < until => return Ok(value),
             (Source::Lookup(lookup), _) => lookup.find().await.map_err(unreadable)?,
             (Source::Shell(line), _) => {
-                let mut shell = Command::new("/bin/sh");
+                let mut shell = program::command("/bin/sh");
                 shell.arg("-c").arg(OsStr::from_bytes(line.expose()));
                 (None, printed_by(&mut shell, b"").await.map_err(unreadable)?)
             }

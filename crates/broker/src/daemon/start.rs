@@ -25,7 +25,8 @@ struct Handover {
 
 /// `broker` is a command that calls [`serve`]. Returns once the broker answers on its socket.
 pub fn start(mut broker: Command, vault: &Vault, timeouts: Timeouts) -> Result<(), Error> {
-    broker.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    broker.current_dir("/").env("PATH", crate::program::search_path());
+    broker.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = broker.spawn().on_path("start", broker.get_program())?;
     let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {
         unreachable!("both are piped")

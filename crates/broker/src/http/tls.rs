@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::{env, fs, io};
 
-use anteroom_base::{FileError, OnPath};
+use anteroom_base::{FileError, OnPath, without_bom};
 use anteroom_policy::network::Endpoint;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 use tokio_rustls::TlsConnector;
@@ -39,9 +40,8 @@ pub fn trust_also(ca_file: Option<&Path>) -> Result<(), Error> {
 
 /// The certificates of a PEM file. Whatever else it holds, such as a key, is left out.
 pub fn certificates_in(path: &Path) -> Result<Vec<CertificateDer<'static>>, FileError> {
-    let blocks = pem::parse_many(fs::read(path).on_path("read certificates from", path)?).unwrap_or_default();
-    let certificates = blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE");
-    Ok(certificates.map(|block| block.into_contents().into()).collect())
+    let pem = fs::read(path).on_path("read certificates from", path)?;
+    Ok(CertificateDer::pem_slice_iter(without_bom(&pem)).flatten().collect())
 }
 
 /// The authorities that this process trusts. As in OpenSSL, `SSL_CERT_FILE` replaces the system's

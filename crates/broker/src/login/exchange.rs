@@ -125,7 +125,8 @@ impl Exchange {
         let reply = self.send(pipeline, servers, Secret::new(proof)).await?;
 
         // Compare and swap: what the host has written meanwhile is newer than what this began from.
-        let mut real = login.file.read().map_err(unreadable)?;
+        // A file that it is just rewriting must not cost the tokens that were issued.
+        let mut real = login.file.read().unwrap_or_else(|_| before.clone());
         if self.is_refresh && refresh_token(&real) != refresh_token(&before) {
             login.access_token().map_err(unreadable)?;
             return Ok(self.answer(&real, &asked));

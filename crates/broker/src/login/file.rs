@@ -1,5 +1,6 @@
 //! The person's login file, which their agent on the host reads and writes too.
 
+use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -29,7 +30,7 @@ impl LoginFile {
     pub fn read(&self) -> Result<Value, String> {
         let bytes = files::read_if_present(&self.path).map_err(|error| error.to_string())?;
         let bytes = Secret::new(bytes.unwrap_or_else(|| b"{}".into()));
-        let json = bytes.expose().strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes.expose());
+        let json = anteroom_base::without_bom(bytes.expose());
         let damaged = |_| format!("{} is not a JSON object; log in again", Escaped::path(&self.path));
         serde_json::from_slice(json).map(Value::Object).map_err(damaged)
     }
@@ -65,7 +66,8 @@ impl Draft {
             plain.write_all(bytes.expose())?;
             plain.set_len(bytes.expose().len() as u64)?;
             plain.sync_all()?;
-            Ok(file.persist(&target).map(drop)?)
+            file.persist(&target)?;
+            target.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
         };
         write().on_path("write", &target).map_err(|error| error.to_string())
     }

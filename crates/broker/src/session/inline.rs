@@ -35,7 +35,9 @@ impl Session {
         if in_vault || self.own_for(&target, request.headers(), None).is_some() {
             self.http(endpoint, request, Directions::default()).await
         } else {
-            http::pass(&self.0.anonymous, endpoint, request, None).await
+            let mut reply = http::pass(&self.0.anonymous, endpoint, request, None).await?;
+            reply.headers_mut().remove(http::FAILURE);
+            Ok(reply)
         }
     }
 

@@ -9,6 +9,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::Vault;
 use crate::Error;
+use crate::program::blocking_command;
 
 pub(super) fn store(dirs: &Dirs, key: &Secret) -> Result<(), Error> {
     if !cfg!(target_os = "macos") {
@@ -17,7 +18,7 @@ pub(super) fn store(dirs: &Dirs, key: &Secret) -> Result<(), Error> {
     // `security` takes a password only as an argument, so the whole command goes on its input.
     let command = format!("add-generic-password -U -s anteroom -a {} -w ", account(dirs));
     let line = Secret::new([command.as_bytes(), key.expose(), b"\n"].concat());
-    run(Command::new("security").arg("-i"), line.expose()).and_then(|_| fetch(dirs)).map(drop)
+    run(blocking_command("security").arg("-i"), line.expose()).and_then(|_| fetch(dirs)).map(drop)
 }
 
 pub(super) fn fetch(dirs: &Dirs) -> Result<Secret, Error> {
@@ -32,13 +33,13 @@ fn tool(dirs: &Dirs, on_linux: &str, on_macos: &[&str]) -> Command {
     if !cfg!(target_os = "macos") {
         return secret_tool(dirs, &[on_linux]);
     }
-    let mut security = Command::new("security");
+    let mut security = blocking_command("security");
     security.args(on_macos).args(["-s", "anteroom", "-a", &account(dirs)]);
     security
 }
 
 fn secret_tool(dirs: &Dirs, arguments: &[&str]) -> Command {
-    let mut tool = Command::new("secret-tool");
+    let mut tool = blocking_command("secret-tool");
     tool.args(arguments).args(["application", "anteroom", "vault"]).arg(Vault::path(dirs));
     tool
 }

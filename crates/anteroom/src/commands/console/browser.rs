@@ -9,6 +9,8 @@ use anteroom_base::{Dirs, OnPath, files};
 use anyhow::Result;
 use tempfile::NamedTempFile;
 
+use crate::workspace::Place;
+
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
 /// The browser is given a private file that forwards to the link. The file goes when it is dropped.
@@ -23,6 +25,7 @@ pub fn open(dirs: &Dirs, link: &str) -> Result<NamedTempFile> {
     .on_path("write", file.path())?;
 
     let mut opener = Command::new(OPENER);
+    opener.env("PATH", std::env::join_paths(Place::here()?.trusted_path())?);
     // In a group of its own, a browser that this starts survives the console's Ctrl-C.
     opener.arg(file.path()).current_dir("/").process_group(0);
     opener.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());

@@ -106,6 +106,7 @@ impl Arguments {
         loop {
             match control.queue()?.pending.first() {
                 Some(pending) => {
+                    prompt::discard_typed()?;
                     show(pending)?;
                     let yes = prompt::confirm("Approve?")?;
                     let answered = if yes { control.approve(&pending.id) } else { control.deny(&pending.id) };

@@ -14,6 +14,7 @@ pub use self::access::{Access, Passphrase};
 pub use self::shims::{DOOR_VARIABLE, GIT_SSH_COMMAND};
 pub use self::timeline::describe;
 use crate::output::Outcome;
+use crate::workspace::Place;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,6 +50,9 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<Outcome> {
+        if let (Self::Vault(_) | Self::Mcp, Ok(place)) = (&self, Place::here()) {
+            anteroom_broker::find_programs_in(&place.trusted_path());
+        }
         match self {
             Self::Vault(arguments) => arguments.run(),
             Self::Approve(arguments) => arguments.run(),

@@ -11,19 +11,13 @@ use anteroom_policy::environment::Reason;
 use anteroom_policy::network::HostRule;
 use anyhow::{Context, Result, ensure};
 
-use super::search_path;
 use crate::run::{Plan, network};
-use crate::workspace::canonical_so_far;
 
 const STAYS_OUTSIDE: &str = "a placeholder; the value stays outside";
 
 /// Gives the run its placeholders and allows their hosts.
 pub(super) fn plan(plan: &mut Plan) -> Result<()> {
-    let workspace = &plan.place.workspace;
-    plan.config.credentials.retain(|_, CredentialSection { workspaces, .. }| {
-        workspaces.is_empty()
-            || workspaces.iter().any(|folder| workspace.starts_with(canonical_so_far(folder)))
-    });
+    plan.config.credentials.retain(|_, section| plan.place.is_covered_by(section));
     for argument in plan.flags.network.secret.clone() {
         let (name, rule) = parse(&argument).context("--secret")?;
         keep_outside(plan, name, rule)?;
@@ -54,7 +48,7 @@ pub fn bind(
 pub(super) fn all(plan: &Plan) -> Result<Vec<Credential>> {
     let checked = |(name, section): (&String, &CredentialSection)| {
         check_route(plan, name, &section.hosts)?;
-        credential(plan, name, section.clone())
+        credential(name, section.clone())
     };
     plan.config.credentials.iter().map(checked).collect()
 }
@@ -75,7 +69,7 @@ pub(super) fn model_keys(plan: &Plan) -> impl Iterator<Item = &ModelKey> {
 }
 
 fn admit(plan: &mut Plan, name: &str, section: CredentialSection) -> Result<()> {
-    credential(plan, name, section.clone())?;
+    credential(name, section.clone())?;
     // The broker makes that connection itself, and git needs no other.
     if let Origin::SshAgent = section.from {
         super::route_git_over_ssh(plan);
@@ -93,8 +87,8 @@ fn admit(plan: &mut Plan, name: &str, section: CredentialSection) -> Result<()> 
     Ok(())
 }
 
-fn credential(plan: &Plan, name: &str, section: CredentialSection) -> Result<Credential> {
-    Credential::standing(name, section, search_path(plan))
+fn credential(name: &str, section: CredentialSection) -> Result<Credential> {
+    Credential::standing(name, section)
         .with_context(|| format!("{} cannot be kept as a credential", Escaped::new(name)))
 }
 

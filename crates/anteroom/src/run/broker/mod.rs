@@ -8,9 +8,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anteroom_base::{Escaped, Secret};
-use anteroom_broker::{
-    Attachment, Control, Door, Kind, Name, PushCheck, Run, SearchPath, Session, SessionPlan, Vault,
-};
+use anteroom_broker::{Attachment, Control, Door, Kind, Name, PushCheck, Run, Session, SessionPlan, Vault};
 use anteroom_egress::Dialer;
 use anteroom_hold::{Hold, Review};
 use anteroom_journal::{Journal, Program};
@@ -54,6 +52,7 @@ pub struct Report {
 }
 
 pub fn plan(plan: &mut Plan) -> Result<()> {
+    anteroom_broker::find_programs_in(&plan.trusted_path());
     if !plan.is_confined() {
         plan.set(DOOR_VARIABLE, plan.scratch.door(), "the way to the supervisor");
     }
@@ -180,11 +179,6 @@ impl Report {
 
 fn run(plan: &Plan) -> Run {
     Run { id: plan.id.clone(), program: Program::named(plan.program()) }
-}
-
-/// `PATH` without the folders that a run can write.
-fn search_path(plan: &Plan) -> SearchPath {
-    SearchPath(std::env::join_paths(plan.trusted_path()).unwrap_or_default())
 }
 
 fn has_variable(plan: &Plan, name: &str) -> bool {

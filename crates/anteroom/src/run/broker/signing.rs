@@ -10,7 +10,6 @@ use gix::config::File;
 use gix::config::path::interpolate;
 use jiff::Timestamp;
 
-use super::search_path;
 use crate::run::Plan;
 use crate::run::home::git::Settings;
 use crate::run::receipt::some_of;
@@ -55,18 +54,18 @@ pub(super) fn signer(plan: &Plan, settings: &Settings) -> Option<Signer> {
         Some("x509") => (program(&["gpg.x509.program"], "gpgsm"), gpg_key()),
         _ => (program(&["gpg.openpgp.program", "gpg.program"], "gpg"), gpg_key()),
     };
-    Some(Signer { program, key, search_path: search_path(plan) })
+    Some(Signer { program, key })
 }
 
 impl Watch {
     pub fn begin(plan: &Plan, settings: &Settings) -> Option<Self> {
-        let head = || Some(repository(plan)?.head_id().ok()?.detach());
+        let head = || Some(plan.place.repository()?.head_id().ok()?.detach());
         settings.signs("commit.gpgSign").then(|| Self { head: head(), began: Timestamp::now() })
     }
 
     /// An agent whose commit fails to sign tends to try again with `--no-gpg-sign`.
     pub fn finish(self, plan: &mut Plan) {
-        let Some(repository) = repository(plan) else { return };
+        let Some(repository) = plan.place.repository() else { return };
         let first = repository.head_commit().ok();
         let line =
             std::iter::successors(first, |commit| repository.find_commit(commit.parent_ids().next()?).ok());
@@ -80,9 +79,4 @@ impl Watch {
             plan.notes.push(format!("you sign your commits, and these are unsigned: {ids}"));
         }
     }
-}
-
-fn repository(plan: &Plan) -> Option<gix::Repository> {
-    let options = gix::open::Options::isolated().config_overrides(["core.useReplaceRefs=false"]);
-    gix::open_opts(&plan.place.workspace, options).ok()
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::edit::File;
 use super::interview::{Interview, answer_of};
-use crate::workspace::{Place, canonical_so_far};
+use crate::workspace::Place;
 
 const GITHUB: &str = "github.com";
 
@@ -89,8 +89,7 @@ fn offer_login(
 ) -> io::Result<bool> {
     let workspace = &interview.place.workspace;
     if let Some(present) = interview.config.credentials.get(name) {
-        let covers = |folder: &std::path::PathBuf| workspace.starts_with(canonical_so_far(folder));
-        if present.workspaces.is_empty() || present.workspaces.iter().any(covers) {
+        if interview.place.is_covered_by(present) {
             return Ok(false);
         }
         section = json!({});
@@ -104,7 +103,7 @@ fn offer_login(
 }
 
 fn remotes(place: &Place) -> Option<BTreeSet<Remote>> {
-    let repository = gix::open_opts(&place.workspace, gix::open::Options::isolated()).ok()?;
+    let repository = place.repository()?;
     let config = repository.config_snapshot();
     let sections = config.plumbing().sections_by_name("remote")?;
     let urls = sections.flat_map(|section| ["url", "pushurl"].map(|key| section.value(key))).flatten();
