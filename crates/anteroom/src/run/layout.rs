@@ -1,9 +1,9 @@
 //! The list of mounts, and the rules by which a path of the host joins it.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use anteroom_base::{Escaped, OnPath};
+use anteroom_base::{Escaped, OnPath, Resolving};
 use anteroom_sandbox::{Mount, Source};
 use anyhow::{Result, bail, ensure};
 
@@ -14,11 +14,10 @@ pub const OWN_PROGRAMS: &str = "/.anteroom/bin";
 /// Where the scratch's door is inside.
 pub const DOOR: &str = "/tmp/.anteroom";
 
-/// The kernel's own limit on the links in one path.
-const MAX_LINKS: usize = 40;
-
 pub struct Layout {
     entries: Vec<Entry>,
+    /// Real paths that stay out of sight, whatever is shown later.
+    covered: Vec<(PathBuf, &'static str)>,
     workspace: PathBuf,
     home: PathBuf,
 }
@@ -49,6 +48,7 @@ impl Layout {
     pub fn new(place: &Place) -> Self {
         Self {
             entries: Vec::new(),
+            covered: Vec::new(),
             workspace: place.workspace.clone(),
             home: canonical_so_far(&place.dirs.home),
         }
@@ -119,6 +119,11 @@ impl Layout {
     /// Takes a path out of sight, however it came to be shown.
     pub fn cover(&mut self, path: &Path, reason: &'static str) {
         let Ok(real) = path.canonicalize() else { return };
+        self.covered.push((real.clone(), reason));
+        self.hide(real, reason);
+    }
+
+    fn hide(&mut self, real: PathBuf, reason: &'static str) {
         self.entries
             .retain(|entry| !(entry.mount.target.starts_with(&real) && is_hosts(&entry.mount.source)));
         if self.shows(&real) {
@@ -153,6 +158,9 @@ impl Layout {
     }
 
     fn show(&mut self, real: PathBuf, access: Access, reason: &'static str) {
+        if self.covered.iter().any(|(covered, _)| real.starts_with(covered)) {
+            return;
+        }
         let source = match access {
             Access::Write => Source::Writable(real.clone()),
             Access::Read if real.is_dir() => Source::Sealed(real.clone()),
@@ -163,7 +171,10 @@ impl Layout {
             self.entries
                 .retain(|entry| !(entry.mount.target.starts_with(&real) && read_only(&entry.mount.source)));
         }
+        let within: Vec<_> =
+            self.covered.iter().filter(|(path, _)| path.starts_with(&real)).cloned().collect();
         self.add(real, source, reason);
+        within.into_iter().for_each(|(covered, reason)| self.hide(covered, reason));
     }
 
     fn add_links(&mut self, links: Vec<Mount>, reason: &'static str) {
@@ -176,31 +187,25 @@ impl Layout {
 
     /// Resolves a path one name at a time, as `canonicalize` does, but keeps the links.
     fn trace(&self, path: &Path) -> Traced {
-        let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), Vec::new());
         if !path.is_absolute() {
             return Traced::Nowhere;
         }
-        while let Some(component) = rest.components().next() {
-            let mut after: PathBuf = rest.components().skip(1).collect();
-            match component {
-                Component::ParentDir => _ = real.pop(),
-                Component::CurDir => {}
-                name => real.push(name),
-            }
-            match real.symlink_metadata() {
+        let (mut resolving, mut links) = (Resolving::new("/".as_ref(), path), Vec::new());
+        while resolving.advance() {
+            match resolving.end.symlink_metadata() {
                 Ok(found) if !found.is_symlink() => {}
-                _ if real.starts_with(&self.workspace) => return Traced::Workspace,
-                _ => {
-                    let Some(text) = real.read_link().ok().filter(|_| links.len() < MAX_LINKS) else {
+                _ if resolving.end.starts_with(&self.workspace) => return Traced::Workspace,
+                Err(_) => return Traced::Nowhere,
+                Ok(_) => {
+                    let link = resolving.end.clone();
+                    let Some(text) = link.read_link().ok().filter(|text| resolving.follow(text)) else {
                         return Traced::Nowhere;
                     };
-                    after = text.join(after);
-                    links.push(Mount { target: real.clone(), source: Source::Link(text) });
-                    real.pop();
+                    links.push(Mount { target: link, source: Source::Link(text) });
                 }
             }
-            rest = after;
         }
+        let real = resolving.end;
         if real.starts_with(&self.workspace) { Traced::Workspace } else { Traced::To(real, links) }
     }
 }

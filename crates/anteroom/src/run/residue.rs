@@ -114,7 +114,8 @@ fn read(plan: &Plan, brokering: &Brokering, Written { changed, partly_listed }: 
 /// The values that were brokered for the run, and the launcher's variables that are named like
 /// secrets, whether or not the run was given them.
 fn known_values(plan: &Plan, brokering: &Brokering) -> Vec<Known> {
-    const ENDINGS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "_PASS", "_PAT"];
+    const ENDINGS: [&str; 8] =
+        ["KEY", "KEY_BASE", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "_PASS", "_PAT"];
     let is_secret = |name: &str, value: &[u8]| {
         // `SSH_KEY` and its like often name a file.
         let is_path = || value.starts_with(b"/") && Path::new(OsStr::from_bytes(value)).exists();

@@ -1,4 +1,4 @@
-//! Finding a git worktree that an agent left in the scratch with work that no commit has.
+//! Finding a git worktree that an agent left, in a folder that is to be deleted, with work that no commit has.
 
 use std::collections::HashSet;
 use std::fs;
@@ -19,20 +19,25 @@ const MAX_DEPTH: usize = 6;
 /// The agent chose these files, and one that is a FIFO never finishes being read.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// What cannot be shown to be committed counts as uncommitted, since the alternative is deleting it.
-pub fn with_uncommitted_work(plan: &Plan) -> Option<PathBuf> {
+pub fn in_scratch(plan: &Plan) -> Option<PathBuf> {
     let lasting = |source: &Source| matches!(source, Source::View | Source::Writable(_));
     let mounts = plan.layout.mounts().into_iter().filter(|mount| lasting(&mount.source));
     let repositories: Vec<PathBuf> =
         mounts.map(|mount| mount.target).chain([plan.place.workspace.clone()]).collect();
-    let mut walk = WalkBuilder::new(plan.scratch.folder());
+    let lasts = |git_dir: &Path| repositories.iter().any(|repository| git_dir.starts_with(repository));
+    with_uncommitted_work(plan.scratch.folder(), lasts)
+}
+
+/// A worktree in `folder`, of a repository that `lasts`. What cannot be shown to be committed counts
+/// as uncommitted, since the alternative is deleting it.
+pub fn with_uncommitted_work(folder: &Path, lasts: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    let mut walk = WalkBuilder::new(folder);
     let gitfiles = walk.standard_filters(false).max_depth(Some(MAX_DEPTH)).build().flatten();
     let mut gitfiles = gitfiles
         .filter(|entry| entry.file_name() == ".git" && entry.file_type().is_some_and(|kind| kind.is_file()));
     gitfiles.find_map(|gitfile| {
         let git_dir = gix::discover::path::from_gitdir_file(gitfile.path()).ok()?.canonicalize().ok()?;
-        let lasts = repositories.iter().any(|repository| git_dir.starts_with(repository));
-        let tree = gitfile.path().parent().filter(|_| lasts)?.to_owned();
+        let tree = gitfile.path().parent().filter(|_| lasts(&git_dir))?.to_owned();
         let (send, answer) = mpsc::channel();
         std::thread::spawn({
             let tree = tree.clone();

@@ -102,3 +102,23 @@ fn the_bridge_passes_only_what_it_can_journal() {
     ended.says("other than one JSON-RPC message").says("over 16 MiB").says("not approved");
     assert!(journal(&world).contains(r#""method":"last""#));
 }
+
+#[test]
+fn a_denied_path_stays_hidden_in_the_folder_of_a_server() {
+    let (world, secret) = (world!(), fake_secret());
+    let [_, script, key] = ["package.json", "src/index.js", "src/keys/key"]
+        .map(|file| world.write(world.home.join("srv").join(file), &secret));
+    let server = json!({ "command": "node", "args": [script] });
+    let read = format!("test -e {} && cat {}; true", script.display(), key.display());
+    as_claude(&world, server.clone(), &read).finish().ok().says(&secret);
+    world.write_user_config("sandbox.deny_paths = ['~/srv/src/keys']");
+    as_claude(&world, server, &read).finish().ok().says("No such file").never_says(&secret);
+}
+
+#[test]
+fn settings_that_are_too_large_to_amend_are_left_whole() {
+    let (world, server) = (world!(), json!({ "command": "cat" }));
+    let grow = r#"printf '{"history": "%09000000d"}' 0 > ~/.claude.json"#;
+    as_claude(&world, server.clone(), grow).finish().ok();
+    as_claude(&world, server, "wc -c < ~/.claude.json").finish().ok().says("9000015").says("8 MiB");
+}

@@ -127,6 +127,7 @@ fn a_path_may_be_typed_from_a_subfolder_or_name_a_folder() {
     };
     in_a("./.envrc");
     in_a("a/.vscode/");
+    scene.anteroom(&["review", "discard", "."]).current_dir(scene.workspace.join("a")).finish().exits(2);
     scene.holds(&[".mcp.json"]);
 }
 

@@ -190,3 +190,15 @@ fn a_version_1_manifest_opens_and_a_damaged_one_hides_no_other() {
     world.write(world.state().join("runs/ba9876543210/manifest.json"), "{");
     world.anteroom(&["runs", "list"]).finish().exits(2).says("0123456789ab  kept").says("is damaged");
 }
+
+#[test]
+fn a_home_with_uncommitted_work_does_not_expire() {
+    let world = world!();
+    world.write_user_config("retention.home_days = 0");
+    let script = "git commit -q --allow-empty -m first; git worktree add -q ~/tree; echo work > ~/tree/file";
+    world.run(&[], script).finish().ok();
+    world.anteroom(&["runs", "sweep"]).finish().exits(2).says("uncommitted work");
+    world.run(&[], "rm ~/tree/file").finish().ok();
+    let swept = world.anteroom(&["runs", "sweep", "--json"]).finish().ok().json();
+    assert_eq!(swept["expired_homes"].as_array().unwrap().len(), 1);
+}

@@ -37,8 +37,9 @@ pub fn matching(all: &[Held], place: &Place, typed: &Path) -> Option<Vec<usize>>
 pub fn readings(place: &Place, typed: &Path) -> Vec<PathBuf> {
     let absolute =
         |from: &Path| Some(Path::new("/").join(normalize(from.join(typed).strip_prefix("/").ok()?)?));
-    let mut paths: Vec<_> =
-        [&place.cwd, &place.workspace].into_iter().filter_map(|from| absolute(from)).collect();
+    // From the root, `.` would stand for every item.
+    let root = Some(&place.workspace).filter(|_| !typed.starts_with(".") && !typed.starts_with(".."));
+    let mut paths: Vec<_> = [&place.cwd].into_iter().chain(root).filter_map(|from| absolute(from)).collect();
     // The last name is not resolved, since a held link is an item of its own.
     let real = paths.first().and_then(|path| Some(canonical_so_far(path.parent()?).join(path.file_name()?)));
     paths.extend(real);

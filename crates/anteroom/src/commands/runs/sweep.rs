@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use crate::config;
 use crate::output::{self, Outcome, WARN};
-use crate::run::{home, log};
+use crate::run::{home, log, worktree};
 
 /// Below a private home, beside the folders that agent profiles name.
 const TOOL_LOGS: [&str; 1] = [".npm/_logs"];
@@ -90,6 +90,14 @@ impl Swept {
         }
         let Some(_unused) = Lock::attempt(&lock_file)? else { return Ok(()) };
         if is_older(&lock_file, config.retention.home_days) {
+            if let Some(tree) =
+                worktree::with_uncommitted_work(&folder, |git_dir| !git_dir.starts_with(&folder))
+            {
+                let tree = Escaped::path(&tree);
+                anyhow::bail!(
+                    "an idle home stays, because the worktree {tree} has uncommitted work; save or delete that"
+                );
+            }
             files::remove_tree(&folder)?;
             self.expired_homes.push(folder.to_string_lossy().into_owned());
             return Ok(());

@@ -8,7 +8,7 @@ pub mod servers;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anteroom_base::Escaped;
+use anteroom_base::{Escaped, OnPath};
 use anteroom_guard::hook::install::{Installation, Launcher};
 use anteroom_journal::Journal;
 use anteroom_policy::agents::Agent;
@@ -82,7 +82,8 @@ fn certificate_variables(plan: &Plan) -> BTreeMap<String, String> {
 /// Puts `value` at the keys `at` of a settings file, and writes the file only if that changes it.
 fn set(home: &Dir, path: &Path, at: &[String], value: Value) -> Result<()> {
     let format = Format::of(path).context("its format is not known")?;
-    let mut settings = home::read(home, path).map_or(Ok(json!({})), |content| format.parse(&content))?;
+    let mut settings =
+        home::read_to_amend(home, path)?.map_or(Ok(json!({})), |content| format.parse(&content))?;
     let mut place = &mut settings;
     for key in at {
         place = place
@@ -102,7 +103,10 @@ fn set(home: &Dir, path: &Path, at: &[String], value: Value) -> Result<()> {
 fn install_hook(protocol: &str, inside: &Path, home: &Dir) -> Result<()> {
     let installation = Installation::in_home(protocol.parse().map_err(anyhow::Error::msg)?, inside);
     let below = |path: &Path| PathBuf::from(path.strip_prefix(inside).unwrap_or(path));
-    let read = |path: &Path| Ok(home::read(home, &below(path)).and_then(|text| String::from_utf8(text).ok()));
+    let read = |path: &Path| {
+        let text = home::read_to_amend(home, &below(path)).on_path("read", path)?;
+        Ok(text.and_then(|text| String::from_utf8(text).ok()))
+    };
     let program = Path::new(OWN_PROGRAMS).join("anteroom");
     let launcher = Launcher { program: &program, inside_a_run: OWN_PROGRAMS.as_ref() };
     for edit in installation.edits(&launcher, &read)? {

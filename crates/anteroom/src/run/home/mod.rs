@@ -22,7 +22,7 @@ use self::changes::Settings;
 use super::Plan;
 use super::agent::Wiring;
 
-/// The most that is read of any one file in either home.
+/// The most that is read of any one file in the private home.
 const MAX_FILE_BYTES: u64 = 8 * 1024 * 1024;
 
 /// `state` is a workspace's folder below the state folder.
@@ -75,6 +75,14 @@ pub(in crate::run) fn read(home: &Dir, path: &Path) -> Option<Vec<u8>> {
     let plain =
         home.symlink_metadata(path).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
     plain.then(|| home.read(path).ok())?
+}
+
+/// As [`read`], for a file that is about to be written back: one that is there must not pass for none.
+pub(in crate::run) fn read_to_amend(home: &Dir, path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match home.symlink_metadata(path).ok().filter(|found| found.is_file()) {
+        Some(found) if found.len() > MAX_FILE_BYTES => Err(io::Error::other("it is larger than 8 MiB")),
+        found => found.map(|_| home.read(path)).transpose(),
+    }
 }
 
 /// Replaces the name itself, so that a link there is not written through.

@@ -129,6 +129,7 @@ fn copy_file(
     let mut content = anteroom_residue::redact(&content).into_owned();
     if copied.keys.is_some()
         && Format::of(target) == Some(Format::Json)
+        && super::read_to_amend(home, target)?.is_some()
         && let (Some(mut state), Ok(settings)) =
             (read_object(home, target), serde_json::from_slice::<Map<_, _>>(&content))
     {
