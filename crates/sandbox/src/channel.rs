@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -46,6 +47,11 @@ impl Channel {
         let length = body.len().to_ne_bytes();
         retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(&length)], &mut control, SendFlags::empty()))?;
         (&self.0).write_all(&body)
+    }
+
+    /// To the other end, it is as if this one had gone.
+    pub(crate) fn hang_up(&self) {
+        let _ = self.0.shutdown(Shutdown::Both);
     }
 
     /// Fails with `UnexpectedEof` once the other end has gone.

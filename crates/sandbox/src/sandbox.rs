@@ -39,21 +39,21 @@ impl Sandbox {
             }
             (spawned, _) => spawned.during("start the run's init"),
         }?;
-        Ok(Self { channel, network: Network::new(network), init: Init(pid) })
+        Ok(Self { channel, network: Network::new(network), init: Init::new(pid) })
     }
 
     /// A sandbox with no init, whose events come from elsewhere.
     pub(crate) fn listening_to(channel: Channel) -> io::Result<Self> {
         let (network, no_child) = (Network::new(Channel::pair()?.0), rustix::process::getpid());
-        Ok(Self { channel, network, init: Init(no_child) })
+        Ok(Self { channel, network, init: Init::new(no_child) })
     }
 
     /// Init's pid on the host. `/proc/PID/root/proc` is the sandbox's own `/proc`.
     pub fn init_pid(&self) -> u32 {
-        self.init.0.as_raw_pid().cast_unsigned()
+        self.init.pid.as_raw_pid().cast_unsigned()
     }
 
-    /// Usable once [`Sandbox::mount`] has returned.
+    /// Its requests wait for init, and fail without a reason where [`Sandbox::mount`] gives one.
     pub fn network(&self) -> Network {
         self.network.clone()
     }
@@ -81,11 +81,15 @@ impl Sandbox {
         }
     }
 
-    /// Starts the command, relays its terminal and signals, and returns when no process of it is left.
+    /// Starts the command, relays its terminal and signals, and returns when no process of it is left,
+    /// even with an error. The kernel may still be taking the namespaces apart.
     pub fn run(&mut self, launch: Launch, signals: &mut Signals) -> Result<Exit, Error> {
         let terminal = Terminal::of_this_process().during("read the terminal's settings")?;
         self.order(&Order::Launch(launch, terminal.as_ref().map(Terminal::plan)));
-        Relay::new(self, terminal).until_the_end(signals)
+        Relay::new(self, terminal).until_the_end(signals).inspect_err(|_| {
+            self.channel.hang_up();
+            self.init.collect();
+        })
     }
 
     /// An order that cannot be sent means that init has ended, which the next event explains.
@@ -112,10 +116,25 @@ fn explain_refusal(cause: &io::Error) -> String {
     }
 }
 
-struct Init(Pid);
+struct Init {
+    pid: Pid,
+    is_collected: bool,
+}
+
+impl Init {
+    fn new(pid: Pid) -> Self {
+        Self { pid, is_collected: false }
+    }
+
+    fn collect(&mut self) {
+        if !std::mem::replace(&mut self.is_collected, true) {
+            let _ = retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()));
+        }
+    }
+}
 
 impl Drop for Init {
     fn drop(&mut self) {
-        let _ = retry_on_intr(|| waitpid(Some(self.0), WaitOptions::empty()));
+        self.collect();
     }
 }

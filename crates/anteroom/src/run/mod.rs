@@ -17,10 +17,10 @@ pub mod receipt;
 mod record;
 mod residue;
 mod system;
-mod worktree;
+pub mod worktree;
 
 use anteroom_base::Escaped;
-use anteroom_journal::Journal;
+use anteroom_journal::{Journal, Opening};
 use anteroom_policy::config::Isolation;
 use anteroom_sandbox::{Confinement, Exit, Sandbox, Signals};
 use anyhow::{Result, anyhow};
@@ -45,8 +45,10 @@ pub const REFUSED: u8 = 125;
 
 pub fn run(flags: Flags) -> Result<u8> {
     let mut log = DebugLog::start();
+    system::look_ahead();
     let place = Place::here()?;
     check_workspace(&place)?;
+    let journal = Opening::begin(&place.dirs);
     let loaded = config::load_with(&place, flags.layer()?)?;
     // Started first, so that the kernel builds its namespaces while the plan is made.
     let sandbox =
@@ -60,7 +62,7 @@ pub fn run(flags: Flags) -> Result<u8> {
     network::plan(&mut plan)?;
     let route =
         if plan.flags.network.proxy.is_some() { preflight::Flag::Given } else { preflight::Flag::Absent };
-    let Some(sandbox) = sandbox else {
+    let Some(mut sandbox) = sandbox else {
         dry_run::print(&plan)?;
         return preflight::check(&plan.config.network.routing, route).map(|_| 0);
     };
@@ -70,21 +72,23 @@ pub fn run(flags: Flags) -> Result<u8> {
 
     // From here on there is something to clean up, so no signal may end this process.
     let mut signals = Signals::catch()?;
-    let record = Record::begin(&plan, preflight, &mut log)?;
+    let record = Record::begin(&plan, preflight, journal, &mut log)?;
     let (exit, mut receipt) =
-        match supervise(&mut plan, sandbox, wiring, approvals, record.journal(), &mut signals, &log) {
+        match supervise(&mut plan, &mut sandbox, wiring, approvals, record.journal(), &mut signals, &log) {
             Ok(ended) => ended,
             Err(error) => return Err(record.fail(&plan, error)),
         };
-    receipt.scratch = record.complete(&plan, &receipt)?;
+    let journalled = record.complete(&plan, &mut receipt);
     log.step("scratch removed");
+    drop(sandbox);
     drop(signals);
 
     match failure_to_start(&plan, &exit) {
         Some(error) => output::report_error(&error),
         None => receipt.deliver(&plan, receipt_file)?,
     }
-    hold::offer_review(&plan, &receipt.files)?;
+    journalled?;
+    hold::offer_review(&plan, &receipt.files);
     provenance::offer(&plan, &receipt);
     Ok(exit.status())
 }
@@ -92,7 +96,7 @@ pub fn run(flags: Flags) -> Result<u8> {
 /// Prepares, runs and closes everything that lies between making the scratch and removing it.
 fn supervise(
     plan: &mut Plan,
-    mut sandbox: Sandbox,
+    sandbox: &mut Sandbox,
     wiring: Wiring,
     approvals: broker::Approvals,
     journal: &Journal,
@@ -102,8 +106,8 @@ fn supervise(
     let home = Home::prepare(plan, &wiring)?;
     let bridge = wiring.start_bridge(plan, journal)?;
     let brokering = Brokering::start(plan, approvals, journal)?;
-    let mut egress = Egress::prepare(plan, &brokering, journal)?;
-    let mut holding = Holding::begin(plan, journal)?;
+    let mut egress = Egress::start(plan, &brokering, journal, sandbox.network())?;
+    let mut holding = Holding::begin(plan)?;
     log.step("prepared");
 
     let ran = (|| {
@@ -113,7 +117,7 @@ fn supervise(
                 sandbox.mount(plan.layout.mounts(), |path, device| holding.serve_view(path, device, init))?;
             system::note_unsealed(plan, &unsealed);
             log.step("mounted");
-            egress.start(plan, sandbox.network())?;
+            egress.wait_until_serving()?;
         }
         log.step("launching");
         match signals.interruption() {
@@ -122,15 +126,14 @@ fn supervise(
         }
     })();
     log.step("command ended");
-    // Whatever went wrong, no process is left after this, and what it wrote is still to be held.
-    drop(sandbox);
+    // Whatever went wrong, no process of the command is left, and what it wrote is still to be held.
     plan.notes.extend(bridge.into_iter().flat_map(|bridge| bridge.failures()));
     let files = holding.settle(plan)?;
     provenance::record(plan, &files);
     log.step("files settled");
     let exit = ran?;
 
-    let hosts = egress.finish(plan)?;
+    let hosts = egress.finish();
     let residue = residue::scan(plan, &files, &brokering);
     let credentials = brokering.finish(plan)?;
     log.step("closed");

@@ -3,7 +3,7 @@
 //! They route nothing inside a run. A run stops for them all the same, because a person who has
 //! one set expects it to be used, and a person who does not know of it should.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use anteroom_policy::network::{ProxyUrl, Route, Routing};
 use anteroom_routes::{Environment, Preflight, Variable};
@@ -68,10 +68,9 @@ fn ask(unapproved: &[Variable], routing: &Routing) -> Result<Route> {
             Route::Proxy(proxy) => writeln!(terminal, "  {STRONG}{number}{STRONG:#}  go through {proxy}")?,
         }
     }
-    write!(terminal, "Which route should this run take? (a number; Enter stops) ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    match (1..).zip(choices).find(|(number, _)| answer.trim().parse() == Ok(*number)) {
+    let answer =
+        prompt::ask("Which route should this run take? (a number; Enter stops)")?.unwrap_or_default();
+    match (1..).zip(choices).find(|(number, _)| answer.parse() == Ok(*number)) {
         Some((_, route)) => Ok(route),
         None => bail!(
             "no route was chosen, so nothing started; `--proxy none` or `--proxy URL` answers in advance"

@@ -1,7 +1,7 @@
 //! A run's entries in the manifest and the journal, from its start to its end.
 
 use anteroom_base::{Escaped, ProcessId};
-use anteroom_journal::{Event, Journal, Program};
+use anteroom_journal::{Event, Journal, Opening, Program};
 use anteroom_sandbox::runs::{Manifest, Preflight, Runs, State};
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
@@ -16,9 +16,9 @@ pub struct Record {
 
 impl Record {
     /// Writes the manifest, makes the scratch, and journals the start.
-    pub fn begin(plan: &Plan, preflight: Preflight, log: &mut DebugLog) -> Result<Self> {
+    pub fn begin(plan: &Plan, preflight: Preflight, journal: Opening, log: &mut DebugLog) -> Result<Self> {
         let dirs = &plan.place.dirs;
-        let record = Self { journal: Journal::open(dirs)?.for_run(&plan.id) };
+        let record = Self { journal: journal.finish()?.for_run(&plan.id) };
         let started = Timestamp::now();
         let subjects = [&preflight.proxy_variables[..], &preflight.ca_variables].concat();
         Runs::new(dirs).begin(&Manifest {
@@ -35,24 +35,20 @@ impl Record {
             status: None,
             kept_because: None,
         })?;
-        let mut announce = || {
+        let announce = || {
             if plan.flags.debug {
                 log.open(dirs, &plan.id)?;
             }
             log.step("planned and recorded");
-            record.journal.append(Event::Preflight {
-                check: "proxy".into(),
-                passed: true,
-                subjects: subjects.clone(),
-            })?;
-            record.journal.append(Event::RunStarted {
+            let checked = Event::Preflight { check: "proxy".into(), passed: true, subjects };
+            let started = Event::RunStarted {
                 program: Program::named(plan.program()),
                 workspace: plan.place.workspace.clone(),
                 isolation: plan.config.sandbox.isolation.to_string(),
                 hold: hold::mode(plan).to_string(),
                 network: plan.config.network.mode.to_string(),
-            })?;
-            anyhow::Ok(())
+            };
+            anyhow::Ok(record.journal.append_all([checked, started])?)
         };
         match announce() {
             Ok(()) => Ok(record),
@@ -65,8 +61,8 @@ impl Record {
     }
 
     /// Removes the scratch, unless it holds work or was kept, and journals the end.
-    pub fn complete(self, plan: &Plan, receipt: &Receipt) -> Result<ScratchFate> {
-        let fate = close_scratch(plan, receipt.status);
+    pub fn complete(self, plan: &Plan, receipt: &mut Receipt) -> Result<()> {
+        receipt.scratch = close_scratch(plan, receipt.status);
         self.journal.append(Event::RunEnded {
             exit_code: receipt.status.into(),
             duration_ms: receipt.duration_ms,
@@ -76,7 +72,7 @@ impl Record {
         })?;
         self.journal.flush()?;
         self.journal.retain(plan.config.journal_keep_days)?;
-        Ok(fate)
+        Ok(())
     }
 
     /// Cleans up as far as it can. The first error is the one that explains.
@@ -92,7 +88,7 @@ impl Record {
 fn close_scratch(plan: &Plan, status: u8) -> ScratchFate {
     let (runs, id) = (Runs::new(&plan.place.dirs), &plan.id);
     let close = || {
-        if let Some(tree) = worktree::with_uncommitted_work(plan) {
+        if let Some(tree) = worktree::in_scratch(plan) {
             let reason = format!("the worktree {} has uncommitted work", tree.to_string_lossy());
             runs.keep(id, Some(reason))?;
         }

@@ -2,7 +2,8 @@
 
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::sync::LazyLock;
+use std::{env, fs, thread};
 
 use anteroom_base::{Escaped, OnPath};
 use anteroom_policy::environment::HOST;
@@ -12,6 +13,13 @@ use anyhow::{Context, Result, ensure};
 use super::layout::{Access, DOOR, OWN_PROGRAMS};
 use super::{Plan, programs};
 use crate::workspace::canonical_so_far;
+
+static PRIVATE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| private_below("/etc".as_ref(), 2));
+
+/// Starts the slowest part of planning, which needs no config. With no thread, [`plan`] does it.
+pub fn look_ahead() {
+    drop(thread::Builder::new().spawn(|| LazyLock::force(&PRIVATE)));
+}
 
 pub fn plan(plan: &mut Plan) -> Result<()> {
     own_folders(plan);
@@ -92,7 +100,7 @@ fn covers(plan: &mut Plan) -> Result<()> {
         plan.layout.cover(own, "anteroom's own");
     }
     let listed = HOST.covered.iter().filter_map(|path| path.expand(&plan.inherited, &dirs.home));
-    for path in listed.chain(private_below("/etc".as_ref(), 2)) {
+    for path in listed.chain(PRIVATE.iter().cloned()) {
         plan.layout.cover(&path, "may hold a secret");
     }
     Ok(())

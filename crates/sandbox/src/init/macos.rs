@@ -22,7 +22,7 @@ impl Ground {
         if hello.confinement == Confinement::None { Ok(Self) } else { Err(Error::NotLinux) }
     }
 
-    pub(super) fn mount(&self, _: &[Mount], _: Identity, _: &Channel) -> Result<Vec<usize>, Error> {
+    pub(super) fn mount(&mut self, _: &[Mount], _: Identity, _: &Channel) -> Result<Vec<usize>, Error> {
         Err(Error::NotLinux)
     }
 

@@ -59,7 +59,7 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
     let hello = supervisor.receive::<Hello>().map_err(|_| Error::Vanished)?;
     let requests = Channel::from(hello.descriptor.ok_or(Error::Vanished)?);
     let hello = hello.message;
-    let ground = Ground::prepare(&hello)?;
+    let mut ground = Ground::prepare(&hello)?;
     let mut children = Signals::for_init().during("watch the command")?;
     let mut command: Option<Command> = None;
     loop {

@@ -19,6 +19,9 @@ const NAMESPACES: c_int = libc::CLONE_NEWUSER
     | libc::CLONE_NEWIPC
     | libc::CLONE_NEWUTS;
 
+/// The child borrows this process's memory, as in `posix_spawn`, which spares both a copy of it.
+const UNTIL_EXEC: c_int = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+
 /// What init keeps across its `exec`. They count only in the new user namespace.
 const INIT_CAPABILITIES: [CapabilitySet; 5] = [
     CapabilitySet::SYS_ADMIN,
@@ -38,10 +41,10 @@ pub(crate) fn spawn_init(confinement: Confinement, channel: BorrowedFd) -> io::R
     let number = CString::new(channel.as_raw_fd().to_string())?;
     let mut birth =
         Birth { confinement, channel, arguments: [INIT_NAME.as_ptr(), number.as_ptr(), ptr::null()] };
-    let flags = libc::SIGCHLD | if confinement == Confinement::Namespaces { NAMESPACES } else { 0 };
-    let mut stack = vec![0u128; 4096];
-    // SAFETY: without CLONE_VM the child works on its own copy of `stack` and `birth`, and `become_init`
-    // makes system calls only, so locks that other threads hold do not matter to it.
+    let flags = UNTIL_EXEC | if confinement == Confinement::Namespaces { NAMESPACES } else { 0 };
+    let mut stack = Box::<[u128]>::new_uninit_slice(4096);
+    // SAFETY: this thread waits until the child has executed or ended, so `stack` and `birth` outlive its
+    // use of them. `become_init` makes system calls only, so it disturbs no other thread.
     let pid = unsafe {
         libc::clone(become_init, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut birth).cast())
     };
@@ -60,7 +63,7 @@ extern "C" fn become_init(birth: *mut libc::c_void) -> c_int {
     }
     // Its own session puts init beyond the keys of the person's terminal.
     if rustix::process::setsid().is_ok() && fcntl_setfd(birth.channel, FdFlags::empty()).is_ok() {
-        // SAFETY: both arrays end in a null pointer, and their strings are alive in this copy of memory.
+        // SAFETY: both arrays end in a null pointer, and their strings are alive.
         unsafe { libc::execve(c"/proc/self/exe".as_ptr(), birth.arguments.as_ptr(), [ptr::null()].as_ptr()) };
     }
     1

@@ -9,7 +9,6 @@ use std::path::Path;
 
 use anteroom_base::Escaped;
 use anteroom_hold::{Baseline, GitFolders, Hold, Masking, Review};
-use anteroom_journal::Journal;
 use anteroom_policy::surfaces::Mode;
 use anteroom_sandbox::Source;
 use anyhow::{Result, bail};
@@ -34,7 +33,7 @@ pub fn mode(plan: &Plan) -> Mode {
 
 pub fn plan(plan: &mut Plan) -> Result<()> {
     let workspace = plan.place.workspace.clone();
-    // Before anything is read from the workspace: what a killed run left there is not the person's.
+    // Before the workspace's files are taken for the host's: what a killed run left there is not the person's.
     if !plan.flags.dry_run && Baseline::settle_abandoned(&plan.place.dirs, &workspace, &plan.config.hold)? {
         plan.notes.push(
             "an earlier run was killed, so the surfaces that changed since it began are now held".into(),
@@ -72,7 +71,7 @@ pub fn plan(plan: &mut Plan) -> Result<()> {
 }
 
 impl Holding {
-    pub fn begin(plan: &mut Plan, _journal: &Journal) -> Result<Self> {
+    pub fn begin(plan: &mut Plan) -> Result<Self> {
         let hold = Hold::open(&plan.place.dirs, &plan.place.workspace, &plan.config.hold)?;
         if plan.is_confined() {
             review::answer_checks(hold.clone(), &plan.scratch.door())?;
@@ -115,10 +114,10 @@ impl Holding {
 }
 
 /// On a terminal, offers to review what this run left held. Declining, or a failure, loses nothing.
-pub fn offer_review(plan: &Plan, report: &Report) -> Result<()> {
+pub fn offer_review(plan: &Plan, report: &Report) {
     if !prompt::is_interactive() || !report.files.held.iter().any(|held| held.run.as_ref() == Some(&plan.id))
     {
-        return Ok(());
+        return;
     }
     let offer = || {
         let hold = Hold::open(&plan.place.dirs, &plan.place.workspace, &plan.config.hold)?;
@@ -126,5 +125,4 @@ pub fn offer_review(plan: &Plan, report: &Report) -> Result<()> {
     };
     // The run's exit status stays its command's.
     offer().unwrap_or_else(|error| crate::output::report_error(&error));
-    Ok(())
 }

@@ -4,9 +4,10 @@ mod flags;
 mod report;
 pub(super) mod trust;
 
-use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
+use std::thread::{self, JoinHandle};
+use std::{io, mem, panic};
 
 use anteroom_egress::{Entrance, Injection, LocalProxy, Namespaces, Setup, Socket, control};
 use anteroom_journal::Journal;
@@ -20,8 +21,8 @@ use super::Plan;
 use super::broker::Brokering;
 
 pub enum Egress {
-    /// Waiting for the sandbox's namespaces.
-    Prepared(Box<Setup>),
+    /// Opening its listeners, while the workspace is prepared and mounted.
+    Starting(JoinHandle<Result<anteroom_egress::Egress, anteroom_egress::Error>>),
     Serving(anteroom_egress::Egress),
     /// An unconfined run with neither a credential nor a proxy has no use for a gateway.
     Absent,
@@ -39,14 +40,22 @@ pub fn plan(plan: &mut Plan) -> Result<()> {
 }
 
 impl Egress {
-    pub fn prepare(plan: &mut Plan, brokering: &Brokering, journal: &Journal) -> Result<Self> {
+    pub fn start(
+        plan: &mut Plan,
+        brokering: &Brokering,
+        journal: &Journal,
+        network: Network,
+    ) -> Result<Self> {
         let injection = brokering.session().map(Injection::new).transpose()?.flatten();
         if injection.is_some() || plan.config.network.ca_file.is_some() {
             trust::install(plan, injection.as_ref())?;
         }
         let setup = Setup { dialer: brokering.dialer(), journal: journal.clone(), injection };
         if plan.is_confined() {
-            return Ok(Self::Prepared(setup.into()));
+            let control_socket = control::socket_of(&plan.place.dirs, &plan.id);
+            let entrance = Entrance::Captured { namespaces: Box::new(Sandboxed(network)), control_socket };
+            let thread = thread::Builder::new().spawn(|| anteroom_egress::Egress::start(setup, entrance));
+            return Ok(Self::Starting(thread.map_err(anteroom_egress::Error::Start)?));
         }
         if setup.injection.is_none() && plan.config.network.routing.proxy().is_none() {
             return Ok(Self::Absent);
@@ -63,21 +72,23 @@ impl Egress {
         Ok(Self::Serving(anteroom_egress::Egress::start(setup, Entrance::Voluntary(proxy))?))
     }
 
-    pub fn start(&mut self, plan: &mut Plan, network: Network) -> Result<()> {
-        if let Self::Prepared(setup) = std::mem::replace(self, Self::Absent) {
-            let control_socket = control::socket_of(&plan.place.dirs, &plan.id);
-            let entrance = Entrance::Captured { namespaces: Box::new(Sandboxed(network)), control_socket };
-            *self = Self::Serving(anteroom_egress::Egress::start(*setup, entrance)?);
-        }
+    /// Call it once the sandbox is mounted, which is what explains one that could not be made.
+    pub fn wait_until_serving(&mut self) -> Result<()> {
+        *self = match mem::replace(self, Self::Absent) {
+            Self::Starting(thread) => {
+                Self::Serving(thread.join().unwrap_or_else(|bug| panic::resume_unwind(bug))?)
+            }
+            settled => settled,
+        };
         Ok(())
     }
 
-    pub fn finish(self, _plan: &mut Plan) -> Result<Report> {
+    pub fn finish(self) -> Report {
         let hosts = match self {
             Self::Serving(egress) => egress.finish(),
-            Self::Prepared(_) | Self::Absent => Default::default(),
+            Self::Starting(_) | Self::Absent => Default::default(),
         };
-        Ok(Report { hosts })
+        Report { hosts }
     }
 }
 

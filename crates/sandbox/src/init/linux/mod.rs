@@ -16,6 +16,7 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use self::network::Namespaces;
+use self::root::Root;
 use crate::channel::Channel;
 use crate::error::During;
 use crate::identity::IdMaps;
@@ -23,13 +24,18 @@ use crate::protocol::Hello;
 use crate::{Confinement, Error, Identity, Mount};
 
 /// The namespaces that the command will run in, if any.
-pub(super) struct Ground(Option<Namespaces>);
+#[derive(Default)]
+pub(super) struct Ground {
+    network: Option<Namespaces>,
+    /// Until it is entered.
+    root: Option<Root>,
+}
 
 impl Ground {
     pub(super) fn prepare(hello: &Hello) -> Result<Self, Error> {
         if hello.confinement == Confinement::None {
             kernel::set_child_subreaper(Some(kernel::getpid())).during("adopt the run's orphans")?;
-            return Ok(Self(None));
+            return Ok(Self::default());
         }
         // The closed channel ends init too; this signal does so even while it waits on a dead view.
         kernel::set_parent_process_death_signal(Some(Signal::KILL))
@@ -39,20 +45,20 @@ impl Ground {
             .map_err(|cause| Error::Namespaces { cause: format!("mapping the user failed: {cause}") })?;
         let namespaces = Namespaces::build().map_err(|cause| Error::Network { cause: cause.to_string() })?;
         kernel::set_dumpable_behavior(DumpableBehavior::NotDumpable).during("shield the sandbox's init")?;
-        Ok(Self(Some(namespaces)))
+        Ok(Self { network: Some(namespaces), root: Some(mounts::begin(hello.person)?) })
     }
 
     pub(super) fn mount(
-        &self,
+        &mut self,
         mounts: &[Mount],
         person: Identity,
         supervisor: &Channel,
     ) -> Result<Vec<usize>, Error> {
-        mounts::build(mounts, person, supervisor)
+        mounts::build(self.root.take().ok_or(Error::Vanished)?, mounts, person, supervisor)
     }
 
     pub(super) fn answer(&self, requests: &Channel) -> io::Result<()> {
-        network::answer(self.0.as_ref(), requests)
+        network::answer(self.network.as_ref(), requests)
     }
 }
 

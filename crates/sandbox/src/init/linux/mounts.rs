@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anteroom_base::Escaped;
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
-use rustix::mount::MountAttrFlags;
+use rustix::mount::{self, MountAttrFlags, MountPropagationFlags};
 
 use super::kernel_folders;
 use super::root::{Missing, PLAIN, READ_ONLY, Root, clone_tree, kind_of, new_file_system};
@@ -16,11 +16,20 @@ use crate::error::During;
 use crate::protocol::Event;
 use crate::{Error, Identity, Mount, Source};
 
-/// Builds the new root and enters it. Returns the indices of the sealed mounts that are plain ones.
-pub(super) fn build(mounts: &[Mount], person: Identity, supervisor: &Channel) -> Result<Vec<usize>, Error> {
+/// A new root with what every sandbox has, which need not wait for the plan.
+pub(super) fn begin(person: Identity) -> Result<Root, Error> {
     let root = Root::new().during("make the sandbox's root")?;
-    kernel_folders::mount(&root, person)?;
+    kernel_folders::mount(&root, person).map(|()| root)
+}
 
+/// Furnishes the new root and enters it. Returns the indices of the sealed mounts that are plain ones.
+pub(super) fn build(
+    root: Root,
+    mounts: &[Mount],
+    person: Identity,
+    supervisor: &Channel,
+) -> Result<Vec<usize>, Error> {
+    stop_following_the_host().during("make the sandbox's root")?;
     let mut order: Vec<usize> = (0..mounts.len()).collect();
     order.sort_by_key(|&index| &mounts[index].target);
     let mut unsealed = Vec::new();
@@ -66,6 +75,12 @@ pub(super) fn build(mounts: &[Mount], person: Identity, supervisor: &Channel) ->
     }
     root.enter().during("enter the sandbox's root")?;
     Ok(unsealed)
+}
+
+/// Until the plan is made, what the host mounts on demand must still arrive. Nothing flows the other
+/// way, since the mounts belong to a new user namespace.
+fn stop_following_the_host() -> io::Result<()> {
+    Ok(mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?)
 }
 
 /// Sources were resolved when the run was planned; a link that has appeared since is refused.

@@ -14,8 +14,7 @@ use anteroom_base::secret::random_hex;
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{
-    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
-    UnmountFlags,
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
 
 pub(super) const PLAIN: MountAttrFlags =
@@ -41,7 +40,6 @@ pub(super) struct Root {
 impl Root {
     /// An empty tmpfs, stacked on the host's root. Absolute paths still lead into the host's.
     pub(super) fn new() -> io::Result<Self> {
-        mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
         let top = new_file_system("tmpfs", &[("mode", "755")], PLAIN)?;
         mount::move_mount(&top, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
         let stock = open_as(top.as_fd(), STOCK.as_ref(), FileType::Directory, Missing::Make)?;
