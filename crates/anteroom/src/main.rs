@@ -5,6 +5,7 @@ mod config;
 mod output;
 mod prompt;
 mod run;
+mod sarif;
 mod workspace;
 
 use std::process::ExitCode;

@@ -2,31 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::Path;
 
 use anteroom_residue::{Finding, Report, Skipped, Source};
 use serde_json::{Value, json};
-use url::Url;
 
 use super::text;
+use crate::sarif::{log, uri};
 
 pub fn print(report: &Report) -> io::Result<()> {
     let rules: BTreeMap<_, _> = report.findings.iter().map(rule).collect();
-    let rules: Vec<_> =
-        rules.iter().map(|(id, title)| json!({ "id": id, "shortDescription": { "text": title } })).collect();
-    let log = json!({
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{
-            "tool": { "driver": { "name": "anteroom", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
-            "results": report.findings.iter().map(result).collect::<Vec<_>>(),
-            "invocations": [{
-                "executionSuccessful": report.skipped.is_empty(),
-                "toolExecutionNotifications": report.skipped.iter().map(notification).collect::<Vec<_>>(),
-            }],
+    let run = json!({
+        "results": report.findings.iter().map(result).collect::<Vec<_>>(),
+        "invocations": [{
+            "executionSuccessful": report.skipped.is_empty(),
+            "toolExecutionNotifications": report.skipped.iter().map(notification).collect::<Vec<_>>(),
         }],
     });
-    writeln!(io::stdout().lock(), "{log:#}")
+    writeln!(io::stdout().lock(), "{:#}", log(rules, run))
 }
 
 fn rule(finding: &Finding) -> (&str, String) {
@@ -60,10 +52,4 @@ fn notification(skipped: &Skipped) -> Value {
         "message": { "text": skipped.reason },
         "locations": [{ "physicalLocation": { "artifactLocation": { "uri": uri(&skipped.path) } } }],
     })
-}
-
-/// A relative path becomes a relative reference.
-fn uri(path: &Path) -> String {
-    let Ok(url) = Url::from_file_path(Path::new("/").join(path)) else { return String::new() };
-    if path.is_absolute() { url.into() } else { url.path()[1..].replace(':', "%3A") }
 }
