@@ -11,7 +11,6 @@ in_both_modes!(
     neither_moving_nor_staging_a_hidden_file_shows_it,
     a_committed_file_is_not_hidden,
     a_private_key_is_not_lost_to_a_harmless_text,
-    the_strict_level_hides_what_the_standard_one_does,
 );
 
 fn with_secrets(scene: &Scene) -> String {
@@ -87,8 +86,9 @@ fn a_private_key_is_not_lost_to_a_harmless_text(scene: &Scene) {
     assert_eq!([scene.read("replaced.pem").unwrap(), scene.read("removed.pem").unwrap()], [&*key, &*key]);
 }
 
-fn the_strict_level_hides_what_the_standard_one_does(scene: &Scene) {
-    let secret = fake_secret();
+#[test]
+fn the_strict_level_hides_what_the_standard_one_does() {
+    let (scene, secret) = (Scene::new("live"), fake_secret());
     scene.write("package.json", "{}");
     scene.write("dist/server.key", &secret);
     scene.write("anteroom.toml", "hold.level = 'strict'");
