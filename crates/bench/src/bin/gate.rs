@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use anteroom_bench::{interleaved, row};
+use anteroom_bench::{interleaved, row, with_peak_mib};
 use anteroom_testkit::{Finish, World};
 use anyhow::Result;
 
@@ -49,8 +49,7 @@ fn compare(world: &World, what: &str, rounds: usize) -> Result<()> {
     let mut peer = world.command("git");
     peer.args(diff);
     let [ours, peers] = interleaved([world.anteroom(&gate), peer], rounds)?;
-    let measured = world.command("time").args(["-f", "%M"]).arg(&world.binary).args(gate).finish().ok();
-    let (ratio, mib) = (ours.div_duration_f64(peers), measured.stderr.trim().parse::<f64>()? / 1024.0);
+    let (ratio, (_, mib)) = (ours.div_duration_f64(peers), with_peak_mib(world, &gate, "")?);
     row(
         what,
         &format!("{ours:.1?} against {peers:.1?}: {ratio:.2}x, {mib:.0} MiB"),

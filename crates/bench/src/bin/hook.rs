@@ -1,12 +1,9 @@
 //! One call of the hook, against starting `/bin/true`. With `--scale N`, the project has N times the files.
 
 use std::fs::File;
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
-use anteroom_bench::{median, row};
-use anteroom_testkit::{Finish, World};
+use anteroom_bench::{in_turns, row, timed, with_peak_mib};
+use anteroom_testkit::World;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
@@ -35,29 +32,18 @@ fn main() -> Result<()> {
         ("a refusal, journalled", shell("git show --output=.git/config"), true),
     ] {
         let call = json!({ "cwd": world.workspace, "tool_name": tool, "tool_input": input }).to_string();
-        let mut measured = world.command("time");
-        let first = measured.args(["-f", "%M"]).arg(&world.binary).args(["hook", "claude"]).feed(&call).ok();
+        let (first, mib) = with_peak_mib(&world, &["hook", "claude"], &call)?;
         ensure!(
             first.stdout.contains("Consumer") == is_denied && first.stdout.is_empty() != is_denied,
             "{first:?}"
         );
-        let mib = first.stderr.trim().parse::<f64>()? / 1024.0;
 
         let call = world.write("../call.json", call);
-        let (mut hook, mut peer) = (world.anteroom(&["hook", "claude"]), world.command("/bin/true"));
-        let rounds = (0..ROUNDS).map(|_| Ok((timed(&mut hook, &call)?, timed(&mut peer, &call)?)));
-        let (ours, peers): (Vec<_>, Vec<_>) = rounds.collect::<Result<_>>()?;
-        let (ours, peers) = (median(ours), median(peers));
+        let mut sides = [world.anteroom(&["hook", "claude"]), world.command("/bin/true")];
+        let [ours, peers] = in_turns(ROUNDS, |side| timed(sides[side].stdin(File::open(&call)?), 0))?;
         let ratio = ours.div_duration_f64(peers);
         let figure = format!("{ours:.2?} against {peers:.2?}: {ratio:.1}x, {mib:.0} MiB");
         row(&format!("hook, {what}"), &figure, "5x of /bin/true", ratio <= TARGET);
     }
     Ok(())
-}
-
-fn timed(command: &mut Command, input: &Path) -> Result<Duration> {
-    command.stdin(File::open(input)?).stdout(Stdio::null());
-    let started = Instant::now();
-    ensure!(command.status()?.success(), "{command:?} failed");
-    Ok(started.elapsed())
 }

@@ -2,12 +2,11 @@
 //! `--scale N` multiplies the number of processes.
 
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Child, Command};
 use std::{env, fs};
 
-use anteroom_bench::{median, row};
-use anteroom_testkit::{Finish, World, wait_for};
+use anteroom_bench::{in_turns, row, timed, with_peak_mib};
+use anteroom_testkit::{World, wait_for};
 use anyhow::{Context, Result, ensure};
 use rustix::mount::{MountFlags, mount, mount_bind};
 
@@ -42,10 +41,13 @@ fn main() -> Result<()> {
             [("this shell", &[][..]), ("--pid", &["--pid", &pid]), ("--agents", &["--agents"])]
         {
             let mut audit = world.anteroom(&[&["proxy", "audit"], flags].concat());
-            let (audit, ps) = medians(&mut audit, world.command("ps").arg("ax"))?;
+            let [audit, ps] = in_turns(ROUNDS, |side| match side {
+                0 => timed(&mut audit, 1),
+                _ => timed(world.command("ps").arg("ax"), 0),
+            })?;
+            let (_, mib) = with_peak_mib(&world, &[&["proxy", "audit"], flags].concat(), "")?;
             let ratio = audit.div_duration_f64(ps);
-            let figure =
-                format!("{ratio:.1}x: {audit:.1?}, ps {ps:.1?}, {:.0} MiB", peak_mib(&world, flags)?);
+            let figure = format!("{ratio:.1}x: {audit:.1?}, ps {ps:.1?}, {mib:.0} MiB");
             row(&format!("audit {label}, {count} other processes"), &figure, "under 10x", ratio < TARGET);
         }
     }
@@ -83,24 +85,4 @@ fn start_agent(world: &World) -> Result<Child> {
     let name = || fs::read_to_string(format!("/proc/{}/comm", agent.id())).ok();
     wait_for("the agent", || name().filter(|name| name == "claude\n"));
     Ok(agent)
-}
-
-fn peak_mib(world: &World, flags: &[&str]) -> Result<f64> {
-    let mut timed = world.command("/usr/bin/time");
-    let ended =
-        timed.args(["-q", "-f", "%M"]).arg(&world.binary).args(["proxy", "audit"]).args(flags).finish();
-    Ok(ended.stderr.trim().parse::<f64>()? / 1024.0)
-}
-
-/// Runs the two in turns, so that noise falls on both.
-fn medians(audit: &mut Command, ps: &mut Command) -> Result<(Duration, Duration)> {
-    let time = |command: &mut Command, expected| {
-        let started = Instant::now();
-        let status = command.stdout(Stdio::null()).status()?;
-        ensure!(status.code() == Some(expected), "{command:?} ended with {status}");
-        Ok(started.elapsed())
-    };
-    let rounds = (0..ROUNDS).map(|_| Ok((time(audit, 1)?, time(ps, 0)?)));
-    let (audits, listings) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
-    Ok((median(audits), median(listings)))
 }

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 use std::{env, fs};
 
-use anteroom_bench::{peak_mib, row};
+use anteroom_bench::{median, peak_mib, row};
 use anteroom_testkit::tool;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -105,7 +105,7 @@ fn sync_ms(site: &Site) -> Result<f64> {
         let started = Instant::now();
         file.write_all(&[b'x'; 600]).and_then(|()| file.sync_data()).map(|()| started.elapsed())
     };
-    Ok(anteroom_bench::median((0..500).map(once).collect::<Result<_, _>>()?).as_secs_f64() * 1e3)
+    Ok(median((0..500).map(once).collect::<Result<Vec<_>, _>>()?).as_secs_f64() * 1e3)
 }
 
 fn client(site: &Site, way: Way, task: &str) -> Result<Command> {
@@ -158,10 +158,4 @@ fn stream(site: &Site) -> Result<()> {
     let what = format!("supervisor, {} GiB down and up, injecting", site.scale);
     row(&what, &format!("{peak:.1} MiB ({speeds})"), "under 50 MiB", peak < 50.0);
     Ok(())
-}
-
-fn median(samples: impl Iterator<Item = f64>) -> f64 {
-    let mut samples: Vec<_> = samples.collect();
-    samples.sort_by(f64::total_cmp);
-    samples[samples.len() / 2]
 }

@@ -118,8 +118,8 @@ fn measure(world: &World, (program, args, expected): Contender<'_>, path: &Path)
 /// The median times, and the most memory.
 fn typical(samples: Vec<Cost>) -> Cost {
     Cost {
-        wall: median(samples.iter().map(|cost| cost.wall).collect()),
-        cpu: median(samples.iter().map(|cost| cost.cpu).collect()),
+        wall: median(samples.iter().map(|cost| cost.wall)),
+        cpu: median(samples.iter().map(|cost| cost.cpu)),
         mib: samples.iter().map(|cost| cost.mib).fold(0.0, f64::max),
     }
 }

@@ -152,7 +152,7 @@ impl Bench {
         round: impl FnMut(usize) -> Result<[Duration; 2]>,
     ) -> Result<[Duration; 2]> {
         let samples: Vec<_> = (0..rounds.div_ceil(self.scale)).map(round).collect::<Result<_>>()?;
-        Ok([0, 1].map(|side| median(samples.iter().map(|sample| sample[side]).collect())))
+        Ok([0, 1].map(|side| median(samples.iter().map(|sample| sample[side]))))
     }
 
     fn compare(&self, what: &str, [ours, native]: [Duration; 2], limit: f64) {
