@@ -72,7 +72,8 @@ impl Layout {
     /// Shows something that a run usually needs, if it exists and is narrow enough to be safe.
     /// Returns its real path, if that is now visible.
     pub fn offer(&mut self, path: &Path, access: Access, reason: &'static str) -> Option<PathBuf> {
-        let Traced::To(real, links) = self.trace(path) else { return None };
+        // Most offers are of tools that are not installed, and one call tells that.
+        let Traced::To(real, links) = path.exists().then(|| self.trace(path))? else { return None };
         let visible = self.shows(&real);
         let too_wide = self.home.starts_with(&real) || self.workspace.starts_with(&real);
         if !visible && access != Access::System && (too_wide || is_live_system(&real)) {

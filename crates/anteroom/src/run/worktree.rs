@@ -11,6 +11,7 @@ use anteroom_sandbox::Source;
 use anyhow::Result;
 use gix::index::entry::Flags;
 use ignore::WalkBuilder;
+use walkdir::WalkDir;
 
 use super::Plan;
 
@@ -31,10 +32,8 @@ pub fn in_scratch(plan: &Plan) -> Option<PathBuf> {
 /// A worktree in `folder`, of a repository that `lasts`. What cannot be shown to be committed counts
 /// as uncommitted, since the alternative is deleting it.
 pub fn with_uncommitted_work(folder: &Path, lasts: impl Fn(&Path) -> bool) -> Option<PathBuf> {
-    let mut walk = WalkBuilder::new(folder);
-    let gitfiles = walk.standard_filters(false).max_depth(Some(MAX_DEPTH)).build().flatten();
-    let mut gitfiles = gitfiles
-        .filter(|entry| entry.file_name() == ".git" && entry.file_type().is_some_and(|kind| kind.is_file()));
+    let gitfiles = WalkDir::new(folder).max_depth(MAX_DEPTH).into_iter().flatten();
+    let mut gitfiles = gitfiles.filter(|entry| entry.file_name() == ".git" && entry.file_type().is_file());
     gitfiles.find_map(|gitfile| {
         let git_dir = gix::discover::path::from_gitdir_file(gitfile.path()).ok()?.canonicalize().ok()?;
         let tree = gitfile.path().parent().filter(|_| lasts(&git_dir))?.to_owned();
