@@ -66,7 +66,10 @@ pub fn run(flags: Flags) -> Result<u8> {
         dry_run::print(&plan)?;
         return preflight::check(&plan.config.network.routing, route).map(|_| 0);
     };
-    let preflight = preflight::settle(&mut plan.config.network.routing, route)?;
+    let preflight = match preflight::settle(&mut plan.config.network.routing, route) {
+        Ok(preflight) => preflight,
+        Err(error) => return Err(Record::stop(&plan, journal, error)),
+    };
     let receipt_file = plan.flags.receipt.as_deref().map(ReceiptFile::open).transpose()?;
     let approvals = broker::approve(&mut plan)?;
 

@@ -54,6 +54,11 @@ pub fn check(routing: &Routing, flag: Flag) -> Result<runs::Preflight> {
     })
 }
 
+/// The names of the variables that stop a run.
+pub fn unapproved(routing: &Routing) -> Vec<String> {
+    names(&Preflight::check(&Environment::current(), routing).unapproved)
+}
+
 fn ask(unapproved: &[Variable], routing: &Routing) -> Result<Route> {
     let mut choices = vec![routing.route.clone().unwrap_or(Route::Direct)];
     // A route from a config file may be the machine's ceiling, which no answer may pass.

@@ -8,7 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::log::DebugLog;
 use super::receipt::{Receipt, ScratchFate};
-use super::{Plan, REFUSED, hold, worktree};
+use super::{Plan, REFUSED, hold, preflight, worktree};
+use crate::output;
+
+const PROXY_CHECK: &str = "proxy";
 
 pub struct Record {
     journal: Journal,
@@ -40,7 +43,7 @@ impl Record {
                 log.open(dirs, &plan.id)?;
             }
             log.step("planned and recorded");
-            let checked = Event::Preflight { check: "proxy".into(), passed: true, subjects };
+            let checked = Event::Preflight { check: PROXY_CHECK.into(), passed: true, subjects };
             let started = Event::RunStarted {
                 program: Program::named(plan.program()),
                 workspace: plan.place.workspace.clone(),
@@ -54,6 +57,16 @@ impl Record {
             Ok(()) => Ok(record),
             Err(error) => Err(record.fail(plan, error)),
         }
+    }
+
+    /// Journals a preflight that stopped the run, which then has no manifest. `error` is what explains.
+    pub fn stop(plan: &Plan, journal: Opening, error: anyhow::Error) -> anyhow::Error {
+        let subjects = preflight::unapproved(&plan.config.network.routing);
+        let failed = Event::Preflight { check: PROXY_CHECK.into(), passed: false, subjects };
+        if let Err(unrecorded) = journal.finish().and_then(|journal| journal.append(failed)) {
+            output::report_error(&unrecorded.into());
+        }
+        error
     }
 
     pub fn journal(&self) -> &Journal {

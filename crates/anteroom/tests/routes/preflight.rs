@@ -22,6 +22,20 @@ fn an_unapproved_proxy_in_any_spelling_stops_the_run_and_is_named_without_its_lo
 }
 
 #[test]
+fn a_stopped_run_is_journalled_by_its_variables_name_alone() {
+    let (world, secret) = (world!(), fake_secret());
+    let proxy = format!("http://me:{secret}@127.0.0.1:3128");
+    world.run(&[], "true").env("HTTPS_PROXY", proxy).finish().exits(125);
+    let export = world.anteroom(&["audit", "export"]).finish().ok();
+    export.never_says(&secret);
+    let record = export.json();
+    assert_eq!(
+        [&record["event"], &record["passed"], &record["subjects"]],
+        [&json!("preflight"), &json!(false), &json!(["HTTPS_PROXY"])]
+    );
+}
+
+#[test]
 fn the_proxy_flag_settles_it_and_the_manifest_records_the_check() {
     let world = world!();
     for (flag, route) in [("none", "direct"), (PROXY, PROXY)] {
