@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -34,6 +35,11 @@ impl<T, E: Into<io::Error>> OnPath<T> for Result<T, E> {
     fn on_path(self, action: &'static str, path: impl AsRef<Path>) -> Result<T, FileError> {
         self.map_err(|cause| FileError { action, path: path.as_ref().to_owned(), cause: cause.into() })
     }
+}
+
+/// On Linux, a path that leads to exactly this open file, whatever has become of its name.
+pub fn by_descriptor(file: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
 /// Whether a write must survive a power cut, or only a crash of the process.

@@ -27,8 +27,8 @@ fn through_folder<T>(path: &Path, act: impl FnOnce(PathBuf) -> io::Result<T>) ->
 #[cfg(target_os = "linux")]
 fn short_name(folder: &Path) -> io::Result<(std::fs::File, PathBuf)> {
     let folder = std::fs::File::open(folder)?;
-    let name = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&folder));
-    Ok((folder, name.into()))
+    let name = crate::files::by_descriptor(&folder);
+    Ok((folder, name))
 }
 
 /// `TMPDIR` will not do, since in a run it is as deep as the state folder.

@@ -61,6 +61,11 @@ impl Folder {
         &self.path
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn open_below(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+        system::open(self, path, flags)
+    }
+
     /// Gives `ENOTDIR` where a file is in the way.
     pub fn try_stat(&self, path: &Path) -> rustix::io::Result<Stat> {
         system::stat(self, path)

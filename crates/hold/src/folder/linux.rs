@@ -3,10 +3,11 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use anteroom_base::files::by_descriptor;
 use rustix::fs::{self as sys, FileType, Mode, OFlags, ResolveFlags, Stat};
 
 use super::{Folder, present};
@@ -68,8 +69,4 @@ fn reopen(node: &OwnedFd, mode: u32) -> io::Result<File> {
         }
         opened => opened,
     }
-}
-
-fn by_descriptor(fd: &OwnedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", fd.as_raw_fd()).into()
 }

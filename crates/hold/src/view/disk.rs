@@ -4,12 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::hash::BuildHasher;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxBuildHasher;
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use crate::{Hold, Layer};
@@ -106,20 +106,12 @@ pub fn names(hold: &Hold, path: &Path) -> io::Result<Vec<OsString>> {
     Ok(names)
 }
 
-/// A path that leads to exactly this open file, whatever has become of its name.
-pub fn by_descriptor(file: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
-}
-
 pub fn is(error: &io::Error, errno: Errno) -> bool {
     Errno::from_io_error(error) == Some(errno)
 }
 
 fn open(hold: &Hold, layer: Layer, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-    let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-    match fs::openat2(hold.layer_fd(layer), path, flags, Mode::empty(), resolve) {
+    match hold.layer(layer).open_below(path, flags) {
         // The host has put a link or a file where the kernel remembers something else.
         Err(Errno::LOOP | Errno::NOTDIR) => Err(Errno::NOENT.into()),
         opened => Ok(opened?),

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use anteroom_base::files::by_descriptor;
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
@@ -124,7 +125,7 @@ impl Tree {
             self.files.open.remove(&id);
         } else if let Some(file) = finished.as_ref().and_then(|writing| writing.file.as_ref()) {
             // A descriptor that writes would keep the host from running the file.
-            let read_only = File::open(disk::by_descriptor(file.file()));
+            let read_only = File::open(by_descriptor(file.file()));
             open.reading = Some(read_only.map_or_else(|_| file.file().clone(), Arc::new));
         }
         if let Some(writing) = finished {

@@ -9,6 +9,7 @@ use std::io;
 use std::mem;
 use std::os::unix::ffi::OsStrExt;
 
+use anteroom_base::files::by_descriptor;
 use fuser::{LockOwner, ReplyEmpty, RequestId};
 use nix::fcntl::{FcntlArg, fcntl};
 use rustc_hash::FxHashMap;
@@ -191,9 +192,8 @@ impl Tree {
     /// and nothing is ever written to it.
     fn description(&mut self, node: NodeId, owner: Owner) -> io::Result<File> {
         let real = self.reader(node)?;
-        let for_writing =
-            |file: &File| File::options().read(true).write(true).open(disk::by_descriptor(file));
-        let for_reading = || File::open(disk::by_descriptor(&real)).or_else(|_| real.try_clone());
+        let for_writing = |file: &File| File::options().read(true).write(true).open(by_descriptor(file));
+        let for_reading = || File::open(by_descriptor(&real)).or_else(|_| real.try_clone());
         if matches!(owner, Owner::Whole(_)) {
             return for_reading();
         }

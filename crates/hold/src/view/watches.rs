@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use anteroom_base::files::by_descriptor;
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, Reader, WatchFlags};
 use rustix::io::Errno;
@@ -74,7 +75,7 @@ impl Watches {
         for layer in [Layer::Host].into_iter().chain(store) {
             let added = disk::point_at(hold, layer, path).and_then(|real| {
                 watched.complete &= !REMOTE.contains(&(rustix::fs::fstatfs(&real)?.f_type as u32));
-                Ok(inotify::add_watch(queue, disk::by_descriptor(&real), CHANGES | WatchFlags::ONLYDIR)?)
+                Ok(inotify::add_watch(queue, by_descriptor(&real), CHANGES | WatchFlags::ONLYDIR)?)
             });
             match added {
                 Ok(descriptor) => {

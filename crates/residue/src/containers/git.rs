@@ -66,7 +66,8 @@ impl Search<'_> {
     }
 }
 
-/// Objects that deltas were recently applied to.
+/// Objects that deltas were recently applied to. gix's cache weighs only their bytes, so millions of
+/// tiny ones would outgrow its limit.
 #[derive(Default)]
 struct Bases {
     by_offset: HashMap<u64, (Vec<u8>, Kind, usize)>,

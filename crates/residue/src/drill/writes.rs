@@ -7,12 +7,12 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use anteroom_base::files::by_descriptor;
 use nix::libc;
 use procfs::process::Process;
 
@@ -180,7 +180,7 @@ impl Written {
 
     /// Its name now, or its last one.
     fn path(&self) -> PathBuf {
-        let link = fs::read_link(format!("/proc/self/fd/{}", self.handle.as_raw_fd())).unwrap_or_default();
+        let link = fs::read_link(by_descriptor(&self.handle)).unwrap_or_default();
         let name = link.as_os_str().as_bytes();
         std::ffi::OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
     }

@@ -6,12 +6,13 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use anteroom_base::files::by_descriptor;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::writable::{NewAttributes, Writable, without_privilege};
 use crate::Layer;
-use crate::view::disk::{self, Found};
+use crate::view::disk::Found;
 
 const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 
@@ -78,10 +79,10 @@ impl Admitted {
                 FileType::Directory => mode,
                 _ => without_privilege(mode),
             };
-            fs::chmod(disk::by_descriptor(&file), mode)?;
+            fs::chmod(by_descriptor(&file), mode)?;
         }
         if let Some(times) = &new.times {
-            fs::utimensat(CWD, disk::by_descriptor(&file), times, AtFlags::empty())?;
+            fs::utimensat(CWD, by_descriptor(&file), times, AtFlags::empty())?;
         }
         Ok(())
     }

@@ -4,10 +4,9 @@ use std::fs::File;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
 
+use anteroom_base::files::by_descriptor;
 use rustix::fs::{self, FallocateFlags, FileType, Mode, OFlags, Timestamps};
 use rustix::io::{Errno, ReadWriteFlags};
-
-use crate::view::disk;
 
 #[derive(Clone)]
 pub struct Writable(Arc<File>);
@@ -34,7 +33,7 @@ impl Writable {
     /// The kernel has checked the mode when the agent opened the file. It may have changed since, or
     /// this may be a copy, so the owner's bits are lifted for as long as it takes to open it.
     pub(super) fn reopen(file: &File) -> io::Result<Self> {
-        let (path, mode) = (disk::by_descriptor(file), fs::fstat(file)?.st_mode);
+        let (path, mode) = (by_descriptor(file), fs::fstat(file)?.st_mode);
         if FileType::from_raw_mode(mode) != FileType::RegularFile {
             return Err(Errno::STALE.into());
         }

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use anteroom_base::Escaped;
+use anteroom_base::files::by_descriptor;
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::mount::{self, MountAttrFlags, MountPropagationFlags};
 
@@ -95,7 +96,7 @@ fn host_tree(host: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
 /// An overlay with no upper layer needs two lower ones. It fails on a folder that has mounts below it.
 fn overlay(host: &Path, empty: BorrowedFd) -> io::Result<OwnedFd> {
     let host = open_source(host)?;
-    let layers = format!("/proc/self/fd/{}:/proc/self/fd/{}", host.as_raw_fd(), empty.as_raw_fd());
+    let layers = format!("{}:{}", by_descriptor(&host).display(), by_descriptor(empty).display());
     new_file_system("overlay", &[("lowerdir", &layers), ("xino", "off")], READ_ONLY)
 }
 
