@@ -26,9 +26,7 @@ fn a_stopped_run_is_journalled_by_its_variables_name_alone() {
     let (world, secret) = (world!(), fake_secret());
     let proxy = format!("http://me:{secret}@127.0.0.1:3128");
     world.run(&[], "true").env("HTTPS_PROXY", proxy).finish().exits(125);
-    let export = world.anteroom(&["audit", "export"]).finish().ok();
-    export.never_says(&secret);
-    let record = export.json();
+    let record = world.anteroom(&["audit", "export"]).finish().ok().never_says(&secret).json();
     assert_eq!(
         [&record["event"], &record["passed"], &record["subjects"]],
         [&json!("preflight"), &json!(false), &json!(["HTTPS_PROXY"])]
