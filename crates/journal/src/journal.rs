@@ -14,6 +14,8 @@ use crate::{Error, Event, Record};
 
 /// How long a deferred record waits for company.
 const LINGER: Duration = Duration::from_millis(50);
+/// So many syncs with no pause between them are a burst, for which the segment is given room.
+const BURST: u32 = 4;
 
 /// Cheap to clone, and safe beside the journals of other processes. No thread is started until
 /// [`Journal::commit_async`] or [`Journal::defer`] is first called.
@@ -54,6 +56,8 @@ struct Queue {
     closed: bool,
     /// The thread waits with no time limit, so that even a deferred record must wake it.
     asleep: bool,
+    /// How often someone has waited for the thread since the last pause.
+    syncs: u32,
 }
 
 impl Journal {
@@ -107,7 +111,7 @@ impl Journal {
 
     /// Hands every deferred record to the kernel. Call it before the process exits.
     pub fn flush(&self) -> Result<(), Error> {
-        self.owner.shared.write(Vec::new(), Need::Kernel)?;
+        self.owner.shared.rest()?;
         lock(&self.owner.shared.queue).failure.take().map_or(Ok(()), Err)
     }
 
@@ -156,16 +160,28 @@ impl Shared {
             if queue.closed {
                 return;
             }
-            if queue.records.is_empty() {
-                queue.asleep = true;
-                drop(self.queued.wait_while(queue, |queue| queue.asleep && !queue.closed));
-                continue;
-            }
+            let awaited = !queue.waiters.is_empty();
+            queue.asleep = queue.records.is_empty();
+            queue.syncs = queue.syncs.saturating_add(awaited.into());
+            let burst = queue.syncs >= BURST;
             drop(queue);
-            if let Err(failure) = self.write(Vec::new(), Need::Kernel) {
-                lock(&self.queue).failure = Some(failure);
-            }
+            let done = if awaited { self.sync(burst) } else { self.rest() };
+            let mut queue = lock(&self.queue);
+            queue.failure = done.err().or(queue.failure.take());
+            drop(self.queued.wait_while(queue, |queue| queue.asleep && !queue.closed));
         }
+    }
+
+    fn sync(&self, burst: bool) -> Result<(), Error> {
+        self.write(Vec::new(), Need::Kernel)?;
+        if burst { lock(&self.writer).make_room() } else { Ok(()) }
+    }
+
+    /// Writes the queue, and ends a burst.
+    fn rest(&self) -> Result<(), Error> {
+        self.write(Vec::new(), Need::Kernel)?;
+        let was_burst = mem::take(&mut lock(&self.queue).syncs) >= BURST;
+        if was_burst { lock(&self.writer).give_back_room() } else { Ok(()) }
     }
 
     /// Writes the queue and then `more` as one entry, which keeps a process's records in order.
@@ -200,6 +216,6 @@ impl Drop for Owner {
         lock(&self.shared.queue).closed = true;
         self.shared.queued.notify_one();
         // Whoever needs to know of a failure calls `flush` first.
-        let _ = self.shared.write(Vec::new(), Need::Kernel);
+        let _ = self.shared.rest();
     }
 }

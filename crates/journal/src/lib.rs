@@ -25,6 +25,7 @@ mod opening;
 mod projection;
 mod read;
 mod record;
+mod segment;
 mod verify;
 mod writer;
 

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use anteroom_base::{Dirs, files};
+use anteroom_base::Dirs;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::{self, Anchor, Line, Unparsed};
 use crate::layout::Layout;
-use crate::{Error, ReaderKey, Record};
+use crate::{Error, ReaderKey, Record, segment};
 
 /// A record, with the anchor of the entry that holds it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ fn read_segment(
 ) -> Result<Vec<Result<Exported, Error>>, Error> {
     let path = layout.segment(first);
     let (mut wrapped, mut keys, mut records) = (HashMap::new(), HashMap::new(), Vec::new());
-    for line in entry::lines(&files::read_if_present(&path)?.unwrap_or_default()) {
+    for line in entry::lines(&segment::contents(layout, first)?) {
         let entry = match Line::parse(line) {
             Ok(line) => line.entry,
             Err(Unparsed::Damaged) => continue,

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anteroom_base::{Dirs, Escaped, files};
+use anteroom_base::{Dirs, Escaped};
 use ring::signature::KeyPair;
 use serde::Serialize;
 
-use crate::Error;
 use crate::entry::{self, Anchor, Line, Mark, Unparsed};
 use crate::head::HeadFile;
 use crate::keys::WriterKeys;
 use crate::layout::Layout;
+use crate::{Error, segment};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verdict {
@@ -73,7 +73,7 @@ pub fn verify(dirs: &Dirs, anchors: &[Anchor]) -> Result<Verdict, Error> {
     let segments = layout.segments()?;
     for &first in &segments {
         let path = layout.segment(first);
-        let bytes = files::read_if_present(&path)?.unwrap_or_default();
+        let bytes = segment::contents(&layout, first)?;
         let public_key = keys.as_ref().map_or(&[][..], |keys| keys.signer.public_key().as_ref());
         for (index, bytes) in entry::lines(&bytes).enumerate() {
             let past_head =

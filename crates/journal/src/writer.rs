@@ -3,11 +3,8 @@
 //! A writer continues from the head, never from whatever the folder now ends with. So writing after
 //! someone cut or changed the journal leaves the break in the chain for `verify` to find.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::os::unix::fs::MetadataExt;
+use std::{fs, io};
 
 use anteroom_base::{FileError, OnPath, files};
 use jiff::{SignedDuration, Timestamp};
@@ -17,6 +14,7 @@ use crate::entry::{self, Anchor, Entry, Line, Mark};
 use crate::head::{End, Head, HeadFile, LockedHead};
 use crate::keys::WriterKeys;
 use crate::layout::Layout;
+use crate::segment::{self, Segment};
 use crate::{Error, Event, Record};
 
 /// Retention removes whole segments, so one spans neither much space nor much time.
@@ -27,26 +25,20 @@ pub(crate) struct Writer {
     layout: Layout,
     keys: WriterKeys,
     head: HeadFile,
-    segment: Option<Segment>,
-}
-
-/// The segment that this writer last wrote to.
-struct Segment {
-    first: u64,
-    file: Arc<File>,
     key: Option<SegmentKey>,
 }
 
+/// This writer's key in the segment that it last wrote to.
 struct SegmentKey {
     key: LessSafeKey,
+    segment: u64,
     carried_by: u64,
     last_sealed: u64,
 }
 
 /// An entry that the kernel has, and the disk may not.
 pub(crate) struct Written {
-    file: Arc<File>,
-    path: PathBuf,
+    file: Segment,
     segment: u64,
     end: End,
 }
@@ -54,7 +46,7 @@ pub(crate) struct Written {
 impl Written {
     /// Takes no lock, so that other writers go on meanwhile.
     pub fn sync(&self) -> Result<(), FileError> {
-        self.file.sync_data().on_path("write", &self.path)
+        self.file.sync()
     }
 }
 
@@ -73,7 +65,7 @@ impl Writer {
             }
         };
         drop(locked);
-        Ok(Self { layout, keys, head, segment: None })
+        Ok(Self { layout, keys, head, key: None })
     }
 
     pub fn write(&mut self, mut records: Vec<Record>, mut mark: Option<Mark>) -> Result<Written, Error> {
@@ -85,15 +77,16 @@ impl Writer {
                 locked.start_segment(last_anchor(&self.layout)?)?
             }
         };
-        let segment = find_end(&self.layout, &locked, &mut head, self.segment.take(), &mut records)?;
-        let (segment, path) = (self.segment.insert(segment), self.layout.segment(head.segment));
+        let file = find_end(&self.layout, &locked, &mut head, &mut records)?;
 
         // A key is put back only after its entry is written, and is dropped if the chain went
         // backwards, so that it never seals one number twice.
         let previous = head.written.anchor;
         let number = previous.entry.saturating_add(1);
-        let (key, key_entry, wrapped_key) = match segment.key.take() {
-            Some(known) if known.last_sealed < number => (known.key, known.carried_by, Vec::new()),
+        let (key, key_entry, wrapped_key) = match self.key.take() {
+            Some(known) if known.segment == head.segment && known.last_sealed < number => {
+                (known.key, known.carried_by, Vec::new())
+            }
             _ => {
                 let (key, wrapped) = self.keys.new_key();
                 (key, number, wrapped)
@@ -103,12 +96,13 @@ impl Writer {
             Entry { version: entry::VERSION, previous, mark, key_entry, wrapped_key, records: Vec::new() };
         entry.seal(&key, &records);
         let (line, anchor) = entry.sign(&self.keys.signer);
-        (&*segment.file).write_all(&line).on_path("write", &path)?;
-        segment.key = Some(SegmentKey { key, carried_by: key_entry, last_sealed: number });
+        file.write(&line, head.written.length)?;
+        self.key =
+            Some(SegmentKey { key, segment: head.segment, carried_by: key_entry, last_sealed: number });
 
         head.written = End { anchor, length: head.written.length + line.len() as u64 };
         locked.write(&head)?;
-        Ok(Written { file: segment.file.clone(), path, segment: head.segment, end: head.written })
+        Ok(Written { file, segment: head.segment, end: head.written })
     }
 
     pub fn note_synced(&self, written: &Written) -> Result<(), Error> {
@@ -121,6 +115,28 @@ impl Writer {
             locked.write(&head)?;
         }
         Ok(())
+    }
+
+    /// Makes the next syncs cheaper, until [`Self::give_back_room`].
+    pub fn make_room(&self) -> Result<(), Error> {
+        self.at_end(|segment, length| {
+            segment.make_room(length);
+            Ok(())
+        })
+    }
+
+    /// Leaves the current segment as plain lines.
+    pub fn give_back_room(&self) -> Result<(), Error> {
+        self.at_end(|segment, length| match segment.after(length)? {
+            Some(rest) if rest.is_empty() => segment.cut(length),
+            _ => Ok(()),
+        })
+    }
+
+    fn at_end(&self, change: impl FnOnce(Segment, u64) -> Result<(), FileError>) -> Result<(), Error> {
+        let locked = self.head.lock()?;
+        let Some(head) = locked.read()? else { return Ok(()) };
+        Ok(change(Segment::open(&self.layout, head.segment)?, head.written.length)?)
     }
 
     /// Removes the closed segments that were last written before `cutoff`, and says how many. A
@@ -153,78 +169,58 @@ fn find_end(
     layout: &Layout,
     locked: &LockedHead,
     head: &mut Head,
-    known: Option<Segment>,
     records: &mut Vec<Record>,
 ) -> Result<Segment, Error> {
-    let path = layout.segment(head.segment);
-    let still_there = |segment: &Segment| segment.file.metadata().is_ok_and(|file| file.nlink() > 0);
-    let segment = match known.filter(|known| known.first == head.segment && still_there(known)) {
-        Some(known) => known,
-        None => open_segment(layout, head.segment)?,
-    };
-    let length = segment.file.metadata().on_path("read", &path)?.len();
-    if length > head.written.length {
-        let bytes = fs::read(&path).on_path("read", &path)?;
-        if adopt(&mut head.written, &bytes) == Rest::Torn {
-            segment.file.set_len(head.written.length).on_path("repair", &path)?;
-            let event = Event::TornEntryDropped { size: length - head.written.length };
+    let segment = Segment::open(layout, head.segment)?;
+    let rest = segment.after(head.written.length)?.map(|rest| adopt(&mut head.written, &rest));
+    let length = head.written.length;
+    let full = length >= SEGMENT_SIZE || Timestamp::now().duration_since(head.segment_started) > SEGMENT_AGE;
+    match rest {
+        Some(Rest::Nothing) if !full || length == 0 => return Ok(segment),
+        Some(Rest::Nothing) => segment.cut(length)?,
+        Some(Rest::Torn { size }) => {
+            segment.cut(length)?;
+            let event = Event::TornEntryDropped { size };
             records.insert(0, Record { time: Timestamp::now(), run: None, event });
             return Ok(segment);
         }
+        Some(Rest::Foreign) | None => {}
     }
-    let intact = length == head.written.length;
-    let full = length >= SEGMENT_SIZE || Timestamp::now().duration_since(head.segment_started) > SEGMENT_AGE;
-    if intact && (!full || length == 0) {
-        return Ok(segment);
-    }
-    segment.file.sync_data().on_path("write", &path)?;
+    segment.sync()?;
     *head = locked.start_segment(head.written.anchor)?;
-    let segment = open_segment(layout, head.segment)?;
-    head.written.length = segment.file.metadata().on_path("read", layout.segment(head.segment))?.len();
+    let segment = Segment::open(layout, head.segment)?;
+    head.written.length = segment::contents_now(layout, head.segment)?.len() as u64;
     Ok(segment)
 }
 
 /// What follows the last entry that belongs to the chain.
-#[derive(PartialEq)]
 enum Rest {
     Nothing,
-    Torn,
+    Torn {
+        size: u64,
+    },
     /// Not a crash's doing, so it is left as evidence.
     Foreign,
 }
 
 /// Moves `end` over the entries whose writers did not live to record them in the head.
-fn adopt(end: &mut End, segment: &[u8]) -> Rest {
-    for line in entry::lines(segment.get(end.length as usize..).unwrap_or_default()) {
+fn adopt(end: &mut End, after_end: &[u8]) -> Rest {
+    let whole = end.length + after_end.len() as u64;
+    for line in entry::lines(after_end) {
         match Line::parse(line) {
             Ok(Line { entry, .. }) if entry.previous == end.anchor => {
                 *end = End { anchor: entry.anchor(), length: end.length + line.len() as u64 };
             }
-            _ if entry::looks_torn(line) => return Rest::Torn,
+            _ if entry::looks_torn(line) => return Rest::Torn { size: whole - end.length },
             _ => return Rest::Foreign,
         }
     }
     Rest::Nothing
 }
 
-fn open_segment(layout: &Layout, first: u64) -> Result<Segment, FileError> {
-    let path = layout.segment(first);
-    let open = |create| File::options().append(true).create(create).mode(0o600).open(&path);
-    let file = match open(false) {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-            files::create_private_dir(&layout.folder)?;
-            let file = open(true).on_path("create", &path)?;
-            File::open(&layout.folder).and_then(|folder| folder.sync_all()).on_path("create", &path)?;
-            file
-        }
-        opened => opened.on_path("open", &path)?,
-    };
-    Ok(Segment { first, file: Arc::new(file), key: None })
-}
-
 fn last_anchor(layout: &Layout) -> Result<Anchor, FileError> {
     for first in layout.segments()?.into_iter().rev() {
-        let bytes = files::read_if_present(&layout.segment(first))?.unwrap_or_default();
+        let bytes = segment::contents_now(layout, first)?;
         if let Some(line) = entry::lines(&bytes).filter_map(|line| Line::parse(line).ok()).last() {
             return Ok(line.entry.anchor());
         }

@@ -147,6 +147,48 @@ fn a_torn_entry_is_no_tampering_but_a_shortened_one_is() {
 }
 
 #[test]
+fn room_that_a_killed_writer_left_is_filled_and_hides_nothing() {
+    let room = || "\0".repeat(20_000);
+    let home = Home::with_entries(2);
+    home.edit(|lines| lines.push(room()));
+    let verdict = verify(&home.dirs, &[]).unwrap();
+    assert_eq!((verdict.torn_tail, verdict.problems), (false, vec![]));
+    home.write("later.test");
+    assert_eq!((&home.events()[2..], home.problems()), (&[allowed("later.test")][..], vec![]));
+
+    // A power cut kept the end of an entry, and not its start.
+    home.edit(|lines| lines[3].replace_range(5_000..5_004, "\"}}\n"));
+    assert!(verify(&home.dirs, &[]).unwrap().torn_tail);
+    home.write("last.test");
+    assert_eq!(home.events()[3..], [Event::TornEntryDropped { size: 5_004 }, allowed("last.test")]);
+    assert_eq!((home.segments().len(), home.problems()), (1, vec![]));
+
+    home.edit(|lines| lines[3] = room());
+    home.write("after.test");
+    assert_eq!(home.problems(), [Problem::Removed { first: 4, last: 4 }]);
+}
+
+#[tokio::test]
+async fn a_burst_is_read_whole_meanwhile_and_leaves_plain_lines() {
+    let home = Home::new();
+    let journal = Journal::open(&home.dirs).unwrap();
+    let has_room = || fs::read(&home.segments()[0]).unwrap().ends_with(&[0]);
+    let mut written = 0;
+    while written == 0 || !has_room() {
+        assert!(written < 1_000, "no burst was given room");
+        for _ in 0..20 {
+            journal.commit_async(allowed("intent.test")).await.unwrap();
+            written += 1;
+        }
+    }
+    home.write("another-writer.test");
+    assert_eq!((home.events().len(), home.problems()), (written + 1, vec![]));
+    journal.flush().unwrap();
+    assert!(!has_room());
+    assert_eq!((home.events().len(), home.problems()), (written + 1, vec![]));
+}
+
+#[test]
 fn an_entry_whose_writer_died_before_the_head_is_kept() {
     let home = Home::with_entries(1);
     let head = fs::read(home.head()).unwrap();

@@ -1,0 +1,103 @@
+//! One file of the journal: its entries and, during a burst of intents, zeros that are room for more.
+//!
+//! Syncing an entry that lengthens a file also writes the file's inode, and on most filesystems
+//! commits their own journal. An entry that overwrites zeros needs one block.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+
+use anteroom_base::{FileError, OnPath, files};
+
+use crate::entry;
+use crate::head::HeadFile;
+use crate::layout::Layout;
+
+static ROOM: [u8; 32 << 10] = [0; _];
+/// With less room than this, the next entry may not fit.
+const LITTLE_ROOM: u64 = 4 << 10;
+
+/// Whoever changes one holds the head's lock.
+///
+/// Nothing here asks for the file's metadata: after that, Linux gives the next write a finer time
+/// stamp, which is an inode to write again.
+pub(crate) struct Segment {
+    file: File,
+    path: PathBuf,
+}
+
+impl Segment {
+    pub fn open(layout: &Layout, first: u64) -> Result<Self, FileError> {
+        let path = layout.segment(first);
+        let open = |create| File::options().read(true).write(true).create(create).mode(0o600).open(&path);
+        let file = match open(false) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                files::create_private_dir(&layout.folder)?;
+                let file = open(true).on_path("create", &path)?;
+                File::open(&layout.folder).and_then(|folder| folder.sync_all()).on_path("create", &path)?;
+                file
+            }
+            opened => opened.on_path("open", &path)?,
+        };
+        Ok(Self { file, path })
+    }
+
+    /// What follows the line that ends at `length`, room apart. `None` if no line ends there.
+    pub fn after(&self, length: u64) -> Result<Option<Vec<u8>>, FileError> {
+        let mut bytes = Vec::with_capacity(2 * ROOM.len());
+        (&self.file).seek(SeekFrom::Start(length.saturating_sub(1))).on_path("read", &self.path)?;
+        (&self.file).take(u64::MAX).read_to_end(&mut bytes).on_path("read", &self.path)?;
+        let rest = if length == 0 { Some(&bytes[..]) } else { bytes.strip_prefix(b"\n") };
+        Ok(rest.map(|rest| without_room(rest).to_vec()))
+    }
+
+    pub fn write(&self, line: &[u8], at: u64) -> Result<(), FileError> {
+        self.file.write_all_at(line, at).on_path("write", &self.path)
+    }
+
+    pub fn sync(&self) -> Result<(), FileError> {
+        self.file.sync_data().on_path("write", &self.path)
+    }
+
+    pub fn cut(&self, length: u64) -> Result<(), FileError> {
+        self.file.set_len(length).on_path("shorten", &self.path)
+    }
+
+    /// Adds room if there is little after `length`. Without it, as on a full disk, syncs are only slower.
+    pub fn make_room(&self, length: u64) {
+        if let Ok(end) = (&self.file).seek(SeekFrom::End(0))
+            && (length..length + LITTLE_ROOM).contains(&end)
+        {
+            let _ = self.file.write_all_at(&ROOM, end);
+        }
+    }
+}
+
+/// A segment's lines, with none that a writer is in the middle of.
+pub(crate) fn contents(layout: &Layout, first: u64) -> Result<Vec<u8>, FileError> {
+    let bytes = contents_now(layout, first)?;
+    if bytes.is_empty() || !entry::looks_torn(&bytes) || !layout.head().exists() {
+        return Ok(bytes);
+    }
+    let head = HeadFile::open(&layout.head())?;
+    let _writers_wait = head.lock()?;
+    contents_now(layout, first)
+}
+
+/// For a caller that holds the head's lock.
+pub(crate) fn contents_now(layout: &Layout, first: u64) -> Result<Vec<u8>, FileError> {
+    let mut bytes = files::read_if_present(&layout.segment(first))?.unwrap_or_default();
+    bytes.truncate(without_room(&bytes).len());
+    Ok(bytes)
+}
+
+fn without_room(mut bytes: &[u8]) -> &[u8] {
+    // Every write comes here, so most of the zeros go by the block.
+    for step in [512, 1] {
+        while let Some(rest) = bytes.strip_suffix(&ROOM[..step]) {
+            bytes = rest;
+        }
+    }
+    bytes
+}
