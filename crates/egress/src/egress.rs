@@ -40,7 +40,7 @@ pub enum Entrance {
 pub struct Egress {
     gateway: Arc<Gateway>,
     capture: Option<Arc<Capture>>,
-    stop: oneshot::Sender<()>,
+    stop: Option<oneshot::Sender<()>>,
     thread: JoinHandle<()>,
 }
 
@@ -86,12 +86,17 @@ impl Egress {
             runtime.shutdown_background();
         };
         let thread = thread::Builder::new().name("egress".into()).spawn(serve).map_err(Error::Start)?;
-        Ok(Self { gateway, capture, stop, thread })
+        Ok(Self { gateway, capture, stop: Some(stop), thread })
+    }
+
+    /// Begins to close, without waiting.
+    pub fn stop(&mut self) {
+        self.stop = None;
     }
 
     /// Closes every connection, and says where the run went.
-    pub fn finish(self) -> Summary {
-        drop(self.stop);
+    pub fn finish(mut self) -> Summary {
+        self.stop();
         // A panic has been printed already, and what was recorded until then still stands.
         let _ = self.thread.join();
         let names = self.capture.as_ref().map(|capture| lock(&capture.names));

@@ -5,10 +5,12 @@
 //! command's own servers, not even from one that binds every address.
 
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use anteroom_base::lock;
 use serde::{Deserialize, Serialize};
 
 use crate::channel::Channel;
@@ -18,7 +20,7 @@ use crate::protocol::{NetworkReply, NetworkRequest};
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 pub const CAPTURE_PREFIX: u8 = 15;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SocketKind {
     GatewayTcp,
     GatewayUdp,
@@ -29,27 +31,63 @@ pub enum SocketKind {
 }
 
 #[derive(Clone)]
-pub struct Network(Arc<Mutex<Channel>>);
+pub struct Network(Arc<Mutex<Orders>>);
+
+struct Orders {
+    channel: Channel,
+    /// Asked for ahead, in the order of their replies.
+    awaited: Vec<SocketKind>,
+    stock: Vec<(SocketKind, OwnedFd)>,
+}
 
 impl Network {
     pub(crate) fn new(channel: Channel) -> Self {
-        Self(Arc::new(Mutex::new(channel)))
+        Self(Arc::new(Mutex::new(Orders { channel, awaited: Vec::new(), stock: Vec::new() })))
+    }
+
+    /// Has init make these before it mounts, which spares [`Self::socket`] a round trip for each.
+    pub fn order_ahead(&self, kinds: &[SocketKind]) {
+        let mut orders = lock(&self.0);
+        for &kind in kinds {
+            // If init has ended, the next request says so.
+            if orders.channel.send(&NetworkRequest::Socket(kind)).is_ok() {
+                orders.awaited.push(kind);
+            }
+        }
     }
 
     /// A fresh, unbound, blocking socket, which the supervisor may bind to any port.
     pub fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
-        self.ask(&NetworkRequest::Socket(kind))?.ok_or_else(|| ErrorKind::InvalidData.into())
+        let mut orders = self.delivered();
+        if let Some(place) = orders.stock.iter().position(|(stocked, _)| *stocked == kind) {
+            return Ok(orders.stock.swap_remove(place).1);
+        }
+        orders.channel.send(&NetworkRequest::Socket(kind))?;
+        orders.reply()?.ok_or_else(|| ErrorKind::InvalidData.into())
     }
 
     /// Makes connections to one more address arrive at the gateway's listeners.
     pub fn capture(&self, address: Ipv4Addr) -> io::Result<()> {
-        self.ask(&NetworkRequest::Capture(address)).map(drop)
+        let orders = self.delivered();
+        orders.channel.send(&NetworkRequest::Capture(address))?;
+        orders.reply().map(drop)
     }
 
-    fn ask(&self, request: &NetworkRequest) -> io::Result<Option<OwnedFd>> {
-        let channel = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        channel.send(request)?;
-        let reply = channel.receive::<NetworkReply>()?;
+    /// The orders, with no reply outstanding. A socket that could not be made is asked for again.
+    fn delivered(&self) -> MutexGuard<'_, Orders> {
+        let mut orders = lock(&self.0);
+        for kind in mem::take(&mut orders.awaited) {
+            if let Ok(Some(socket)) = orders.reply() {
+                orders.stock.push((kind, socket));
+            }
+        }
+        orders
+    }
+}
+
+impl Orders {
+    fn reply(&self) -> io::Result<Option<OwnedFd>> {
+        let reply = self.channel.receive::<NetworkReply>()?;
         reply.message.map(|()| reply.descriptor).map_err(io::Error::from_raw_os_error)
     }
 }

@@ -106,6 +106,9 @@ fn supervise(
     signals: &mut Signals,
     log: &DebugLog,
 ) -> Result<(Exit, Receipt)> {
+    if plan.is_confined() {
+        network::order_sockets(&sandbox.network());
+    }
     let home = Home::prepare(plan, &wiring)?;
     let bridge = wiring.start_bridge(plan, journal)?;
     let brokering = Brokering::start(plan, approvals, journal)?;
@@ -129,6 +132,7 @@ fn supervise(
         }
     })();
     log.step("command ended");
+    egress.stop();
     // Whatever went wrong, no process of the command is left, and what it wrote is still to be held.
     plan.notes.extend(bridge.into_iter().flat_map(|bridge| bridge.failures()));
     let files = holding.settle(plan)?;

@@ -62,7 +62,8 @@ impl Door {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     continue;
                 };
-                let visit = admit(session.clone(), replies.clone(), stream);
+                // Boxed, or this task would carry its 100 KB through every launch.
+                let visit = Box::pin(admit(session.clone(), replies.clone(), stream));
                 tokio::spawn(async move { drop((visit.await, place)) });
             }
         });

@@ -29,18 +29,19 @@ pub(super) struct Command {
 }
 
 impl Command {
-    /// The inner `Err` is a command that could not be executed.
+    /// The inner `Err` is a command that could not be executed. `last_restriction` is called in it,
+    /// just before its `exec`.
     pub(super) fn start(
         launch: Launch,
         plan: Option<TerminalPlan>,
         hello: &Hello,
+        last_restriction: fn() -> io::Result<()>,
         supervisor: &Channel,
     ) -> Result<Result<Self, Exit>, Error> {
         refuse_folder_streams()?;
         env::set_current_dir(&launch.folder).during(format!("enter {}", Escaped::path(&launch.folder)))?;
         let terminal =
             plan.as_ref().map(|_| own_terminal(supervisor)).transpose().during("make a terminal")?;
-        let last_restriction = system::restrict_descendants(hello.confinement)?;
 
         let mut command = process::Command::new(&launch.program);
         command.args(launch.arguments).env_clear().envs(launch.environment);

@@ -60,12 +60,20 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
     let requests = Channel::from(hello.descriptor.ok_or(Error::Vanished)?);
     let hello = hello.message;
     let mut ground = Ground::prepare(&hello)?;
+    let last_restriction = system::restrict_descendants(hello.confinement)?;
     let mut children = Signals::for_init().during("watch the command")?;
     let mut command: Option<Command> = None;
     loop {
         let [ordered, asked, changed] =
             wait_readable([supervisor.as_fd(), requests.as_fd(), children.as_fd()])
                 .during("wait for orders")?;
+        if asked {
+            ground.answer(&requests).map_err(|_| Error::Vanished)?;
+            // Sockets go before the mounts, so that the supervisor can listen on them meanwhile.
+            if command.is_none() {
+                continue;
+            }
+        }
         if ordered {
             match supervisor.receive().map_err(|_| Error::Vanished)?.message {
                 Order::Mount(mounts) => {
@@ -73,7 +81,7 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
                     supervisor.send(&Event::Mounted { unsealed }).map_err(|_| Error::Vanished)?;
                 }
                 Order::Launch(launch, terminal) => {
-                    match Command::start(launch, terminal, &hello, supervisor)? {
+                    match Command::start(launch, terminal, &hello, last_restriction, supervisor)? {
                         Ok(started) => command = Some(started),
                         Err(exit) => return Ok(exit),
                     }
@@ -81,9 +89,6 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
                 Order::Signal(signal) => command.iter().for_each(|command| command.signal(signal)),
                 Order::Foreground => command.iter().for_each(Command::bring_to_foreground),
             }
-        }
-        if asked {
-            ground.answer(&requests).map_err(|_| Error::Vanished)?;
         }
         if changed {
             children.pending();

@@ -39,6 +39,12 @@ pub fn plan(plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
+/// What every gateway needs: a name server, a watch on closed ports, and ports 22, 80 and 443.
+pub fn order_sockets(network: &Network) {
+    use SocketKind::{GatewayRawTcp, GatewayTcp, GatewayUdp};
+    network.order_ahead(&[GatewayUdp, GatewayTcp, GatewayRawTcp, GatewayTcp, GatewayTcp, GatewayTcp]);
+}
+
 impl Egress {
     pub fn start(
         plan: &mut Plan,
@@ -81,6 +87,13 @@ impl Egress {
             settled => settled,
         };
         Ok(())
+    }
+
+    /// Lets the last connections drain while the run's files are settled.
+    pub fn stop(&mut self) {
+        if let Self::Serving(egress) = self {
+            egress.stop();
+        }
     }
 
     pub fn finish(self) -> Report {
