@@ -118,6 +118,18 @@ fn a_flood_of_items_meets_the_limit_until_one_is_discarded() {
 }
 
 #[test]
+fn a_run_starts_while_another_keeps_changing_what_is_held() {
+    let world = world!();
+    let mut busy = Session::start(&world);
+    busy.sh("while :; do echo x > .envrc; rm .envrc; done &");
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..anteroom_testkit::rounds(10)).for_each(|_| drop(live(&world, "test -w ."))));
+        }
+    });
+}
+
+#[test]
 fn runs_that_share_a_workspace_lose_none_of_each_other_s_writes() {
     const RUNS: usize = 6;
     let world = world!();

@@ -45,7 +45,7 @@ pub struct Tree {
     pub uid: u32,
     pub gid: u32,
     /// Whether the agent has looked into the workspace yet.
-    is_awake: bool,
+    pub is_awake: bool,
 }
 
 /// A node as the kernel is to cache it.

@@ -100,6 +100,11 @@ impl Watcher {
             surfaces.iter().for_each(|path| self.hold.host_changed(path));
         }
         outdated.extend(self.hold.refresh());
+        // The kernel ignores an answer that an expiry overtakes. If that is the first about the root,
+        // the root has no mode and nobody may enter it. Nothing else is cached before the first lookup.
+        if !self.tree.lock().is_awake {
+            return;
+        }
         for path in outdated {
             self.tree.lock().expire_path(&path, &mut expired);
         }
