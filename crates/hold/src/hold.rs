@@ -14,13 +14,14 @@ use anteroom_policy::surfaces::{Catalogue, HoldSection};
 use rustix::fs::Stat;
 
 use crate::change::Memory;
+use crate::content::fingerprint;
 use crate::folder::{Folder, is_staged, parent_of};
 use crate::git::{Branches, GitFolders, Repository};
 use crate::index::Index;
 use crate::limits::Limits;
 use crate::masks::Masks;
 use crate::run::Run;
-use crate::store::{ItemKind, Store};
+use crate::store::{Item, ItemKind, Store};
 use crate::{Baseline, Error, Pin};
 
 /// Paths are relative to [`root`](Self::root), and the empty path is the root.
@@ -183,6 +184,19 @@ impl Hold {
         };
         // A failure leaves the item held, and the next settling tries again.
         drop(self.lock().and_then(|mut change| change.settle_item(item)));
+    }
+
+    /// Takes in an edit of a held file before its event comes. A program that read the older content
+    /// would write it back, and so undo the edit, even if it had waited for the editor's lock.
+    pub fn merge_newer_edit(&self, path: &Path) {
+        let is_behind = |item: Item| {
+            !item.conflict && self.base_of(&item).is_ok_and(|host| fingerprint(&host) != item.base)
+        };
+        if self.store.covering(path) == Some((path, ItemKind::File))
+            && self.store.get(path).is_some_and(is_behind)
+        {
+            self.host_changed(path);
+        }
     }
 
     /// The items that `review` or another run has changed since the last call.

@@ -20,6 +20,19 @@ fn only_the_offending_key_is_held_while_edits_on_both_sides_flow() {
     assert!(!world.read(".git/config").unwrap().contains("payload"));
 }
 
+/// Otherwise the agent's git would write back a file without the person's key, lock or no lock.
+#[test]
+fn a_held_file_has_the_person_s_latest_edit_when_it_is_opened() {
+    let world = world!();
+    let mut run = Session::start(&world);
+    run.sh("git config alias.held x");
+    for n in 0..20 {
+        world.sh(&format!("git config color.person{n} x"));
+        run.sh(&format!("git config color.person{n} && git config color.agent{n} x"));
+    }
+    assert_eq!(world.sh("git config -l | grep -c ^color").stdout, "40\n");
+}
+
 #[test]
 fn a_release_and_a_discard_take_effect_during_the_run() {
     let world = world!();

@@ -21,6 +21,9 @@ impl Tree {
     pub fn open(&mut self, id: NodeId, access: Access, thread: u32) -> io::Result<(Handle, Pages)> {
         let handle = match access {
             Access::Read => {
+                if let Ok(path) = self.nodes.path(id) {
+                    self.hold.merge_newer_edit(&path);
+                }
                 let file = self.open_to_read(id)?;
                 let (handle, open) = self.files.add_handle(id, access);
                 open.reading = Some(file).filter(|_| open.writing.is_none());
