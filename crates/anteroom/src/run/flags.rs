@@ -35,7 +35,7 @@ pub struct Flags {
     hold: Option<Mode>,
     /// `none` runs with no kernel enforcement
     #[arg(long, value_name = "namespaces|none")]
-    isolation: Option<Isolation>,
+    pub isolation: Option<Isolation>,
     /// Use a home that dies with the run, not the workspace's lasting one
     #[arg(long)]
     ephemeral: bool,

@@ -46,13 +46,15 @@ pub const REFUSED: u8 = 125;
 pub fn run(flags: Flags) -> Result<u8> {
     let mut log = DebugLog::start();
     system::look_ahead();
+    // Init takes longest, so it builds its namespaces while the config is read and the plan is made.
+    let likely = flags.isolation.unwrap_or(Isolation::Namespaces);
+    let early = (!flags.dry_run).then(|| spawn_init(likely));
     let place = Place::here()?;
     check_workspace(&place)?;
     let journal = Opening::begin(&place.dirs);
     let loaded = config::load_with(&place, flags.layer()?)?;
-    // Started first, so that the kernel builds its namespaces while the plan is made.
-    let sandbox =
-        (!flags.dry_run).then(|| Sandbox::spawn(confinement(loaded.config.sandbox.isolation))).transpose()?;
+    let chosen = loaded.config.sandbox.isolation;
+    let sandbox = early.map(|early| if chosen == likely { early } else { spawn_init(chosen) }).transpose()?;
 
     let mut plan = Plan::resolve(flags, place, loaded)?;
     hold::plan(&mut plan)?;
@@ -161,11 +163,11 @@ fn supervise(
     Ok((exit, receipt))
 }
 
-fn confinement(isolation: Isolation) -> Confinement {
-    match isolation {
+fn spawn_init(isolation: Isolation) -> Result<Sandbox, anteroom_sandbox::Error> {
+    Sandbox::spawn(match isolation {
         Isolation::Namespaces => Confinement::Namespaces,
         Isolation::None => Confinement::None,
-    }
+    })
 }
 
 /// Only the sandbox can tell, since a command may exist in the private home or among held files alone.

@@ -60,6 +60,9 @@ fn a_kernel_that_refuses_namespaces_stops_the_run_and_doctor_names_the_setting()
     refused(&world, after(&world, forbid, &["run", "touch", "ran"]), "kernel refuses", "anteroom doctor");
     after(&world, forbid, &["doctor"]).exits(1).says("user.max_user_namespaces is 0");
     after(&world, forbid, &["run", "--isolation", "none", "true"]).ok();
+    world.write_user_config("sandbox.isolation = 'none'");
+    after(&world, forbid, &["run", "true"]).ok().says("the kernel enforces nothing");
+    world.run(&[], "test ! -e /.anteroom").finish().ok();
 }
 
 #[test]

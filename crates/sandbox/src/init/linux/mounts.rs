@@ -1,5 +1,6 @@
 //! Carrying out the list of mounts.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -30,6 +31,7 @@ pub(super) fn build(
     person: Identity,
     supervisor: &Channel,
 ) -> Result<Vec<usize>, Error> {
+    let mut views = hand_over_views(mounts, person, supervisor)?;
     stop_following_the_host().during("make the sandbox's root")?;
     let mut order: Vec<usize> = (0..mounts.len()).collect();
     order.sort_by_key(|&index| &mounts[index].target);
@@ -62,13 +64,7 @@ pub(super) fn build(
             Source::Link(_) if missing == Missing::Refuse => Ok(()),
             Source::Link(text) => root.link(target, text),
             Source::View => {
-                let (tree, device) =
-                    view(person.inside()).map_err(|cause| Error::Fuse { cause: cause.to_string() })?;
-                supervisor
-                    .send_with(&Event::View(index), Some(device.as_fd()))
-                    .map_err(|_| Error::Vanished)?;
-                // Init must not keep the device: a view whose server has died would then hang.
-                drop(device);
+                let tree = views.remove(&index).ok_or(Error::Vanished)?;
                 root.attach(&tree, FileType::Directory, target, missing)
             }
         }
@@ -76,6 +72,23 @@ pub(super) fn build(
     }
     root.enter().during("enter the sandbox's root")?;
     Ok(unsealed)
+}
+
+/// Makes each view, by its index. They come first, so that their servers start during the other mounts.
+fn hand_over_views(
+    mounts: &[Mount],
+    person: Identity,
+    supervisor: &Channel,
+) -> Result<BTreeMap<usize, OwnedFd>, Error> {
+    let views = mounts.iter().enumerate().filter(|(_, mount)| matches!(mount.source, Source::View));
+    let hand_over = |(index, _)| {
+        let (tree, device) =
+            view(person.inside()).map_err(|cause| Error::Fuse { cause: cause.to_string() })?;
+        // Init must not keep the device: a view whose server has died would then hang.
+        supervisor.send_with(&Event::View(index), Some(device.as_fd())).map_err(|_| Error::Vanished)?;
+        Ok((index, tree))
+    };
+    views.map(hand_over).collect()
 }
 
 /// Until the plan is made, what the host mounts on demand must still arrive. Nothing flows the other
