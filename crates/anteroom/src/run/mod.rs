@@ -85,13 +85,14 @@ pub fn run(flags: Flags) -> Result<u8> {
         };
     let journalled = record.complete(&plan, &mut receipt);
     log.step("scratch removed");
-    drop(sandbox);
     drop(signals);
 
     match failure_to_start(&plan, &exit) {
         Some(error) => output::report_error(&error),
         None => receipt.deliver(&plan, receipt_file)?,
     }
+    // This waits while the kernel takes the namespaces apart.
+    drop(sandbox);
     journalled?;
     hold::offer_review(&plan, &receipt.files);
     provenance::offer(&plan, &receipt);
@@ -113,7 +114,7 @@ fn supervise(
     }
     let home = Home::prepare(plan, &wiring)?;
     let bridge = wiring.start_bridge(plan, journal)?;
-    let brokering = Brokering::start(plan, approvals, journal)?;
+    let mut brokering = Brokering::start(plan, approvals, journal)?;
     let mut egress = Egress::start(plan, &brokering, journal, sandbox.network())?;
     let mut holding = Holding::begin(plan)?;
     log.step("prepared");
@@ -143,6 +144,7 @@ fn supervise(
     let exit = ran?;
 
     let hosts = egress.finish();
+    brokering.stop();
     let residue = residue::scan(plan, &files, &brokering);
     let credentials = brokering.finish(plan)?;
     log.step("closed");

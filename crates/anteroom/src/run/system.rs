@@ -113,11 +113,12 @@ fn private_below(folder: &Path, depth: u8) -> Vec<PathBuf> {
         if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
             continue;
         }
-        let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
+        let Ok(metadata) = entry.metadata() else { continue };
         if metadata.permissions().mode() & 0o004 == 0 {
+            let path = entry.path();
             found.extend(rustix::fs::access(&path, rustix::fs::Access::READ_OK).ok().map(|()| path));
         } else if metadata.is_dir() && depth > 1 {
-            found.extend(private_below(&path, depth - 1));
+            found.extend(private_below(&entry.path(), depth - 1));
         }
     }
     found

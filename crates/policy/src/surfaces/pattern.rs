@@ -54,7 +54,9 @@ impl PathPattern {
             }
             let (mut names, mut length) = (String::with_capacity(body.len()), 0);
             for name in split(body).filter(|name| !matches!(*name, "" | ".")) {
-                names.extend((length > 0).then_some('/'));
+                if length > 0 {
+                    names.push('/');
+                }
                 names.push_str(name);
                 length += 1;
             }
@@ -73,9 +75,14 @@ impl PathPattern {
     }
 }
 
-/// Names are too short for the search that a `char` starts to pay.
+/// Names are too short for the search that `str::split` starts to pay.
 fn split(names: &str) -> impl Iterator<Item = &str> {
-    names.split(['/'])
+    let mut start = 0;
+    names.as_bytes().split(|&byte| byte == b'/').map(move |bytes| {
+        let name = &names[start..start + bytes.len()];
+        start += bytes.len() + 1;
+        name
+    })
 }
 
 /// Patterns for keys, lines or file names, in which `*` matches any text.

@@ -41,7 +41,7 @@ pub struct Brokering {
     logins: Option<Logins>,
     signing: Option<signing::Watch>,
     /// Dropping it ends the thread.
-    stop: oneshot::Sender<()>,
+    stop: Option<oneshot::Sender<()>>,
     thread: JoinHandle<()>,
 }
 
@@ -139,7 +139,7 @@ impl Brokering {
             dialer,
             logins,
             signing,
-            stop,
+            stop: Some(stop),
             thread: thread.context("cannot start the broker's session")?,
         })
     }
@@ -157,9 +157,14 @@ impl Brokering {
         self.dialer.clone()
     }
 
-    /// Ends the run's approvals, and cancels what it left unfinished.
-    pub fn finish(self, plan: &mut Plan) -> Result<Report> {
-        drop(self.stop);
+    /// Begins to cancel what the run left unfinished.
+    pub fn stop(&mut self) {
+        self.stop = None;
+    }
+
+    /// Waits for that, and ends the run's approvals.
+    pub fn finish(mut self, plan: &mut Plan) -> Result<Report> {
+        self.stop();
         ensure!(self.thread.join().is_ok(), "the broker's session crashed");
         self.logins.map(|logins| logins.finish(plan)).transpose()?;
         if let Some(signing) = self.signing {

@@ -53,7 +53,8 @@ impl Root {
 
     /// A detached, read-only mount of a file with this text.
     pub(super) fn text_file(&self, text: &str) -> io::Result<OwnedFd> {
-        let (name, flags) = (random_hex::<8>(), OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC);
+        let name = if text.is_empty() { "blank".to_owned() } else { random_hex::<8>() };
+        let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
         File::from(fs::openat(&self.stock, &name, flags, Mode::from_raw_mode(0o644))?)
             .write_all(text.as_bytes())?;
         clone_tree(self.stock.as_fd(), name.as_ref(), READ_ONLY)
