@@ -16,11 +16,15 @@ use crate::{Cause, Layer};
 const DATA_DESCRIPTOR: usize = 24;
 /// A longer name or extended header is searched, but does not name the member after it.
 const LONGEST_TAR_HEADER: u64 = 1024 * 1024;
-const TAR_LINK_AND_OWNERS: std::ops::Range<usize> = 157..329;
+const TAR_BLOCK: usize = 512;
+/// A header's name, and the folders before it.
+const TAR_NAME_FIELDS: [std::ops::Range<usize>; 2] = [0..100, 345..500];
+/// It ends in the lengths of the name and of the extra fields.
+const ZIP_HEADER: usize = 30;
 
 pub fn is_tar(head: &[u8]) -> bool {
     let Some(block) =
-        head.get(..512).filter(|block| matches!(block[154..156], [0 | b' ' | b'0'..=b'7', 0 | b' ']))
+        head.get(..TAR_BLOCK).filter(|block| matches!(block[154..156], [0 | b' ' | b'0'..=b'7', 0 | b' ']))
     else {
         return false;
     };
@@ -39,6 +43,8 @@ impl Search<'_> {
             self.gap(Cause::Encrypted, "has zip members that are encrypted");
             return Ok(());
         }
+        let unnamed = Member { layer: Layer::Zip, name: None, offset };
+        self.label(unnamed, zip_extras(input), hits);
         let opened = match size_follows {
             true => read_zipfile_from_stream_with_compressed_size(input, 0),
             false => read_zipfile_from_stream(input),
@@ -66,6 +72,7 @@ impl Search<'_> {
         }
         let ahead = input.peek(DATA_DESCRIPTOR + 16);
         if let Some(next) = ahead.find(b"PK\x03\x04").filter(|&at| Format::signed(&ahead[at..]).is_some()) {
+            self.label(unnamed, &ahead[..next], hits);
             input.consume(next);
         }
         Ok(())
@@ -73,17 +80,16 @@ impl Search<'_> {
 
     /// Headers that carry a long name or attributes are searched as members, and name the next one.
     pub(super) fn tar(&mut self, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
-        let start = input.offset;
-        let mut archive = tar::Archive::new(input);
         let mut long_name = None;
-        for entry in archive.entries()?.raw(true) {
-            let mut entry = entry?;
-            let (kind, offset) = (entry.header().entry_type(), start + entry.raw_header_position());
+        loop {
+            // One archive for each member, since the library would skip what lies between two.
+            let (offset, mut archive) = (input.offset, tar::Archive::new(&mut *input));
+            let Some(mut entry) = archive.entries()?.raw(true).next().transpose()? else { return Ok(()) };
+            let (kind, size) = (entry.header().entry_type(), entry.size());
             let name = long_name.take().unwrap_or_else(|| entry.header().path_bytes().into_owned());
             let member = Member::named(Layer::Tar, &name, offset);
-            self.label(member, &entry.header().as_bytes()[TAR_LINK_AND_OWNERS], hits);
-            if (kind.is_gnu_longname() || kind.is_pax_local_extensions()) && entry.size() < LONGEST_TAR_HEADER
-            {
+            self.label(member, &beside_name(entry.header(), &name), hits);
+            if (kind.is_gnu_longname() || kind.is_pax_local_extensions()) && size < LONGEST_TAR_HEADER {
                 let mut text = Vec::new();
                 entry.read_to_end(&mut text)?;
                 let path =
@@ -95,8 +101,39 @@ impl Search<'_> {
                 self.member(member, &mut &text[..], hits)?;
             } else {
                 self.member(member, &mut entry, hits)?;
+                io::copy(&mut entry, &mut io::sink())?;
             }
+
+            let length = (size.wrapping_neg() % TAR_BLOCK as u64) as usize;
+            let is_whole = input.offset - offset - TAR_BLOCK as u64 == size;
+            let padding = input.peek(length);
+            if !is_whole || padding.len() < length {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            if padding.iter().any(|&byte| byte != 0) {
+                self.label(member, padding, hits);
+                self.gap(Cause::Damaged, "has stray bytes between its tar members");
+            }
+            input.consume(length);
         }
-        Ok(())
     }
+}
+
+/// A header without the texts that are searched as its member's `name`.
+fn beside_name(header: &tar::Header, name: &[u8]) -> [u8; TAR_BLOCK] {
+    let mut block = *header.as_bytes();
+    for field in TAR_NAME_FIELDS {
+        let text = block[field].split_mut(|&byte| byte == 0).next().unwrap_or_default();
+        if name.contains_str(&*text) {
+            text.fill(0);
+        }
+    }
+    block
+}
+
+/// The extra fields of the zip member that starts here.
+fn zip_extras<'a>(input: &'a mut Input<'_>) -> &'a [u8] {
+    let Some(&[.., a, b, c, d]) = input.peek(ZIP_HEADER).first_chunk::<ZIP_HEADER>() else { return &[] };
+    let start = ZIP_HEADER + usize::from(u16::from_le_bytes([a, b]));
+    input.peek(start + usize::from(u16::from_le_bytes([c, d]))).get(start..).unwrap_or_default()
 }

@@ -141,6 +141,16 @@ fn a_secret_in_a_members_header_is_found() {
     for (script, layers) in [
         ("ln -s $S link; tar c link > file", [Tar, Name]),
         ("seq 9 > $S; gzip -c $S > file; rm $S", [Gzip, Name]),
+        (
+            r#"python3 -c "import tarfile; open('file', 'wb').write(tarfile.TarInfo('a\0$S').tobuf())""#,
+            [Tar, Name],
+        ),
+        (
+            r#"python3 -c "import zipfile; member = zipfile.ZipInfo('a'); member.extra = b'xx%c\0$S' % len('$S')
+with zipfile.ZipFile('whole', 'w') as archive: archive.writestr(member, 'x')"
+            head -c $((32 + 4 + ${#S})) whole > file; rm whole"#,
+            [Zip, Name],
+        ),
     ] {
         let site = Site::new();
         site.sh(script);
@@ -157,6 +167,19 @@ fn a_saved_image_gives_the_layer_the_file_and_its_writer() {
     let [finding] = &report.findings[..] else { panic!("{report:?}") };
     assert_eq!(finding.members, ["blobs/sha256/0a1b", "root/.claude/projects/p/chat.jsonl"]);
     assert_eq!(finding.writer.as_deref(), Some("Claude Code"));
+}
+
+#[test]
+fn bytes_between_tar_members_are_searched_and_never_called_clean() {
+    for (place, findings) in [(600, 1), (512, 0)] {
+        let site = Site::new();
+        site.sh(&format!(
+            "echo x > a; tar c a > file; printf $S | dd of=file bs=1 seek={place} conv=notrunc"
+        ));
+        let report = site.scan();
+        assert_eq!(report.findings.len(), findings);
+        assert_eq!(report.skipped.iter().map(|skipped| skipped.cause).collect::<Vec<_>>(), [Cause::Damaged]);
+    }
 }
 
 #[test]
