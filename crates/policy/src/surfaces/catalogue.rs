@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -11,7 +12,7 @@ use anteroom_data::built_in;
 use serde::Deserialize;
 
 use super::lookup::Lookup;
-use super::pattern::{PathPattern, fold};
+use super::pattern::{PathPattern, PathPatterns, fold};
 use super::rule::Shape;
 use super::{
     Disposition, Follow, HoldSection, Level, Rule, Surface, Tree, Unit, UserRule, is_git_dir, is_venv,
@@ -81,7 +82,7 @@ impl Catalogue {
         let query = Query { path, names: &names, kind: Kind::File, tree };
         let hides = |rules: &Rules| {
             names.iter().enumerate().any(|(start, name)| {
-                rules.hiding.candidates(name).any(|at| query.fits(&rules.patterns[at].0, start))
+                rules.hiding.candidates(name).any(|at| query.fits(rules.patterns.get(at), start))
             })
         };
         // Nothing in an environment is hidden, and at the strict level build output would count as one.
@@ -128,37 +129,43 @@ static BUILT_IN: LazyLock<Rules> = LazyLock::new(|| {
 
 #[cfg(test)]
 pub(super) fn built_in_rules() -> impl Iterator<Item = &'static Rule> {
-    BUILT_IN.patterns.iter().map(|(_, rule)| &**rule)
+    BUILT_IN.rules.iter().map(|(_, rule)| &**rule)
 }
 
 /// Rules, with their patterns indexed by first name.
 #[derive(Debug, Default)]
 struct Rules {
-    patterns: Vec<(PathPattern, Arc<Rule>)>,
+    patterns: PathPatterns,
+    /// Each with the numbers of its patterns, in order.
+    rules: Vec<(Range<usize>, Arc<Rule>)>,
     all: Lookup,
     hiding: Lookup,
 }
 
 impl Rules {
     fn new(rules: impl Iterator<Item = Rule>) -> Self {
-        let mut patterns = Vec::new();
-        for rule in rules.map(Arc::new) {
-            for path in &rule.paths {
-                PathPattern::expand(path, |pattern| patterns.push((pattern, rule.clone())));
-            }
-        }
-        let lookup = |least: Disposition| {
-            let wanted = patterns.iter().enumerate().filter(|(_, (_, rule))| rule.disposition() >= least);
-            wanted.filter_map(|(at, (pattern, _))| Some((at, pattern.first_name()?))).collect()
+        let mut patterns = PathPatterns::default();
+        let number = |rule: Rule| {
+            let first = patterns.count();
+            rule.paths.iter().for_each(|path| patterns.add(path));
+            (first..patterns.count(), Arc::new(rule))
         };
-        Self { all: lookup(Disposition::Pass), hiding: lookup(Disposition::Hide), patterns }
+        let rules: Vec<_> = rules.map(number).collect();
+        let lookup = |least: Disposition| {
+            let wanted = rules.iter().filter(|(_, rule)| rule.disposition() >= least);
+            let numbers = wanted.flat_map(|(numbers, _)| numbers.clone());
+            numbers.filter_map(|at| Some((at, patterns.get(at).first_name()?))).collect()
+        };
+        Self { all: lookup(Disposition::Pass), hiding: lookup(Disposition::Hide), patterns, rules }
     }
 
     fn matches(&self, query: &Query<'_>) -> Vec<Surface> {
         let mut found = Vec::new();
         for (start, name) in query.names.iter().enumerate() {
-            for (pattern, rule) in self.all.candidates(name).map(|at| &self.patterns[at]) {
+            for at in self.all.candidates(name) {
+                let pattern = self.patterns.get(at);
                 if query.fits(pattern, start) {
+                    let (_, rule) = &self.rules[self.rules.partition_point(|(numbers, _)| numbers.end <= at)];
                     found.extend(query.surface(pattern, rule, start));
                 }
             }
@@ -175,7 +182,7 @@ struct Query<'a> {
 }
 
 impl Query<'_> {
-    fn fits(&self, pattern: &PathPattern, start: usize) -> bool {
+    fn fits(&self, pattern: PathPattern<'_>, start: usize) -> bool {
         let rest = &self.names[start..];
         let long_enough = match rest.len().cmp(&pattern.length) {
             std::cmp::Ordering::Less => self.kind == Kind::Link,
@@ -185,7 +192,7 @@ impl Query<'_> {
         long_enough && (start == 0 || !pattern.at_root) && pattern.agrees_with(rest)
     }
 
-    fn surface(&self, pattern: &PathPattern, rule: &Arc<Rule>, start: usize) -> Option<Surface> {
+    fn surface(&self, pattern: PathPattern<'_>, rule: &Arc<Rule>, start: usize) -> Option<Surface> {
         let prefix = |length| self.path.iter().take(length).collect::<PathBuf>();
         let (base, end) = (prefix(start), start + pattern.length);
         let applies = match rule.within {

@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -34,44 +35,72 @@ pub fn folded(path: &Path) -> PathBuf {
 }
 
 /// One choice of a path pattern.
-#[derive(Debug)]
-pub(super) struct PathPattern {
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PathPattern<'a> {
     /// In lower case, with a `/` between two.
-    pub names: String,
+    pub names: &'a str,
     pub length: usize,
     pub at_root: bool,
     /// It ended in `/**`.
     pub with_contents: bool,
 }
 
-impl PathPattern {
-    pub fn expand(pattern: &str, mut add: impl FnMut(Self)) {
+/// Path patterns with their choices written out, in one text: a hook has no time to allocate each.
+#[derive(Debug, Default)]
+pub(super) struct PathPatterns {
+    text: String,
+    choices: Vec<Choice>,
+}
+
+#[derive(Debug)]
+struct Choice {
+    names: Range<u32>,
+    length: u32,
+    at_root: bool,
+    with_contents: bool,
+}
+
+impl PathPatterns {
+    pub fn add(&mut self, pattern: &str) {
         each_choice(&pattern.to_lowercase(), &mut |choice| {
             let folder = choice.strip_suffix("/**").or_else(|| choice.strip_suffix('/'));
             let mut body = folder.unwrap_or(choice);
             while let Some(rest) = body.strip_prefix("**/") {
                 body = rest;
             }
-            let (mut names, mut length) = (String::with_capacity(body.len()), 0);
+            let (start, mut length) = (self.text.len() as u32, 0);
             for name in split(body).filter(|name| !matches!(*name, "" | ".")) {
                 if length > 0 {
-                    names.push('/');
+                    self.text.push('/');
                 }
-                names.push_str(name);
+                self.text.push_str(name);
                 length += 1;
             }
-            let at_root = body.starts_with('/') || body.starts_with("./");
-            add(Self { names, length, at_root, with_contents: folder.is_some() });
+            let (names, at_root) =
+                (start..self.text.len() as u32, body.starts_with('/') || body.starts_with("./"));
+            self.choices.push(Choice { names, length, at_root, with_contents: folder.is_some() });
         });
     }
 
-    pub fn first_name(&self) -> Option<&str> {
-        split(&self.names).next().filter(|_| self.length > 0)
+    pub fn count(&self) -> usize {
+        self.choices.len()
+    }
+
+    pub fn get(&self, number: usize) -> PathPattern<'_> {
+        let Choice { ref names, length, at_root, with_contents } = self.choices[number];
+        let names = &self.text[names.start as usize..names.end as usize];
+        PathPattern { names, length: length as usize, at_root, with_contents }
+    }
+}
+
+impl<'a> PathPattern<'a> {
+    pub fn first_name(&self) -> Option<&'a str> {
+        split(self.names).next().filter(|_| self.length > 0)
     }
 
     /// Whether `names` and this pattern agree for as long as both last.
     pub fn agrees_with(&self, names: &[Cow<'_, str>]) -> bool {
-        split(&self.names).zip(names).all(|(pattern, name)| wildcard(pattern, name))
+        split(self.names).zip(names).all(|(pattern, name)| wildcard(pattern, name))
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::*;
 use crate::surfaces::catalogue::built_in_rules;
-use crate::surfaces::pattern::PathPattern;
+use crate::surfaces::pattern::PathPatterns;
 
 fn disposition(config: &str, path: &str, kind: Kind) -> Disposition {
     catalogue(config)
@@ -17,9 +17,9 @@ fn every_rule_names_a_judge_that_exists_and_matches_its_own_patterns() {
     let catalogue = catalogue("");
     for rule in built_in_rules() {
         assert_eq!(rule.judge.is_some(), rule.judge().is_some(), "{rule:?}");
-        let mut patterns = Vec::new();
-        rule.paths.iter().for_each(|path| PathPattern::expand(path, |pattern| patterns.push(pattern)));
-        for pattern in patterns {
+        let mut patterns = PathPatterns::default();
+        rule.paths.iter().for_each(|path| patterns.add(path));
+        for pattern in (0..patterns.count()).map(|number| patterns.get(number)) {
             let folder = rule.within.map_or("", |_| if rule.is_within_git_dir() { "bare/" } else { "env/" });
             let path = folder.to_owned()
                 + &pattern.names.replace('*', "x")
