@@ -63,7 +63,7 @@ struct Queue {
 impl Journal {
     /// Creates the journal's keys on first use.
     pub fn open(dirs: &Dirs) -> Result<Self, Error> {
-        Writer::open(Layout::new(dirs), None).map(Self::with)
+        Writer::open(Layout::new(dirs)).map(Self::with)
     }
 
     pub(crate) fn with(writer: Writer) -> Self {

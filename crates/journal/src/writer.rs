@@ -51,11 +51,11 @@ impl Written {
 }
 
 impl Writer {
-    pub fn open(layout: Layout, keys: Option<WriterKeys>) -> Result<Self, Error> {
+    pub fn open(layout: Layout) -> Result<Self, Error> {
         files::create_private_dir(&layout.keys)?;
         let head = HeadFile::open(&layout.head())?;
         let locked = head.lock()?;
-        let keys = match keys.map_or_else(|| WriterKeys::load(&layout), |keys| Ok(Some(keys)))? {
+        let keys = match WriterKeys::load(&layout)? {
             Some(keys) => keys,
             None => {
                 if locked.read()?.is_none() {
@@ -66,6 +66,11 @@ impl Writer {
         };
         drop(locked);
         Ok(Self { layout, keys, head, key: None })
+    }
+
+    /// For a journal that has its keys already.
+    pub fn with(layout: Layout, keys: WriterKeys) -> Result<Self, Error> {
+        Ok(Self { head: HeadFile::open(&layout.head())?, layout, keys, key: None })
     }
 
     pub fn write(&mut self, mut records: Vec<Record>, mut mark: Option<Mark>) -> Result<Written, Error> {
