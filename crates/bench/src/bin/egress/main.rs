@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::site::{HOST, Site};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 7;
 const CONNECTIONS: u64 = 16;
 const LARGE: u64 = 1 << 30;
 
