@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anteroom_base::files::by_descriptor;
@@ -21,10 +21,11 @@ impl Tree {
     pub fn open(&mut self, id: NodeId, access: Access, thread: u32) -> io::Result<(Handle, Pages)> {
         let handle = match access {
             Access::Read => {
-                if let Ok(path) = self.nodes.path(id) {
-                    self.hold.merge_newer_edit(&path);
+                let path = self.nodes.path(id).ok();
+                if let Some(path) = &path {
+                    self.hold.merge_newer_edit(path);
                 }
-                let file = self.open_to_read(id)?;
+                let file = self.open_to_read(id, path)?;
                 let (handle, open) = self.files.add_handle(id, access);
                 open.reading = Some(file).filter(|_| open.writing.is_none());
                 handle
@@ -63,7 +64,7 @@ impl Tree {
         if self.files.is_written(id) {
             return self.writer(id).map(|file| file.file().clone());
         }
-        let file = self.open_to_read(id)?;
+        let file = self.open_to_read(id, self.nodes.path(id).ok())?;
         self.files.open.get_mut(&id).ok_or(Errno::BADF)?.reading = Some(file.clone());
         Ok(file)
     }
@@ -177,9 +178,10 @@ impl Tree {
         Ok(file)
     }
 
-    fn open_to_read(&mut self, id: NodeId) -> io::Result<Arc<File>> {
+    /// `path` is the node's, unless it has lost its name.
+    fn open_to_read(&mut self, id: NodeId, path: Option<PathBuf>) -> io::Result<Arc<File>> {
         self.make_room();
-        let Ok(path) = self.nodes.path(id) else {
+        let Some(path) = path else {
             return self.files.descriptor(id).ok_or_else(|| Errno::STALE.into());
         };
         let layer = self.hold.locate(&path);
