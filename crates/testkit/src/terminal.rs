@@ -24,8 +24,12 @@ impl<'a> Terminal<'a> {
 
     /// Types a line, and Enter.
     pub fn enter(&self, line: &str) {
-        self.tmux(&["send-keys", "-l", "--", line]).finish().ok();
+        self.type_text(line);
         self.press("Enter");
+    }
+
+    pub fn type_text(&self, text: &str) {
+        self.tmux(&["send-keys", "-l", "--", text]).finish().ok();
     }
 
     /// A key by tmux's name for it, such as `C-z` or `r`.

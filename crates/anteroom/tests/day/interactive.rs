@@ -29,8 +29,10 @@ fn press_until(terminal: &Terminal<'_>, key: &str, outcome: &str) {
     panic!("no {outcome:?} on the screen:\n{}", terminal.screen());
 }
 
+/// Enter waits for the text to show. After only its `/`, it would choose the first command of a menu.
 fn submit(terminal: &Terminal<'_>, text: &str, outcome: &str) {
-    terminal.enter(text);
+    terminal.type_text(text);
+    terminal.expect(text);
     press_until(terminal, "Enter", outcome);
 }
 
