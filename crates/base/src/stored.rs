@@ -23,10 +23,7 @@ pub trait Stored: Serialize + DeserializeOwned {
     }
 
     fn save(&self, path: &Path, durability: Durability) -> Result<(), StoredError> {
-        let record = Versioned { version: Self::VERSION, body: self };
-        Ok(files::stream_atomic(path, 0o600, durability, |out| {
-            Ok(serde_json::to_writer_pretty(out, &record)?)
-        })?)
+        Versioned { version: Self::VERSION, body: self }.save(path, durability)
     }
 }
 
@@ -36,6 +33,12 @@ pub struct Versioned<T> {
     pub version: u32,
     #[serde(flatten)]
     pub body: T,
+}
+
+impl<T: Serialize> Versioned<T> {
+    pub fn save(&self, path: &Path, durability: Durability) -> Result<(), StoredError> {
+        Ok(files::stream_atomic(path, 0o600, durability, |out| Ok(serde_json::to_writer_pretty(out, self)?))?)
+    }
 }
 
 #[derive(Deserialize)]

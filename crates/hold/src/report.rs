@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anteroom_base::OnPath;
 use anteroom_base::stored::exact_path;
@@ -37,7 +38,7 @@ pub struct Changed {
     #[serde(with = "exact_path")]
     pub path: PathBuf,
     /// The program that wrote it, where that is known.
-    pub author: Option<String>,
+    pub author: Option<Arc<str>>,
     /// False for a file that was removed, or lived only for a while.
     pub exists: bool,
 }

@@ -1,6 +1,7 @@
 //! The files that changed after some moment.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -13,8 +14,9 @@ use crate::{Cause, Skipped};
 /// No link is followed, not even one that is given as a root.
 pub struct Changed {
     since: Timestamp,
-    /// Each file, or why a folder could not be listed.
-    pub files: BTreeSet<Result<PathBuf, Skipped>>,
+    /// By folder, since a run may have written a million files.
+    names: BTreeMap<PathBuf, BTreeSet<Box<OsStr>>>,
+    missed: Vec<Skipped>,
 }
 
 /// A folder, and whether its own list of names has changed.
@@ -22,7 +24,22 @@ type Queue = VecDeque<(PathBuf, bool)>;
 
 impl Changed {
     pub fn since(since: Timestamp) -> Self {
-        Self { since, files: BTreeSet::new() }
+        Self { since, names: BTreeMap::new(), missed: Vec::new() }
+    }
+
+    /// How many items [`into_files`](Self::into_files) gives.
+    pub fn count(&self) -> usize {
+        self.names.values().map(BTreeSet::len).sum::<usize>() + self.missed.len()
+    }
+
+    /// Each file, or why a folder could not be listed.
+    pub fn into_files(self) -> impl Iterator<Item = Result<PathBuf, Skipped>> {
+        let count = self.count();
+        let paths = |(folder, names): (PathBuf, BTreeSet<Box<OsStr>>)| {
+            names.into_iter().map(move |name| Ok(folder.join(&*name)))
+        };
+        // The bound lets a scan of one file do without a second thread.
+        self.names.into_iter().flat_map(paths).chain(self.missed.into_iter().map(Err)).take(count)
     }
 
     /// Adds those at or below `roots`, and returns whether it looked everywhere.
@@ -65,14 +82,18 @@ impl Changed {
         match change_time(&metadata) >= self.since {
             true if metadata.is_dir() => queue.push_front((path, true)),
             false if metadata.is_dir() => queue.push_back((path, false)),
-            true if metadata.is_file() => drop(self.files.insert(Ok(path))),
+            true if metadata.is_file() => {
+                if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
+                    self.names.entry(folder.to_owned()).or_default().insert(name.into());
+                }
+            }
             _ => {}
         }
     }
 
     fn miss(&mut self, path: &Path, cause: &io::Error) {
         if cause.kind() != ErrorKind::NotFound {
-            self.files.insert(Err(Skipped::new(path, Cause::Unreadable, cause.to_string())));
+            self.missed.push(Skipped::new(path, Cause::Unreadable, cause.to_string()));
         }
     }
 }

@@ -56,7 +56,7 @@ fn try_record(plan: &Plan, Report { hold, files }: &Report) -> Result<()> {
         held.map(|held| Written { path: held.path.clone(), sha256: held.sha256.clone(), origin: inside });
     let program = plan.program().file_name().unwrap_or_default().to_string_lossy().into_owned();
     let run = Run { id: plan.id.clone(), program };
-    Ok(Ledger::of(&plan.place.dirs, workspace).record(run, passed.chain(held).collect())?)
+    Ok(Ledger::of(&plan.place.dirs, workspace).record(run, passed.chain(held))?)
 }
 
 /// Of what git would store. `None` for a folder, a special file or one above the limit.

@@ -87,12 +87,12 @@ fn lasting_folders(plan: &Plan) -> Vec<PathBuf> {
 
 fn read(plan: &Plan, brokering: &Brokering, Written { changed, partly_listed }: Written) -> Residue {
     let partly_listed = partly_listed.iter().map(|folder| Escaped::path(folder).to_string()).collect();
-    if changed.files.is_empty() {
+    if changed.count() == 0 {
         return Residue { partly_listed, ..Residue::default() };
     }
     let deadline = Instant::now() + PATIENCE;
     let scanner = Scanner::new(&known_values(plan, brokering), Rules::On).until(deadline);
-    let in_time = changed.files.into_iter().take_while(|_| Instant::now() < deadline);
+    let in_time = changed.into_files().take_while(|_| Instant::now() < deadline);
     let mut found = scanner.scan_files(in_time, &Progress::default());
     if Instant::now() >= deadline {
         let reason = format!("the run wrote more than could be read in {} seconds", PATIENCE.as_secs());

@@ -80,7 +80,7 @@ fn a_large_cache_is_searched_only_as_far_as_the_runs_length_allows_and_a_new_tre
     let list = |since, allowance| {
         let mut changed = Changed::since(since);
         let is_complete = changed.add(["a", "cache"].map(|it| world.workspace.join(it)).into(), allowance);
-        (changed.files.len(), is_complete)
+        (changed.into_files().count(), is_complete)
     };
     assert_eq!([list(since, 50), list(since, 500), list(start, 0)], [(1, false), (2, true), (102, true)]);
 }

@@ -1,14 +1,15 @@
 //! What each run of a workspace wrote, and what the person wrote meanwhile.
 
+use std::cell::RefCell;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anteroom_base::files::{self, Durability};
-use anteroom_base::stored::{Stored, exact_path};
+use anteroom_base::stored::{Stored, Versioned, exact_path};
 use anteroom_base::{Dirs, OnPath};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Error, Origin, Run};
 
@@ -26,13 +27,22 @@ pub struct Written {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct RunRecord {
+pub(super) struct RunRecord<Files = Vec<Written>> {
     pub run: Run,
-    pub files: Vec<Written>,
+    pub files: Files,
 }
 
 impl Stored for RunRecord {
     const VERSION: u32 = 1;
+}
+
+/// A list that is saved as it is made, since a run may have written a million files.
+struct Streamed<I>(RefCell<I>);
+
+impl<I: Iterator<Item = Written>> Serialize for Streamed<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&mut *self.0.borrow_mut())
+    }
 }
 
 /// Longer than branches live. What an expired record covered is unknown again.
@@ -46,10 +56,11 @@ impl Ledger {
         Self(dirs.workspace(workspace).join("provenance"))
     }
 
-    pub fn record(&self, run: Run, files: Vec<Written>) -> Result<(), Error> {
+    pub fn record(&self, run: Run, files: impl Iterator<Item = Written>) -> Result<(), Error> {
         files::create_private_dir(&self.0)?;
         let path = self.0.join(run.id.as_str()).with_extension("json");
-        RunRecord { run, files }.save(&path, Durability::Cached)?;
+        let body = RunRecord { run, files: Streamed(RefCell::new(files)) };
+        Versioned { version: <RunRecord>::VERSION, body }.save(&path, Durability::Cached)?;
         let age = |path: &Path| path.metadata().ok()?.modified().ok()?.elapsed().ok();
         let mut expired = self.paths()?.into_iter().filter(|path| age(path) > Some(KEPT_FOR));
         Ok(expired.try_for_each(|path| files::remove_tree(&path))?)

@@ -9,31 +9,25 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::Changed;
+
 const MOST_PATHS: usize = 1_000_000;
 const MOST_THREADS: usize = 4096;
 
 /// What changed in the workspace during a run. Paths are relative to the hold's root, and sorted.
 #[derive(Debug, Default)]
 pub struct Changes {
-    pub agent: Vec<Written>,
+    /// What the agent created, wrote, renamed or removed, each with the last process to do so.
+    pub agent: Vec<Changed>,
     /// Files that changed on the host, in the folders that the agent had looked into.
     pub person: Vec<PathBuf>,
     /// Changes that are not listed, because each list stops at a million paths.
     pub omitted: u64,
 }
 
-/// A path that the agent created, wrote, renamed or removed, with the last process to do so.
-#[derive(Debug)]
-pub struct Written {
-    pub path: PathBuf,
-    /// The name that the process gives itself, which it is free to choose.
-    pub program: String,
-    /// Whether the agent still saw a file there at the end.
-    pub exists: bool,
-}
-
 #[derive(Clone)]
 pub struct Author {
+    /// The name that the process gives itself, which it is free to choose.
     pub program: Arc<str>,
     pid: u32,
 }
@@ -103,7 +97,7 @@ impl Ledger {
     pub fn take(&mut self, exists: impl Fn(&Path) -> bool) -> Changes {
         let written = |(path, program): (Box<OsStr>, Arc<str>)| {
             let path = PathBuf::from(path.into_os_string());
-            Written { exists: exists(&path), path, program: program.to_string() }
+            Changed { exists: exists(&path), path, author: Some(program) }
         };
         Changes {
             agent: mem::take(&mut self.agent).into_iter().map(written).collect(),

@@ -37,7 +37,7 @@ use fuser::{Config, Session, SessionACL};
 use parking_lot::Mutex;
 
 use crate::Hold;
-pub use ledger::{Changes, Written};
+pub use ledger::Changes;
 use server::Server;
 use tree::Tree;
 use vigil::Vigil;

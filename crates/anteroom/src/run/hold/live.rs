@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anteroom_base::{Escaped, OnPath};
-use anteroom_hold::view::{Changes, Mount, View, Written};
+use anteroom_hold::view::{Changes, Mount, View};
 use anteroom_hold::{Changed, GitFolders, Hold, Report};
 use anteroom_sandbox::Identity;
 use anyhow::{Context, Result};
@@ -37,26 +37,24 @@ impl Live {
     }
 
     pub fn finish(self, plan: &mut Plan) -> Result<Report> {
-        let mut report = Report::default();
+        let mut reports = Vec::new();
         let mut is_complete = true;
         for (part, view) in self.views {
             let Changes { agent, person, omitted } = view.finish();
-            let by_agent =
-                |Written { path, program, exists }| Changed { path, author: Some(program), exists };
             let by_person = |path| Changed {
                 exists: part.root().join(&path).symlink_metadata().is_ok(),
                 path,
                 author: None,
             };
-            report.append(part.finish(
-                agent.into_iter().map(by_agent).collect(),
-                person.into_iter().map(by_person).collect(),
-            )?);
+            reports.push(part.finish(agent, person.into_iter().map(by_person).collect())?);
             if omitted > 0 {
                 is_complete = false;
                 plan.notes.push(format!("{omitted} further changes are not listed"));
             }
         }
+        let mut reports = reports.into_iter();
+        let mut report = reports.next().unwrap_or_default();
+        reports.for_each(|shared| report.append(shared));
         report.written = report.written.filter(|_| is_complete);
         Ok(report)
     }
