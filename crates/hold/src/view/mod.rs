@@ -19,6 +19,7 @@ mod listing;
 mod locks;
 mod moves;
 mod names;
+mod nearby;
 mod nodes;
 mod replies;
 mod server;

@@ -17,6 +17,7 @@ use super::handles::OpenFiles;
 use super::ledger::Ledger;
 use super::listing::Listings;
 use super::locks::Locks;
+use super::nearby::Nearby;
 use super::nodes::{Name, NodeId, Nodes};
 use super::watcher::Bell;
 use super::watches::Watches;
@@ -33,6 +34,7 @@ pub struct Tree {
     pub nodes: Nodes,
     pub files: OpenFiles,
     pub listings: Listings,
+    pub nearby: Nearby,
     pub locks: Locks,
     pub watches: Watches,
     pub ledger: Ledger,
@@ -68,6 +70,7 @@ impl Tree {
             gate: Arc::new(Gate::new(hold.clone(), mount.read_only.clone())),
             files: OpenFiles::new(),
             listings: Listings::default(),
+            nearby: Nearby::default(),
             locks: Locks::default(),
             watches: Watches::new(),
             ledger: Ledger::new(mount.init_pid),
@@ -84,7 +87,12 @@ impl Tree {
 
     pub fn lookup(&mut self, at: Name) -> io::Result<Lookup> {
         let path = self.reach(&at)?;
-        match disk::find(&self.hold, &path) {
+        let layer = self.hold.locate(&path);
+        let found = match self.nearby.around(&self.hold, layer, &at, &path) {
+            Some(folder) => Found::within(folder, &at.name, layer),
+            None => disk::find(&self.hold, &path),
+        };
+        match found {
             Ok(found) => Ok(Lookup::Present(self.bind(at, found))),
             Err(error) if disk::is(&error, Errno::NOENT) => {
                 let lasts = self.watches.covers(at.folder) & self.nodes.mark_absent(at);
@@ -119,6 +127,7 @@ impl Tree {
     pub fn forget(&mut self, id: NodeId, count: u64) {
         if self.nodes.forget(id, count) {
             self.watches.remove(id);
+            self.nearby.clear();
         }
     }
 
@@ -187,6 +196,7 @@ impl Tree {
         }
         (node.stamp, node.stale) = (stamp, true);
         if replaced && stamp.kind == FileType::Directory {
+            self.nearby.clear();
             self.outdate(self.nodes.path(id)?);
         }
         Ok(())
