@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anteroom_journal::Journal;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::runtime;
 use tokio::sync::oneshot;
 
 use crate::capture::Capture;
+use crate::lanes::{self, Lanes};
 use crate::ledger::Ledger;
 use crate::{Dialer, Error, Injection, LocalProxy, Namespaces, Summary, control, lock};
 
@@ -36,7 +36,7 @@ pub enum Entrance {
     Voluntary(LocalProxy),
 }
 
-/// Serves a run's network on one thread, until it is finished or dropped.
+/// Serves a run's network, until it is finished or dropped.
 pub struct Egress {
     gateway: Arc<Gateway>,
     capture: Option<Arc<Capture>>,
@@ -48,6 +48,7 @@ pub struct Egress {
 pub(crate) struct Gateway {
     pub dialer: Arc<Dialer>,
     pub ledger: Arc<Ledger>,
+    pub lanes: Lanes,
     pub injection: Option<Injection>,
 }
 
@@ -55,12 +56,10 @@ impl Egress {
     /// Every listener is open when this returns.
     pub fn start(Setup { dialer, journal, injection }: Setup, entrance: Entrance) -> Result<Self, Error> {
         raise_descriptor_limit();
-        // Blocking threads start on demand, mostly for the system's resolver.
-        let runtime = runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build();
-        let runtime = runtime.map_err(Error::Start)?;
+        let runtime = lanes::reactor().map_err(Error::Start)?;
         let ledger = Arc::new(Ledger::new(journal));
         dialer.ledger.get_or_init(|| ledger.clone());
-        let gateway = Arc::new(Gateway { dialer, ledger: ledger.clone(), injection });
+        let gateway = Arc::new(Gateway { dialer, ledger, lanes: Lanes::default(), injection });
 
         let entered = runtime.enter();
         let (capture, control) = match entrance {
@@ -73,6 +72,7 @@ impl Egress {
         drop(entered);
 
         let (stop, stopped) = oneshot::channel();
+        let served = gateway.clone();
         let serve = move || {
             runtime.block_on(async {
                 let _ = stopped.await;
@@ -80,10 +80,11 @@ impl Egress {
                 // One turn of the reactor accepts what connected just before the end, and one starts it.
                 tokio::task::yield_now().await;
                 tokio::task::yield_now().await;
-                let _ = tokio::time::timeout(DRAIN, ledger.idle()).await;
+                let _ = tokio::time::timeout(DRAIN, served.ledger.idle()).await;
             });
             // This drops every task, which records its connection, and waits for no stuck resolver.
             runtime.shutdown_background();
+            served.lanes.close();
         };
         let thread = thread::Builder::new().name("egress".into()).spawn(serve).map_err(Error::Start)?;
         Ok(Self { gateway, capture, stop: Some(stop), thread })

@@ -36,6 +36,7 @@ mod error;
 pub mod fuzzing;
 mod http;
 mod injection;
+mod lanes;
 mod ledger;
 mod local_proxy;
 mod names;

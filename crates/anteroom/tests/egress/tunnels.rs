@@ -113,3 +113,18 @@ while not attempt(): pass";
         assert_eq!(lab.hosts()["refused"][0]["reason"], "too_many");
     });
 }
+
+#[test]
+fn every_tunnel_that_its_server_keeps_open_is_counted_when_the_run_ends() {
+    in_lab(|lab| {
+        listen("127.0.0.1:7000", |stream| {
+            echo(stream.try_clone().unwrap());
+            std::mem::forget(stream);
+        });
+        let python = "held = [s] + [socket.create_connection(s.getpeername()) for _ in range(7)]
+for one in held: one.sendall(b'\\0'); one.recv(1)";
+        talk(lab, python).ok();
+        let reached = &lab.hosts()["reached"][0];
+        assert_eq!([&reached["connections"], &reached["sent"], &reached["received"]], [8, 8, 8]);
+    });
+}
