@@ -56,6 +56,8 @@ pub(crate) struct Hello {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
+    /// Begin with those that depend on nothing still to be prepared.
+    MountAhead(Vec<Mount>),
     Mount(Vec<Mount>),
     Launch(Launch, Option<TerminalPlan>),
     /// Send this signal to the command's process group.

@@ -58,6 +58,12 @@ impl Sandbox {
         self.network.clone()
     }
 
+    /// Lets init begin with the system's folders, and returns at once. The list that [`Sandbox::mount`]
+    /// gets must have these too, and may add only files.
+    pub fn mount_ahead(&self, mounts: Vec<Mount>) {
+        self.order(&Order::MountAhead(mounts));
+    }
+
     /// Builds the file system, and returns the sealed folders that had to be shown natively.
     /// `serve_view` gets each view's FUSE device, and must have it served from then on.
     pub fn mount<E: From<Error>>(

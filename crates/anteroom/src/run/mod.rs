@@ -45,10 +45,11 @@ pub const REFUSED: u8 = 125;
 
 pub fn run(flags: Flags) -> Result<u8> {
     let mut log = DebugLog::start();
-    system::look_ahead();
     // Init takes longest, so it builds its namespaces while the config is read and the plan is made.
     let likely = flags.isolation.unwrap_or(Isolation::Namespaces);
     let early = (!flags.dry_run).then(|| spawn_init(likely));
+    // Not sooner: a new thread often takes this one's core, and would hold up init.
+    system::look_ahead();
     let place = Place::here()?;
     check_workspace(&place)?;
     let journal = Opening::begin(&place.dirs);
@@ -74,6 +75,11 @@ pub fn run(flags: Flags) -> Result<u8> {
     };
     let receipt_file = plan.flags.receipt.as_deref().map(ReceiptFile::open).transpose()?;
     let approvals = broker::approve(&mut plan)?;
+
+    if plan.is_confined() {
+        network::order_sockets(&sandbox.network());
+        sandbox.mount_ahead(plan.layout.mounts());
+    }
 
     // From here on there is something to clean up, so no signal may end this process.
     let mut signals = Signals::catch()?;
@@ -109,9 +115,6 @@ fn supervise(
     signals: &mut Signals,
     log: &DebugLog,
 ) -> Result<(Exit, Receipt)> {
-    if plan.is_confined() {
-        network::order_sockets(&sandbox.network());
-    }
     let home = Home::prepare(plan, &wiring)?;
     let bridge = wiring.start_bridge(plan, journal)?;
     let mut brokering = Brokering::start(plan, approvals, journal)?;

@@ -22,6 +22,10 @@ impl Ground {
         if hello.confinement == Confinement::None { Ok(Self) } else { Err(Error::NotLinux) }
     }
 
+    pub(super) fn mount_ahead(&mut self, _: &[Mount]) -> Result<(), Error> {
+        Err(Error::NotLinux)
+    }
+
     pub(super) fn mount(&mut self, _: &[Mount], _: Identity, _: &Channel) -> Result<Vec<usize>, Error> {
         Err(Error::NotLinux)
     }

@@ -76,6 +76,7 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
         }
         if ordered {
             match supervisor.receive().map_err(|_| Error::Vanished)?.message {
+                Order::MountAhead(mounts) => ground.mount_ahead(&mounts)?,
                 Order::Mount(mounts) => {
                     let unsealed = ground.mount(&mounts, hello.person, supervisor)?;
                     supervisor.send(&Event::Mounted { unsealed }).map_err(|_| Error::Vanished)?;

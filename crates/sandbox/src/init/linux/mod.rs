@@ -15,8 +15,8 @@ use rustix::process::{self as kernel, DumpableBehavior, Pid, Signal};
 use rustix::pty::{self, OpenptFlags};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
+use self::mounts::Furnishing;
 use self::network::Namespaces;
-use self::root::Root;
 use crate::channel::Channel;
 use crate::error::During;
 use crate::identity::IdMaps;
@@ -28,7 +28,7 @@ use crate::{Confinement, Error, Identity, Mount};
 pub(super) struct Ground {
     network: Option<Namespaces>,
     /// Until it is entered.
-    root: Option<Root>,
+    root: Option<Furnishing>,
 }
 
 impl Ground {
@@ -45,7 +45,11 @@ impl Ground {
             .map_err(|cause| Error::Namespaces { cause: format!("mapping the user failed: {cause}") })?;
         let namespaces = Namespaces::build().map_err(|cause| Error::Network { cause: cause.to_string() })?;
         kernel::set_dumpable_behavior(DumpableBehavior::NotDumpable).during("shield the sandbox's init")?;
-        Ok(Self { network: Some(namespaces), root: Some(mounts::begin(hello.person)?) })
+        Ok(Self { network: Some(namespaces), root: Some(Furnishing::begin(hello.person)?) })
+    }
+
+    pub(super) fn mount_ahead(&mut self, mounts: &[Mount]) -> Result<(), Error> {
+        self.root.as_mut().ok_or(Error::Vanished)?.ahead(mounts)
     }
 
     pub(super) fn mount(
@@ -54,7 +58,7 @@ impl Ground {
         person: Identity,
         supervisor: &Channel,
     ) -> Result<Vec<usize>, Error> {
-        mounts::build(self.root.take().ok_or(Error::Vanished)?, mounts, person, supervisor)
+        self.root.take().ok_or(Error::Vanished)?.finish(mounts, person, supervisor)
     }
 
     pub(super) fn answer(&self, requests: &Channel) -> io::Result<()> {
