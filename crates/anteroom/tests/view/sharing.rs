@@ -56,3 +56,28 @@ fn an_edit_arrives_although_its_event_was_lost_to_an_overflow() {
     run.signal(Signal::CONT);
     run.until("test -e quiet/new && test $(stat -c %s quiet/file) = 7");
 }
+
+#[test]
+fn a_name_in_a_folder_that_was_just_replaced_is_found_at_once() {
+    let world = world!();
+    let mut run = Session::start(&world);
+    world.write("folder/first", "");
+    run.until("test -e folder/first");
+    for name in 0..200 {
+        std::fs::remove_dir_all(world.workspace.join("folder")).unwrap();
+        world.write(format!("folder/{name}"), "");
+        run.sh(&format!("test -e folder/{name}"));
+    }
+}
+
+#[test]
+fn a_folder_that_was_moved_out_of_the_workspace_is_out_of_reach() {
+    let world = world!();
+    world.write("folder/old", "");
+    let mut run = Session::start(&world);
+    run.sh("cat folder/old");
+    world.sh("mv folder ../outside");
+    run.until("test ! -e folder/old");
+    world.write("../outside/new", "");
+    run.attempt("cat folder/new").exits(1).says("No such file");
+}

@@ -88,11 +88,12 @@ impl Tree {
     pub fn lookup(&mut self, at: Name) -> io::Result<Lookup> {
         let path = self.reach(&at)?;
         let layer = self.hold.locate(&path);
-        let found = match self.nearby.around(&self.hold, layer, &at, &path) {
-            Some(folder) => Found::within(folder, &at.name, layer),
-            None => disk::find(&self.hold, &path),
-        };
-        match found {
+        let nearby = self.nearby.around(&self.hold, layer, &at, &path).and_then(|folder| {
+            // The host may have removed the folder, and made another that has the name.
+            let is_there = || Found::of(folder, layer).is_ok_and(|found| found.stat.st_nlink > 0);
+            Some(Found::within(folder, &at.name, layer)).filter(|found| found.is_ok() || is_there())
+        });
+        match nearby.unwrap_or_else(|| disk::find(&self.hold, &path)) {
             Ok(found) => Ok(Lookup::Present(self.bind(at, found))),
             Err(error) if disk::is(&error, Errno::NOENT) => {
                 let lasts = self.watches.covers(at.folder) & self.nodes.mark_absent(at);
