@@ -14,9 +14,6 @@ use rustix::io::Errno;
 
 use crate::{Hold, Layer};
 
-/// Does not block on a FIFO that has taken the file's place.
-const TO_READ: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
-
 /// A real file that stands behind a path of the view.
 #[derive(Clone, Copy)]
 pub struct Found {
@@ -83,17 +80,9 @@ pub fn point_at(hold: &Hold, layer: Layer, path: &Path) -> io::Result<OwnedFd> {
     open(hold, layer, path, OFlags::PATH)
 }
 
-/// One of the host's folders, to reach the names in it.
-pub fn open_folder(hold: &Hold, path: &Path) -> io::Result<OwnedFd> {
-    open(hold, Layer::Host, path, OFlags::PATH | OFlags::DIRECTORY)
-}
-
+/// Does not block on a FIFO that has taken the file's place.
 pub fn open_to_read(hold: &Hold, layer: Layer, path: &Path) -> io::Result<File> {
-    open(hold, layer, path, TO_READ).map(File::from)
-}
-
-pub fn open_to_read_within(folder: impl AsFd, name: &OsStr) -> io::Result<File> {
-    Ok(fs::openat(folder, name, TO_READ | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?.into())
+    open(hold, layer, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).map(File::from)
 }
 
 pub fn read_link(hold: &Hold, path: &Path) -> io::Result<PathBuf> {

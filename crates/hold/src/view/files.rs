@@ -185,11 +185,7 @@ impl Tree {
             return self.files.descriptor(id).ok_or_else(|| Errno::STALE.into());
         };
         let layer = self.hold.locate(&path);
-        let nearby = self.nodes.name(id).and_then(|at| {
-            disk::open_to_read_within(self.nearby.around(&self.hold, layer, at, &path)?, &at.name).ok()
-        });
-        let by_path = || disk::open_to_read(&self.hold, layer, &path).map_err(stale_if_absent);
-        let file = nearby.map_or_else(by_path, Ok)?;
+        let file = disk::open_to_read(&self.hold, layer, &path).map_err(stale_if_absent)?;
         self.observe(id, &Found::of(&file, layer)?)?;
         Ok(Arc::new(file))
     }

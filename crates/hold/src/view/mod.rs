@@ -19,7 +19,6 @@ mod listing;
 mod locks;
 mod moves;
 mod names;
-mod nearby;
 mod nodes;
 mod replies;
 mod server;

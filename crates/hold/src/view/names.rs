@@ -68,7 +68,6 @@ impl Tree {
         let id = self.nodes.child(&old).ok_or(Errno::STALE)?;
         self.observe(id, &source)?;
         self.keep_open(&new);
-        self.nearby.clear();
 
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
         // The nodes still have their old names when the gate reports their new ones.

@@ -17,7 +17,6 @@ use super::handles::OpenFiles;
 use super::ledger::Ledger;
 use super::listing::Listings;
 use super::locks::Locks;
-use super::nearby::Nearby;
 use super::nodes::{Name, NodeId, Nodes};
 use super::watcher::Bell;
 use super::watches::Watches;
@@ -34,7 +33,6 @@ pub struct Tree {
     pub nodes: Nodes,
     pub files: OpenFiles,
     pub listings: Listings,
-    pub nearby: Nearby,
     pub locks: Locks,
     pub watches: Watches,
     pub ledger: Ledger,
@@ -70,7 +68,6 @@ impl Tree {
             gate: Arc::new(Gate::new(hold.clone(), mount.read_only.clone())),
             files: OpenFiles::new(),
             listings: Listings::default(),
-            nearby: Nearby::default(),
             locks: Locks::default(),
             watches: Watches::new(),
             ledger: Ledger::new(mount.init_pid),
@@ -87,13 +84,7 @@ impl Tree {
 
     pub fn lookup(&mut self, at: Name) -> io::Result<Lookup> {
         let path = self.reach(&at)?;
-        let layer = self.hold.locate(&path);
-        let nearby = self.nearby.around(&self.hold, layer, &at, &path).and_then(|folder| {
-            // The host may have removed the folder, and made another that has the name.
-            let is_there = || Found::of(folder, layer).is_ok_and(|found| found.stat.st_nlink > 0);
-            Some(Found::within(folder, &at.name, layer)).filter(|found| found.is_ok() || is_there())
-        });
-        match nearby.unwrap_or_else(|| disk::find(&self.hold, &path)) {
+        match disk::find(&self.hold, &path) {
             Ok(found) => Ok(Lookup::Present(self.bind(at, found))),
             Err(error) if disk::is(&error, Errno::NOENT) => {
                 let lasts = self.watches.covers(at.folder) & self.nodes.mark_absent(at);
@@ -128,7 +119,6 @@ impl Tree {
     pub fn forget(&mut self, id: NodeId, count: u64) {
         if self.nodes.forget(id, count) {
             self.watches.remove(id);
-            self.nearby.clear();
         }
     }
 
@@ -197,7 +187,6 @@ impl Tree {
         }
         (node.stamp, node.stale) = (stamp, true);
         if replaced && stamp.kind == FileType::Directory {
-            self.nearby.clear();
             self.outdate(self.nodes.path(id)?);
         }
         Ok(())

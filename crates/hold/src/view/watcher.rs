@@ -78,7 +78,6 @@ impl Watcher {
         // Read together: the server raises its own events while it has the tree locked.
         let (events, touched) = (tree.watches.drain(), mem::take(&mut tree.touched));
         let mut outdated = mem::take(&mut tree.outdated);
-        tree.nearby.clear();
         outdated.extend(events.lost.iter().filter_map(|&folder| tree.nodes.path(folder).ok()));
         let with_path = |(at, event)| Some((tree.nodes.path_of(&at).ok()?, at, event));
         let changed: Vec<_> = events.names.into_iter().filter_map(with_path).collect();
