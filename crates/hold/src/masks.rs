@@ -71,6 +71,12 @@ impl Hold {
         masked
     }
 
+    /// Whether the host's file at a hidden `path` is as `stat` has it, and needs no stand-in.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn has_no_secret(&self, path: &Path, stat: &Stat) -> bool {
+        !self.is_masked(path) && anteroom_base::lock(&self.masks.0).get(path) == Some(&(stat.into(), false))
+    }
+
     /// What the agent reads in place of the host's `real` content at `path`, if not that.
     pub(crate) fn stand_in(&self, surface: &Surface, real: &Content) -> Option<Content> {
         // What git has, the agent can read from git. Whether the path is tracked would not do as a

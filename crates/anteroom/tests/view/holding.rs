@@ -88,6 +88,39 @@ fn a_secret_in_env_reads_as_a_placeholder_under_any_name_and_survives_an_edit() 
 }
 
 #[test]
+fn a_secret_that_the_person_adds_does_not_show_through_a_descriptor_from_before() {
+    for (before, file) in
+        [("true", "app/.env"), ("mv app b", "b/.env"), ("mv app/.env app/.env.local", "app/.env.local")]
+    {
+        let (world, secret) = (world!(), fake_secret());
+        world.write("app/.env", "PORT=1\n");
+        let mut run = Session::start(&world);
+        run.sh("exec 3<app/.env");
+        world.sh(&format!("{before}; echo API_TOKEN={secret} >> {file}"));
+        run.until(&format!("grep anteroom-hidden-value {file}"));
+        run.attempt("cat <&3").never_says(&secret).says("Stale file handle");
+    }
+}
+
+#[test]
+fn a_descriptor_of_a_file_with_no_secret_follows_the_persons_edits_and_outlasts_its_name() {
+    let world = world!();
+    world.write(".env", "PORT=1\n");
+    let mut run = Session::start(&world);
+    run.sh("exec 3<.env");
+    world.sh("echo DEBUG=1 >> .env");
+    run.until("test $(stat -c %s .env) = 15");
+    assert_eq!(run.sh("cat <&3"), "PORT=1\nDEBUG=1\n");
+
+    world.write(".env.test", "PORT=2\n");
+    run.until("test -e .env.test");
+    run.sh("exec 4<.env.test");
+    world.sh("echo PORT=3 > new; mv new .env.test");
+    run.until("grep PORT=3 .env.test");
+    assert_eq!(run.sh("cat <&4"), "PORT=2\n");
+}
+
+#[test]
 fn the_receipt_names_each_writer_and_keeps_the_person_s_changes_apart() {
     let world = world!();
     let receipt = world.root.join("receipt.json");

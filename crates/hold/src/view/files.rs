@@ -14,6 +14,7 @@ use super::gate::{self, Passage, Writable};
 use super::handles::{Access, Handle, Pages, Writing};
 use super::ledger::Author;
 use super::nodes::{Name, NodeId};
+use super::reading::Screen;
 use super::tree::{Entry, Tree, stale_if_absent};
 use crate::{Intent, Layer, Pin};
 
@@ -25,9 +26,9 @@ impl Tree {
                 if let Some(path) = &path {
                     self.hold.merge_newer_edit(path);
                 }
-                let file = self.open_to_read(id, path)?;
-                let (handle, open) = self.files.add_handle(id, access);
-                open.reading = Some(file).filter(|_| open.writing.is_none());
+                let file = self.open_to_read(id, path.as_deref())?;
+                let (handle, _) = self.files.add_handle(id, access);
+                self.keep_reader(id, file, path)?;
                 handle
             }
             Access::Write => {
@@ -64,9 +65,19 @@ impl Tree {
         if self.files.is_written(id) {
             return self.writer(id).map(|file| file.file().clone());
         }
-        let file = self.open_to_read(id, self.nodes.path(id).ok())?;
-        self.files.open.get_mut(&id).ok_or(Errno::BADF)?.reading = Some(file.clone());
+        let path = self.nodes.path(id).ok();
+        let file = self.open_to_read(id, path.as_deref())?;
+        self.keep_reader(id, file.clone(), path)?;
         Ok(file)
+    }
+
+    fn keep_reader(&mut self, id: NodeId, file: Arc<File>, path: Option<PathBuf>) -> io::Result<()> {
+        let open = self.files.open.get_mut(&id).ok_or(Errno::BADF)?;
+        if let Some(path) = path {
+            open.screen = Screen::before(&self.hold, &file, path);
+        }
+        open.reading = Some(file).filter(|_| open.writing.is_none());
+        Ok(())
     }
 
     /// Changes a file that is open for writing. `new_size` gives the most that its size may become.
@@ -179,13 +190,13 @@ impl Tree {
     }
 
     /// `path` is the node's, unless it has lost its name.
-    fn open_to_read(&mut self, id: NodeId, path: Option<PathBuf>) -> io::Result<Arc<File>> {
+    fn open_to_read(&mut self, id: NodeId, path: Option<&Path>) -> io::Result<Arc<File>> {
         self.make_room();
         let Some(path) = path else {
             return self.files.descriptor(id).ok_or_else(|| Errno::STALE.into());
         };
-        let layer = self.hold.locate(&path);
-        let file = disk::open_to_read(&self.hold, layer, &path).map_err(stale_if_absent)?;
+        let layer = self.hold.locate(path);
+        let file = disk::open_to_read(&self.hold, layer, path).map_err(stale_if_absent)?;
         self.observe(id, &Found::of(&file, layer)?)?;
         Ok(Arc::new(file))
     }

@@ -12,6 +12,7 @@ use rustix::process::{Resource, getrlimit};
 use super::gate::Writable;
 use super::ledger::Author;
 use super::nodes::NodeId;
+use super::reading::Screen;
 use crate::Pin;
 
 /// One `open` by the agent. The lowest bit says whether it writes.
@@ -45,6 +46,7 @@ pub struct OpenFile {
     pub handles: u32,
     pub reading: Option<Arc<File>>,
     pub writing: Option<Writing>,
+    pub screen: Option<Screen>,
 }
 
 pub struct Writing {

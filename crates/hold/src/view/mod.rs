@@ -20,6 +20,7 @@ mod locks;
 mod moves;
 mod names;
 mod nodes;
+mod reading;
 mod replies;
 mod server;
 mod tree;

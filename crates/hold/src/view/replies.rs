@@ -1,10 +1,8 @@
 //! Putting an outcome in the kernel's terms.
 
-use std::fs::File;
 use std::{io, thread};
 
 use fuser::{FopenFlags, Generation, INodeNo, ReplyAttr, ReplyEmpty, ReplyEntry};
-use rustix::buffer::spare_capacity;
 
 use super::handles::Pages;
 use super::server::Server;
@@ -58,17 +56,4 @@ pub fn caching(open_flags: i32, pages: Pages) -> FopenFlags {
     // of a file that is open one way end with its last descriptor instead, which saves a round trip.
     flags.set(FopenFlags::FOPEN_NOFLUSH, open_flags & libc::O_ACCMODE != libc::O_RDWR);
     flags
-}
-
-/// The kernel takes a short answer for the end of the file.
-pub fn read_fully(file: &File, offset: u64, size: usize) -> io::Result<Vec<u8>> {
-    let mut data = Vec::with_capacity(size);
-    while data.len() < size {
-        let at = offset + data.len() as u64;
-        if rustix::io::pread(file, spare_capacity(&mut data), at)? == 0 {
-            break;
-        }
-    }
-    data.truncate(size);
-    Ok(data)
 }

@@ -23,7 +23,7 @@ use super::handles::{Access, Handle, Pages};
 use super::listing::Room;
 use super::locks::{Owner, Range, Wish};
 use super::nodes::Name;
-use super::replies::{GENERATION, caching, finish, in_background, read_fully, send_entry};
+use super::replies::{GENERATION, caching, finish, in_background, send_entry};
 use super::tree::{Entry, Lookup, Tree};
 use super::vigil::Vigil;
 use crate::{Intent, Layer};
@@ -175,8 +175,8 @@ impl Filesystem for Server {
         reply: ReplyData,
     ) {
         let _awake = self.vigil.after_this_request();
-        let file = self.tree.lock().reader(id);
-        match file.and_then(|file| read_fully(&file, offset, size as usize)) {
+        let source = self.tree.lock().source(id);
+        match source.and_then(|source| source.read(offset, size as usize)) {
             Ok(data) => reply.data(&data),
             Err(error) => reply.error(error.into()),
         }
