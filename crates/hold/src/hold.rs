@@ -12,6 +12,7 @@ use anteroom_base::Dirs;
 use anteroom_base::files::Durability;
 use anteroom_policy::surfaces::{Catalogue, HoldSection};
 use rustix::fs::Stat;
+use rustix::io::Errno;
 
 use crate::change::Memory;
 use crate::content::fingerprint;
@@ -232,7 +233,13 @@ impl Hold {
         if target == Layer::Store {
             self.room_for_a_copy(source, from)?;
         }
-        self.layer(source).copy(from, self.layer(target), to, durability)
+        let content = self.layer(source).read(from)?.ok_or(Errno::NOENT)?;
+        // The person may have added a secret since `from` was located. The kernel asks again.
+        let hiding = (source == Layer::Host).then(|| self.hiding(from)).flatten();
+        if hiding.is_some_and(|surface| self.stand_in(&surface, &content).is_some()) {
+            return Err(Errno::STALE.into());
+        }
+        self.layer(target).write(to, &content, durability)
     }
 
     /// What the agent sees at `path`.

@@ -103,6 +103,30 @@ fn a_secret_that_the_person_adds_does_not_show_through_a_descriptor_from_before(
 }
 
 #[test]
+fn a_secret_that_comes_and_goes_is_in_no_read_and_no_copy() {
+    let (world, secret) = (world!(), fake_secret());
+    world.write(".env", "PORT=1\n");
+    let script = r#"python3 -c '
+import contextlib, os
+seen = set()
+for _ in range(500):
+    with contextlib.suppress(OSError): seen.add(open(".env").read())
+    with contextlib.suppress(OSError): os.link(".env", "copy"); seen.add(open("copy").read()); os.remove("copy")
+print(seen)'"#;
+    let ran = std::thread::scope(|scope| {
+        let agent = scope.spawn(|| live(&world, script));
+        while !agent.is_finished() {
+            for content in [format!("API_TOKEN={secret}\n"), "PORT=1\n".into()] {
+                world.write(".env", content);
+                std::thread::sleep(std::time::Duration::from_micros(200));
+            }
+        }
+        agent.join().unwrap()
+    });
+    ran.says("PORT=1").never_says(&secret);
+}
+
+#[test]
 fn a_descriptor_of_a_file_with_no_secret_follows_the_persons_edits_and_outlasts_its_name() {
     let world = world!();
     world.write(".env", "PORT=1\n");
