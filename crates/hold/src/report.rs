@@ -57,7 +57,12 @@ const MOST_WRITTEN: usize = 20_000;
 impl Report {
     /// Adds the report on a shared git directory.
     pub fn append(&mut self, other: Self) {
-        self.changed.extend(other.changed);
+        // The first list is moved and not copied, since it may have a million entries.
+        if self.changed.is_empty() {
+            self.changed = other.changed;
+        } else {
+            self.changed.extend(other.changed);
+        }
         self.changed_on_host.extend(other.changed_on_host);
         self.held.extend(other.held);
         self.flagged.extend(other.flagged);

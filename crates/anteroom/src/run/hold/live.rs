@@ -37,7 +37,7 @@ impl Live {
     }
 
     pub fn finish(self, plan: &mut Plan) -> Result<Report> {
-        let mut reports = Vec::new();
+        let mut report = Report::default();
         let mut is_complete = true;
         for (part, view) in self.views {
             let Changes { agent, person, omitted } = view.finish();
@@ -46,15 +46,12 @@ impl Live {
                 path,
                 author: None,
             };
-            reports.push(part.finish(agent, person.into_iter().map(by_person).collect())?);
+            report.append(part.finish(agent, person.into_iter().map(by_person).collect())?);
             if omitted > 0 {
                 is_complete = false;
                 plan.notes.push(format!("{omitted} further changes are not listed"));
             }
         }
-        let mut reports = reports.into_iter();
-        let mut report = reports.next().unwrap_or_default();
-        reports.for_each(|shared| report.append(shared));
         report.written = report.written.filter(|_| is_complete);
         Ok(report)
     }
