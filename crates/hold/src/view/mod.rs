@@ -76,6 +76,7 @@ impl View {
         tree.lock().kernel = Some(session.notifier());
 
         let watcher = Watcher::new(tree.clone(), session.notifier());
+        let watcher = thread::Builder::new().name("view-watcher".into()).spawn(|| watcher.run())?;
         let served = tree.clone();
         thread::Builder::new().name("view".into()).spawn(move || {
             // However the session ends, the device must close with it, or the sandbox would hang.
@@ -84,7 +85,6 @@ impl View {
             tree.kernel = None;
             tree.bell.stop();
         })?;
-        let watcher = thread::Builder::new().name("view-watcher".into()).spawn(|| watcher.run())?;
         Ok(Self { tree, bell, watcher })
     }
 
