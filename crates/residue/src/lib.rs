@@ -30,6 +30,7 @@ pub mod limits;
 mod literals;
 mod matcher;
 pub mod places;
+mod prefixes;
 mod report;
 mod rules;
 mod scan;

@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use regex::bytes::Regex;
 use serde::Deserialize;
 
-use crate::literals::Literals;
+use crate::prefixes::Prefixes;
 use crate::{Fingerprint, Identity, Source};
 
 /// No rule matches less text than this, counting its prefix.
@@ -40,13 +40,8 @@ pub struct Description {
 
 pub struct RuleSet {
     file: RuleFile,
-    /// The last bytes of each prefix. The first ones are often those of a common word.
-    endings: Literals,
-    /// In the order of their endings.
-    prefixes: Vec<(Ending, String)>,
+    prefixes: Prefixes,
 }
-
-type Ending = [u8; 3];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -89,42 +84,18 @@ impl RuleSet {
     pub fn get() -> &'static Self {
         static RULES: LazyLock<RuleSet> = LazyLock::new(|| {
             let file: RuleFile = built_in!("../data/rules.toml");
-            let ending =
-                |prefix: &str| *prefix.as_bytes().last_chunk().expect("a prefix has three bytes or more");
-            let prefixes = file.rule.iter().flat_map(|rule| &rule.prefixes);
-            let mut prefixes: Vec<_> = prefixes.map(|prefix| (ending(prefix), prefix.clone())).collect();
-            prefixes.sort_unstable();
-            let mut endings: Vec<_> = prefixes.iter().map(|(ending, _)| &ending[..]).collect();
-            endings.dedup();
-            RuleSet { endings: Literals::new(&endings), prefixes, file }
+            RuleSet { prefixes: Prefixes::new(file.rule.iter().flat_map(|rule| &rule.prefixes)), file }
         });
         &RULES
     }
 
     /// The tokens in `bytes`. One that has a format of its own is not also reported by what precedes it.
     pub fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = Token<'a>> {
-        self.starts(bytes).into_iter().filter_map(move |start| {
+        self.prefixes.starts(bytes).into_iter().filter_map(move |start| {
             let token = self.token_at(bytes, start)?;
             let own = (token.span.start > start).then(|| self.token_at(bytes, token.span.start)).flatten();
             own.is_none_or(|own| !own.has_valid_checksum()).then_some(token)
         })
-    }
-
-    /// Each offset at which a prefix starts, in order.
-    fn starts(&self, bytes: &[u8]) -> Vec<usize> {
-        let mut starts = Vec::new();
-        for at in self.endings.starts(bytes) {
-            let before = &bytes[..at + size_of::<Ending>()];
-            let Some(found) = before.last_chunk() else { continue };
-            let candidates = &self.prefixes[self.prefixes.partition_point(|(ending, _)| ending < found)..];
-            let candidates = candidates.iter().take_while(|(ending, _)| ending == found);
-            starts.extend(
-                candidates.filter_map(|(_, prefix)| Some(before.strip_suffix(prefix.as_bytes())?.len())),
-            );
-        }
-        starts.sort_unstable();
-        starts.dedup();
-        starts
     }
 
     fn token_at<'a>(&'a self, bytes: &'a [u8], start: usize) -> Option<Token<'a>> {
