@@ -43,7 +43,13 @@ impl Packed {
         let (letters, length) = (&self.text.bytes, shortest * 2);
         let (mut text, mut start) = (Decoded::default(), 0);
         while let Some(window) = letters.get(start..start + length) {
-            if let Some(other) = window.iter().rposition(|letter| !letter.is_ascii_hexdigit()) {
+            // A third of the letters are digits, so a test of each in turn is mostly mispredicted.
+            let (rest, last) = window.split_last_chunk::<8>().expect("no value is that short");
+            if !last.iter().fold(true, |all, letter| all & letter.is_ascii_hexdigit()) {
+                start += rest.len() + 1;
+                continue;
+            }
+            if let Some(other) = rest.iter().rposition(|letter| !letter.is_ascii_hexdigit()) {
                 start += other + 1;
                 continue;
             }

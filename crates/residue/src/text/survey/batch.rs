@@ -1,13 +1,15 @@
 //! The patterns in a batch of blocks.
 //!
-//! Each block is classified into masks, and patterns are shifts of those masks. A class keeps its
-//! masks side by side, so that the compiler shifts those of many blocks in one instruction.
+//! Each block is classified into masks, and long patterns are shifts of those masks. A class keeps its
+//! masks side by side, so that the compiler shifts those of many blocks in one instruction. Making a
+//! mask is the slowest step, so short patterns are matched before it, in vectors of the bytes behind.
 
 use std::ops::{BitAnd, BitOr, Not};
 
 use fearless_simd::prelude::*;
 
 use super::block::{BLOCK, Block, Set};
+use crate::text::Shape;
 
 pub const BATCH: usize = 32;
 
@@ -32,15 +34,7 @@ pub struct Batch {
     hex: Class,
     separator: Class,
     x: Class,
-    backslash: Class,
-    escape_letter: Class,
     percent: Class,
-    quote: Class,
-    o: Class,
-    carriage_return: Class,
-    control: Class,
-    past_ascii: Class,
-    utf8_lead: Class,
     /// The ends of base64 runs that are long enough.
     pub runs: [u64; BATCH],
     /// The ends of runs that may be the row of a dump.
@@ -69,15 +63,7 @@ impl Batch {
             hex: class,
             separator: class,
             x: class,
-            backslash: class,
-            escape_letter: class,
             percent: class,
-            quote: class,
-            o: class,
-            carriage_return: class,
-            control: class,
-            past_ascii: class,
-            utf8_lead: class,
             runs: found,
             rows: found,
             percent_escapes: found,
@@ -86,34 +72,22 @@ impl Batch {
         }
     }
 
-    /// Takes in the next blocks. Only the last batch may be short.
+    /// Takes in the blocks from `first` on, and returns their number. Only the last batch is short.
     #[inline(always)]
-    pub fn read<S: Simd>(&mut self, simd: S, bytes: &[u8], shortest_run: u32, any_escape: bool) {
-        for class in [
-            &mut self.alphabet,
-            &mut self.hex,
-            &mut self.separator,
-            &mut self.x,
-            &mut self.backslash,
-            &mut self.percent,
-            &mut self.quote,
-            &mut self.o,
-            &mut self.past_ascii,
-            &mut self.utf8_lead,
-        ] {
+    pub fn read<S: Simd>(&mut self, simd: S, bytes: &[u8], first: usize, shape: &Shape) -> usize {
+        for class in [&mut self.alphabet, &mut self.hex, &mut self.separator, &mut self.x, &mut self.percent]
+        {
             class.0[0] = class.0[BATCH];
         }
-        let (whole, rest) = bytes.as_chunks::<BLOCK>();
-        for (at, block) in (0..BATCH).zip(whole) {
-            self.classify(at + 1, Block::of(simd, block));
+        let blocks = BATCH.min(bytes.len().div_ceil(BLOCK) - first);
+        let escaped = if shape.short_escapes { &Set::ASCII } else { &ESCAPE_LETTERS };
+        for at in 0..blocks {
+            self.classify(at, Block::with_two_behind(simd, bytes, first + at), escaped);
         }
-        if !rest.is_empty() {
-            self.classify(whole.len() + 1, Block::load(simd, rest, 0));
-        }
-        let any_escape = if any_escape { u64::MAX } else { 0 };
         for at in 0..BATCH {
-            self.match_patterns(at, shortest_run, any_escape);
+            self.match_patterns(at, shape.shortest as u32 * 4 / 3);
         }
+        blocks
     }
 
     /// One bit for each block in which a pattern ends.
@@ -129,10 +103,6 @@ impl Batch {
         &self.alphabet.0[1..]
     }
 
-    pub fn has_backslash(&self, at: usize) -> bool {
-        self.backslash.at(at).bits() != 0
-    }
-
     #[inline(always)]
     pub fn row(&self, at: usize) -> Row {
         let (digits, separator) = (self.hex.at(at), self.separator.at(at));
@@ -145,37 +115,28 @@ impl Batch {
     }
 
     #[inline(always)]
-    fn classify<S: Simd>(&mut self, at: usize, block: Block<S>) {
-        self.alphabet.0[at] = block.among(&ALPHABET);
-        self.hex.0[at] = block.among(&HEX);
-        self.separator.0[at] = block.among(&SEPARATORS);
-        self.escape_letter.0[at] = block.among(&ESCAPE_LETTERS);
-        self.control.0[at] = block.among(&CONTROLS);
-        self.x.0[at] = block.is(b'x').to_bitmask();
-        self.backslash.0[at] = block.is(b'\\').to_bitmask();
-        self.percent.0[at] = block.is(b'%').to_bitmask();
-        self.quote.0[at] = block.is(b'"').to_bitmask();
-        self.o.0[at] = block.is(b'o').to_bitmask();
-        self.carriage_return.0[at] = block.is(b'\r').to_bitmask();
-        self.past_ascii.0[at] = block.within(0x80, 0xff).to_bitmask();
-        self.utf8_lead.0[at] = block.within(0xc0, 0xff).to_bitmask();
+    fn classify<S: Simd>(&mut self, at: usize, [second_last, last, block]: [Block<S>; 3], escaped: &Set) {
+        self.alphabet.0[at + 1] = block.among(&ALPHABET).to_bitmask();
+        self.hex.0[at + 1] = block.among(&HEX).to_bitmask();
+        self.separator.0[at + 1] = block.among(&SEPARATORS).to_bitmask();
+        self.x.0[at + 1] = block.is(b'x').to_bitmask();
+        self.percent.0[at + 1] = block.is(b'%').to_bitmask();
+
+        let escape = last.is(b'\\') & block.among(escaped);
+        let event = second_last.is(b'"') & last.is(b'o') & (block.is(b'"') | block.is(b'\\'));
+        self.pairs[at] = (escape | event | (last.is(b' ') & block.is(b'\r'))).to_bitmask();
+
+        let continuation = block.within(0x80, 0xbf);
+        let broken = (continuation & last.within(0, 0x7f)) | (!continuation & last.within(0xc0, 0xff));
+        self.binary[at] = (block.among(&CONTROLS) | broken).to_bitmask();
     }
 
     #[inline(always)]
-    fn match_patterns(&mut self, at: usize, shortest_run: u32, any_escape: u64) {
+    fn match_patterns(&mut self, at: usize, shortest_run: u32) {
         self.runs[at] = self.alphabet.at(at).runs(shortest_run).now;
         self.rows[at] = self.row(at).text.runs(SHORTEST_ROW).now;
-
-        let (hex, backslash, quote) = (self.hex.at(at), self.backslash.at(at), self.quote.at(at));
+        let hex = self.hex.at(at);
         self.percent_escapes[at] = (self.percent.at(at).before(2) & hex.before(1) & hex).now;
-        self.pairs[at] = (backslash.before(1).now & (self.escape_letter.at(at).now | any_escape))
-            | (quote.before(2) & self.o.at(at).before(1) & (quote | backslash)).now
-            | (self.separator.at(at).before(1) & self.carriage_return.at(at)).now;
-
-        let (past_ascii, lead) = (self.past_ascii.at(at), self.utf8_lead.at(at));
-        let continuation = past_ascii & !lead;
-        let broken = (continuation & !past_ascii.before(1)) | (lead.before(1) & !continuation);
-        self.binary[at] = (self.control.at(at) | broken).now;
     }
 }
 

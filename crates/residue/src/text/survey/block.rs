@@ -13,20 +13,26 @@ pub struct Block<S: Simd>(u8x64<S>);
 pub struct Set([u8; BLOCK]);
 
 impl<S: Simd> Block<S> {
-    /// The last block is padded with a byte that belongs to no pattern.
     #[inline(always)]
     pub fn load(simd: S, bytes: &[u8], index: usize) -> Self {
         let rest = &bytes[index * BLOCK..];
         if let Some(whole) = rest.get(..BLOCK) {
             return Self::of(simd, whole);
         }
-        let mut padded = [b'~'; BLOCK];
-        padded[..rest.len()].copy_from_slice(rest);
-        Self::of(simd, &padded)
+        Self::of(simd, &pad(rest, 0)[2..])
+    }
+
+    /// The block as it would be if it began two bytes earlier, one byte earlier, and where it does.
+    #[inline(always)]
+    pub fn with_two_behind(simd: S, bytes: &[u8], index: usize) -> [Self; 3] {
+        let (start, mut padded) = (index * BLOCK, None);
+        let whole = start.checked_sub(2).and_then(|start| bytes.get(start..)?.first_chunk());
+        let all: &[u8; BLOCK + 2] = whole.unwrap_or_else(|| padded.insert(pad(bytes, start)));
+        [Self::of(simd, &all[..BLOCK]), Self::of(simd, &all[1..=BLOCK]), Self::of(simd, &all[2..])]
     }
 
     #[inline(always)]
-    pub fn of(simd: S, whole: &[u8]) -> Self {
+    fn of(simd: S, whole: &[u8]) -> Self {
         Self(u8x64::from_slice(simd, whole))
     }
 
@@ -41,15 +47,26 @@ impl<S: Simd> Block<S> {
     }
 
     #[inline(always)]
-    pub fn among(self, set: &Set) -> u64 {
+    pub fn among(self, set: &Set) -> mask8x64<S> {
         let table = |bytes: &[u8; BLOCK]| u8x64::from_slice(self.0.simd, bytes);
         let allowed = table(&set.0).swizzle_dyn_within_blocks(self.0 & 15);
         let high = table(&Set::HIGH_NIBBLES).swizzle_dyn_within_blocks(self.0 >> 4);
-        (allowed & high).simd_ne(0).to_bitmask()
+        (allowed & high).simd_ne(0)
     }
 }
 
+/// The block at `start` and the two bytes before it. What lies outside `bytes` belongs to no pattern.
+#[cold]
+fn pad(bytes: &[u8], start: usize) -> [u8; BLOCK + 2] {
+    let (behind, mut padded) = (start.min(2), [b'~'; BLOCK + 2]);
+    let present = &bytes[start - behind..bytes.len().min(start + BLOCK)];
+    padded[2 - behind..][..present.len()].copy_from_slice(present);
+    padded
+}
+
 impl Set {
+    pub const ASCII: Self = Self([u8::MAX; BLOCK]);
+
     const HIGH_NIBBLES: [u8; BLOCK] = {
         let (mut table, mut at) = ([0; BLOCK], 0);
         while at < BLOCK {

@@ -124,12 +124,11 @@ impl Survey {
     #[inline(always)]
     fn mark<S: Simd>(&mut self, simd: S, bytes: &[u8], shape: &Shape) {
         let (mut batch, mut binary_done) = (Batch::new(), 0);
-        for (number, part) in bytes.chunks(BATCH * BLOCK).enumerate() {
-            batch.read(simd, part, shape.shortest as u32 * 4 / 3, shape.short_escapes);
-            let blocks = part.len().div_ceil(BLOCK);
+        for first in (0..self.marks.len()).step_by(BATCH) {
+            let blocks = batch.read(simd, bytes, first, shape);
             self.alphabet.extend_from_slice(&batch.alphabet()[..blocks]);
             for at in offsets(0, batch.with_patterns() & !(u64::MAX << blocks)) {
-                let index = number * BATCH + at;
+                let index = first + at;
                 self.mark_text(bytes, index, &batch, shape);
                 if batch.binary[at] != 0 {
                     // A signature can be plain text that ends its block.
@@ -153,7 +152,8 @@ impl Survey {
         if batch.rows[at] != 0 {
             let dump = dump_marks(&batch.row(at), batch.rows[at]);
             // A dump inside a string needs its line breaks back.
-            marks |= dump | mark_if(dump != 0 && batch.has_backslash(at), Mark::Backslash);
+            let around = &bytes[index.saturating_sub(1) * BLOCK..bytes.len().min((index + 1) * BLOCK)];
+            marks |= dump | mark_if(dump != 0 && around.contains(&b'\\'), Mark::Backslash);
         }
         for second in offsets(index, batch.pairs[at]) {
             if marks & Mark::Backslash as u8 == 0 || bytes[second - 1] != b'\\' {
