@@ -9,7 +9,7 @@ mod ttyrec;
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fmt, fs};
 
@@ -112,18 +112,22 @@ impl Search<'_> {
     ) {
         // A file that grows while it is read would never end.
         let mut source = progress.counting(file.take(metadata.len()));
-        let mut head = [0; 32];
-        let _ = file.read_at(&mut head, 0);
+        let (mut input, mut head) = (self.open(&mut source), [0; 32]);
+        let _ = input.peek(head.len()).read(&mut head);
         let ended = if sqlite::is_database(&head) {
-            self.database_file(path, &head, &mut source, hits)
+            self.database_file(path, &head, &mut input, hits).and(self.close(input))
         } else if sqlite::is_log(&head) {
-            self.database_log(&head, &mut source, hits)
+            self.database_log(&head, &mut input, hits).and(self.close(input))
         } else if git::is_pack(&head) {
-            if self.pack_file(path, hits) { Ok(()) } else { self.raw(&mut source, hits) }
+            if self.pack_file(path, hits) {
+                Ok(())
+            } else {
+                self.raw(&mut input, hits).and(self.close(input))
+            }
         } else if metadata.len() > 1 << 30 && metadata.blocks() * 512 < metadata.len() / 2 {
             self.sparse(file, hits)
         } else {
-            self.stream(&mut source, hits)
+            self.opened(input, hits)
         };
         if let Err(error) = ended {
             self.gap(Cause::Unreadable, error.to_string());

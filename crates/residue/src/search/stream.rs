@@ -16,7 +16,12 @@ const LOOK_BEHIND: usize = 512;
 impl Search<'_> {
     /// Searches all of `source`, and returns how it ended.
     pub fn stream(&mut self, source: &mut dyn Read, hits: &mut Hits) -> io::Result<()> {
-        let mut input = self.open(source);
+        let input = self.open(source);
+        self.opened(input, hits)
+    }
+
+    /// The same for a source whose first bytes have been looked at.
+    pub fn opened(&mut self, mut input: Input<'_>, hits: &mut Hits) -> io::Result<()> {
         while let Some(format) = Format::leading(input.peek(Format::HEAD)) {
             let start = input.offset;
             if let Err(error) = self.container(format, &mut input, hits) {
@@ -131,11 +136,11 @@ impl Search<'_> {
         }
     }
 
-    pub(super) fn open<'a>(&mut self, source: &'a mut dyn Read) -> Input<'a> {
+    pub fn open<'a>(&mut self, source: &'a mut dyn Read) -> Input<'a> {
         Input::new(source, self.spare_buffers.pop().unwrap_or_default())
     }
 
-    pub(super) fn close(&mut self, input: Input<'_>) -> io::Result<()> {
+    pub fn close(&mut self, input: Input<'_>) -> io::Result<()> {
         let (buffer, ended) = input.finish();
         if buffer.len() <= WINDOW * 4 {
             self.spare_buffers.push(buffer);
