@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -14,8 +15,9 @@ use crate::{Cause, Skipped};
 /// No link is followed, not even one that is given as a root.
 pub struct Changed {
     since: Timestamp,
-    /// By folder, since a run may have written a million files.
-    names: BTreeMap<PathBuf, BTreeSet<Box<OsStr>>>,
+    /// Each folder's names in one string, with a `/` after each, since a run may have written a million
+    /// files. Roots that overlap give a name twice.
+    names: BTreeMap<PathBuf, Vec<u8>>,
     missed: Vec<Skipped>,
 }
 
@@ -29,14 +31,14 @@ impl Changed {
 
     /// How many items [`into_files`](Self::into_files) gives.
     pub fn count(&self) -> usize {
-        self.names.values().map(BTreeSet::len).sum::<usize>() + self.missed.len()
+        self.names.values().map(|names| distinct(names).len()).sum::<usize>() + self.missed.len()
     }
 
     /// Each file, or why a folder could not be listed.
     pub fn into_files(self) -> impl Iterator<Item = Result<PathBuf, Skipped>> {
         let count = self.count();
-        let paths = |(folder, names): (PathBuf, BTreeSet<Box<OsStr>>)| {
-            names.into_iter().map(move |name| Ok(folder.join(&*name)))
+        let paths = |(folder, names): (PathBuf, Vec<u8>)| {
+            Vec::from_iter(distinct(&names).into_iter().map(|name| Ok(folder.join(name))))
         };
         // The bound lets a scan of one file do without a second thread.
         self.names.into_iter().flat_map(paths).chain(self.missed.into_iter().map(Err)).take(count)
@@ -84,7 +86,7 @@ impl Changed {
             false if metadata.is_dir() => queue.push_back((path, false)),
             true if metadata.is_file() => {
                 if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
-                    self.names.entry(folder.to_owned()).or_default().insert(name.into());
+                    self.names.entry(folder.to_owned()).or_default().extend([name.as_bytes(), b"/"].concat());
                 }
             }
             _ => {}
@@ -96,6 +98,10 @@ impl Changed {
             self.missed.push(Skipped::new(path, Cause::Unreadable, cause.to_string()));
         }
     }
+}
+
+fn distinct(names: &[u8]) -> BTreeSet<&OsStr> {
+    names.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).map(OsStr::from_bytes).collect()
 }
 
 /// When a file last changed. Unlike its modification time, no program can set this back.

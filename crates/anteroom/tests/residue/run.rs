@@ -83,6 +83,10 @@ fn a_large_cache_is_searched_only_as_far_as_the_runs_length_allows_and_a_new_tre
         (changed.into_files().count(), is_complete)
     };
     assert_eq!([list(since, 50), list(since, 500), list(start, 0)], [(1, false), (2, true), (102, true)]);
+
+    let mut twice = Changed::since(start);
+    (0..2).for_each(|_| assert!(twice.add(vec![world.workspace.join("cache")], 0)));
+    assert_eq!((twice.count(), twice.into_files().count()), (101, 101));
 }
 
 #[test]
