@@ -115,9 +115,10 @@ fn supervise(
     signals: &mut Signals,
     log: &DebugLog,
 ) -> Result<(Exit, Receipt)> {
-    let home = Home::prepare(plan, &wiring)?;
+    let git = home::git::Settings::of(plan);
+    let home = Home::prepare(plan, &wiring, git.as_ref())?;
     let bridge = wiring.start_bridge(plan, journal)?;
-    let mut brokering = Brokering::start(plan, approvals, journal)?;
+    let mut brokering = Brokering::start(plan, approvals, git, journal)?;
     let mut egress = Egress::start(plan, &brokering, journal, sandbox.network())?;
     let mut holding = Holding::begin(plan)?;
     log.step("prepared");

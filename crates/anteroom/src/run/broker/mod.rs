@@ -103,11 +103,14 @@ pub fn approve(plan: &mut Plan) -> Result<Approvals> {
 }
 
 impl Brokering {
-    pub fn start(plan: &mut Plan, approvals: Approvals, journal: &Journal) -> Result<Self> {
+    pub fn start(
+        plan: &mut Plan,
+        approvals: Approvals,
+        git: Option<git::Settings>,
+        journal: &Journal,
+    ) -> Result<Self> {
         let dialer = Arc::new(Dialer::new(plan.config.network.clone())?);
         let logins = Logins::of(plan)?;
-        // The private home's notes say why, if they cannot be read.
-        let git = plan.is_confined().then(|| git::Settings::read(plan).ok()).flatten();
         let signing = git.as_ref().and_then(|git| signing::Watch::begin(plan, git));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.context("cannot start the broker's session")?;

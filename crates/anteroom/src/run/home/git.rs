@@ -31,7 +31,13 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn read(plan: &Plan) -> Result<Self> {
+    /// `None` under `--isolation none`, where git reads them itself, and where they cannot be read.
+    pub fn of(plan: &mut Plan) -> Option<Self> {
+        let read = plan.is_confined().then(|| Self::read(plan))?;
+        read.map_err(|error| note_failure(plan, &error)).ok()
+    }
+
+    fn read(plan: &Plan) -> Result<Self> {
         let git_dir = plan.place.workspace.join(".git");
         let git_dir = gix::discover::path::from_gitdir_file(&git_dir).unwrap_or(git_dir);
         let personal = read_global(plan, &git_dir)?.unwrap_or_default();
@@ -49,18 +55,19 @@ impl Settings {
     }
 }
 
-/// A run works without an identity, so a failure is a note and no refusal.
-pub(super) fn copy_identity(plan: &mut Plan, home: &Dir) {
-    if let Err(error) = copy(plan, home) {
-        let cause = Escaped::new(&error.to_string()).to_string();
-        plan.notes.push(format!("your git settings, signing included, were not copied: {cause}"));
-    }
+pub(super) fn copy_identity(plan: &mut Plan, settings: &Settings, home: &Dir) {
+    copy(plan, settings, home).unwrap_or_else(|error| note_failure(plan, &error));
 }
 
-fn copy(plan: &Plan, home: &Dir) -> Result<()> {
+/// A run works without an identity, so a failure is a note and no refusal.
+fn note_failure(plan: &mut Plan, error: &anyhow::Error) {
+    let cause = Escaped::new(&error.to_string()).to_string();
+    plan.notes.push(format!("your git settings, signing included, were not copied: {cause}"));
+}
+
+fn copy(plan: &Plan, Settings { personal: persons, effective }: &Settings, home: &Dir) -> Result<()> {
     let real_home = &plan.place.dirs.home;
     let xdg = plan.place.dirs.config.with_file_name("git");
-    let Settings { personal: persons, effective } = Settings::read(plan)?;
 
     let mut kept = File::default();
     for section in persons.sections() {
@@ -79,7 +86,7 @@ fn copy(plan: &Plan, home: &Dir) -> Result<()> {
         .iter()
         .any(|key| effective.string(*key).is_some() || effective.boolean(*key).is_ok_and(|it| it.is_some()))
     {
-        route_signing(&persons, &mut kept, home, real_home)?;
+        route_signing(persons, &mut kept, home, real_home)?;
     }
     write(home, CONFIG.as_ref(), &kept.to_bstring(), 0o600)?;
     if home.symlink_metadata(".gitconfig").is_err() {

@@ -43,7 +43,7 @@ pub struct Home {
 
 impl Home {
     /// `None` under `--isolation none`, where the real home stays in place.
-    pub fn prepare(plan: &mut Plan, wiring: &Wiring) -> Result<Option<Self>> {
+    pub fn prepare(plan: &mut Plan, wiring: &Wiring, git: Option<&git::Settings>) -> Result<Option<Self>> {
         let Some(path) = plan.private_home() else { return Ok(None) };
         let state =
             (!plan.config.sandbox.ephemeral).then(|| plan.place.dirs.workspace(&plan.place.workspace));
@@ -56,7 +56,9 @@ impl Home {
         std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .on_path("open", &path)?;
         let folder = Dir::open_ambient_dir(&path, ambient_authority()).on_path("open", &path)?;
-        git::copy_identity(plan, &folder);
+        if let Some(settings) = git {
+            git::copy_identity(plan, settings, &folder);
+        }
         imports::copy(plan, &folder);
         settings::copy(plan, &folder, state.as_deref())?;
         wiring.install(plan, &folder);
