@@ -6,6 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub mod console;
 pub mod dirs;
 pub mod files;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod math;
 pub mod process;
 mod resolving;
 pub mod run_id;
