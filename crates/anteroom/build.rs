@@ -38,7 +38,8 @@ fn variable(name: &str) -> String {
 fn gathered(section: &str, kinds: &[&str]) -> String {
     let inputs = |symbol| kinds.iter().map(|kind| format!(" {section}{kind}.{symbol}")).collect::<String>();
     let lines: String = LINK_ORDER.lines().map(|symbol| format!("*({} )\n", inputs(symbol))).collect();
-    format!("SECTIONS {{ {section}.start : {{\n{lines}}} }} INSERT BEFORE {section};\n")
+    // The entry point and the ciphers' assembly have no sections of their own.
+    format!("SECTIONS {{ {section}.start : {{\n*({section})\n{lines}}} }} INSERT AFTER {section};\n")
 }
 
 fn glibc_minor() -> Option<u32> {

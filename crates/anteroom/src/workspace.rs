@@ -66,7 +66,7 @@ pub fn leads_through(path: &Path, folder: &Path) -> bool {
 
 /// The path with the links of its existing part resolved, and the rest as it is.
 pub fn canonical_so_far(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().find_map(|existing| {
+    let resolved = path.ancestors().filter(|above| above.exists()).find_map(|existing| {
         let rest = path.strip_prefix(existing).ok()?;
         Some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
     });
