@@ -40,8 +40,13 @@ pub fn functions(binary: &Path) -> Result<Functions> {
     Ok(functions)
 }
 
-/// What `anteroom ARGUMENTS` calls in all of its threads and processes.
-pub fn called(world: &World, arguments: &str, input: &str, functions: &Functions) -> Result<HashSet<u64>> {
+/// What `anteroom ARGUMENTS` calls: one set for each time that it loads the binary.
+pub fn called(
+    world: &World,
+    arguments: &str,
+    input: &str,
+    functions: &Functions,
+) -> Result<Vec<HashSet<u64>>> {
     // The shell waits for a line, so that it is traced before it becomes anteroom.
     let mut shell = world.command("sh");
     shell.args(["-c", &format!("read line; exec \"$0\" {arguments}")]).arg(&world.binary);
@@ -52,7 +57,7 @@ pub fn called(world: &World, arguments: &str, input: &str, functions: &Functions
     write!(shell.stdin.take().context("the input is piped")?, "\n{input}")?;
 
     let binary = world.binary.metadata()?.ino();
-    let mut trace = Trace { functions, first_bytes: BTreeMap::new(), called: HashSet::new() };
+    let mut trace = Trace { functions, breakpoints: BTreeMap::new(), called: Vec::new() };
     while let Ok(status) = waitpid(None, Some(WaitPidFlag::__WALL)) {
         let mut passed_on = None;
         match status {
@@ -74,9 +79,15 @@ pub fn called(world: &World, arguments: &str, input: &str, functions: &Functions
 
 struct Trace<'a> {
     functions: &'a Functions,
-    /// By each breakpoint's address in memory: its function's address in the binary, and what it replaced.
-    first_bytes: BTreeMap<u64, (u64, u8)>,
-    called: HashSet<u64>,
+    /// By their addresses in memory, which differ from load to load.
+    breakpoints: BTreeMap<u64, Breakpoint>,
+    called: Vec<HashSet<u64>>,
+}
+
+struct Breakpoint {
+    load: usize,
+    function: u64,
+    replaced: [u8; 1],
 }
 
 impl Trace<'_> {
@@ -84,21 +95,22 @@ impl Trace<'_> {
         let maps = fs::read_to_string(format!("/proc/{pid}/maps"))?;
         let base = u64::from_str_radix(maps.split('-').next().unwrap_or_default(), 16)?;
         let memory = memory(pid)?;
-        for &address in self.functions.keys() {
-            let mut byte = [0];
-            memory.read_exact_at(&mut byte, base + address)?;
-            memory.write_all_at(&[BREAKPOINT], base + address)?;
-            self.first_bytes.insert(base + address, (address, byte[0]));
+        for &function in self.functions.keys() {
+            let mut breakpoint = Breakpoint { load: self.called.len(), function, replaced: [0] };
+            memory.read_exact_at(&mut breakpoint.replaced, base + function)?;
+            memory.write_all_at(&[BREAKPOINT], base + function)?;
+            self.breakpoints.insert(base + function, breakpoint);
         }
+        self.called.push(HashSet::new());
         Ok(())
     }
 
     fn pass_breakpoint(&mut self, pid: Pid) -> Result<()> {
         let mut registers = ptrace::getregs(pid)?;
         registers.rip -= 1;
-        let &(address, byte) = self.first_bytes.get(&registers.rip).context("a trap that is not ours")?;
-        self.called.insert(address);
-        memory(pid)?.write_all_at(&[byte], registers.rip)?;
+        let breakpoint = self.breakpoints.get(&registers.rip).context("a trap that is not ours")?;
+        self.called[breakpoint.load].insert(breakpoint.function);
+        memory(pid)?.write_all_at(&breakpoint.replaced, registers.rip)?;
         Ok(ptrace::setregs(pid, registers)?)
     }
 }
