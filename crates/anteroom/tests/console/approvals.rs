@@ -89,6 +89,19 @@ fn an_approval_needs_the_passphrase_once_a_sitting_and_can_be_denied_or_revoked(
     browser.act("a", "Approve");
     assert_eq!(agent.hear(), "true");
 
+    world.anteroom(&["vault", "remove", "tracker", "--passphrase-file"]).arg(&proof).finish().ok();
+    world.anteroom(&["vault", "add", "tracker", "--ask-every-use", "--host", &host]).feed(&token).ok();
+    for page in ["first", "second"] {
+        agent.say(&format!("{fetch}/{page}"));
+        if page == "first" {
+            browser.sees(".detail", "Use tracker?");
+            browser.act("a", "Approve");
+        }
+        browser.sees(".detail:has-text('this request alone')", &format!("GET {host}/issues/{page}"));
+        browser.act("a", "Approve");
+        assert_eq!(agent.hear(), "true");
+    }
+
     browser.press("5");
     browser.step(json!(["choose", "Credential", "tracker"]));
     browser.lacks(".timeline", "started sh");

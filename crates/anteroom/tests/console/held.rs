@@ -68,6 +68,29 @@ fn files_appear_as_they_are_held_and_are_released_discarded_and_restored_by_keyb
 }
 
 #[test]
+fn a_folder_is_released_whole_and_only_as_it_was_shown() {
+    let world = world!();
+    let mut agent = Talk::agent(&world, &[]);
+    agent.ask("mkdir -p node_modules/left-pad; echo 1 > node_modules/left-pad/index.js");
+    let console = Console::start(&world);
+    let mut browser = console.browser();
+    browser.sees(".detail", "copies the agent’s folder");
+    browser.act("r", "Release");
+    agent.ask("echo 2 > node_modules/left-pad/extra.js");
+    browser.enter("one small file");
+    browser.sees("dialog", "changed after it was shown");
+    world.sh("test ! -e node_modules/left-pad");
+
+    browser.press("Escape");
+    browser.act("s", "Show it again");
+    browser.sees(".detail pre", "extra.js");
+    browser.act("r", "Release");
+    browser.enter("two small files");
+    browser.sees("#toast", "Released node_modules");
+    assert_eq!(world.sh("cat node_modules/left-pad/*").stdout, "2\n1\n");
+}
+
+#[test]
 fn what_an_agent_wrote_stays_text_and_a_change_after_it_was_shown_is_not_released() {
     let world = world!();
     let mut agent = Talk::agent(&world, &[]);

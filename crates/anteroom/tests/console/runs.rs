@@ -65,6 +65,29 @@ fn a_refused_host_is_allowed_with_one_click_and_the_journal_shows_it_all() {
 }
 
 #[test]
+fn activity_is_narrowed_to_one_run_and_to_a_span_of_time() {
+    let world = world!();
+    world.run(&[], "exit 3").finish().exits(3);
+    world.run(&[], "exit 4").finish().exits(4);
+    let console = Console::start(&world);
+    let mut browser = console.browser();
+    browser.press("5");
+    browser.sees(".timeline", "ended with 3");
+    browser.step(json!(["click", "li:has-text('ended with 4') button"]));
+    browser.lacks(".timeline", "ended with 3");
+    browser.sees(".timeline", "ended with 4");
+    browser.step(json!(["choose", "Time", "Last 15 minutes"]));
+    browser.act("x", "Not only run");
+    browser.sees(".timeline", "ended with 3");
+
+    let other = Console::start(&world);
+    let [key, _] = other.enter();
+    let in_last_second =
+        || body_of(&other.request("/api/activity?within=1", &[&key], None).1)["lines"].take();
+    wait_for("the runs to be a second old", || (in_last_second() == json!([])).then_some(()));
+}
+
+#[test]
 fn a_suspended_run_is_still_listed_with_its_last_known_hosts() {
     let world = world!();
     let mut agent = Talk::agent(&world, &[]);
