@@ -16,6 +16,7 @@ use nix::unistd::Pid;
 use regex::Regex;
 
 const BREAKPOINT: u8 = 0xcc;
+const EXEC: i32 = Event::PTRACE_EVENT_EXEC as i32;
 
 pub struct Function {
     /// Its symbol, with `*` for the hashes that change from build to build.
@@ -62,10 +63,8 @@ pub fn called(
         let mut passed_on = None;
         match status {
             WaitStatus::Exited(pid, code) => ensure!(pid != first || code == 0, "{arguments} gave {code}"),
-            WaitStatus::PtraceEvent(pid, _, event) if event == Event::PTRACE_EVENT_EXEC as i32 => {
-                if fs::metadata(format!("/proc/{pid}/exe"))?.ino() == binary {
-                    trace.set_breakpoints(pid)?;
-                }
+            WaitStatus::PtraceEvent(pid, _, EXEC) if program_of(pid)? == binary => {
+                trace.set_breakpoints(pid)?
             }
             WaitStatus::Stopped(pid, Signal::SIGTRAP) => trace.pass_breakpoint(pid)?,
             WaitStatus::Stopped(_, signal) => passed_on = Some(signal),
@@ -113,6 +112,10 @@ impl Trace<'_> {
         memory(pid)?.write_all_at(&breakpoint.replaced, registers.rip)?;
         Ok(ptrace::setregs(pid, registers)?)
     }
+}
+
+fn program_of(pid: Pid) -> Result<u64> {
+    Ok(fs::metadata(format!("/proc/{pid}/exe"))?.ino())
 }
 
 fn memory(pid: Pid) -> Result<File> {
