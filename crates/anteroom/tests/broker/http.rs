@@ -116,7 +116,8 @@ fn a_reply_is_scrubbed_of_other_values_and_known_formats_and_a_large_one_goes_to
     let (nginx, other) = (Nginx::start(&rig), fake_secret());
     rig.add(&format!("api --host {}", nginx.host), &rig.token);
     rig.add("other --host other.test", &other);
-    let unknown = format!("glpat-{}", &fake_secret()[5..25]);
+    // Hex digits alone are now and then too uniform to pass for a real token.
+    let unknown = format!("glpat-{}HJKLMNPQRSTVWXYZ", &fake_secret()[5..9]);
     rig.world.write(rig.path("files/small"), format!("one {other} two {unknown} three"));
     rig.world.write(rig.path("files/large"), format!("{}{other}", "line\n".repeat(20_000)));
 
