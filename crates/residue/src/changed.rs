@@ -29,6 +29,10 @@ impl Changed {
         Self { since, names: BTreeMap::new(), missed: Vec::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.missed.is_empty()
+    }
+
     /// How many items [`into_files`](Self::into_files) gives.
     pub fn count(&self) -> usize {
         self.names.values().map(|names| distinct(names).len()).sum::<usize>() + self.missed.len()

@@ -87,7 +87,7 @@ fn lasting_folders(plan: &Plan) -> Vec<PathBuf> {
 
 fn read(plan: &Plan, brokering: &Brokering, Written { changed, partly_listed }: Written) -> Residue {
     let partly_listed = partly_listed.iter().map(|folder| Escaped::path(folder).to_string()).collect();
-    if changed.count() == 0 {
+    if changed.is_empty() {
         return Residue { partly_listed, ..Residue::default() };
     }
     let deadline = Instant::now() + PATIENCE;
