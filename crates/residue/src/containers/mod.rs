@@ -115,21 +115,18 @@ impl Search<'_> {
         let (mut input, mut head) = (self.open(&mut source), [0; 32]);
         let _ = input.peek(head.len()).read(&mut head);
         let ended = if sqlite::is_database(&head) {
-            self.database_file(path, &head, &mut input, hits).and(self.close(input))
+            self.database_file(path, &head, &mut input, hits)
         } else if sqlite::is_log(&head) {
-            self.database_log(&head, &mut input, hits).and(self.close(input))
+            self.database_log(&head, &mut input, hits)
         } else if git::is_pack(&head) {
-            if self.pack_file(path, hits) {
-                Ok(())
-            } else {
-                self.raw(&mut input, hits).and(self.close(input))
-            }
+            if self.pack_file(path, hits) { Ok(()) } else { self.raw(&mut input, hits) }
         } else if metadata.len() > 1 << 30 && metadata.blocks() * 512 < metadata.len() / 2 {
             self.sparse(file, hits)
         } else {
-            self.opened(input, hits)
+            self.opened(&mut input, hits);
+            Ok(())
         };
-        if let Err(error) = ended {
+        if let Err(error) = self.close(input).and(ended) {
             self.gap(Cause::Unreadable, error.to_string());
         }
     }

@@ -16,15 +16,16 @@ const LOOK_BEHIND: usize = 512;
 impl Search<'_> {
     /// Searches all of `source`, and returns how it ended.
     pub fn stream(&mut self, source: &mut dyn Read, hits: &mut Hits) -> io::Result<()> {
-        let input = self.open(source);
-        self.opened(input, hits)
+        let mut input = self.open(source);
+        self.opened(&mut input, hits);
+        self.close(input)
     }
 
-    /// The same for a source whose first bytes have been looked at.
-    pub fn opened(&mut self, mut input: Input<'_>, hits: &mut Hits) -> io::Result<()> {
+    /// Searches all of an input that the caller opens and closes.
+    pub fn opened(&mut self, input: &mut Input<'_>, hits: &mut Hits) {
         while let Some(format) = Format::leading(input.peek(Format::HEAD)) {
             let start = input.offset;
-            if let Err(error) = self.container(format, &mut input, hits) {
+            if let Err(error) = self.container(format, input, hits) {
                 self.failed(format, &error);
                 break;
             }
@@ -35,8 +36,7 @@ impl Search<'_> {
         if let Some((cause, reason)) = containers::unreadable(input.peek(Format::HEAD)) {
             self.gap(cause, reason);
         }
-        self.windows(&mut input, hits);
-        self.close(input)
+        self.windows(input, hits);
     }
 
     /// Searches one member of a container, and its name, as the content of `span`.
