@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anteroom_policy::surfaces::{Catalogue, Kind, PathList, Proposal, Verdict, normalize, references};
+use anteroom_surfaces::{Catalogue, Kind, PathList, Proposal, Verdict, normalize, references};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut parts = bytes.splitn(3, |byte| *byte == b'\x0c');

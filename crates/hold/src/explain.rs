@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anteroom_base::stored::exact_path;
-use anteroom_policy::surfaces::{Disposition, Kind, Surface, Tier, normalize};
+use anteroom_policy::config::Disposition;
+use anteroom_surfaces::{Kind, Surface, Tier, normalize};
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::{Workspace, kind_of};

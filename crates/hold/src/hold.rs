@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use anteroom_base::Dirs;
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::{Catalogue, HoldSection};
+use anteroom_policy::config::HoldSection;
+use anteroom_surfaces::Catalogue;
 use rustix::fs::Stat;
 use rustix::io::Errno;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use anteroom_policy::surfaces::HoldSection;
+use anteroom_policy::config::HoldSection;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 

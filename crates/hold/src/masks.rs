@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::{PLACEHOLDER, Resolved, Surface, Tree};
+use anteroom_surfaces::{PLACEHOLDER, Resolved, Surface, Tree};
 use rustix::fs::{FileType, Stat};
 
 use crate::Hold;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anteroom_base::OnPath;
 use anteroom_base::stored::exact_path;
-use anteroom_policy::surfaces::{Kind, Resolved, Surface, Tree, is_git_dir};
+use anteroom_surfaces::{Kind, Resolved, Surface, Tree, is_git_dir};
 use serde::{Deserialize, Serialize};
 
 use crate::folder::parent_of;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread;
 
 use anteroom_base::{OnPath, RunId};
-use anteroom_policy::surfaces::Mode;
+use anteroom_policy::config::Mode;
 use rustix::fs::Stat;
 use rustix::time::{ClockId, Timespec, clock_gettime};
 

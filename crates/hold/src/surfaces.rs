@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use anteroom_policy::surfaces::{Kind, Surface, Tree, is_git_dir};
+use anteroom_surfaces::{Kind, Surface, Tree, is_git_dir};
 
 use crate::Hold;
 use crate::index::Index;

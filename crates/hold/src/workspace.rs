@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Resolving;
-use anteroom_policy::surfaces::{Kind, Resolved, Tree, folded};
+use anteroom_surfaces::{Kind, Resolved, Tree, folded};
 use rustix::fs::FileType;
 
 use crate::Hold;

@@ -1,13 +1,12 @@
-//! Configuration, agent profiles and the catalogue: decisions without side effects.
+//! Configuration and agent profiles: decisions without side effects.
 //!
 //! [`config::Config`] is the sum of the config files and flags. Its parts answer one question each:
-//! [`environment`] what a run inherits, [`network`] where it may connect, [`surfaces`] which of its
-//! writes wait for review, [`credentials`] which of the person's it may use, and [`agents`]
-//! what a known agent needs.
+//! [`environment`] what a run inherits, [`network`] where it may connect, [`credentials`] which of the
+//! person's it may use, and [`agents`] what a known agent needs.
 
 pub mod agents;
 pub mod config;
 pub mod credentials;
 pub mod environment;
 pub mod network;
-pub mod surfaces;
+pub mod secret_values;

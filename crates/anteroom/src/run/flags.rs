@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use anteroom_policy::config::{HoldSection, Mode};
 use anteroom_policy::config::{Isolation, Layer, SandboxSection};
-use anteroom_policy::surfaces::{HoldSection, Mode};
 use anyhow::{Context, Result};
 
 use super::broker::BrokerFlags;

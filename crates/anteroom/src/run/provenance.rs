@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anteroom_base::OnPath;
 use anteroom_guard::provenance::{Ledger, Origin, Run, Written};
-use anteroom_policy::surfaces::Mode;
+use anteroom_policy::config::Mode;
 use anyhow::Result;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use jiff::{SignedDuration, Timestamp};

@@ -3,7 +3,7 @@
 use std::iter;
 use std::path::{Path, PathBuf};
 
-use anteroom_policy::surfaces::{Kind, normalize};
+use anteroom_surfaces::{Kind, normalize};
 
 use super::data::Operands;
 use super::invoke::Invocation;

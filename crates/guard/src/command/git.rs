@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anteroom_policy::surfaces::{Tree, is_git_dir};
+use anteroom_surfaces::{Tree, is_git_dir};
 
 use super::invoke::Invocation;
 use super::word::{UNKNOWN, Word};

@@ -143,7 +143,7 @@ impl Reader<'_> {
             let file = self.path(&Word::new(format!("{folder}/{name}")));
             let is_environment = || {
                 self.site
-                    .lists(&file, anteroom_policy::surfaces::Kind::File)
+                    .lists(&file, anteroom_surfaces::Kind::File)
                     .is_some_and(|surface| surface.unit.is_some())
             };
             let is_agents = file.starts_with(&self.site.workspace) || file.starts_with(env::temp_dir());

@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anteroom_policy::surfaces::Kind;
+use anteroom_surfaces::Kind;
 use gix::ObjectId;
 use gix::objs::{self, CommitRefIter, TreeRefIter};
 use serde::{Deserialize, Serialize};

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::{Escaped, Resolving};
-use anteroom_policy::surfaces::{
+use anteroom_surfaces::{
     Catalogue, Follow, Judge, Kind, Reference, Surface, folded, is_shell, package_script_references,
     references, trigger_through,
 };

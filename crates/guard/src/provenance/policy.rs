@@ -1,7 +1,7 @@
 //! The policy of the base's `anteroom.toml`. Nothing in the branch or on the machine changes it.
 
 use anteroom_policy::config::{GateSection, Layer};
-use anteroom_policy::surfaces::{Catalogue, Kind};
+use anteroom_surfaces::{Catalogue, Kind};
 use ssh_key::PublicKey;
 use ssh_key::public::KeyData;
 

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::ops::Bound;
 use std::path::Path;
 
-use anteroom_policy::surfaces::{Resolved, Tree, normalize};
+use anteroom_surfaces::{Resolved, Tree, normalize};
 
 use super::git::{Change, Entry};
 

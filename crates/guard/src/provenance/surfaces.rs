@@ -4,9 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anteroom_base::stored::exact_path;
-use anteroom_policy::surfaces::{
-    Catalogue, Disposition, Finding, Judge, Kind, Proposal, Surface, Verdict, is_git_dir, is_venv,
-};
+use anteroom_policy::config::Disposition;
+use anteroom_surfaces::{Catalogue, Finding, Judge, Kind, Proposal, Surface, Verdict, is_git_dir, is_venv};
 use serde::Serialize;
 
 use super::git::{Change, Entry};

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Resolving;
-use anteroom_policy::surfaces::{Judge, Resolved, Tree};
+use anteroom_surfaces::{Judge, Resolved, Tree};
 
 pub(crate) const MAX_WALKED: usize = 20_000;
 

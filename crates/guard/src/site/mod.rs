@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use anteroom_base::Dirs;
 use anteroom_hold::Hold;
-use anteroom_policy::surfaces::{Catalogue, Disposition, HoldSection, Kind, Surface};
+use anteroom_policy::config::{Disposition, HoldSection};
+use anteroom_surfaces::{Catalogue, Kind, Surface};
 
 pub(crate) use disk::{Disk, follow, read_small, walk};
 use named::Named;

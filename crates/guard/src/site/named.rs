@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
 use anteroom_hold::Naming;
-use anteroom_policy::surfaces::folded;
+use anteroom_surfaces::folded;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anteroom_policy::surfaces::{Kind, Proposal, Surface, Verdict, normalize};
+use anteroom_surfaces::{Kind, Proposal, Surface, Verdict, normalize};
 
 use super::{Disk, Setting, Site, follow, read_small};
 use crate::{Concern, ConcernKind, Decision};

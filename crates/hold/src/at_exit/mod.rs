@@ -11,7 +11,7 @@ use std::sync::{Arc, RwLock};
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
 use anteroom_base::{Dirs, OnPath, RunId};
-use anteroom_policy::surfaces::{HoldSection, Mode};
+use anteroom_policy::config::{HoldSection, Mode};
 
 use self::saved::{Original, RECORD, Saved, record};
 use self::survey::{has_new_files, survey, survey_opened};

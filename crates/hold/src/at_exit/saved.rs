@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::{Stored, exact_path};
 use anteroom_base::{OnPath, RunId};
-use anteroom_policy::surfaces::{Kind, Surface};
+use anteroom_surfaces::{Kind, Surface};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Serialize};

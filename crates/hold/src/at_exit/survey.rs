@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anteroom_policy::surfaces::{Kind, Surface, Unit};
+use anteroom_surfaces::{Kind, Surface, Unit};
 use rustix::fs::FileType;
 
 use crate::folder::Step;

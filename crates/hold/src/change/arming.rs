@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anteroom_policy::surfaces::{Kind, Surface, Tree, Verdict, fold, is_git_dir};
+use anteroom_surfaces::{Kind, Surface, Tree, Verdict, fold, is_git_dir};
 
 use super::{Change, Moved};
 use crate::folder::{Step, parent_of};

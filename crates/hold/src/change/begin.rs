@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::{Kind, Surface};
+use anteroom_surfaces::{Kind, Surface};
 use rustix::io::Errno;
 
 use super::{Change, Intent, Moved};

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{MutexGuard, PoisonError};
 
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::{Kind, Surface};
+use anteroom_surfaces::{Kind, Surface};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 

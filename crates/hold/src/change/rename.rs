@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::Kind;
+use anteroom_surfaces::Kind;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anteroom_base::Escaped;
-use anteroom_policy::surfaces::{Finding, Proposal, Surface, Verdict};
+use anteroom_surfaces::{Finding, Proposal, Surface, Verdict};
 
 use super::Change;
 use super::publish::RISKY_MODE;

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::{Finding, Judge, Kind, Surface, Tree};
+use anteroom_surfaces::{Finding, Judge, Kind, Surface, Tree};
 use similar::TextMerge;
 
 use super::ruling::Ruling;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::Stored;
-use anteroom_policy::surfaces::{Kind, Verdict, normalize};
+use anteroom_surfaces::{Kind, Verdict, normalize};
 use gix::ObjectId;
 use gix::index::entry::{Flags, Mode, Stat};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anteroom_policy::surfaces::{
-    self, Follow, Judge, Kind, Reference, Surface, folded, normalize, package_script_references,
+use anteroom_surfaces::{
+    self as surfaces, Follow, Judge, Kind, Reference, Surface, folded, normalize, package_script_references,
 };
 
 use super::{Index, Named, Origin, Role};

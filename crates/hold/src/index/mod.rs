@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Escaped;
-use anteroom_policy::surfaces::{self, Catalogue, Follow, Kind, Reference, Surface, Tree, folded};
+use anteroom_surfaces::{self as surfaces, Catalogue, Follow, Kind, Reference, Surface, Tree, folded};
 use serde::{Deserialize, Serialize};
 
 use crate::Hold;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anteroom_base::OnPath;
 use anteroom_base::stored::exact_path;
 use anteroom_journal::{Event, Journal};
-use anteroom_policy::surfaces::Surface;
+use anteroom_surfaces::Surface;
 use jiff::Timestamp;
 use serde::Serialize;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anteroom_base::stored::exact_path;
 use anteroom_base::{OnPath, RunId};
-use anteroom_policy::surfaces::Finding;
+use anteroom_surfaces::Finding;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anteroom_base::OnPath;
 use anteroom_base::files::Durability;
-use anteroom_policy::surfaces::Kind;
+use anteroom_surfaces::Kind;
 
 use super::{Held, Review};
 use crate::content::{Content, fingerprint};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::RunId;
 use anteroom_base::stored::{Stored, exact_path};
-use anteroom_policy::surfaces::{Finding, Surface};
+use anteroom_surfaces::{Finding, Surface};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -13,7 +13,7 @@ use super::references::{Reference, expand};
 use crate::environment::managers::token_free;
 use crate::environment::strip;
 use crate::network::{Endpoint, HostRule, Port};
-use crate::surfaces::is_secret;
+use crate::secret_values::is_secret;
 
 const URL: [&str; 2] = ["httpUrl", "url"];
 const VARIABLES: [&str; 2] = ["env", "environment"];

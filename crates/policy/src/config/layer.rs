@@ -6,12 +6,11 @@ use std::path::Path;
 use anteroom_base::Escaped;
 use serde::Deserialize;
 
-use super::{BrokerSection, GateSection, JournalSection, RetentionSection, SandboxSection};
+use super::{BrokerSection, GateSection, HoldSection, JournalSection, RetentionSection, SandboxSection};
 use crate::agents::{Profile, ServerSection};
 use crate::credentials::CredentialSection;
 use crate::credentials::logins::LoginSection;
 use crate::network::{NetworkSection, ProxyLogin};
-use crate::surfaces::HoldSection;
 
 const VERSION: u32 = 1;
 

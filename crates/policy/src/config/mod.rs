@@ -11,6 +11,7 @@
 //! ```
 
 mod gate;
+mod hold;
 mod layer;
 mod sandbox;
 
@@ -19,6 +20,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 pub use gate::{GateSection, Signer};
+pub use hold::{Disposition, HoldSection, Level, Mode, UserRule};
 pub use layer::{BadConfig, Layer};
 pub use sandbox::{Isolation, SandboxPolicy, SandboxSection};
 
@@ -26,7 +28,6 @@ use crate::agents::{Profile, ServerSection};
 use crate::credentials::CredentialSection;
 use crate::credentials::logins::LoginSection;
 use crate::network::{self, NetworkPolicy};
-use crate::surfaces::{HoldSection, Level, Mode};
 
 #[derive(Clone, Debug, Default)]
 pub struct Layers {

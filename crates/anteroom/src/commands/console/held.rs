@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anteroom_base::{Dirs, Escaped, RunId};
 use anteroom_hold::{Held, HeldChange, Hold, InGit, Release, Review, Side, Sides};
 use anteroom_journal::Journal;
-use anteroom_policy::surfaces::Finding;
+use anteroom_surfaces::Finding;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -6,7 +6,8 @@ use anteroom_base::Escaped;
 use anteroom_guard::provenance::{Attested, Branch, Draft, Ledger, Prompting, SigningKey};
 use anteroom_hold::Hold;
 use anteroom_journal::{Event, Journal};
-use anteroom_policy::surfaces::{HoldSection, normalize};
+use anteroom_policy::config::HoldSection;
+use anteroom_surfaces::normalize;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anteroom_hold::{Error, GitFolders, Held, HeldChange};
-use anteroom_policy::surfaces::normalize;
+use anteroom_surfaces::normalize;
 use anyhow::Result;
 
 use crate::workspace::{Place, canonical_so_far};

@@ -17,7 +17,7 @@ use std::{env, thread};
 use anteroom_base::{Escaped, OnPath, socket};
 use anteroom_journal::{Event, Journal};
 use anteroom_policy::agents::Server;
-use anteroom_policy::surfaces::is_secret;
+use anteroom_policy::secret_values::is_secret;
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anteroom_base::Escaped;
 use anteroom_hold::{Baseline, GitFolders, Hold, Masking, Review};
-use anteroom_policy::surfaces::Mode;
+use anteroom_policy::config::Mode;
 use anteroom_sandbox::Source;
 use anyhow::{Result, bail};
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anteroom_base::Escaped;
 use anteroom_hold::Changed;
-use anteroom_policy::surfaces::Mode;
+use anteroom_policy::config::Mode;
 use serde::Serialize;
 
 use crate::commands::review;

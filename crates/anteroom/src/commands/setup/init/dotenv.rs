@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anteroom_base::Escaped;
 use anteroom_policy::network::{Host, Port};
-use anteroom_policy::surfaces::{Catalogue, EnvVariable, PathList, env_variables};
+use anteroom_surfaces::{Catalogue, EnvVariable, PathList, env_variables};
 use anyhow::{Result, bail};
 use serde_json::json;
 use url::Url;

@@ -6,6 +6,8 @@ mod secrets;
 
 use std::collections::BTreeSet;
 
+use anteroom_policy::config::*;
+
 use super::*;
 
 fn catalogue(config: &str) -> Catalogue {

@@ -6,8 +6,6 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Disposition;
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct HoldSection {
@@ -91,11 +89,33 @@ pub enum Level {
     Strict,
 }
 
+/// Ordered from the loosest to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Disposition {
+    Pass,
+    Flag,
+    #[default]
+    Hold,
+    Hide,
+}
+
+impl fmt::Display for Disposition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pass => "pass",
+            Self::Flag => "flag",
+            Self::Hold => "hold",
+            Self::Hide => "hide",
+        })
+    }
+}
+
 /// A `[[hold.rule]]`: a surface that the catalogue does not know, or another disposition for one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UserRule {
-    pub(super) path: UserPattern,
+    path: UserPattern,
     pub consumer: String,
     pub trigger: Option<String>,
     #[serde(default)]
@@ -103,6 +123,11 @@ pub struct UserRule {
 }
 
 impl UserRule {
+    /// The pattern of the paths that the rule is about.
+    pub fn pattern(&self) -> &str {
+        &self.path.0
+    }
+
     fn loosens(&self) -> bool {
         self.disposition < Disposition::Hold
     }
@@ -110,7 +135,7 @@ impl UserRule {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct UserPattern(pub String);
+struct UserPattern(String);
 
 const MAX_CHOICES: usize = 24;
 /// Each group of choices multiplies the patterns.

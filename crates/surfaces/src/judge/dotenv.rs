@@ -11,14 +11,14 @@ pub(super) struct Dotenv;
 
 /// One statement: an assignment, which may span lines, or any other single line.
 #[derive(Clone, Copy)]
-pub(in crate::surfaces) struct Statement<'a> {
+pub(crate) struct Statement<'a> {
     /// All of it, with its line ending.
     pub text: &'a str,
     pub assignment: Option<Assignment<'a>>,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::surfaces) struct Assignment<'a> {
+pub(crate) struct Assignment<'a> {
     /// Everything before the value.
     pub head: &'a str,
     pub name: &'a str,
@@ -35,7 +35,7 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-pub(in crate::surfaces) fn statements(mut text: &str) -> impl Iterator<Item = Statement<'_>> {
+pub(crate) fn statements(mut text: &str) -> impl Iterator<Item = Statement<'_>> {
     std::iter::from_fn(move || {
         let statement = match ASSIGNMENT.captures(text).map(|captures| captures.extract()) {
             Some((text, [head, name, value, tail])) => {

@@ -1,14 +1,12 @@
 //! Stand-ins for hidden files, and the way back from one.
 
-use std::sync::LazyLock;
-
+use anteroom_policy::config::Disposition;
+use anteroom_policy::secret_values::{is_secret, looks_secret};
 use bstr::ByteSlice;
-use regex::Regex;
 
 use super::judge::Format;
 use super::judge::dotenv::{Assignment, Statement, statements};
-use super::words::WORDS;
-use super::{Disposition, Judge, Surface};
+use super::{Judge, Surface};
 
 /// What a hidden value reads as.
 pub const PLACEHOLDER: &str = "anteroom-hidden-value";
@@ -137,25 +135,6 @@ fn comment_has_secret(comment: &str) -> bool {
         || looks_secret(body),
         |found| is_secret(found.name, found.value) || looks_secret(found.tail),
     )
-}
-
-/// Whether a variable holds a secret, by its name or by the shape of its value.
-pub fn is_secret(name: &str, value: &str) -> bool {
-    let value = unquote(value);
-    let is_switch = ["", "true", "false", "0", "1"].iter().any(|switch| value.eq_ignore_ascii_case(switch));
-    !is_switch && (WORDS.secret_names.matches(name) || value.contains('\n') || looks_secret(value))
-}
-
-fn looks_secret(text: &str) -> bool {
-    static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i-u)://[!-.0-~]*@|(key|token|secret|password|pwd|sig)[a-z_]*[=:]")
-            .expect("a valid pattern")
-    });
-    let is_random = |word: &str| {
-        let digits = word.bytes().filter(u8::is_ascii_digit).count();
-        word.len() >= 24 || word.len() >= 12 && digits > 1 && digits < word.len()
-    };
-    CREDENTIAL.is_match(text) || text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
 }
 
 fn unquote(value: &str) -> &str {

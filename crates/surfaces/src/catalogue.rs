@@ -9,14 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use anteroom_data::built_in;
+use anteroom_policy::config::{Disposition, HoldSection, Level, UserRule};
 use serde::Deserialize;
 
 use super::lookup::Lookup;
 use super::pattern::{PathPattern, PathPatterns, fold};
 use super::rule::Shape;
-use super::{
-    Disposition, Follow, HoldSection, Level, Rule, Surface, Tree, Unit, UserRule, is_git_dir, is_venv,
-};
+use super::{Follow, Rule, Surface, Tree, Unit, is_git_dir, is_venv};
 
 /// The built-in rules, which are read on first use, and the person's own.
 #[derive(Debug)]
@@ -238,7 +237,7 @@ impl From<&UserRule> for Rule {
         Self {
             consumer: user.consumer.clone(),
             trigger: user.trigger.clone().unwrap_or_else(|| "its next use".to_owned()),
-            paths: vec![user.path.0.clone()],
+            paths: vec![user.pattern().to_owned()],
             disposition: Some(user.disposition),
             follow: Some(Follow::Scripts),
             from_user: true,

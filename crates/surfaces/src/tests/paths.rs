@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::*;
-use crate::surfaces::catalogue::built_in_rules;
-use crate::surfaces::pattern::PathPatterns;
+use crate::catalogue::built_in_rules;
+use crate::pattern::PathPatterns;
 
 fn disposition(config: &str, path: &str, kind: Kind) -> Disposition {
     catalogue(config)

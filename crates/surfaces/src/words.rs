@@ -13,7 +13,6 @@ pub(super) static WORDS: LazyLock<Words> = LazyLock::new(|| built_in!("data/word
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Words {
-    pub secret_names: Patterns,
     pub interpreters: Patterns,
     pub launchers: Patterns,
     pub shell_scripts: Patterns,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anteroom_policy::config::Disposition;
 use serde::{Deserialize, Serialize};
 
 use super::Judge;
@@ -105,28 +106,6 @@ impl Rule {
 
     pub fn judge(&self) -> Option<&'static Judge> {
         self.judge.as_deref().and_then(Judge::named)
-    }
-}
-
-/// Ordered from the loosest to the strictest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Disposition {
-    Pass,
-    Flag,
-    #[default]
-    Hold,
-    Hide,
-}
-
-impl fmt::Display for Disposition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Pass => "pass",
-            Self::Flag => "flag",
-            Self::Hold => "hold",
-            Self::Hide => "hide",
-        })
     }
 }
 

@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use anteroom_policy::secret_values::is_secret;
 use bstr::ByteSlice;
 use gix::url::Scheme;
 use serde::Deserialize;
 
 use super::Format;
-use crate::surfaces::secrets::is_secret;
-use crate::surfaces::{PLACEHOLDER, Resolved, Tree, fold, is_git_dir};
+use crate::{PLACEHOLDER, Resolved, Tree, fold, is_git_dir};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -114,7 +114,7 @@ impl Site<'_> {
 }
 
 /// The folder that the gitfile or `commondir` at `path` names, not yet resolved.
-pub(in crate::surfaces) fn pointer_target(format: Format, path: &Path, content: &[u8]) -> Option<PathBuf> {
+pub(crate) fn pointer_target(format: Format, path: &Path, content: &[u8]) -> Option<PathBuf> {
     let line = if format == Format::Gitfile { content.strip_prefix(b"gitdir: ")? } else { content };
     let line = line.trim_end_with(|c| matches!(c, '\r' | '\n'));
     let plain = !line.is_empty() && !line.iter().any(u8::is_ascii_control);

@@ -6,7 +6,8 @@
 //! Nothing here touches a disk: questions about the workspace go to a [`Tree`].
 //!
 //! ```
-//! use anteroom_policy::surfaces::{Catalogue, Disposition, HoldSection, Kind, PathList};
+//! use anteroom_policy::config::{Disposition, HoldSection};
+//! use anteroom_surfaces::{Catalogue, Kind, PathList};
 //!
 //! let catalogue = Catalogue::new(&HoldSection::default());
 //! let tree = PathList::default();
@@ -22,7 +23,6 @@ mod pattern;
 mod references;
 mod rule;
 mod secrets;
-mod section;
 mod tree;
 mod words;
 
@@ -33,7 +33,6 @@ pub use catalogue::{Catalogue, Kind};
 pub use judge::{Finding, Judge, Proposal, Verdict};
 pub use pattern::{fold, folded};
 pub use references::{Reference, is_shell, package_script_references, references};
-pub use rule::{Disposition, Follow, Rule, Surface, Tier, Unit, trigger_through};
-pub use secrets::{EnvVariable, PLACEHOLDER, StrayPlaceholder, env_variables, is_secret};
-pub use section::{HoldSection, Level, Mode, UserRule};
+pub use rule::{Follow, Rule, Surface, Tier, Unit, trigger_through};
+pub use secrets::{EnvVariable, PLACEHOLDER, StrayPlaceholder, env_variables};
 pub use tree::{PathList, Resolved, Tree, is_git_dir, is_venv, normalize};

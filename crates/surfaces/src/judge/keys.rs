@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// The names from the top of a file down to one value. An array is one value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::surfaces) struct Key(pub Vec<String>);
+pub(crate) struct Key(pub Vec<String>);
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -15,7 +15,7 @@ impl fmt::Display for Key {
     }
 }
 
-pub(in crate::surfaces) type Entries = BTreeMap<Key, Value>;
+pub(crate) type Entries = BTreeMap<Key, Value>;
 
 pub(super) trait Syntax: Sync {
     /// `None` where the content does not parse.
@@ -66,7 +66,7 @@ pub(super) fn flatten(root: Value) -> Option<Entries> {
 }
 
 /// A value's text, or that of each of its elements.
-pub(in crate::surfaces) fn strings(value: &Value) -> Vec<String> {
+pub(crate) fn strings(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => vec![text.clone()],
         Value::Array(elements) => elements.iter().flat_map(strings).collect(),
