@@ -12,5 +12,6 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     anteroom_sandbox::init_if_requested();
+    anteroom_base::threads::explain_refusals();
     commands::dispatch()
 }

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anteroom_base::{Dirs, OnPath};
+use anteroom_base::{Dirs, OnPath, TrustedPrograms, canonical_so_far};
 use anteroom_hold::GitFolders;
 use anteroom_policy::credentials::CredentialSection;
 use anyhow::{Context as _, Result, ensure};
@@ -27,18 +27,11 @@ impl Place {
         Ok(Self { dirs, cwd, workspace })
     }
 
-    /// Whether an agent that works here could choose what is at `path`.
-    pub fn could_be_planted(&self, path: &Path) -> bool {
+    /// Returns the programs that no agent which works here could have put in place.
+    pub fn programs(&self) -> TrustedPrograms {
+        // No run starts in the home folder or above it.
         let is_project = !canonical_so_far(&self.dirs.home).starts_with(&self.workspace);
-        is_project && leads_through(path, &self.workspace)
-    }
-
-    /// `PATH` without the folders that an agent could have filled.
-    pub fn trusted_path(&self) -> Vec<PathBuf> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        env::split_paths(&path)
-            .filter(|folder| folder.is_absolute() && !self.could_be_planted(folder))
-            .collect()
+        TrustedPrograms::outside(is_project.then_some(&self.workspace))
     }
 
     pub fn is_covered_by(&self, CredentialSection { workspaces, .. }: &CredentialSection) -> bool {
@@ -56,21 +49,6 @@ impl Place {
 /// The nearest folder at or above `folder` that holds a `.git`.
 pub fn repository_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
-}
-
-/// Whether `path`, or any folder on the way to it, is really within `folder`.
-pub fn leads_through(path: &Path, folder: &Path) -> bool {
-    let folder = canonical_so_far(folder);
-    path.ancestors().any(|part| canonical_so_far(part).starts_with(&folder))
-}
-
-/// The path with the links of its existing part resolved, and the rest as it is.
-pub fn canonical_so_far(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().filter(|above| above.exists()).find_map(|existing| {
-        let rest = path.strip_prefix(existing).ok()?;
-        Some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
-    });
-    resolved.unwrap_or_else(|| path.to_owned())
 }
 
 /// A courtesy and no protection: inside a run, the state that such a command would change is out of reach.

@@ -1,26 +1,43 @@
-//! What every other crate may use: the [`Secret`] type, process identity, the folders that anteroom
-//! owns, atomic and versioned files, and text that is safe to put on a terminal.
+//! The small parts that every other crate may use.
+//!
+//! | Part | Use it for |
+//! |---|---|
+//! | [`Dirs`], [`files`], [`stored`] | anteroom's own folders, and atomic, versioned files in them |
+//! | [`Secret`] | a value that must reach no log, error or record |
+//! | [`Escaped`] | printing text that an agent or a repository chose |
+//! | [`TrustedPrograms`] | starting any program outside a sandbox |
+//! | [`threads`] | starting a thread or an async runtime, which fails at the process limit |
+//! | [`ProcessId`] | recognising a process later, even if its pid has been reused |
+//!
+//! ```no_run
+//! use anteroom_base::{Dirs, OnPath};
+//!
+//! let path = Dirs::from_env()?.config.join("config.toml");
+//! let text = std::fs::read(&path).on_path("read", &path)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub mod console;
 pub mod dirs;
 pub mod files;
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod math;
 pub mod process;
+pub mod programs;
 mod resolving;
 pub mod run_id;
 pub mod secret;
 pub mod socket;
 pub mod stored;
 pub mod text;
+pub mod threads;
 mod tree;
 
 pub use dirs::Dirs;
 pub use files::{FileError, OnPath};
 pub use process::ProcessId;
-pub use resolving::Resolving;
+pub use programs::TrustedPrograms;
+pub use resolving::{Resolving, canonical_so_far};
 pub use run_id::RunId;
 pub use secret::Secret;
 pub use text::{Escaped, without_bom};

@@ -44,6 +44,15 @@ impl Resolving {
     }
 }
 
+/// Resolves the links in the part of `path` that exists, and appends the rest unchanged.
+pub fn canonical_so_far(path: &Path) -> PathBuf {
+    let resolved = path.ancestors().filter(|above| above.exists()).find_map(|existing| {
+        let rest = path.strip_prefix(existing).ok()?;
+        Some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
+    });
+    resolved.unwrap_or_else(|| path.to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

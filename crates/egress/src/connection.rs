@@ -41,21 +41,7 @@ pub(crate) async fn serve(
 ) {
     let proxy = gateway.dialer.proxy_for(&endpoint);
     let Some(visit) = gateway.ledger.visit(endpoint, proxy) else { return };
-    // The broker's connections to its servers live on this thread, so its clients stay here too.
-    let is_brokered = gateway.injection.as_ref().is_some_and(|it| it.may_be_bound(&visit.endpoint));
-    let Some(lane) = (!is_brokered).then(|| gateway.lanes.next()).flatten() else {
-        return carry(gateway, Client::new(stream, early, visit), permit).await;
-    };
-    let (gateway, stream, early) = (gateway.clone(), stream.into_std(), early.to_vec());
-    lane.spawn(async move {
-        match stream.and_then(TcpStream::from_std) {
-            Ok(stream) => carry(&gateway, Client::new(stream, &early, visit), permit).await,
-            Err(cause) => visit.stopped(&Stop::Failed(DialError::Connect(cause))),
-        }
-    });
-}
-
-async fn carry(gateway: &Gateway, mut client: Client, permit: Result<Permit, Denial>) {
+    let mut client = Client::new(stream, early, visit);
     match admit(gateway, &mut client, permit).await {
         Ok(Passage::Tunnel(server)) => {
             client.visit.reached(ConnectionStatus::Tunnelled);

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
+use anteroom_base::threads;
 use anteroom_journal::Journal;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 
 use crate::capture::Capture;
-use crate::lanes::{self, Lanes};
 use crate::ledger::Ledger;
 use crate::{Dialer, Error, Injection, LocalProxy, Namespaces, Summary, control, lock};
 
@@ -48,7 +48,6 @@ pub struct Egress {
 pub(crate) struct Gateway {
     pub dialer: Arc<Dialer>,
     pub ledger: Arc<Ledger>,
-    pub lanes: Lanes,
     pub injection: Option<Injection>,
 }
 
@@ -56,10 +55,10 @@ impl Egress {
     /// Every listener is open when this returns.
     pub fn start(Setup { dialer, journal, injection }: Setup, entrance: Entrance) -> Result<Self, Error> {
         raise_descriptor_limit();
-        let runtime = lanes::reactor().map_err(Error::Start)?;
+        let runtime = threads::runtime(1..=16).map_err(Error::Start)?;
         let ledger = Arc::new(Ledger::new(journal));
         dialer.ledger.get_or_init(|| ledger.clone());
-        let gateway = Arc::new(Gateway { dialer, ledger, lanes: Lanes::default(), injection });
+        let gateway = Arc::new(Gateway { dialer, ledger, injection });
 
         let entered = runtime.enter();
         let (capture, control) = match entrance {
@@ -84,9 +83,8 @@ impl Egress {
             });
             // This drops every task, which records its connection, and waits for no stuck resolver.
             runtime.shutdown_background();
-            served.lanes.close();
         };
-        let thread = thread::Builder::new().name("egress".into()).spawn(serve).map_err(Error::Start)?;
+        let thread = threads::spawn("egress", serve).map_err(Error::Start)?;
         Ok(Self { gateway, capture, stop: Some(stop), thread })
     }
 

@@ -36,7 +36,6 @@ mod error;
 pub mod fuzzing;
 mod http;
 mod injection;
-mod lanes;
 mod ledger;
 mod local_proxy;
 mod names;

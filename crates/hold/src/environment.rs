@@ -1,14 +1,13 @@
 //! Environments: folders such as `node_modules`, which are held as one item and rebuilt on the host.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::LazyLock;
 
-use anteroom_base::Escaped;
+use anteroom_base::{Escaped, TrustedPrograms};
 use anteroom_data::built_in;
 use rustix::fs::FileType;
 use serde::Deserialize;
@@ -53,14 +52,13 @@ impl Rebuild {
 
     /// The commands' output goes to stderr.
     pub(crate) fn run(&self, workspace: &Path) -> Result<(), String> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let outside =
-            env::split_paths(&path).filter(|folder| folder.is_absolute() && !folder.starts_with(workspace));
-        let path = env::join_paths(outside).map_err(|error| error.to_string())?;
+        let programs = TrustedPrograms::outside([workspace]);
         for (program, arguments) in self.commands.iter().filter_map(|words| words.split_first()) {
-            let mut command = Command::new(program);
-            command.args(arguments).current_dir(&self.folder).env("PATH", &path).envs(&self.environment);
-            match command.stdin(Stdio::null()).stdout(io::stderr()).status() {
+            let status = programs.command(program).and_then(|mut command| {
+                command.args(arguments).current_dir(&self.folder).envs(&self.environment);
+                command.stdin(Stdio::null()).stdout(io::stderr()).status()
+            });
+            match status {
                 Ok(status) if status.success() => {}
                 Ok(status) => return Err(format!("{} ended with {status}", Escaped::path(program))),
                 Err(error) => return Err(format!("cannot start {}: {error}", Escaped::path(program))),

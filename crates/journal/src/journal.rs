@@ -1,10 +1,10 @@
 //! The handle that records events, at the durability that each one needs.
 
-use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
+use std::mem;
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
-use std::{mem, thread};
 
-use anteroom_base::{Dirs, RunId, lock};
+use anteroom_base::{Dirs, RunId, lock, threads};
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
@@ -14,8 +14,6 @@ use crate::{Error, Event, Record};
 
 /// How long a deferred record waits for company.
 const LINGER: Duration = Duration::from_millis(50);
-/// So many syncs with no pause between them are a burst, for which the segment is given room.
-const BURST: u32 = 4;
 
 /// Cheap to clone, and safe beside the journals of other processes. No thread is started until
 /// [`Journal::commit_async`] or [`Journal::defer`] is first called.
@@ -38,7 +36,8 @@ pub struct Durable(());
 /// Flushes the queue and ends the thread when the last clone of a journal goes.
 struct Owner {
     shared: Arc<Shared>,
-    thread: Once,
+    /// Whether the thread could be started, once that has been tried.
+    has_thread: OnceLock<bool>,
 }
 
 struct Shared {
@@ -56,20 +55,14 @@ struct Queue {
     closed: bool,
     /// The thread waits with no time limit, so that even a deferred record must wake it.
     asleep: bool,
-    /// How often someone has waited for the thread since the last pause.
-    syncs: u32,
 }
 
 impl Journal {
     /// Creates the journal's keys on first use.
     pub fn open(dirs: &Dirs) -> Result<Self, Error> {
-        Writer::open(Layout::new(dirs)).map(Self::with)
-    }
-
-    pub(crate) fn with(writer: Writer) -> Self {
-        let writer = Mutex::new(writer);
+        let writer = Mutex::new(Writer::open(Layout::new(dirs))?);
         let shared = Arc::new(Shared { writer, queue: Mutex::default(), queued: Condvar::new() });
-        Self { owner: Arc::new(Owner { shared, thread: Once::new() }), run: None }
+        Ok(Self { owner: Arc::new(Owner { shared, has_thread: OnceLock::new() }), run: None })
     }
 
     /// The same journal, with every record marked as part of this run.
@@ -104,14 +97,14 @@ impl Journal {
         done.await.unwrap_or(Err(Error::Stopped))
     }
 
-    /// Never blocks. A failure to write is reported by [`Journal::flush`].
+    /// Queues the record, and returns at once. A failure to write is reported by [`Journal::flush`].
     pub fn defer(&self, event: Event) {
         self.enqueue(event, None);
     }
 
     /// Hands every deferred record to the kernel. Call it before the process exits.
     pub fn flush(&self) -> Result<(), Error> {
-        self.owner.shared.rest()?;
+        self.owner.shared.write(Vec::new(), Need::Kernel)?;
         lock(&self.owner.shared.queue).failure.take().map_or(Ok(()), Err)
     }
 
@@ -128,10 +121,10 @@ impl Journal {
     }
 
     fn enqueue(&self, event: Event, waiter: Option<oneshot::Sender<Result<Durable, Error>>>) {
-        let Owner { shared, thread } = &*self.owner;
-        thread.call_once(|| {
+        let Owner { shared, has_thread } = &*self.owner;
+        let has_thread = *has_thread.get_or_init(|| {
             let shared = shared.clone();
-            thread::spawn(move || shared.serve());
+            threads::spawn("journal", move || shared.serve()).is_ok()
         });
         let record = self.record(event);
         let mut queue = lock(&shared.queue);
@@ -139,7 +132,10 @@ impl Journal {
         queue.records.push(record);
         queue.waiters.extend(waiter);
         drop(queue);
-        if wake {
+        if !has_thread {
+            // At the limit on processes the caller does the writing, so that no record is lost.
+            shared.write_queue();
+        } else if wake {
             shared.queued.notify_one();
         }
     }
@@ -160,28 +156,18 @@ impl Shared {
             if queue.closed {
                 return;
             }
-            let awaited = !queue.waiters.is_empty();
             queue.asleep = queue.records.is_empty();
-            queue.syncs = queue.syncs.saturating_add(awaited.into());
-            let burst = queue.syncs >= BURST;
             drop(queue);
-            let done = if awaited { self.sync(burst) } else { self.rest() };
-            let mut queue = lock(&self.queue);
-            queue.failure = done.err().or(queue.failure.take());
-            drop(self.queued.wait_while(queue, |queue| queue.asleep && !queue.closed));
+            self.write_queue();
+            drop(self.queued.wait_while(lock(&self.queue), |queue| queue.asleep && !queue.closed));
         }
     }
 
-    fn sync(&self, burst: bool) -> Result<(), Error> {
-        self.write(Vec::new(), Need::Kernel)?;
-        if burst { lock(&self.writer).make_room() } else { Ok(()) }
-    }
-
-    /// Writes the queue, and ends a burst.
-    fn rest(&self) -> Result<(), Error> {
-        self.write(Vec::new(), Need::Kernel)?;
-        let was_burst = mem::take(&mut lock(&self.queue).syncs) >= BURST;
-        if was_burst { lock(&self.writer).give_back_room() } else { Ok(()) }
+    /// Writes what is queued, and keeps a failure for [`Journal::flush`] to report.
+    fn write_queue(&self) {
+        if let Err(error) = self.write(Vec::new(), Need::Kernel) {
+            lock(&self.queue).failure = Some(error);
+        }
     }
 
     /// Writes the queue and then `more` as one entry, which keeps a process's records in order.
@@ -216,6 +202,6 @@ impl Drop for Owner {
         lock(&self.shared.queue).closed = true;
         self.shared.queued.notify_one();
         // Whoever needs to know of a failure calls `flush` first.
-        let _ = self.shared.rest();
+        self.shared.write_queue();
     }
 }

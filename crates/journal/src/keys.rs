@@ -54,8 +54,6 @@ impl ReaderKey {
 pub(crate) struct WriterKeys {
     recipient: pq::Recipient,
     pub signer: Ed25519KeyPair,
-    /// Wrapped ahead of time, and never used.
-    spare: Option<(LessSafeKey, Vec<u8>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +75,7 @@ impl WriterKeys {
             return if layout.segments()?.is_empty() { Ok(None) } else { Err(Error::KeysLost(path)) };
         };
         match (file.recipient.parse(), Ed25519KeyPair::from_seed_unchecked(&file.signing_seed)) {
-            (Ok(recipient), Ok(signer)) => Ok(Some(Self { recipient, signer, spare: None })),
+            (Ok(recipient), Ok(signer)) => Ok(Some(Self { recipient, signer })),
             _ => Err(Error::BadKey(path)),
         }
     }
@@ -91,16 +89,8 @@ impl WriterKeys {
         Self::load(layout)?.ok_or_else(|| Error::BadKey(layout.writer_keys()))
     }
 
-    pub fn with_spare(self) -> Self {
-        Self { spare: Some(self.wrap_new_key()), ..self }
-    }
-
     /// A fresh key, and the same wrapped to the reader.
-    pub fn new_key(&mut self) -> (LessSafeKey, Vec<u8>) {
-        self.spare.take().unwrap_or_else(|| self.wrap_new_key())
-    }
-
-    fn wrap_new_key(&self) -> (LessSafeKey, Vec<u8>) {
+    pub fn new_key(&self) -> (LessSafeKey, Vec<u8>) {
         let key = Secret::new(random_bytes::<32>());
         let wrapped = age::encrypt(&self.recipient, key.expose()).expect("encrypting to memory cannot fail");
         (cipher(&key).expect("the key has the cipher's length"), wrapped)

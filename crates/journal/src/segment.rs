@@ -1,7 +1,7 @@
-//! One file of the journal: its entries and, during a burst of intents, zeros that are room for more.
+//! One file of the journal.
 //!
-//! Syncing an entry that lengthens a file also writes the file's inode, and on most filesystems
-//! commits their own journal. An entry that overwrites zeros needs one block.
+//! A file that version 0.1.0 wrote may end in zero bytes, which it added as room for more entries.
+//! Readers ignore them, and a writer overwrites them.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -14,14 +14,7 @@ use crate::entry;
 use crate::head::HeadFile;
 use crate::layout::Layout;
 
-static ROOM: [u8; 32 << 10] = [0; _];
-/// With less room than this, the next entry may not fit.
-const LITTLE_ROOM: u64 = 4 << 10;
-
-/// Whoever changes one holds the head's lock.
-///
-/// Nothing here asks for the file's metadata: after that, Linux gives the next write a finer time
-/// stamp, which is an inode to write again.
+/// An open segment. Whoever changes one holds the head's lock.
 pub(crate) struct Segment {
     file: File,
     path: PathBuf,
@@ -43,13 +36,13 @@ impl Segment {
         Ok(Self { file, path })
     }
 
-    /// What follows the line that ends at `length`, room apart. `None` if no line ends there.
+    /// Returns what follows the line that ends at `length`, or `None` if no line ends there.
     pub fn after(&self, length: u64) -> Result<Option<Vec<u8>>, FileError> {
-        let mut bytes = Vec::with_capacity(2 * ROOM.len());
+        let mut bytes = Vec::new();
         (&self.file).seek(SeekFrom::Start(length.saturating_sub(1))).on_path("read", &self.path)?;
-        (&self.file).take(u64::MAX).read_to_end(&mut bytes).on_path("read", &self.path)?;
+        (&self.file).read_to_end(&mut bytes).on_path("read", &self.path)?;
         let rest = if length == 0 { Some(&bytes[..]) } else { bytes.strip_prefix(b"\n") };
-        Ok(rest.map(|rest| without_room(rest).to_vec()))
+        Ok(rest.map(|rest| without_padding(rest).to_vec()))
     }
 
     pub fn write(&self, line: &[u8], at: u64) -> Result<(), FileError> {
@@ -62,15 +55,6 @@ impl Segment {
 
     pub fn cut(&self, length: u64) -> Result<(), FileError> {
         self.file.set_len(length).on_path("shorten", &self.path)
-    }
-
-    /// Adds room if there is little after `length`. Without it, as on a full disk, syncs are only slower.
-    pub fn make_room(&self, length: u64) {
-        if let Ok(end) = (&self.file).seek(SeekFrom::End(0))
-            && (length..length + LITTLE_ROOM).contains(&end)
-        {
-            let _ = self.file.write_all_at(&ROOM, end);
-        }
     }
 }
 
@@ -88,16 +72,11 @@ pub(crate) fn contents(layout: &Layout, first: u64) -> Result<Vec<u8>, FileError
 /// For a caller that holds the head's lock.
 pub(crate) fn contents_now(layout: &Layout, first: u64) -> Result<Vec<u8>, FileError> {
     let mut bytes = files::read_if_present(&layout.segment(first))?.unwrap_or_default();
-    bytes.truncate(without_room(&bytes).len());
+    bytes.truncate(without_padding(&bytes).len());
     Ok(bytes)
 }
 
-fn without_room(mut bytes: &[u8]) -> &[u8] {
-    // Every write comes here, so most of the zeros go by the block.
-    for step in [512, 1] {
-        while let Some(rest) = bytes.strip_suffix(&ROOM[..step]) {
-            bytes = rest;
-        }
-    }
-    bytes
+fn without_padding(bytes: &[u8]) -> &[u8] {
+    let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    &bytes[..end]
 }

@@ -68,11 +68,6 @@ impl Writer {
         Ok(Self { layout, keys, head, key: None })
     }
 
-    /// For a journal that has its keys already.
-    pub fn with(layout: Layout, keys: WriterKeys) -> Result<Self, Error> {
-        Ok(Self { head: HeadFile::open(&layout.head())?, layout, keys, key: None })
-    }
-
     pub fn write(&mut self, mut records: Vec<Record>, mut mark: Option<Mark>) -> Result<Written, Error> {
         let locked = self.head.lock()?;
         let mut head = match locked.read()? {
@@ -120,28 +115,6 @@ impl Writer {
             locked.write(&head)?;
         }
         Ok(())
-    }
-
-    /// Makes the next syncs cheaper, until [`Self::give_back_room`].
-    pub fn make_room(&self) -> Result<(), Error> {
-        self.at_end(|segment, length| {
-            segment.make_room(length);
-            Ok(())
-        })
-    }
-
-    /// Leaves the current segment as plain lines.
-    pub fn give_back_room(&self) -> Result<(), Error> {
-        self.at_end(|segment, length| match segment.after(length)? {
-            Some(rest) if rest.is_empty() => segment.cut(length),
-            _ => Ok(()),
-        })
-    }
-
-    fn at_end(&self, change: impl FnOnce(Segment, u64) -> Result<(), FileError>) -> Result<(), Error> {
-        let locked = self.head.lock()?;
-        let Some(head) = locked.read()? else { return Ok(()) };
-        Ok(change(Segment::open(&self.layout, head.segment)?, head.written.length)?)
     }
 
     /// Removes the closed segments that were last written before `cutoff`, and says how many. A

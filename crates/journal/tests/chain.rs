@@ -169,23 +169,14 @@ fn room_that_a_killed_writer_left_is_filled_and_hides_nothing() {
 }
 
 #[tokio::test]
-async fn a_burst_is_read_whole_meanwhile_and_leaves_plain_lines() {
+async fn a_burst_is_read_whole_beside_another_writer() {
     let home = Home::new();
     let journal = Journal::open(&home.dirs).unwrap();
-    let has_room = || fs::read(&home.segments()[0]).unwrap().ends_with(&[0]);
-    let mut written = 0;
-    while written == 0 || !has_room() {
-        assert!(written < 1_000, "no burst was given room");
-        for _ in 0..20 {
-            journal.commit_async(allowed("intent.test")).await.unwrap();
-            written += 1;
-        }
+    for _ in 0..20 {
+        journal.commit_async(allowed("intent.test")).await.unwrap();
     }
     home.write("another-writer.test");
-    assert_eq!((home.events().len(), home.problems()), (written + 1, vec![]));
-    journal.flush().unwrap();
-    assert!(!has_room());
-    assert_eq!((home.events().len(), home.problems()), (written + 1, vec![]));
+    assert_eq!((home.events().len(), home.problems()), (21, vec![]));
 }
 
 #[test]
@@ -335,21 +326,4 @@ proptest! {
         let key = ReaderKey::load(&home.dirs).unwrap().unwrap();
         prop_assert!(read(&home.dirs, &key).unwrap().flatten().all(|line| events.contains(&line.record.event)));
     }
-}
-
-#[test]
-fn an_opening_writes_nothing_until_it_is_finished_and_then_is_the_same_journal() {
-    let home = Home::new();
-    drop(Opening::begin(&home.dirs));
-    let first = Opening::begin(&home.dirs);
-    assert!(!home.dirs.state.exists());
-    first.finish().unwrap().append(allowed("first.test")).unwrap();
-
-    let second = Opening::begin(&home.dirs);
-    home.write("between.test");
-    let journal = second.finish().unwrap();
-    journal.append(allowed("second.test")).unwrap();
-    journal.append(allowed("third.test")).unwrap();
-    assert_eq!(home.events(), ["first.test", "between.test", "second.test", "third.test"].map(allowed));
-    assert_eq!(home.problems(), []);
 }

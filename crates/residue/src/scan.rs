@@ -77,7 +77,9 @@ impl Scanner {
             report
         };
         let mut report = std::thread::scope(|scope| {
-            let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+            // At the limit on processes, fewer threads share the same files.
+            let others: Vec<_> =
+                (1..threads).flat_map(|_| anteroom_base::threads::spawn_in(scope, work)).collect();
             let mut report = work();
             for other in others {
                 report.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

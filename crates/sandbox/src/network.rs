@@ -5,10 +5,9 @@
 //! command's own servers, not even from one that binds every address.
 
 use std::io::{self, ErrorKind};
-use std::mem;
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use anteroom_base::lock;
 use serde::{Deserialize, Serialize};
@@ -30,64 +29,29 @@ pub enum SocketKind {
     InsideTcp6,
 }
 
+/// Asks init for sockets and routes in the run's network namespaces.
 #[derive(Clone)]
-pub struct Network(Arc<Mutex<Orders>>);
-
-struct Orders {
-    channel: Channel,
-    /// Asked for ahead, in the order of their replies.
-    awaited: Vec<SocketKind>,
-    stock: Vec<(SocketKind, OwnedFd)>,
-}
+pub struct Network(Arc<Mutex<Channel>>);
 
 impl Network {
     pub(crate) fn new(channel: Channel) -> Self {
-        Self(Arc::new(Mutex::new(Orders { channel, awaited: Vec::new(), stock: Vec::new() })))
+        Self(Arc::new(Mutex::new(channel)))
     }
 
-    /// Has init make these before it mounts, which spares [`Self::socket`] a round trip for each.
-    pub fn order_ahead(&self, kinds: &[SocketKind]) {
-        let mut orders = lock(&self.0);
-        for &kind in kinds {
-            // If init has ended, the next request says so.
-            if orders.channel.send(&NetworkRequest::Socket(kind)).is_ok() {
-                orders.awaited.push(kind);
-            }
-        }
-    }
-
-    /// A fresh, unbound, blocking socket, which the supervisor may bind to any port.
+    /// Returns a fresh, unbound, blocking socket, which the supervisor may bind to any port.
     pub fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
-        let mut orders = self.delivered();
-        if let Some(place) = orders.stock.iter().position(|(stocked, _)| *stocked == kind) {
-            return Ok(orders.stock.swap_remove(place).1);
-        }
-        orders.channel.send(&NetworkRequest::Socket(kind))?;
-        orders.reply()?.ok_or_else(|| ErrorKind::InvalidData.into())
+        self.ask(&NetworkRequest::Socket(kind))?.ok_or_else(|| ErrorKind::InvalidData.into())
     }
 
     /// Makes connections to one more address arrive at the gateway's listeners.
     pub fn capture(&self, address: Ipv4Addr) -> io::Result<()> {
-        let orders = self.delivered();
-        orders.channel.send(&NetworkRequest::Capture(address))?;
-        orders.reply().map(drop)
+        self.ask(&NetworkRequest::Capture(address)).map(drop)
     }
 
-    /// The orders, with no reply outstanding. A socket that could not be made is asked for again.
-    fn delivered(&self) -> MutexGuard<'_, Orders> {
-        let mut orders = lock(&self.0);
-        for kind in mem::take(&mut orders.awaited) {
-            if let Ok(Some(socket)) = orders.reply() {
-                orders.stock.push((kind, socket));
-            }
-        }
-        orders
-    }
-}
-
-impl Orders {
-    fn reply(&self) -> io::Result<Option<OwnedFd>> {
-        let reply = self.channel.receive::<NetworkReply>()?;
+    fn ask(&self, request: &NetworkRequest) -> io::Result<Option<OwnedFd>> {
+        let channel = lock(&self.0);
+        channel.send(request)?;
+        let reply = channel.receive::<NetworkReply>()?;
         reply.message.map(|()| reply.descriptor).map_err(io::Error::from_raw_os_error)
     }
 }

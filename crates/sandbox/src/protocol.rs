@@ -56,8 +56,6 @@ pub(crate) struct Hello {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// Begin with those that depend on nothing still to be prepared.
-    MountAhead(Vec<Mount>),
     Mount(Vec<Mount>),
     Launch(Launch, Option<TerminalPlan>),
     /// Send this signal to the command's process group.
@@ -68,6 +66,8 @@ pub(crate) enum Order {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Event {
+    /// The namespaces are built, and init awaits orders.
+    Ready,
     /// Carries the FUSE device of the view with this index among the mounts.
     View(usize),
     /// The indices of the sealed mounts that had to be plain read-only ones.

@@ -23,7 +23,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Returns at once; init builds its namespaces meanwhile, and a failure surfaces at the next call.
+    /// Starts init, and waits until it has built its namespaces.
     /// Call it from the thread that lives longest, because init dies with the thread that made it.
     pub fn spawn(confinement: Confinement) -> Result<Self, Error> {
         if confinement == Confinement::Namespaces && !cfg!(target_os = "linux") {
@@ -34,12 +34,18 @@ impl Sandbox {
         let hello = Hello { confinement, person: Identity::current() };
         channel.send_with(&hello, Some(far_network.as_fd())).during("connect to the sandbox")?;
         let pid = match (spawn::spawn_init(confinement, far.as_fd()), confinement) {
-            (Err(cause), Confinement::Namespaces) => {
+            (Err(cause), Confinement::Namespaces) if cause.kind() != io::ErrorKind::WouldBlock => {
                 Err(Error::Namespaces { cause: explain_refusal(&cause) })
             }
-            (spawned, _) => spawned.during("start the run's init"),
+            (spawned, _) => spawned.map_err(anteroom_base::threads::explain).during("start the run's init"),
         }?;
-        Ok(Self { channel, network: Network::new(network), init: Init::new(pid) })
+        // With these ends open here, the death of init would go unnoticed.
+        drop((far, far_network));
+        let sandbox = Self { channel, network: Network::new(network), init: Init::new(pid) };
+        match sandbox.next_event()?.message {
+            Event::Ready => Ok(sandbox),
+            _ => Err(Error::Vanished),
+        }
     }
 
     /// A sandbox with no init, whose events come from elsewhere.
@@ -53,15 +59,9 @@ impl Sandbox {
         self.init.pid.as_raw_pid().cast_unsigned()
     }
 
-    /// Its requests wait for init, and fail without a reason where [`Sandbox::mount`] gives one.
+    /// Returns the way to sockets in the run's network namespaces.
     pub fn network(&self) -> Network {
         self.network.clone()
-    }
-
-    /// Lets init begin with the system's folders, and returns at once. The list that [`Sandbox::mount`]
-    /// gets must have these too, and may add only files.
-    pub fn mount_ahead(&self, mounts: Vec<Mount>) {
-        self.order(&Order::MountAhead(mounts));
     }
 
     /// Builds the file system, and returns the sealed folders that had to be shown natively.

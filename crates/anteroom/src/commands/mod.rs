@@ -12,9 +12,9 @@ pub mod review;
 mod runs;
 mod setup;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
+use anteroom_base::threads;
 use clap::{CommandFactory, Parser};
 
 use crate::output::{self, Outcome};
@@ -64,40 +64,25 @@ enum Command {
     Manual(manual::Command),
 }
 
-/// `run` alone.
-#[derive(Parser)]
-enum Launch {
-    Run(Box<run::Flags>),
-}
-
 pub fn dispatch() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
     // A mistake in `run`'s own flags must not look like the command's exit status 2.
     let is_run = words.get(1).is_some_and(|word| word == "run");
     let failure = if is_run { run::REFUSED.into() } else { Outcome::Incomplete.into() };
-    match parse_quickly(&words).map_or_else(|| Cli::try_parse_from(&words).map(|cli| cli.command), Ok) {
-        Ok(command) => execute(command).unwrap_or_else(|error| {
-            output::report_error(&error);
-            failure
-        }),
+    match Cli::try_parse_from(&words) {
+        Ok(cli) => match threads::catch_refusal(|| execute(cli.command))
+            .unwrap_or_else(|refusal| Err(refusal.into()))
+        {
+            Ok(status) => status,
+            Err(error) => {
+                output::report_error(&error);
+                failure
+            }
+        },
         Err(usage) => {
             let _ = usage.print();
             if usage.use_stderr() { failure } else { ExitCode::SUCCESS }
         }
-    }
-}
-
-/// Describing every command takes a millisecond, which a hook and a launch are spared. Help and
-/// mistakes are left to the whole parser.
-fn parse_quickly(words: &[OsString]) -> Option<Command> {
-    match words {
-        [_, name, agent] if name == "hook" => {
-            Some(Command::Hook(hook::Command::Hook { agent: agent.to_str()?.parse().ok()? }))
-        }
-        [_, name, ..] if name == "run" => {
-            Launch::try_parse_from(words).ok().map(|Launch::Run(flags)| Command::Run(flags))
-        }
-        _ => None,
     }
 }
 

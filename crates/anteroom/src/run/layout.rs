@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use anteroom_base::canonical_so_far;
 use anteroom_base::{Escaped, OnPath, Resolving};
 use anteroom_sandbox::{Mount, Source};
 use anyhow::{Result, bail, ensure};
 
-use crate::workspace::{Place, canonical_so_far};
+use crate::workspace::Place;
 
 /// Where `anteroom` itself is inside.
 pub const OWN_PROGRAMS: &str = "/.anteroom/bin";

@@ -20,7 +20,7 @@ mod system;
 pub mod worktree;
 
 use anteroom_base::Escaped;
-use anteroom_journal::{Journal, Opening};
+use anteroom_journal::Journal;
 use anteroom_policy::config::Isolation;
 use anteroom_sandbox::{Confinement, Exit, Sandbox, Signals};
 use anyhow::{Result, anyhow};
@@ -45,17 +45,9 @@ pub const REFUSED: u8 = 125;
 
 pub fn run(flags: Flags) -> Result<u8> {
     let mut log = DebugLog::start();
-    // Init takes longest, so it builds its namespaces while the config is read and the plan is made.
-    let likely = flags.isolation.unwrap_or(Isolation::Namespaces);
-    let early = (!flags.dry_run).then(|| spawn_init(likely));
-    // Not sooner: a new thread often takes this one's core, and would hold up init.
-    system::look_ahead();
     let place = Place::here()?;
     check_workspace(&place)?;
-    let journal = Opening::begin(&place.dirs);
     let loaded = config::load_with(&place, flags.layer()?)?;
-    let chosen = loaded.config.sandbox.isolation;
-    let sandbox = early.map(|early| if chosen == likely { early } else { spawn_init(chosen) }).transpose()?;
 
     let mut plan = Plan::resolve(flags, place, loaded)?;
     hold::plan(&mut plan)?;
@@ -65,25 +57,21 @@ pub fn run(flags: Flags) -> Result<u8> {
     network::plan(&mut plan)?;
     let route =
         if plan.flags.network.proxy.is_some() { preflight::Flag::Given } else { preflight::Flag::Absent };
-    let Some(mut sandbox) = sandbox else {
+    if plan.flags.dry_run {
         dry_run::print(&plan)?;
         return preflight::check(&plan.config.network.routing, route).map(|_| 0);
-    };
+    }
+    let mut sandbox = spawn_init(plan.config.sandbox.isolation)?;
     let preflight = match preflight::settle(&mut plan.config.network.routing, route) {
         Ok(preflight) => preflight,
-        Err(error) => return Err(Record::stop(&plan, journal, error)),
+        Err(error) => return Err(Record::stop(&plan, error)),
     };
     let receipt_file = plan.flags.receipt.as_deref().map(ReceiptFile::open).transpose()?;
     let approvals = broker::approve(&mut plan)?;
 
-    if plan.is_confined() {
-        network::order_sockets(&sandbox.network());
-        sandbox.mount_ahead(plan.layout.mounts());
-    }
-
     // From here on there is something to clean up, so no signal may end this process.
     let mut signals = Signals::catch()?;
-    let record = Record::begin(&plan, preflight, journal, &mut log)?;
+    let record = Record::begin(&plan, preflight, &mut log)?;
     let (exit, mut receipt) =
         match supervise(&mut plan, &mut sandbox, wiring, approvals, record.journal(), &mut signals, &log) {
             Ok(ended) => ended,
@@ -130,7 +118,6 @@ fn supervise(
                 sandbox.mount(plan.layout.mounts(), |path, device| holding.serve_view(path, device, init))?;
             system::note_unsealed(plan, &unsealed);
             log.step("mounted");
-            egress.wait_until_serving()?;
         }
         log.step("launching");
         match signals.interruption() {
@@ -180,7 +167,10 @@ fn spawn_init(isolation: Isolation) -> Result<Sandbox, anteroom_sandbox::Error> 
 fn failure_to_start(plan: &Plan, exit: &Exit) -> Option<anyhow::Error> {
     let program = Escaped::path(plan.program());
     match exit {
-        Exit::NotFound if programs::find(plan.program(), &plan.search_path(), &plan.place.cwd).is_some() => {
+        Exit::NotFound
+            if anteroom_base::programs::find(plan.program(), &plan.search_path(), &plan.place.cwd)
+                .is_some() =>
+        {
             Some(anyhow!(
                 "{program} or its interpreter is not visible inside; show its folder with --allow-read"
             ))

@@ -4,7 +4,8 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anteroom_base::{Escaped, RunId};
+use anteroom_base::canonical_so_far;
+use anteroom_base::{Escaped, RunId, TrustedPrograms};
 use anteroom_policy::agents::{self, Agent};
 use anteroom_policy::config::{Config, Isolation};
 use anteroom_policy::environment::{self, Inherited, Reason, Variable};
@@ -15,7 +16,7 @@ use anyhow::{Result, bail, ensure};
 use super::layout::{self, Layout};
 use super::{Flags, home, system};
 use crate::config::{self, Loaded};
-use crate::workspace::{Place, canonical_so_far, leads_through, repository_root};
+use crate::workspace::{Place, repository_root};
 
 /// Making one changes nothing on disk.
 pub struct Plan {
@@ -116,18 +117,10 @@ impl Plan {
         env::split_paths(self.inherited.get("PATH").unwrap_or(&usual)).collect()
     }
 
-    /// Whether this run could choose what is at `path`.
-    pub fn could_be_planted(&self, path: &Path) -> bool {
-        let mut writable = self.config.sandbox.allow_write.iter().chain([&self.place.workspace]);
-        writable.any(|folder| leads_through(path, folder))
-    }
-
-    /// Where the supervisor may look for a program: `PATH` without the folders that this run can write.
-    pub fn trusted_path(&self) -> Vec<PathBuf> {
-        self.search_path()
-            .into_iter()
-            .filter(|folder| folder.is_absolute() && !self.could_be_planted(folder))
-            .collect()
+    /// Returns the programs that the supervisor may start: those outside all that this run can write.
+    pub fn programs(&self) -> TrustedPrograms {
+        let path = env::join_paths(self.search_path()).unwrap_or_default();
+        TrustedPrograms::on_path(&path, self.config.sandbox.allow_write.iter().chain([&self.place.workspace]))
     }
 
     pub fn launch(&self) -> Launch {

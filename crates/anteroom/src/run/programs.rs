@@ -1,9 +1,9 @@
 //! Showing the programs on `PATH`, and the command, with what they need from beside them.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use anteroom_base::programs::{find, is_program};
 use anteroom_policy::environment::HOST;
 
 use super::Plan;
@@ -50,18 +50,6 @@ pub fn show_command(plan: &mut Plan, command: &[&str], reason: &'static str) {
             plan.layout.offer(&package.join(name), Access::Read, reason);
         }
     }
-}
-
-/// The host's file for a command, as `execvp` would find it.
-pub fn find(program: &Path, folders: &[PathBuf], cwd: &Path) -> Option<PathBuf> {
-    if program.components().count() > 1 {
-        return Some(cwd.join(program)).filter(|path| path.is_file());
-    }
-    folders.iter().map(|folder| cwd.join(folder).join(program)).find(|path| is_program(path))
-}
-
-fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
 /// Links to programs that lie outside the installation that `folder` belongs to.

@@ -1,7 +1,7 @@
 //! A run's entries in the manifest and the journal, from its start to its end.
 
 use anteroom_base::{Escaped, ProcessId};
-use anteroom_journal::{Event, Journal, Opening, Program};
+use anteroom_journal::{Event, Journal, Program};
 use anteroom_sandbox::runs::{Manifest, Preflight, Runs, State};
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
@@ -19,9 +19,9 @@ pub struct Record {
 
 impl Record {
     /// Writes the manifest, makes the scratch, and journals the start.
-    pub fn begin(plan: &Plan, preflight: Preflight, journal: Opening, log: &mut DebugLog) -> Result<Self> {
+    pub fn begin(plan: &Plan, preflight: Preflight, log: &mut DebugLog) -> Result<Self> {
         let dirs = &plan.place.dirs;
-        let record = Self { journal: journal.finish()?.for_run(&plan.id) };
+        let record = Self { journal: Journal::open(dirs)?.for_run(&plan.id) };
         let started = Timestamp::now();
         let subjects = [&preflight.proxy_variables[..], &preflight.ca_variables].concat();
         Runs::new(dirs).begin(&Manifest {
@@ -60,10 +60,10 @@ impl Record {
     }
 
     /// Journals a preflight that stopped the run, which then has no manifest. `error` is what explains.
-    pub fn stop(plan: &Plan, journal: Opening, error: anyhow::Error) -> anyhow::Error {
+    pub fn stop(plan: &Plan, error: anyhow::Error) -> anyhow::Error {
         let subjects = preflight::unapproved(&plan.config.network.routing);
         let failed = Event::Preflight { check: PROXY_CHECK.into(), passed: false, subjects };
-        if let Err(unrecorded) = journal.finish().and_then(|journal| journal.append(failed)) {
+        if let Err(unrecorded) = Journal::open(&plan.place.dirs).and_then(|journal| journal.append(failed)) {
             output::report_error(&unrecorded.into());
         }
         error

@@ -2,9 +2,9 @@
 
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-use std::{env, fs, thread};
+use std::{env, fs};
 
+use anteroom_base::canonical_so_far;
 use anteroom_base::{Escaped, OnPath};
 use anteroom_policy::environment::HOST;
 use anteroom_sandbox::{GATEWAY, Identity, Source};
@@ -12,14 +12,6 @@ use anyhow::{Context, Result, ensure};
 
 use super::layout::{Access, DOOR, OWN_PROGRAMS};
 use super::{Plan, programs};
-use crate::workspace::canonical_so_far;
-
-static PRIVATE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| private_below("/etc".as_ref(), 2));
-
-/// Starts the slowest part of planning, which needs no config. With no thread, [`plan`] does it.
-pub fn look_ahead() {
-    drop(thread::Builder::new().spawn(|| LazyLock::force(&PRIVATE)));
-}
 
 pub fn plan(plan: &mut Plan) -> Result<()> {
     own_folders(plan);
@@ -100,7 +92,7 @@ fn covers(plan: &mut Plan) -> Result<()> {
         plan.layout.cover(own, "anteroom's own");
     }
     let listed = HOST.covered.iter().filter_map(|path| path.expand(&plan.inherited, &dirs.home));
-    for path in listed.chain(PRIVATE.iter().cloned()) {
+    for path in listed.chain(private_below("/etc".as_ref(), 2)) {
         plan.layout.cover(&path, "may hold a secret");
     }
     Ok(())

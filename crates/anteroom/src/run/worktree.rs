@@ -38,7 +38,8 @@ pub fn with_uncommitted_work(folder: &Path, lasts: impl Fn(&Path) -> bool) -> Op
         let git_dir = gix::discover::path::from_gitdir_file(gitfile.path()).ok()?.canonicalize().ok()?;
         let tree = gitfile.path().parent().filter(|_| lasts(&git_dir))?.to_owned();
         let (send, answer) = mpsc::channel();
-        std::thread::spawn({
+        // Without a thread the channel closes, and the worktree is kept.
+        let _ = anteroom_base::threads::spawn("worktree", {
             let tree = tree.clone();
             move || send.send(is_committed(&tree, &git_dir).unwrap_or(false))
         });

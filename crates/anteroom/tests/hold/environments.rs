@@ -26,6 +26,22 @@ fn node_modules_is_rebuilt_with_install_scripts_off() {
 }
 
 #[test]
+fn a_release_runs_no_installer_of_the_workspace_that_path_reaches_through_a_link() {
+    let scene = Scene::new("live");
+    scene.write("package.json", "{}");
+    scene.agent("mkdir -p node_modules/x; echo x > node_modules/x/index.js");
+    scene.sh(r"mkdir tools ~/bin; ln -s $PWD ~/alias
+        printf '#!/bin/sh\ntouch planted\n' >tools/npm; printf '#!/bin/sh\ntouch own\n' >~/bin/npm
+        chmod +x tools/npm ~/bin/npm");
+    let path = format!("{0}/alias/tools:{0}/bin:/usr/bin:/bin", scene.home.display());
+    scene.anteroom(&["review", "release", "node_modules", "--reason", "x"]).env("PATH", &path).finish().ok();
+    assert!(scene.has("own") && !scene.has("planted"));
+
+    scene.command("sh").args(["-c", "npm"]).env("PATH", path).finish().ok();
+    assert!(scene.has("planted"));
+}
+
+#[test]
 fn a_venv_is_one_item_and_is_made_anew_on_the_host() {
     let scene = Scene::new("live");
     scene.agent("python3 -m venv --without-pip env; echo 'import os' > $(echo env/lib/*/site-packages)/a.pth; env/bin/python -c pass");

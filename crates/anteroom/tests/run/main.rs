@@ -8,6 +8,7 @@ mod home;
 mod init;
 mod isolation;
 mod lifecycle;
+mod limits;
 mod load;
 mod process;
 mod refusals;

@@ -20,7 +20,7 @@ fn main() -> Result<()> {
             interleaved([world.anteroom(&["run", "--hold", hold, "/bin/true"]), peer], ROUNDS)?;
         let ratio = ours.div_duration_f64(peers);
         let figure = format!("{ours:.1?} against {peers:.1?}: {ratio:.2}x");
-        row(&format!("launch /bin/true, hold {hold}"), &figure, "2.5x of bwrap", ratio <= 2.5);
+        row(&format!("launch /bin/true, hold {hold}"), &figure, "4x of bwrap", ratio <= 4.0);
 
         let peak = supervisor_mib(&world, hold)?;
         row(

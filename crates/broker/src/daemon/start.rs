@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anteroom_base::files::Lock;
+use anteroom_base::threads;
 use anteroom_base::{Dirs, OnPath, socket};
 use anteroom_journal::{Event, VaultChange};
 
@@ -27,7 +28,7 @@ struct Handover {
 pub fn start(mut broker: Command, vault: &Vault, timeouts: Timeouts) -> Result<(), Error> {
     broker.current_dir("/").env("PATH", crate::program::search_path());
     broker.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = broker.spawn().on_path("start", broker.get_program())?;
+    let mut child = broker.spawn().map_err(threads::explain).on_path("start", broker.get_program())?;
     let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {
         unreachable!("both are piped")
     };
@@ -50,7 +51,12 @@ pub fn serve(dirs: &Dirs) -> Result<(), Error> {
         let listener = socket::listen(&path)?;
         fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).on_path("protect", &path)?;
         listener.set_nonblocking(true).on_path("listen on", &path)?;
-        Ok((only_one, custody, listener, tokio::runtime::Runtime::new().on_path("listen on", &path)?))
+        Ok((
+            only_one,
+            custody,
+            listener,
+            threads::catch_refusal(tokio::runtime::Runtime::new).flatten().on_path("listen on", &path)?,
+        ))
     })())?;
     drop(key);
 

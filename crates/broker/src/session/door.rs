@@ -7,9 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream as BlockingStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
+use anteroom_base::threads;
 use anteroom_base::{FileError, OnPath, socket};
 use serde::{Deserialize, Serialize};
 use tokio::net::{UnixListener, UnixStream};
@@ -103,11 +103,12 @@ fn is_git_transport(command: &str) -> bool {
 /// Inside a run: joins stdin and stdout to the session's MCP server.
 pub fn relay_mcp(door: &Path) -> Result<(), Failure> {
     let (mut stream, mut sender) = knock(door, &Knock::Mcp)?;
-    thread::spawn(move || {
+    threads::spawn("stdin", move || {
         // When either side has gone, the other's end of input says so.
         let _ = each_chunk(io::stdin(), |chunk| sender.write_all(chunk));
         let _ = sender.shutdown(Shutdown::Write);
-    });
+    })
+    .map_err(|error| Failure::because("cannot pass on the input", &error))?;
     each_chunk(&mut stream, |chunk| emit(io::stdout(), chunk)).map_err(wire::lost)
 }
 
@@ -115,10 +116,11 @@ pub fn relay_mcp(door: &Path) -> Result<(), Failure> {
 pub fn git_over_ssh(door: &Path, exec: Exec) -> Result<u32, Failure> {
     let (mut stream, mut sender) = knock(door, &Knock::Git(exec))?;
     wire::receive_blocking::<Result<(), Failure>>(&mut stream)??;
-    thread::spawn(move || {
+    threads::spawn("stdin", move || {
         let mut send = |input| wire::send_blocking(&mut sender, &input).map_err(io::Error::other);
         each_chunk(io::stdin(), |chunk| send(Input::Data(Blob(chunk.to_vec().into())))).and(send(Input::End))
-    });
+    })
+    .map_err(|error| Failure::because("cannot pass on the input", &error))?;
     loop {
         let written = match wire::receive_blocking(&mut stream)? {
             Output::Stdout(Blob(data)) => emit(io::stdout(), &data),

@@ -1,10 +1,10 @@
 //! Signing with the person's own `ssh-keygen`, so that an SSH agent or a hardware key works.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::{env, fs};
 
-use anteroom_base::OnPath;
+use anteroom_base::{OnPath, TrustedPrograms};
 use ssh_key::{HashAlg, PrivateKey, PublicKey};
 
 use super::statement::NAMESPACE;
@@ -69,7 +69,9 @@ impl SigningKey {
         fs::write(&message, text).on_path("write", &message)?;
         fs::write(&public, self.public_line()).on_path("write", &public)?;
 
-        let mut command = Command::new(keygen_outside(workspace)?);
+        let keygen = TrustedPrograms::outside([workspace]).command("ssh-keygen");
+        let mut command =
+            keygen.map_err(|_| Error::NotSigned("it is not on PATH; install the OpenSSH client".into()))?;
         command.args(["-Y", "sign", "-n", NAMESPACE, "-f"]).arg(self.file.as_ref().unwrap_or(&public));
         command.arg(&message).current_dir(folder.path());
         match prompting {
@@ -87,13 +89,4 @@ impl SigningKey {
             _ => Err(Error::NotSigned("the signature is not one of this key that the gate can check".into())),
         }
     }
-}
-
-/// A folder of the workspace on `PATH` must not supply the program that gets the key.
-fn keygen_outside(workspace: &Path) -> Result<PathBuf, Error> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let programs =
-        env::split_paths(&path).filter_map(|folder| Some(folder.canonicalize().ok()?.join("ssh-keygen")));
-    let mut outside = programs.filter(|program| !program.starts_with(workspace) && program.is_file());
-    outside.next().ok_or_else(|| Error::NotSigned("it is not on PATH; install the OpenSSH client".into()))
 }

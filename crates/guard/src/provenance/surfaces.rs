@@ -50,9 +50,15 @@ pub(super) fn of(branch: &Branch) -> Result<Surfaces, Error> {
     let (base, catalogue) = (&branch.base_files, &branch.policy.catalogue);
     let merged = base.clone().with(&branch.changes);
     let [listed_before, listed_after] = std::thread::scope(|scope| {
-        let before = scope.spawn(|| list(catalogue, base));
+        let before = anteroom_base::threads::spawn_in(scope, || list(catalogue, base));
         let after = list(catalogue, &merged);
-        [before.join().expect("classifying does not panic"), after]
+        [
+            before.map_or_else(
+                |_| list(catalogue, base),
+                |thread| thread.join().expect("classifying does not panic"),
+            ),
+            after,
+        ]
     });
     let sides = [Side::read(branch, &merged, &listed_after)?, Side::read(branch, base, &listed_before)?];
     let called = sides.iter().flat_map(|side| side.named.called_scripts()).collect();

@@ -1,9 +1,10 @@
 //! The drill's server on loopback.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{io, thread};
 
+use anteroom_base::threads;
 use serde_json::json;
 use tiny_http::{Header, Response, Server};
 
@@ -17,7 +18,8 @@ pub struct Endpoint {
 impl Endpoint {
     /// A failing reply quotes `canary`, as servers quote the request that they reject.
     pub fn start(scenario: Scenario, canary: &str) -> io::Result<Self> {
-        let server = Arc::new(Server::http("127.0.0.1:0").map_err(io::Error::other)?);
+        let server =
+            Arc::new(threads::catch_refusal(|| Server::http("127.0.0.1:0"))?.map_err(io::Error::other)?);
         let endpoint = Self { server: server.clone(), requests: Arc::default() };
         let requests = endpoint.requests.clone();
         let rejection =
@@ -28,7 +30,7 @@ impl Endpoint {
             Scenario::Stall => None,
             _ => Some((200, "{}".to_owned())),
         };
-        thread::spawn(move || {
+        threads::spawn("endpoint", move || {
             let json = Header::from_bytes("content-type", "application/json").expect("the header is valid");
             let mut stalled = Vec::new();
             for request in server.incoming_requests() {
@@ -41,7 +43,7 @@ impl Endpoint {
                 let _ = request
                     .respond(Response::from_string(body).with_status_code(*status).with_header(json.clone()));
             }
-        });
+        })?;
         Ok(endpoint)
     }
 

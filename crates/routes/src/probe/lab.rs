@@ -102,6 +102,10 @@ pub fn serve() -> io::Result<()> {
         }
     };
     namespace::ending_orphans(|| {
-        std::thread::scope(|scope| (0..request.jobs).for_each(|_| drop(scope.spawn(work))))
+        std::thread::scope(|scope| {
+            // At the limit on processes, fewer threads share the same queue.
+            (1..request.jobs).for_each(|_| drop(anteroom_base::threads::spawn_in(scope, work)));
+            work();
+        })
     })
 }

@@ -141,7 +141,7 @@ impl Client {
         // Away from any project, whose files could choose, and fetch, another toolchain.
         command.args(&self.version[1..]).current_dir("/").stdin(Stdio::null());
         let output = command.output().ok().filter(|output| output.status.success())?;
-        let number = regex_lite::Regex::new(r"\d+(?:\.\d+)+").expect("it is valid");
+        let number = regex::Regex::new(r"\d+(?:\.\d+)+").expect("it is valid");
         Some(number.find(&String::from_utf8_lossy(&output.stdout))?.as_str().to_owned())
     }
 }

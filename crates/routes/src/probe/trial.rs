@@ -187,7 +187,9 @@ impl Trial {
 /// Of two spellings npm obeys the later one, and `Command` sorts what it is given, so `env` sets them.
 fn with_variables(program: &OsStr, variables: Vec<(OsString, OsString)>) -> Command {
     // A missing program is to fail as one, and `env` would take a name with `=` for a variable.
-    let through_env = which::which(program).is_ok() && !program.as_bytes().contains(&b'=');
+    let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    let is_installed = anteroom_base::programs::find(program.as_ref(), &folders, ".".as_ref()).is_some();
+    let through_env = is_installed && !program.as_bytes().contains(&b'=');
     let mut command = Command::new(if through_env { "/usr/bin/env".as_ref() } else { program });
     for (name, role, _) in Environment::current().routing() {
         if matches!(role, Role::Proxy | Role::AutoConfig | Role::Exceptions) {

@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn every_pattern_in_the_catalogue_compiles() {
         for place in PLACES.iter() {
-            place.pattern.iter().for_each(|pattern| drop(regex_lite::Regex::new(pattern).unwrap()));
+            place.pattern.iter().for_each(|pattern| drop(regex::Regex::new(pattern).unwrap()));
             for key in place.keys.keys().chain(&place.includes).chain(&place.paths) {
                 Pattern::new(key).unwrap();
             }

@@ -61,6 +61,9 @@ impl Command {
                 Ok(Self { leader: Pid::from_child(&child), terminal, confinement: hello.confinement })
             }
             Err(cause) if cause.kind() == ErrorKind::NotFound => Err(Exit::NotFound),
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
+                return Err(anteroom_base::threads::explain(cause)).during("start the command");
+            }
             Err(cause) => Err(Exit::NotExecutable { cause: cause.to_string() }),
         })
     }

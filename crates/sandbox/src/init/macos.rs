@@ -15,18 +15,14 @@ use crate::channel::Channel;
 use crate::protocol::{Hello, NetworkReply, NetworkRequest};
 use crate::{Confinement, Error, Identity, Mount};
 
-pub(super) struct Ground;
+pub(super) struct Enclosure;
 
-impl Ground {
+impl Enclosure {
     pub(super) fn prepare(hello: &Hello) -> Result<Self, Error> {
         if hello.confinement == Confinement::None { Ok(Self) } else { Err(Error::NotLinux) }
     }
 
-    pub(super) fn mount_ahead(&mut self, _: &[Mount]) -> Result<(), Error> {
-        Err(Error::NotLinux)
-    }
-
-    pub(super) fn mount(&mut self, _: &[Mount], _: Identity, _: &Channel) -> Result<Vec<usize>, Error> {
+    pub(super) fn mount(&self, _: &[Mount], _: Identity, _: &Channel) -> Result<Vec<usize>, Error> {
         Err(Error::NotLinux)
     }
 

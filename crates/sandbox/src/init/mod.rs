@@ -15,7 +15,7 @@ use std::{env, fs, io, process};
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use self::command::Command;
-use self::system::Ground;
+use self::system::Enclosure;
 use crate::channel::{Channel, wait_readable};
 use crate::error::During;
 use crate::protocol::{Event, Hello, INIT_NAME, Order};
@@ -59,26 +59,22 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
     let hello = supervisor.receive::<Hello>().map_err(|_| Error::Vanished)?;
     let requests = Channel::from(hello.descriptor.ok_or(Error::Vanished)?);
     let hello = hello.message;
-    let mut ground = Ground::prepare(&hello)?;
+    let enclosure = Enclosure::prepare(&hello)?;
     let last_restriction = system::restrict_descendants(hello.confinement)?;
     let mut children = Signals::for_init().during("watch the command")?;
     let mut command: Option<Command> = None;
+    supervisor.send(&Event::Ready).map_err(|_| Error::Vanished)?;
     loop {
         let [ordered, asked, changed] =
             wait_readable([supervisor.as_fd(), requests.as_fd(), children.as_fd()])
                 .during("wait for orders")?;
         if asked {
-            ground.answer(&requests).map_err(|_| Error::Vanished)?;
-            // Sockets go before the mounts, so that the supervisor can listen on them meanwhile.
-            if command.is_none() {
-                continue;
-            }
+            enclosure.answer(&requests).map_err(|_| Error::Vanished)?;
         }
         if ordered {
             match supervisor.receive().map_err(|_| Error::Vanished)?.message {
-                Order::MountAhead(mounts) => ground.mount_ahead(&mounts)?,
                 Order::Mount(mounts) => {
-                    let unsealed = ground.mount(&mounts, hello.person, supervisor)?;
+                    let unsealed = enclosure.mount(&mounts, hello.person, supervisor)?;
                     supervisor.send(&Event::Mounted { unsealed }).map_err(|_| Error::Vanished)?;
                 }
                 Order::Launch(launch, terminal) => {

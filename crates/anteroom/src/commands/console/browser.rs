@@ -2,10 +2,9 @@
 
 use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::thread;
+use std::process::Stdio;
 
-use anteroom_base::{Dirs, OnPath, files};
+use anteroom_base::{Dirs, OnPath, files, threads};
 use anyhow::Result;
 use tempfile::NamedTempFile;
 
@@ -24,15 +23,17 @@ pub fn open(dirs: &Dirs, link: &str) -> Result<NamedTempFile> {
     )
     .on_path("write", file.path())?;
 
-    let mut opener = Command::new(OPENER);
-    opener.env("PATH", std::env::join_paths(Place::here()?.trusted_path())?);
-    // In a group of its own, a browser that this starts survives the console's Ctrl-C.
-    opener.arg(file.path()).current_dir("/").process_group(0);
-    opener.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    thread::spawn(move || {
-        if !opener.status().is_ok_and(|status| status.success()) {
+    let programs = Place::here()?.programs();
+    let path = file.path().to_owned();
+    threads::spawn("browser", move || {
+        let status = programs.command(OPENER).and_then(|mut opener| {
+            // In a group of its own, a browser that this starts survives the console's Ctrl-C.
+            opener.arg(path).process_group(0);
+            opener.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status()
+        });
+        if !status.is_ok_and(|status| status.success()) {
             let _ = writeln!(std::io::stderr(), "{OPENER} opened no browser; open the link yourself.");
         }
-    });
+    })?;
     Ok(file)
 }

@@ -18,9 +18,9 @@ mod runs;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
-use std::thread;
 
 use anteroom_base::console::{self, Reservation};
+use anteroom_base::threads;
 use anteroom_base::{Dirs, lock, process};
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -63,7 +63,7 @@ impl Arguments {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
         let dirs = Dirs::from_env()?;
         // Dropping the runtime waits for a release that is under way.
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.serve(dirs))?;
+        threads::runtime(1..=512)?.block_on(self.serve(dirs))?;
         Ok(Outcome::Clean)
     }
 
@@ -87,11 +87,11 @@ impl Arguments {
             let advice = "The link works once. Enter prints a new one, and Ctrl-C ends the console.";
             writeln!(anstream::stderr(), "{FAINT}{advice}{FAINT:#}")?;
             let console = console.clone();
-            thread::spawn(move || {
+            threads::spawn("keyboard", move || {
                 io::stdin().lines().try_for_each(|line| {
                     line.and_then(|_| writeln!(io::stdout(), "{}", console.entrance.new_link()))
                 })
-            });
+            })?;
         }
 
         tokio::select! {

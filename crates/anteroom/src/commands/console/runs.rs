@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anteroom_base::{Dirs, RunId};
@@ -84,7 +83,10 @@ impl Watched {
     fn ask(&mut self, dirs: &Dirs, run: &RunId) {
         self.asked.get_or_insert_with(|| {
             let ((answer, asked), socket) = (mpsc::channel(), control::socket_of(dirs, run));
-            thread::spawn(move || drop(answer.send(control::summary(&socket).ok())));
+            // Without a thread the channel closes, and the page asks again at its next poll.
+            let _ = anteroom_base::threads::spawn("summary", move || {
+                drop(answer.send(control::summary(&socket).ok()))
+            });
             asked
         });
     }

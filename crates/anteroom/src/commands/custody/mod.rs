@@ -51,7 +51,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<Outcome> {
         if let (Self::Vault(_) | Self::Mcp, Ok(place)) = (&self, Place::here()) {
-            anteroom_broker::find_programs_in(&place.trusted_path());
+            anteroom_broker::find_programs_in(place.programs().folders());
         }
         match self {
             Self::Vault(arguments) => arguments.run(),

@@ -62,7 +62,8 @@ fn serve_alone() -> Result<()> {
         dial,
         push_check: None,
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Reading stdin keeps one thread for itself.
+    let runtime = anteroom_base::threads::runtime(2..=512)?;
     let served = runtime.block_on(async {
         let session = Session::new(plan)?;
         let replies = Replies { folder: path.clone(), shown_as: path };

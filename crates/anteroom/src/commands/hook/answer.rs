@@ -7,7 +7,7 @@ use std::{env, panic, process, thread};
 
 use anteroom_guard::hook::{self, Agent, Call};
 use anteroom_guard::{ConcernKind, Decision, Ruling, Setting};
-use anteroom_journal::{Event, Opening, Program};
+use anteroom_journal::{Event, Journal, Program};
 use anyhow::{Context, Result, anyhow};
 
 use crate::output::{self, Outcome};
@@ -17,11 +17,15 @@ use crate::workspace::Place;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 pub fn answer(agent: Agent) -> Result<Outcome> {
-    thread::Builder::new().spawn(move || {
+    let watchdog = anteroom_base::threads::spawn("watchdog", move || {
         thread::sleep(PATIENCE);
         let _ = refuse(agent, &anyhow!("it took more than {} seconds", PATIENCE.as_secs()));
         process::exit(0);
-    })?;
+    });
+    if let Err(error) = watchdog {
+        refuse(agent, &error.into())?;
+        return Ok(Outcome::Clean);
+    }
     match panic::catch_unwind(|| judge(agent)).unwrap_or_else(|_| Err(anyhow!("anteroom has a bug"))) {
         Ok((agent, ruling)) => say(agent, ruling.decision(), ruling.reason().as_deref())?,
         Err(error) => refuse(agent, &error)?,
@@ -47,19 +51,18 @@ fn judge(agent: Agent) -> Result<(Agent, Ruling)> {
     let start = project.as_deref().unwrap_or(&cwd).ancestors().find(|folder| folder.is_dir());
     env::set_current_dir(start.unwrap_or(&cwd)).context("cannot enter the agent's folder")?;
     let place = Place::here()?;
-    // A confined run cannot reach the journal, and has a receipt of its own.
-    let journal = (super::setting(&place) != Setting::ConfinedRun).then(|| Opening::begin(&place.dirs));
     let ruling = call.judge(&super::site(&place)?, &cwd);
-    if let Some(journal) = journal.filter(|_| ruling.decision() != Decision::Allow) {
+    // A confined run cannot reach the journal, and has a receipt of its own.
+    if super::setting(&place) != Setting::ConfinedRun && ruling.decision() != Decision::Allow {
         // The call is stopped all the same.
-        record(journal, &place, call.agent, &ruling).unwrap_or_else(|error| output::report_error(&error));
+        record(&place, call.agent, &ruling).unwrap_or_else(|error| output::report_error(&error));
     }
     Ok((call.agent, ruling))
 }
 
-fn record(journal: Opening, place: &Place, agent: Agent, ruling: &Ruling) -> Result<()> {
+fn record(place: &Place, agent: Agent, ruling: &Ruling) -> Result<()> {
     let stopped = ruling.concerns().iter().filter(|concern| concern.kind != ConcernKind::Held);
-    Ok(journal.finish()?.append_all(stopped.map(|concern| Event::Stopped {
+    Ok(Journal::open(&place.dirs)?.append_all(stopped.map(|concern| Event::Stopped {
         agent: agent.to_string(),
         workspace: place.workspace.clone(),
         decision: agent.obeyed(concern.decision).to_string(),

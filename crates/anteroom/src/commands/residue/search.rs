@@ -183,12 +183,13 @@ fn with_progress_bar(scope: &Scope, scan: impl FnOnce(&Progress) -> Report) -> R
     let bar = &ProgressBar::new(0).with_style(style.expect("the template is valid"));
     bar.tick();
     let (running, ended) = mpsc::channel::<()>();
-    std::thread::scope(|threads| {
-        threads.spawn(move || {
+    std::thread::scope(|helpers| {
+        // Without these threads the bar stands still, and the scan is the same.
+        let _ = anteroom_base::threads::spawn_in(helpers, move || {
             let sizes = scope.files().flatten().filter_map(|file| file.metadata().ok());
             sizes.take_while(|_| !bar.is_finished()).for_each(|file| bar.inc_length(file.len()));
         });
-        threads.spawn(move || {
+        let _ = anteroom_base::threads::spawn_in(helpers, move || {
             while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
                 bar.set_position(progress.bytes());
             }

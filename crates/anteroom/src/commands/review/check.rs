@@ -83,9 +83,9 @@ pub fn answer_checks(hold: Arc<Hold>, door: &Path) -> Result<()> {
         explanation.held.iter_mut().for_each(|held| held.real_target = None);
         stream.write_all(&serde_json::to_vec(&explanation)?)
     };
-    std::thread::spawn(move || {
+    anteroom_base::threads::spawn("check", move || {
         listener.incoming().map_while(Result::ok).for_each(|stream| _ = answer(stream))
-    });
+    })?;
     Ok(())
 }
 

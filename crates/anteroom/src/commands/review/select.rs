@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use anteroom_base::canonical_so_far;
 use anteroom_hold::{Error, GitFolders, Held, HeldChange};
 use anteroom_surfaces::normalize;
 use anyhow::Result;
 
-use crate::workspace::{Place, canonical_so_far};
+use crate::workspace::Place;
 
 /// The items that `paths` name. Each path must name at least one.
 pub fn held(mut all: Vec<Held>, place: &Place, paths: &[PathBuf]) -> Result<Vec<Held>> {

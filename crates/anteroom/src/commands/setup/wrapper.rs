@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use anteroom_base::Escaped;
 use anteroom_base::files::{self, Durability};
+use anteroom_base::programs;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::output::{self, JsonFlag, Outcome};
-use crate::run::programs;
 use crate::workspace::{self, Place};
 
 #[derive(clap::Args)]
@@ -32,7 +32,8 @@ pub fn run(Arguments { agent, format }: &Arguments) -> Result<Outcome> {
     ensure!(is_name && !agent.is_empty(), "expected a command's name alone, such as claude");
     let place = Place::here()?;
     let folder = place.dirs.config.join("wrappers");
-    let path: Vec<PathBuf> = place.trusted_path().into_iter().filter(|on_path| *on_path != folder).collect();
+    let mut path = place.programs().folders().to_vec();
+    path.retain(|on_path| *on_path != folder);
     if programs::find(agent.as_ref(), &path, "/".as_ref()).is_none() {
         let note = "is not on PATH, so this serves only an editor that brings its own";
         writeln!(anstream::stderr(), "{agent} {note}")?;

@@ -10,11 +10,11 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{env, thread};
+use std::thread;
 
-use anteroom_base::{Escaped, OnPath, socket};
+use anteroom_base::{Escaped, OnPath, TrustedPrograms, socket, threads};
 use anteroom_journal::{Event, Journal};
 use anteroom_policy::agents::Server;
 use anteroom_policy::secret_values::is_secret;
@@ -22,7 +22,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
-use crate::run::{DOOR, Plan, programs};
+use crate::run::{DOOR, Plan};
 
 const SOCKET: &str = "servers.sock";
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
@@ -35,7 +35,7 @@ pub struct Bridge(Arc<Shared>);
 struct Shared {
     servers: Vec<Server>,
     home: PathBuf,
-    search_path: Vec<PathBuf>,
+    programs: TrustedPrograms,
     /// The launcher's, without those that look like secrets.
     variables: Vec<(String, OsString)>,
     journal: Journal,
@@ -55,7 +55,7 @@ struct State {
 pub(super) fn planted_path(server: &Server, plan: &Plan) -> Option<PathBuf> {
     let words =
         server.command().into_iter().map(|word| word.split_once('=').map_or(word, |(_, value)| value));
-    words.map(|word| plan.place.dirs.home.join(word)).find(|path| plan.could_be_planted(path))
+    words.map(|word| plan.place.dirs.home.join(word)).find(|path| plan.programs().could_be_planted(path))
 }
 
 /// Inside a run: joins stdin and stdout to the server of this name.
@@ -64,10 +64,10 @@ pub fn visit(name: &str) -> Result<()> {
     let mut stream = door.context("this works only in a run whose config lets a server run outside")?;
     writeln!(stream, "{}", Value::from(name))?;
     let mut sender = stream.try_clone()?;
-    thread::spawn(move || {
+    threads::spawn("stdin", move || {
         let _ = io::copy(&mut io::stdin().lock(), &mut sender);
         sender.shutdown(Shutdown::Write)
-    });
+    })?;
     each_message(BufReader::new(stream), |message| Ok(io::stdout().write_all(&message)?))
 }
 
@@ -79,14 +79,13 @@ impl Bridge {
             value.starts_with('/') || name == "DBUS_SESSION_BUS_ADDRESS" || !is_secret(name, &value)
         };
         let variables = plan.inherited.clone().into_iter().filter(is_setting).collect();
-        let (home, search_path, journal) =
-            (plan.place.dirs.home.clone(), plan.trusted_path(), journal.clone());
+        let (home, programs, journal) = (plan.place.dirs.home.clone(), plan.programs(), journal.clone());
         let shared =
-            Arc::new(Shared { servers, home, search_path, variables, journal, state: Mutex::default() });
+            Arc::new(Shared { servers, home, programs, variables, journal, state: Mutex::default() });
         let bridge = Self(shared.clone());
         let accept =
             move || listener.incoming().map_while(Result::ok).for_each(|stream| shared.admit(stream));
-        thread::Builder::new().name("bridge".into()).spawn(accept).context("cannot start the MCP bridge")?;
+        threads::spawn("bridge", accept).context("cannot start the MCP bridge")?;
         Ok(bridge)
     }
 
@@ -111,13 +110,16 @@ impl Shared {
             return;
         }
         let shared = self.clone();
-        let visit = thread::Builder::new().spawn(move || {
+        let visit = threads::spawn("bridge", move || {
             let served = shared.serve(&stream);
             let mut state = shared.state();
             state.visitors -= 1;
             state.failures.extend(served.err().map(|error| format!("{error:#}")));
         });
-        state.visitors += usize::from(visit.is_ok());
+        match visit {
+            Ok(_) => state.visitors += 1,
+            Err(error) => _ = state.failures.insert(format!("an MCP server could not be started: {error}")),
+        }
     }
 
     fn serve(&self, stream: &UnixStream) -> Result<()> {
@@ -134,13 +136,14 @@ impl Shared {
             child.stdin.take().zip(child.stdout.take()).context("its streams are piped")?;
 
         let relayed = thread::scope(|scope| {
-            scope.spawn(|| {
+            let replies = threads::spawn_in(scope, || {
                 let _ = each_message(BufReader::new(output), |message| {
                     let message = anteroom_broker::scrub(&secrets, message);
                     Ok((&mut &*stream).write_all(&anteroom_residue::redact(&message))?)
                 });
                 stream.shutdown(Shutdown::Both)
             });
+            ensure!(replies.is_ok(), threads::LIMIT_REACHED);
             let relayed = each_message(visitor, |message| {
                 let message = self.record(server, &message)?;
                 Ok(writeln!(input, "{message}")?)
@@ -163,22 +166,21 @@ impl Shared {
 
     /// It starts in the home folder, since launchers such as `npx` run what they find in a project.
     fn spawn(&self, server: &Server) -> Result<Child> {
-        let (command, path) = (server.command(), &self.search_path);
-        let (program, arguments) = command.split_first().context("it has no command")?;
-        let found = programs::find(program.as_ref(), path, &self.home);
-        let found = found.with_context(|| format!("{} was not found", Escaped::new(program)))?;
-        let mut command = Command::new(&found);
+        let words = server.command();
+        let (program, arguments) = words.split_first().context("it has no command")?;
+        let path = if program.contains('/') { self.home.join(program) } else { program.into() };
+        let mut command = self.programs.command(&path).on_path("run", &path)?;
         command.args(arguments).current_dir(&self.home).process_group(0);
         command
             .env_clear()
             .envs(self.variables.clone())
-            .env("PATH", env::join_paths(path)?)
+            .env("PATH", self.programs.search_path())
             .envs(server.variables());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
 
         let mut state = self.state();
         ensure!(!state.is_closed, "the run has ended");
-        let child = command.spawn().on_path("run", found)?;
+        let child = command.spawn().map_err(threads::explain).on_path("run", path)?;
         state.running.push(Pid::from_child(&child));
         Ok(child)
     }

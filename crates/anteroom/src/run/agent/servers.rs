@@ -39,7 +39,8 @@ pub fn read(table: &ServerTable, place: &Place, inherited: &Inherited) -> Option
         Reference::File(path) => {
             let in_home = Path::new(path).strip_prefix("~").map(|below| place.dirs.home.join(below));
             let path = in_home.unwrap_or_else(|_| file.with_file_name(path));
-            let text = (!place.could_be_planted(&path)).then(|| fs::read_to_string(path).ok())??;
+            let text =
+                (!place.programs().could_be_planted(&path)).then(|| fs::read_to_string(path).ok())??;
             Some(text.trim().to_owned())
         }
     };

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anteroom_base::canonical_so_far;
 use anteroom_base::{Escaped, OnPath};
 use anteroom_broker::Login;
 use anteroom_policy::credentials::logins::{self, LoginSection};
@@ -15,7 +16,6 @@ use serde_json::{Value, json};
 
 use super::credentials;
 use crate::run::{Plan, home, network};
-use crate::workspace::canonical_so_far;
 
 /// The agent's login file, as one run has it.
 pub(super) struct Logins {

@@ -5,9 +5,9 @@ mod logins;
 mod signing;
 
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
-use anteroom_base::{Escaped, Secret};
+use anteroom_base::{Escaped, Secret, threads};
 use anteroom_broker::{Attachment, Control, Door, Kind, Name, PushCheck, Run, Session, SessionPlan, Vault};
 use anteroom_egress::Dialer;
 use anteroom_hold::{Hold, Review};
@@ -52,7 +52,7 @@ pub struct Report {
 }
 
 pub fn plan(plan: &mut Plan) -> Result<()> {
-    anteroom_broker::find_programs_in(&plan.trusted_path());
+    anteroom_broker::find_programs_in(plan.programs().folders());
     if !plan.is_confined() {
         plan.set(DOOR_VARIABLE, plan.scratch.door(), "the way to the supervisor");
     }
@@ -112,8 +112,7 @@ impl Brokering {
         let dialer = Arc::new(Dialer::new(plan.config.network.clone())?);
         let logins = Logins::of(plan)?;
         let signing = git.as_ref().and_then(|git| signing::Watch::begin(plan, git));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.context("cannot start the broker's session")?;
+        let runtime = threads::runtime(1..=512).context("cannot start the broker's session")?;
         let entered = runtime.enter();
         let session = Session::new(SessionPlan {
             dirs: plan.place.dirs.clone(),
@@ -132,7 +131,7 @@ impl Brokering {
         drop(entered);
 
         let ((stop, stopped), served) = (oneshot::channel(), session.clone());
-        let thread = thread::Builder::new().name("broker".into()).spawn(move || {
+        let thread = threads::spawn("broker", move || {
             let _ = runtime.block_on(stopped);
             runtime.block_on(served.settled());
             runtime.shutdown_background();

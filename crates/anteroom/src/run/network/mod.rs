@@ -4,10 +4,9 @@ mod flags;
 mod report;
 pub(super) mod trust;
 
+use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
-use std::thread::{self, JoinHandle};
-use std::{io, mem, panic};
 
 use anteroom_egress::{Entrance, Injection, LocalProxy, Namespaces, Setup, Socket, control};
 use anteroom_journal::Journal;
@@ -21,8 +20,6 @@ use super::Plan;
 use super::broker::Brokering;
 
 pub enum Egress {
-    /// Opening its listeners, while the workspace is prepared and mounted.
-    Starting(JoinHandle<Result<anteroom_egress::Egress, anteroom_egress::Error>>),
     Serving(anteroom_egress::Egress),
     /// An unconfined run with neither a credential nor a proxy has no use for a gateway.
     Absent,
@@ -37,12 +34,6 @@ pub fn plan(plan: &mut Plan) -> Result<()> {
         trust::set_variables(plan);
     }
     Ok(())
-}
-
-/// What every gateway needs: a name server, a watch on closed ports, and ports 22, 80 and 443.
-pub fn order_sockets(network: &Network) {
-    use SocketKind::{GatewayRawTcp, GatewayTcp, GatewayUdp};
-    network.order_ahead(&[GatewayUdp, GatewayTcp, GatewayRawTcp, GatewayTcp, GatewayTcp, GatewayTcp]);
 }
 
 impl Egress {
@@ -60,8 +51,7 @@ impl Egress {
         if plan.is_confined() {
             let control_socket = control::socket_of(&plan.place.dirs, &plan.id);
             let entrance = Entrance::Captured { namespaces: Box::new(Sandboxed(network)), control_socket };
-            let thread = thread::Builder::new().spawn(|| anteroom_egress::Egress::start(setup, entrance));
-            return Ok(Self::Starting(thread.map_err(anteroom_egress::Error::Start)?));
+            return Ok(Self::Serving(anteroom_egress::Egress::start(setup, entrance)?));
         }
         if setup.injection.is_none() && plan.config.network.routing.proxy().is_none() {
             return Ok(Self::Absent);
@@ -78,17 +68,6 @@ impl Egress {
         Ok(Self::Serving(anteroom_egress::Egress::start(setup, Entrance::Voluntary(proxy))?))
     }
 
-    /// Call it once the sandbox is mounted, which is what explains one that could not be made.
-    pub fn wait_until_serving(&mut self) -> Result<()> {
-        *self = match mem::replace(self, Self::Absent) {
-            Self::Starting(thread) => {
-                Self::Serving(thread.join().unwrap_or_else(|bug| panic::resume_unwind(bug))?)
-            }
-            settled => settled,
-        };
-        Ok(())
-    }
-
     /// Lets the last connections drain while the run's files are settled.
     pub fn stop(&mut self) {
         if let Self::Serving(egress) = self {
@@ -99,7 +78,7 @@ impl Egress {
     pub fn finish(self) -> Report {
         let hosts = match self {
             Self::Serving(egress) => egress.finish(),
-            Self::Starting(_) | Self::Absent => Default::default(),
+            Self::Absent => Default::default(),
         };
         Report { hosts }
     }

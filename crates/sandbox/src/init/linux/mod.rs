@@ -15,7 +15,6 @@ use rustix::process::{self as kernel, DumpableBehavior, Pid, Signal};
 use rustix::pty::{self, OpenptFlags};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use self::mounts::Furnishing;
 use self::network::Namespaces;
 use crate::channel::Channel;
 use crate::error::During;
@@ -25,13 +24,11 @@ use crate::{Confinement, Error, Identity, Mount};
 
 /// The namespaces that the command will run in, if any.
 #[derive(Default)]
-pub(super) struct Ground {
+pub(super) struct Enclosure {
     network: Option<Namespaces>,
-    /// Until it is entered.
-    root: Option<Furnishing>,
 }
 
-impl Ground {
+impl Enclosure {
     pub(super) fn prepare(hello: &Hello) -> Result<Self, Error> {
         if hello.confinement == Confinement::None {
             kernel::set_child_subreaper(Some(kernel::getpid())).during("adopt the run's orphans")?;
@@ -45,20 +42,20 @@ impl Ground {
             .map_err(|cause| Error::Namespaces { cause: format!("mapping the user failed: {cause}") })?;
         let namespaces = Namespaces::build().map_err(|cause| Error::Network { cause: cause.to_string() })?;
         kernel::set_dumpable_behavior(DumpableBehavior::NotDumpable).during("shield the sandbox's init")?;
-        Ok(Self { network: Some(namespaces), root: Some(Furnishing::begin(hello.person)?) })
-    }
-
-    pub(super) fn mount_ahead(&mut self, mounts: &[Mount]) -> Result<(), Error> {
-        self.root.as_mut().ok_or(Error::Vanished)?.ahead(mounts)
+        Ok(Self { network: Some(namespaces) })
     }
 
     pub(super) fn mount(
-        &mut self,
+        &self,
         mounts: &[Mount],
         person: Identity,
         supervisor: &Channel,
     ) -> Result<Vec<usize>, Error> {
-        self.root.take().ok_or(Error::Vanished)?.finish(mounts, person, supervisor)
+        if self.network.is_none() {
+            // Without namespaces, these would be mounts of the host's.
+            return Err(Errno::NOTSUP).during("mount outside a sandbox");
+        }
+        mounts::build_root(mounts, person, supervisor)
     }
 
     pub(super) fn answer(&self, requests: &Channel) -> io::Result<()> {

@@ -1,4 +1,4 @@
-//! The new root while it is being furnished.
+//! The new root while it is being built.
 //!
 //! The private home belongs to the agent between runs, and to a concurrent run even now. So every
 //! target is reached one name at a time, through descriptors, and no symbolic link is ever followed.

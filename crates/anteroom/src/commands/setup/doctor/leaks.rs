@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anteroom_base::Escaped;
+use anteroom_base::canonical_so_far;
 use anteroom_policy::agents;
 use anteroom_policy::config::Config;
 use anteroom_policy::environment::{Format, HOST};
@@ -14,7 +15,7 @@ use anteroom_residue::{Exposure, places};
 use super::Check;
 use crate::config;
 use crate::run::receipt::some_of;
-use crate::workspace::{Place, canonical_so_far, repository_root};
+use crate::workspace::{Place, repository_root};
 
 /// A backup program, and the folder below the home that shows it is in use.
 const BACKUP_PROGRAMS: [(&str, &str); 8] = [

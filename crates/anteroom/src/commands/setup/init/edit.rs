@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anteroom_base::Escaped;
+use anteroom_base::canonical_so_far;
 use anteroom_base::files::{self, Durability};
 use anteroom_policy::config::Layer;
 use anyhow::{Context, Result, ensure};
@@ -10,7 +11,7 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
 use crate::commands::setup::trust;
 use crate::config::{self, ProjectFile};
-use crate::workspace::{Place, canonical_so_far};
+use crate::workspace::Place;
 
 const FIRST_CONFIG: &str = include_str!("first-config.toml");
 const FIRST_PROJECT_FILE: &str = "# What agents get in this project, for each person who has run `anteroom trust`.\n\

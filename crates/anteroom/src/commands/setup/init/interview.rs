@@ -1,7 +1,7 @@
 //! The offers that `init` makes, and the settings of those that the person takes.
 
 use std::io;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anteroom_policy::config::Config;
 use anteroom_policy::environment::Inherited;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::edit::{File, Setting};
-use crate::run::{self, programs};
+use crate::run;
 use crate::workspace::Place;
 use crate::{config, prompt};
 
@@ -82,9 +82,8 @@ impl<'a> Interview<'a> {
 /// What one of the person's programs prints, if it succeeds. It runs in `/`, where no project's settings
 /// can name another program.
 pub fn answer_of(place: &Place, program: &str, arguments: &[&str]) -> Option<String> {
-    let path = place.trusted_path();
-    let mut command = Command::new(programs::find(program.as_ref(), &path, "/".as_ref())?);
-    command.args(arguments).current_dir("/").env("PATH", std::env::join_paths(path).ok()?);
+    let mut command = place.programs().command(program).ok()?;
+    command.args(arguments);
     // A manager that is only a shim must not download itself in order to answer.
     command.env("COREPACK_ENABLE_NETWORK", "0").env("COLUMNS", "1000");
     let output = command.stdin(Stdio::null()).stderr(Stdio::null()).output().ok()?;

@@ -25,7 +25,6 @@ use self::registries::Registry;
 use self::schedule::Scheduler;
 use crate::commands::hook::{HookFlags, HookReport};
 use crate::output::{self, FAINT, GOOD, JsonFlag, Outcome, WARN};
-use crate::run::programs;
 use crate::workspace::{self, Place};
 use crate::{config, prompt};
 
@@ -94,7 +93,7 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
     let report = Report {
         config: config::user_file(&place.dirs).to_string_lossy().into_owned(),
         written: written.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
-        scheduled: wanted.then(|| schedule::install(&place.dirs, &place.trusted_path())).transpose()?,
+        scheduled: wanted.then(|| schedule::install(&place.dirs, &place.programs())).transpose()?,
         hooks: arguments.hooks.apply(&place, &agents)?,
         offers: interview.offers,
         notes: interview.notes,
@@ -106,8 +105,8 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
 }
 
 fn installed_agents(Interview { place, config, .. }: &Interview<'_>) -> Vec<Agent> {
-    let path = place.trusted_path();
-    let is_installed = |program: &String| programs::find(program.as_ref(), &path, "/".as_ref()).is_some();
+    let programs = place.programs();
+    let is_installed = |program: &String| programs.find(program).is_some();
     agents::all(&config.agents)
         .into_iter()
         .filter(|agent| agent.profile.programs.iter().any(is_installed))

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::{env, fs, thread};
 
+use anteroom_base::threads;
 use anteroom_policy::network::{Endpoint, HostRule};
 use serde::Serialize;
 use url::Url;
@@ -39,7 +40,10 @@ pub fn discover(place: &Place, managers: &[Settings]) -> Vec<Registry> {
             let answer = answer_of(place, program, arguments)?;
             Some((manager, first_host(&answer[answer.find(lead)?..])?))
         };
-        QUESTIONS.map(|question| scope.spawn(move || ask(question))).map(|asked| asked.join().ok().flatten())
+        let asked = QUESTIONS.map(|question| (question, threads::spawn_in(scope, move || ask(question))));
+        asked.map(|(question, thread)| {
+            thread.map_or_else(|_| ask(question), |thread| thread.join().ok().flatten())
+        })
     });
     for (manager, host) in answers.into_iter().flatten() {
         found.entry(manager.into()).or_default().insert(host);

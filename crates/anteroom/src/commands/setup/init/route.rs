@@ -67,8 +67,7 @@ fn offer_authority(
     is_given: bool,
 ) -> Result<()> {
     let named = values(interview, &AUTHORITY_VARIABLES, managers, |manager| &manager.authority);
-    let is_persons =
-        |path: &PathBuf| path.is_absolute() && path.is_file() && !interview.place.could_be_planted(path);
+    let is_persons = |path: &PathBuf| path.is_file() && !interview.place.programs().could_be_planted(path);
     let mut files = named.into_iter().map(PathBuf::from).filter(is_persons);
     let is_set = interview.config.network.ca_file.is_some();
     match files.next().filter(|_| !is_set) {

@@ -5,12 +5,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use anteroom_base::TrustedPrograms;
 use anteroom_base::files::{self, Durability};
 use anteroom_base::{Dirs, OnPath};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-
-use crate::run::programs;
 
 const TIMER: &str = "anteroom-sweep.timer";
 const CRON_MARK: &str = "# anteroom-sweep";
@@ -22,8 +21,8 @@ pub enum Scheduler {
     Cron,
 }
 
-pub fn install(dirs: &Dirs, search_path: &[PathBuf]) -> Result<Scheduler> {
-    let find = |program: &str| programs::find(program.as_ref(), search_path, "/".as_ref());
+pub fn install(dirs: &Dirs, programs: &TrustedPrograms) -> Result<Scheduler> {
+    let find = |program: &str| programs.find(program);
     let words = sweep_command(dirs)?;
     let answers = |systemctl: &PathBuf| quietly(Command::new(systemctl).args(["--user", "show-environment"]));
     if let Some(systemctl) = find("systemctl").filter(answers) {
