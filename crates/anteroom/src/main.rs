@@ -1,12 +1,9 @@
-//! The `anteroom` command: arguments, the wiring of a run, and everything that is printed.
+//! The `anteroom` command: it parses arguments, asks questions and prints. Every rule is in a library.
 
 mod commands;
-mod config;
 mod output;
 mod prompt;
-mod run;
 mod sarif;
-mod workspace;
 
 use std::process::ExitCode;
 

@@ -16,7 +16,7 @@ const MAX_BYTES: usize = 4096;
 pub fn events(bytes: &[u8]) {
     let targets = ["/a", "/b"].map(PathBuf::from);
     let mounts = targets.clone().map(|target| Mount { target, source: Source::EmptyFolder });
-    let unsealed = after(bytes).0.mount(mounts.into(), |_, _| Ok::<_, Error>(()));
+    let unsealed = after(bytes).0.restrict(mounts.into(), |_, _| Ok::<_, Error>(()));
     assert!(unsealed.unwrap_or_default().iter().all(|path| targets.contains(path)));
 
     let (sandbox, _init) = after(bytes);

@@ -24,7 +24,7 @@ pub enum Source {
     /// The host's file or folder, read-only. Sockets in it still accept connections.
     ReadOnly(#[serde(with = "exact_path")] PathBuf),
     /// The host's folder through a read-only overlay, in which sockets lead nowhere. Where the kernel
-    /// refuses the overlay it is `ReadOnly`, and [`crate::Sandbox::mount`] says so.
+    /// refuses the overlay it is `ReadOnly`, and [`crate::Sandbox::restrict`] says so.
     Sealed(#[serde(with = "exact_path")] PathBuf),
     /// A FUSE mount, whose device goes to the supervisor.
     View,

@@ -1,21 +1,25 @@
-//! Namespaces, mounts, the terminal, scratch and manifests.
+//! Confines one command, and keeps the record and the scratch of each run ([`runs`]).
+//!
+//! A [`Backend`] is a way to confine a command, and says what it enforces. It takes its access rights
+//! as a list of [`Mount`]s.
 //!
 //! A [`Sandbox`] is the supervisor's handle on a second copy of the binary, the run's *init*. Init
 //! is born in new namespaces with an empty environment, builds what the supervisor asks for, starts
 //! the command, and takes every process with it when the command ends or the supervisor dies.
-//! On macOS there is only [`Confinement::None`].
+//! On macOS there is only [`Backend::None`].
 //!
 //! ```no_run
 //! # use anteroom_sandbox::*;
 //! # fn example(mounts: Vec<Mount>, launch: Launch) -> Result<Exit, Error> {
 //! init_if_requested(); // first in `main`
 //! let mut signals = Signals::catch()?;
-//! let mut sandbox = Sandbox::spawn(Confinement::Namespaces)?;
-//! sandbox.mount(mounts, |_path, _fuse_device| Ok::<(), Error>(()))?;
+//! let mut sandbox = Sandbox::spawn(Backend::Namespaces)?;
+//! sandbox.restrict(mounts, |_path, _fuse_device| Ok::<(), Error>(()))?;
 //! sandbox.run(launch, &mut signals)
 //! # }
 //! ```
 
+mod backend;
 mod channel;
 mod error;
 #[doc(hidden)]
@@ -36,6 +40,7 @@ mod signals;
 mod spawn;
 mod terminal;
 
+pub use backend::{Backend, Enforcement};
 pub use error::Error;
 pub use identity::Identity;
 pub use init::init_if_requested;
@@ -43,6 +48,6 @@ pub use layout::{Mount, Source};
 pub use network::{CAPTURE_PREFIX, GATEWAY, Network, SocketKind};
 #[cfg(target_os = "linux")]
 pub use private::in_private_network;
-pub use protocol::{Confinement, Exit, Launch};
+pub use protocol::{Exit, Launch};
 pub use sandbox::Sandbox;
 pub use signals::Signals;

@@ -6,17 +6,10 @@ use std::net::Ipv4Addr;
 use serde::{Deserialize, Serialize};
 
 use crate::terminal::TerminalPlan;
-use crate::{Error, Identity, Mount, SocketKind};
+use crate::{Backend, Error, Identity, Mount, SocketKind};
 
 /// The `argv[0]` by which the binary knows that it is init.
 pub(crate) const INIT_NAME: &CStr = c"anteroom-init";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Confinement {
-    Namespaces,
-    /// Only the terminal relay and the end of the process tree.
-    None,
-}
 
 /// The command of a run. It has no `Debug`, since arguments and values go in no record.
 #[derive(Serialize, Deserialize)]
@@ -50,7 +43,7 @@ impl Exit {
 /// The first message, which carries the socket for [`NetworkRequest`]s.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hello {
-    pub confinement: Confinement,
+    pub backend: Backend,
     pub person: Identity,
 }
 

@@ -12,7 +12,7 @@ use crate::error::During;
 use crate::protocol::{Event, Hello, Order};
 use crate::relay::Relay;
 use crate::terminal::Terminal;
-use crate::{Confinement, Error, Exit, Identity, Launch, Mount, Network, Signals, spawn};
+use crate::{Backend, Error, Exit, Identity, Launch, Mount, Network, Signals, spawn};
 
 /// Dropping it ends every process of the run, and waits until they are gone.
 pub struct Sandbox {
@@ -20,28 +20,29 @@ pub struct Sandbox {
     channel: Channel,
     network: Network,
     init: Init,
+    backend: Backend,
 }
 
 impl Sandbox {
     /// Starts init, and waits until it has built its namespaces.
     /// Call it from the thread that lives longest, because init dies with the thread that made it.
-    pub fn spawn(confinement: Confinement) -> Result<Self, Error> {
-        if confinement == Confinement::Namespaces && !cfg!(target_os = "linux") {
+    pub fn spawn(backend: Backend) -> Result<Self, Error> {
+        if backend == Backend::Namespaces && !cfg!(target_os = "linux") {
             return Err(Error::NotLinux);
         }
         let (channel, far) = Channel::pair().during("connect to the sandbox")?;
         let (network, far_network) = Channel::pair().during("connect to the sandbox")?;
-        let hello = Hello { confinement, person: Identity::current() };
+        let hello = Hello { backend, person: Identity::current() };
         channel.send_with(&hello, Some(far_network.as_fd())).during("connect to the sandbox")?;
-        let pid = match (spawn::spawn_init(confinement, far.as_fd()), confinement) {
-            (Err(cause), Confinement::Namespaces) if cause.kind() != io::ErrorKind::WouldBlock => {
+        let pid = match (spawn::spawn_init(backend, far.as_fd()), backend) {
+            (Err(cause), Backend::Namespaces) if cause.kind() != io::ErrorKind::WouldBlock => {
                 Err(Error::Namespaces { cause: explain_refusal(&cause) })
             }
             (spawned, _) => spawned.map_err(anteroom_base::threads::explain).during("start the run's init"),
         }?;
         // With these ends open here, the death of init would go unnoticed.
         drop((far, far_network));
-        let sandbox = Self { channel, network: Network::new(network), init: Init::new(pid) };
+        let sandbox = Self { channel, network: Network::new(network), init: Init::new(pid), backend };
         match sandbox.next_event()?.message {
             Event::Ready => Ok(sandbox),
             _ => Err(Error::Vanished),
@@ -51,7 +52,7 @@ impl Sandbox {
     /// A sandbox with no init, whose events come from elsewhere.
     pub(crate) fn listening_to(channel: Channel) -> io::Result<Self> {
         let (network, no_child) = (Network::new(Channel::pair()?.0), rustix::process::getpid());
-        Ok(Self { channel, network, init: Init::new(no_child) })
+        Ok(Self { channel, network, init: Init::new(no_child), backend: Backend::Namespaces })
     }
 
     /// Init's pid on the host. `/proc/PID/root/proc` is the sandbox's own `/proc`.
@@ -64,13 +65,18 @@ impl Sandbox {
         self.network.clone()
     }
 
-    /// Builds the file system, and returns the sealed folders that had to be shown natively.
+    /// Limits the command to `mounts`, if the back end enforces file access. Returns the sealed folders
+    /// that had to be shown natively.
+    ///
     /// `serve_view` gets each view's FUSE device, and must have it served from then on.
-    pub fn mount<E: From<Error>>(
+    pub fn restrict<E: From<Error>>(
         &mut self,
         mounts: Vec<Mount>,
         mut serve_view: impl FnMut(&Path, OwnedFd) -> Result<(), E>,
     ) -> Result<Vec<PathBuf>, E> {
+        if !self.backend.enforces().file_access {
+            return Ok(Vec::new());
+        }
         let targets: Vec<PathBuf> = mounts.iter().map(|mount| mount.target.clone()).collect();
         let target = |index: usize| targets.get(index).ok_or(Error::Vanished);
         self.order(&Order::Mount(mounts));

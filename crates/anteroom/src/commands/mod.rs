@@ -1,14 +1,15 @@
 //! The command line. Each family of commands parses and runs itself.
 
 mod console;
-pub mod custody;
-pub mod gate;
-pub mod hook;
+mod custody;
+mod gate;
+mod hook;
 mod manual;
 mod network;
 mod proxy;
-pub mod residue;
-pub mod review;
+mod residue;
+mod review;
+mod run;
 mod runs;
 mod setup;
 
@@ -18,7 +19,6 @@ use anteroom_base::threads;
 use clap::{CommandFactory, Parser};
 
 use crate::output::{self, Outcome};
-use crate::run;
 
 /// Run a coding agent so that no secret goes in or stays behind, files that the host would run wait
 /// for your review, and its traffic takes the route you chose.
@@ -68,7 +68,7 @@ pub fn dispatch() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
     // A mistake in `run`'s own flags must not look like the command's exit status 2.
     let is_run = words.get(1).is_some_and(|word| word == "run");
-    let failure = if is_run { run::REFUSED.into() } else { Outcome::Incomplete.into() };
+    let failure = if is_run { anteroom_run::REFUSED.into() } else { Outcome::Incomplete.into() };
     match Cli::try_parse_from(&words) {
         Ok(cli) => match threads::catch_refusal(|| execute(cli.command))
             .unwrap_or_else(|refusal| Err(refusal.into()))

@@ -37,3 +37,22 @@ fn a_large_download_streams_through_the_broker_unchanged_but_for_the_credential(
     // Where a chunk ends within a value's first four bytes, those have been sent on already.
     assert!(got.lines().all(|line| line[4..] == format!("{} padding!", "*".repeat(rig.token.len() - 4))));
 }
+
+#[test]
+fn a_dry_run_shows_the_hosts_of_a_grant_and_every_mount_and_needs_no_passphrase() {
+    let rig = Rig::unlocked();
+    rig.add("api --host api.example.test", &rig.token);
+    let plan = |flags: &[&str]| {
+        let flags = [&["--dry-run", "--json"], flags].concat();
+        rig.world.run(&flags, "").finish().ok().never_says(&rig.token).json()
+    };
+    assert_eq!(plan(&[])["network"]["allow_hosts"], serde_json::json!([]));
+    let granted = plan(&["--grant", "api"]);
+    assert_eq!(granted["network"]["allow_hosts"], serde_json::json!(["api.example.test"]));
+    assert_eq!(granted["credentials"][0]["access"], "granted");
+
+    let bundle = std::fs::canonicalize("/etc/ssl/certs/ca-certificates.crt").unwrap();
+    let bundle = bundle.to_str().unwrap();
+    rig.world.run(&[], "cat /proc/self/mountinfo").finish().ok().says(bundle);
+    assert!(granted["mounts"].as_array().unwrap().iter().any(|mount| mount["path"] == bundle));
+}

@@ -18,14 +18,14 @@ use crate::channel::Channel;
 use crate::error::During;
 use crate::protocol::{Event, Hello, Stop};
 use crate::terminal::TerminalPlan;
-use crate::{Confinement, Error, Exit, Launch};
+use crate::{Backend, Error, Exit, Launch};
 
 /// Dropping it kills every process of the run.
 pub(super) struct Command {
     /// The command leads a process group, as a shell's job does.
     leader: Pid,
     terminal: Option<OwnedFd>,
-    confinement: Confinement,
+    backend: Backend,
 }
 
 impl Command {
@@ -57,9 +57,7 @@ impl Command {
         };
         // SAFETY: init has one thread, so the forked child may do anything.
         Ok(match unsafe { command.pre_exec(prepare) }.spawn() {
-            Ok(child) => {
-                Ok(Self { leader: Pid::from_child(&child), terminal, confinement: hello.confinement })
-            }
+            Ok(child) => Ok(Self { leader: Pid::from_child(&child), terminal, backend: hello.backend }),
             Err(cause) if cause.kind() == ErrorKind::NotFound => Err(Exit::NotFound),
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
                 return Err(anteroom_base::threads::explain(cause)).during("start the command");
@@ -104,7 +102,7 @@ impl Command {
 impl Drop for Command {
     fn drop(&mut self) {
         loop {
-            system::kill_all(self.confinement);
+            system::kill_all(self.backend);
             if matches!(kernel::wait(WaitOptions::empty()), Err(Errno::CHILD)) {
                 return;
             }

@@ -13,13 +13,13 @@ use rustix::pty::{self, OpenptFlags};
 
 use crate::channel::Channel;
 use crate::protocol::{Hello, NetworkReply, NetworkRequest};
-use crate::{Confinement, Error, Identity, Mount};
+use crate::{Backend, Error, Identity, Mount};
 
 pub(super) struct Enclosure;
 
 impl Enclosure {
     pub(super) fn prepare(hello: &Hello) -> Result<Self, Error> {
-        if hello.confinement == Confinement::None { Ok(Self) } else { Err(Error::NotLinux) }
+        if hello.backend == Backend::None { Ok(Self) } else { Err(Error::NotLinux) }
     }
 
     pub(super) fn mount(&self, _: &[Mount], _: Identity, _: &Channel) -> Result<Vec<usize>, Error> {
@@ -49,13 +49,13 @@ pub(super) fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((master, rustix::fs::open(name, flags, Mode::empty())?))
 }
 
-pub(super) fn restrict_descendants(_: Confinement) -> Result<fn() -> io::Result<()>, Error> {
+pub(super) fn restrict_descendants(_: Backend) -> Result<fn() -> io::Result<()>, Error> {
     Ok(|| Ok(()))
 }
 
 /// Kills the rest of init's session, and all that descends from it. No process adopts orphans here, so
 /// one that has left the session and lost its parent is not found.
-pub(super) fn kill_all(_: Confinement) {
+pub(super) fn kill_all(_: Backend) {
     let (init, all) = (kernel::getpid(), process::all().unwrap_or_default());
     let as_pid = |pid: u32| Pid::from_raw(pid.cast_signed());
     let in_session = |pid: &u32| as_pid(*pid).is_some_and(|pid| kernel::getsid(Some(pid)) == Ok(init));

@@ -60,7 +60,7 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
     let requests = Channel::from(hello.descriptor.ok_or(Error::Vanished)?);
     let hello = hello.message;
     let enclosure = Enclosure::prepare(&hello)?;
-    let last_restriction = system::restrict_descendants(hello.confinement)?;
+    let last_restriction = system::restrict_descendants(hello.backend)?;
     let mut children = Signals::for_init().during("watch the command")?;
     let mut command: Option<Command> = None;
     supervisor.send(&Event::Ready).map_err(|_| Error::Vanished)?;

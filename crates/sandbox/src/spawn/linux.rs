@@ -9,7 +9,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 use rustix::thread::{CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities};
 
-use crate::Confinement;
+use crate::Backend;
 use crate::protocol::INIT_NAME;
 
 const NAMESPACES: c_int = libc::CLONE_NEWUSER
@@ -32,16 +32,15 @@ const INIT_CAPABILITIES: [CapabilitySet; 5] = [
 ];
 
 struct Birth<'a> {
-    confinement: Confinement,
+    backend: Backend,
     channel: BorrowedFd<'a>,
     arguments: [*const libc::c_char; 3],
 }
 
-pub(crate) fn spawn_init(confinement: Confinement, channel: BorrowedFd) -> io::Result<Pid> {
+pub(crate) fn spawn_init(backend: Backend, channel: BorrowedFd) -> io::Result<Pid> {
     let number = CString::new(channel.as_raw_fd().to_string())?;
-    let mut birth =
-        Birth { confinement, channel, arguments: [INIT_NAME.as_ptr(), number.as_ptr(), ptr::null()] };
-    let flags = UNTIL_EXEC | if confinement == Confinement::Namespaces { NAMESPACES } else { 0 };
+    let mut birth = Birth { backend, channel, arguments: [INIT_NAME.as_ptr(), number.as_ptr(), ptr::null()] };
+    let flags = UNTIL_EXEC | if backend == Backend::Namespaces { NAMESPACES } else { 0 };
     let mut stack = Box::<[u128]>::new_uninit_slice(4096);
     // SAFETY: this thread waits until the child has executed or ended, so `stack` and `birth` outlive its
     // use of them. `become_init` makes system calls only, so it disturbs no other thread.
@@ -58,7 +57,7 @@ pub(crate) fn spawn_init(confinement: Confinement, channel: BorrowedFd) -> io::R
 extern "C" fn become_init(birth: *mut libc::c_void) -> c_int {
     // SAFETY: `spawn_init` passes a live `Birth`.
     let birth = unsafe { &*birth.cast::<Birth>() };
-    if birth.confinement == Confinement::Namespaces {
+    if birth.backend == Backend::Namespaces {
         let _ = keep_capabilities();
     }
     // Its own session puts init beyond the keys of the person's terminal.

@@ -10,10 +10,10 @@ use std::{env, io};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, setsid};
 
-use crate::Confinement;
+use crate::Backend;
 use crate::protocol::INIT_NAME;
 
-pub(crate) fn spawn_init(_confinement: Confinement, channel: BorrowedFd) -> io::Result<Pid> {
+pub(crate) fn spawn_init(_backend: Backend, channel: BorrowedFd) -> io::Result<Pid> {
     let (mut init, number) = (Command::new(env::current_exe()?), channel.as_raw_fd());
     init.arg0(OsStr::from_bytes(INIT_NAME.to_bytes())).arg(number.to_string()).env_clear();
     let prepare = move || {

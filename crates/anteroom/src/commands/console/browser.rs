@@ -5,10 +5,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use anteroom_base::{Dirs, OnPath, files, threads};
+use anteroom_run::place::Place;
 use anyhow::Result;
 use tempfile::NamedTempFile;
-
-use crate::workspace::Place;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 

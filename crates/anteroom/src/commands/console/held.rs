@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 use anteroom_base::{Dirs, Escaped, RunId};
 use anteroom_hold::{Held, HeldChange, Hold, InGit, Release, Review, Side, Sides};
 use anteroom_journal::Journal;
+use anteroom_run::config;
+use anteroom_run::hold::place_in_git;
+use anteroom_run::place::Place;
 use anteroom_surfaces::Finding;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -17,9 +20,6 @@ use sha2::{Digest, Sha256};
 
 use super::reply::shown;
 use super::{diff, lock};
-use crate::commands::review::place_in_git;
-use crate::config;
-use crate::workspace::Place;
 
 /// Opening a workspace walks it, merges the host's edits and reads git, which is too much work for every poll.
 const REOPEN_AFTER: Duration = Duration::from_secs(60);

@@ -22,6 +22,7 @@ use std::sync::Arc;
 use anteroom_base::console::{self, Reservation};
 use anteroom_base::threads;
 use anteroom_base::{Dirs, lock, process};
+use anteroom_run::place::refuse_inside_a_run;
 use anyhow::{Context, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
@@ -30,7 +31,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::entrance::Entrance;
 use crate::output::{FAINT, Outcome};
 use crate::prompt;
-use crate::workspace::refuse_inside_a_run;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

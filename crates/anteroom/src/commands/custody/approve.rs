@@ -7,13 +7,13 @@ use std::time::Duration;
 use anteroom_base::{Dirs, Escaped};
 use anteroom_broker::{Control, Pending, Queue};
 use anteroom_journal::Scope;
+use anteroom_run::place::refuse_inside_a_run;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::Passphrase;
 use crate::output::{self, FAINT, JsonFlag, Outcome, STRONG, WARN};
 use crate::prompt;
-use crate::workspace::refuse_inside_a_run;
 
 const POLL: Duration = Duration::from_millis(200);
 

@@ -9,6 +9,7 @@ use anteroom_base::stored::Versioned;
 use anteroom_base::{Dirs, Escaped, OnPath, RunId};
 use anteroom_broker::Vault;
 use anteroom_journal::{self as journal, Anchor, Exported, ReaderKey, Record};
+use anteroom_run::place::refuse_inside_a_run;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -16,7 +17,6 @@ use serde_json::json;
 
 use super::{Access, Passphrase, timeline};
 use crate::output::{self, BAD, GOOD, JSON_VERSION, JsonFlag, Outcome, WARN};
-use crate::workspace::refuse_inside_a_run;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -8,13 +8,12 @@ mod shims;
 mod timeline;
 mod vault;
 
+use anteroom_run::place::Place;
 use anyhow::Result;
 
 pub use self::access::{Access, Passphrase};
-pub use self::shims::{DOOR_VARIABLE, GIT_SSH_COMMAND};
 pub use self::timeline::describe;
 use crate::output::Outcome;
-use crate::workspace::Place;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

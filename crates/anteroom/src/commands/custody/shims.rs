@@ -12,22 +12,18 @@ use anteroom_broker::{Door, Exec, Failure, Replies, SSH_PORT, Session, SessionPl
 use anteroom_egress::Dialer;
 use anteroom_journal::Journal;
 use anteroom_policy::network::Endpoint;
+use anteroom_run::{DOOR, DOOR_VARIABLE, config};
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::output::{self, Outcome};
-use crate::{config, run};
-
-/// Names the door of a run that has no mounts to put it in its usual place.
-pub const DOOR_VARIABLE: &str = "ANTEROOM_DOOR";
-pub const GIT_SSH_COMMAND: &str = "anteroom git-ssh";
 
 /// Some clients give an MCP server no variables, so the usual place needs none.
 fn door() -> Option<PathBuf> {
     env::var_os(DOOR_VARIABLE)
         .map(PathBuf::from)
         .into_iter()
-        .chain([run::DOOR.into()])
+        .chain([DOOR.into()])
         .find(|door| Door::is_at(door))
 }
 

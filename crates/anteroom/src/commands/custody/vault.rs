@@ -6,15 +6,15 @@ use std::{env, process};
 
 use anteroom_base::{Dirs, Escaped};
 use anteroom_broker::{BrokerStatus, Change, Control, Description, Error, Kind, Name, Timeouts, Vault};
+use anteroom_run::config;
+use anteroom_run::place::refuse_inside_a_run;
 use anyhow::{Context, Result, ensure};
 use jiff::SignedDuration;
 use serde_json::json;
 
 use super::add::{self, Add};
 use super::{Access, Passphrase};
-use crate::config;
 use crate::output::{self, FAINT, JsonFlag, Outcome, STRONG};
-use crate::workspace::refuse_inside_a_run;
 
 #[derive(clap::Args)]
 pub struct Arguments {

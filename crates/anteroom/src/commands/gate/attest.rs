@@ -7,6 +7,7 @@ use anteroom_guard::provenance::{Attested, Branch, Draft, Ledger, Prompting, Sig
 use anteroom_hold::Hold;
 use anteroom_journal::{Event, Journal};
 use anteroom_policy::config::HoldSection;
+use anteroom_run::place::{Place, refuse_inside_a_run};
 use anteroom_surfaces::normalize;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -15,7 +16,6 @@ use super::summary::Summary;
 use super::{FormatFlags, text};
 use crate::output::Outcome;
 use crate::prompt;
-use crate::workspace::{Place, refuse_inside_a_run};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,11 +10,11 @@ use std::env;
 use std::io::Write;
 
 use anteroom_guard::provenance::{self, Approval, Branch, Forge};
+use anteroom_run::place::repository_root;
 use anyhow::{Context, Result};
 
 use self::summary::Summary;
 use crate::output::{self, JsonFlag, Outcome};
-use crate::workspace::repository_root;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

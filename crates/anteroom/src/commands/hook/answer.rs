@@ -8,10 +8,10 @@ use std::{env, panic, process, thread};
 use anteroom_guard::hook::{self, Agent, Call};
 use anteroom_guard::{ConcernKind, Decision, Ruling, Setting};
 use anteroom_journal::{Event, Journal, Program};
+use anteroom_run::place::Place;
 use anyhow::{Context, Result, anyhow};
 
 use crate::output::{self, Outcome};
-use crate::workspace::Place;
 
 /// Below the time for which the installed hook lets the agent wait.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use anteroom_guard::{Concern, Decision, command};
+use anteroom_run::place::Place;
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::output::{self, BAD, GOOD, JsonFlag, Outcome, WARN};
-use crate::workspace::Place;
 
 const NO_CONCERN: &str = "Nothing in it is known to write a surface, reach a daemon or expose a credential. The agent's own permissions still apply.";
 

@@ -6,12 +6,12 @@ use std::io::{self, Write};
 use anteroom_base::Escaped;
 use anteroom_guard::hook::Agent;
 use anteroom_guard::hook::install::{Installation, Launcher, State};
+use anteroom_run::place::Place;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::output::{self, BAD, JsonFlag, Outcome, WARN};
 use crate::prompt;
-use crate::workspace::Place;
 
 #[derive(clap::Args)]
 pub struct HookFlags {
@@ -86,7 +86,7 @@ impl HookFlags {
             None => offer(found(), place)?,
         };
         let program = env::current_exe().context("cannot find anteroom's own binary")?;
-        let launcher = Launcher { program: &program, inside_a_run: crate::run::OWN_PROGRAMS.as_ref() };
+        let launcher = Launcher { program: &program, inside_a_run: anteroom_run::OWN_PROGRAMS.as_ref() };
         let change = |installation: Installation| {
             let done = if self.removes() {
                 installation.remove().map(|removed| if removed { Change::Removed } else { Change::Absent })

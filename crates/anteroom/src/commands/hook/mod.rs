@@ -9,15 +9,15 @@ use std::path::Path;
 
 use anteroom_guard::hook::Agent;
 use anteroom_guard::{Setting, Site};
+use anteroom_run::OWN_PROGRAMS;
+use anteroom_run::config;
+use anteroom_run::place::Place;
 use anteroom_sandbox::runs::{Runs, State};
 use anyhow::Result;
 
 pub use self::check::check_command;
 pub use self::install::{HookFlags, HookReport, installed};
-use crate::config;
 use crate::output::Outcome;
-use crate::run::OWN_PROGRAMS;
-use crate::workspace::Place;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -5,12 +5,12 @@ use std::io::Write;
 use anteroom_base::{Escaped, RunId};
 use anteroom_egress::{Allowance, control};
 use anteroom_policy::network::{HostRule, Port};
+use anteroom_run::place::{Place, refuse_inside_a_run};
 use anteroom_sandbox::runs::{Manifest, Runs};
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use crate::output::{self, JsonFlag, Outcome};
-use crate::workspace::{Place, refuse_inside_a_run};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

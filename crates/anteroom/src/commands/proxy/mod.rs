@@ -8,11 +8,11 @@ mod wording;
 
 use anteroom_policy::agents;
 use anteroom_routes::{Audit, Auditor, Environment};
+use anteroom_run::config;
+use anteroom_run::place::Place;
 use anyhow::{Context, Result};
 
-use crate::config;
 use crate::output::Outcome;
-use crate::workspace::Place;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

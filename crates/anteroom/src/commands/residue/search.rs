@@ -10,6 +10,7 @@ use anteroom_base::stored::Stored;
 use anteroom_base::{Escaped, OnPath};
 use anteroom_residue::scrub::Plan;
 use anteroom_residue::{Baseline, Job, Progress, Report, Rules, Scanner, Scope, drill, places};
+use anteroom_run::place::{Place, repository_root};
 use anteroom_sandbox::runs::{Runs, State};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -17,7 +18,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::secret_file;
 use super::vault::Vault;
 use crate::commands::custody::Passphrase;
-use crate::workspace::{Place, repository_root};
 
 #[derive(clap::Args)]
 pub struct Options {

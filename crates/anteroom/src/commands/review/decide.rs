@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anteroom_base::Escaped;
 use anteroom_hold::{Discarded, Error, Held, InGit, Release, Review, UNDO_DAYS};
 use anteroom_journal::Journal;
+use anteroom_run::place::Place;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{render, select};
 use crate::output::{self, JsonFlag, Outcome};
-use crate::workspace::Place;
 
 #[derive(clap::Args)]
 pub struct ReleaseArgs {

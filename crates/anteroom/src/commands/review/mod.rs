@@ -10,15 +10,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anteroom_hold::{Held, Hold, InGit, Review, Sides};
+use anteroom_run::config;
+use anteroom_run::place::{Place, refuse_inside_a_run};
 use anyhow::Result;
 use serde::Serialize;
 
-pub use self::check::answer_checks;
 pub use self::interactive::offer;
-pub use self::render::place_in_git;
 use crate::output::{self, JsonFlag, Outcome};
-use crate::workspace::{Place, refuse_inside_a_run};
-use crate::{config, prompt};
+use crate::prompt;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -3,6 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use anteroom_base::Escaped;
 use anteroom_hold::{DiffKind, DiffLine, Held, HeldChange, InGit, Sides};
+use anteroom_run::hold::place_in_git;
 
 use crate::output::{BAD, FAINT, GOOD, STRONG, WARN};
 
@@ -58,12 +59,6 @@ pub fn footer(held: &[Held], in_git: &[InGit]) -> String {
         ),
     };
     alone.map(in_git_warning).chain([next]).map(|line| line + "\n").collect()
-}
-
-pub fn place_in_git(found: &InGit) -> String {
-    let branches = (!found.branches.is_empty())
-        .then(|| format!("committed on {}", Escaped::new(&found.branches.join(", "))));
-    found.staged.then(|| "staged".to_owned()).into_iter().chain(branches).collect::<Vec<_>>().join(" and ")
 }
 
 pub fn in_git_warning(found: &InGit) -> String {

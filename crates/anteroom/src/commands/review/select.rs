@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::canonical_so_far;
 use anteroom_hold::{Error, GitFolders, Held, HeldChange};
+use anteroom_run::place::Place;
 use anteroom_surfaces::normalize;
 use anyhow::Result;
-
-use crate::workspace::Place;
 
 /// The items that `paths` name. Each path must name at least one.
 pub fn held(mut all: Vec<Held>, place: &Place, paths: &[PathBuf]) -> Result<Vec<Held>> {

@@ -5,6 +5,7 @@ mod sweep;
 use std::io::Write;
 
 use anteroom_base::{Dirs, Escaped, RunId, files};
+use anteroom_run::receipt;
 use anteroom_sandbox::runs::{Manifest, Runs, State};
 use anyhow::Result;
 use jiff::Timestamp;
@@ -13,7 +14,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::output::{self, FAINT, JsonFlag, Outcome, STRONG, WARN};
-use crate::run::receipt;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

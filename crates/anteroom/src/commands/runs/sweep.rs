@@ -10,6 +10,8 @@ use anteroom_base::files::{self, Lock};
 use anteroom_base::{Dirs, Escaped, OnPath, RunId};
 use anteroom_policy::agents;
 use anteroom_policy::config::Config;
+use anteroom_run::config;
+use anteroom_run::{debug_log, home, worktree};
 use anteroom_sandbox::runs::{Manifest, Runs, State};
 use anyhow::Result;
 use cap_std::ambient_authority;
@@ -17,9 +19,7 @@ use cap_std::fs::Dir;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::config;
 use crate::output::{self, Outcome, WARN};
-use crate::run::{home, log, worktree};
 
 /// Below a private home, beside the folders that agent profiles name.
 const TOOL_LOGS: [&str; 1] = [".npm/_logs"];
@@ -73,7 +73,7 @@ impl Swept {
             return Ok(());
         }
         self.runs.push(manifest);
-        let log = log::path(dirs, &id);
+        let log = debug_log::path(dirs, &id);
         if state == State::Abandoned {
             runs.flag_abandoned(&id)?;
         } else if state == State::Completed && is_older(&log, config.retention.log_days) {

@@ -5,10 +5,10 @@ mod init;
 mod trust;
 mod wrapper;
 
+use anteroom_run::agent::bridge;
 use anyhow::Result;
 
 use crate::output::{JsonFlag, Outcome};
-use crate::run::agent::bridge;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -4,14 +4,14 @@ use std::io::Write;
 
 use anteroom_base::Escaped;
 use anteroom_journal::{Event, Journal};
+use anteroom_run::config::{self, ProjectFile};
+use anteroom_run::place::{self, Place};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use serde_json::json;
 
-use crate::config::{self, ProjectFile};
 use crate::output::{self, JsonFlag, Outcome, STRONG};
 use crate::prompt;
-use crate::workspace::{self, Place};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  anteroom trust\n  anteroom trust --revoke")]
@@ -27,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Outcome> {
-    workspace::refuse_inside_a_run("trust")?;
+    place::refuse_inside_a_run("trust")?;
     let place = Place::here()?;
     let loosened = if arguments.revoke {
         config::revoke_trust(&place).map(|()| Vec::new())

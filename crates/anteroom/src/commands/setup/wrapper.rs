@@ -3,16 +3,15 @@
 use std::env;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use anteroom_base::Escaped;
 use anteroom_base::files::{self, Durability};
 use anteroom_base::programs;
+use anteroom_run::place::{self, Place};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::output::{self, JsonFlag, Outcome};
-use crate::workspace::{self, Place};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -26,7 +25,7 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { agent, format }: &Arguments) -> Result<Outcome> {
-    workspace::refuse_inside_a_run("wrapper")?;
+    place::refuse_inside_a_run("wrapper")?;
     let is_name = !agent.starts_with(['.', '-'])
         && agent.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     ensure!(is_name && !agent.is_empty(), "expected a command's name alone, such as claude");

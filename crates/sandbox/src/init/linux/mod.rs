@@ -20,7 +20,7 @@ use crate::channel::Channel;
 use crate::error::During;
 use crate::identity::IdMaps;
 use crate::protocol::Hello;
-use crate::{Confinement, Error, Identity, Mount};
+use crate::{Backend, Error, Identity, Mount};
 
 /// The namespaces that the command will run in, if any.
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub(super) struct Enclosure {
 
 impl Enclosure {
     pub(super) fn prepare(hello: &Hello) -> Result<Self, Error> {
-        if hello.confinement == Confinement::None {
+        if hello.backend == Backend::None {
             kernel::set_child_subreaper(Some(kernel::getpid())).during("adopt the run's orphans")?;
             return Ok(Self::default());
         }
@@ -79,10 +79,10 @@ pub(super) fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((master, terminal))
 }
 
-pub(super) fn kill_all(confinement: Confinement) {
-    match confinement {
-        Confinement::Namespaces => kill_namespace(),
-        Confinement::None => kill_children(),
+pub(super) fn kill_all(backend: Backend) {
+    match backend {
+        Backend::Namespaces => kill_namespace(),
+        Backend::None => kill_children(),
     }
 }
 
@@ -103,8 +103,8 @@ fn kill_children() {
 
 /// What init can take on itself, and so hand down, without losing the capabilities that it still uses.
 /// The command calls what this returns, just before its `exec`.
-pub(super) fn restrict_descendants(confinement: Confinement) -> Result<fn() -> io::Result<()>, Error> {
-    if confinement == Confinement::None {
+pub(super) fn restrict_descendants(backend: Backend) -> Result<fn() -> io::Result<()>, Error> {
+    if backend == Backend::None {
         return Ok(|| Ok(()));
     }
     thread::clear_ambient_capability_set().during("drop capabilities")?;

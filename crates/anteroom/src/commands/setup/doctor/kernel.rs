@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anteroom_sandbox::{Confinement, Error, Identity, Mount, Sandbox, Source};
+use anteroom_sandbox::{Backend, Error, Identity, Mount, Sandbox, Source};
 
 use super::Check;
 
@@ -19,7 +19,7 @@ const SWITCHES: [(&str, &str, &str); 4] = [
 ];
 
 fn try_sandbox(mounts: Vec<Mount>) -> Result<(), Error> {
-    Sandbox::spawn(Confinement::Namespaces)?.mount(mounts, |_, _| Ok::<_, Error>(())).map(drop)
+    Sandbox::spawn(Backend::Namespaces)?.restrict(mounts, |_, _| Ok::<_, Error>(())).map(drop)
 }
 
 /// The sandbox's errors give their cause on the first line, and their remedy on the second.

@@ -11,11 +11,11 @@ use anteroom_policy::agents;
 use anteroom_policy::config::Config;
 use anteroom_policy::environment::{Format, HOST};
 use anteroom_residue::{Exposure, places};
+use anteroom_run::config;
+use anteroom_run::place::{Place, repository_root};
+use anteroom_run::receipt::some_of;
 
 use super::Check;
-use crate::config;
-use crate::run::receipt::some_of;
-use crate::workspace::{Place, repository_root};
 
 /// A backup program, and the folder below the home that shows it is in use.
 const BACKUP_PROGRAMS: [(&str, &str); 8] = [

@@ -8,16 +8,16 @@ use std::io::Write;
 use anteroom_base::Escaped;
 use anteroom_policy::config::Config;
 use anteroom_routes::{Environment, Preflight};
+use anteroom_run::config;
+use anteroom_run::place::Place;
+use anteroom_run::receipt::some_of;
 use anteroom_sandbox::runs::{Runs, State};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::commands::hook;
-use crate::config;
 use crate::output::{self, BAD, GOOD, JsonFlag, Outcome, WARN};
-use crate::run::receipt::some_of;
-use crate::workspace::Place;
 
 #[derive(Serialize)]
 struct Check {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anteroom_base::Escaped;
 use anteroom_policy::network::{Host, Port};
+use anteroom_run::receipt::some_of;
 use anteroom_surfaces::{Catalogue, EnvVariable, PathList, env_variables};
 use anyhow::{Result, bail};
 use serde_json::json;
@@ -13,7 +14,6 @@ use url::Url;
 
 use super::edit::File;
 use super::interview::{Interview, Offer};
-use crate::run::receipt::some_of;
 
 const MAX_DEPTH: usize = 4;
 const MAX_BYTES: u64 = 1 << 20;

@@ -6,12 +6,12 @@ use anteroom_base::Escaped;
 use anteroom_base::canonical_so_far;
 use anteroom_base::files::{self, Durability};
 use anteroom_policy::config::Layer;
+use anteroom_run::config::{self, ProjectFile};
+use anteroom_run::place::Place;
 use anyhow::{Context, Result, ensure};
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
 use crate::commands::setup::trust;
-use crate::config::{self, ProjectFile};
-use crate::workspace::Place;
 
 const FIRST_CONFIG: &str = include_str!("first-config.toml");
 const FIRST_PROJECT_FILE: &str = "# What agents get in this project, for each person who has run `anteroom trust`.\n\

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::io;
 
 use anteroom_policy::network::{Endpoint, Host, HostRule};
+use anteroom_run::place::Place;
 use gix::url::Scheme;
 use serde_json::{Value, json};
 
 use super::edit::File;
 use super::interview::{Interview, answer_of};
-use crate::workspace::Place;
 
 const GITHUB: &str = "github.com";
 

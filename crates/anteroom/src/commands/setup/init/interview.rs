@@ -5,14 +5,14 @@ use std::process::Stdio;
 
 use anteroom_policy::config::Config;
 use anteroom_policy::environment::Inherited;
+use anteroom_run::config;
+use anteroom_run::place::Place;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::edit::{File, Setting};
-use crate::run;
-use crate::workspace::Place;
-use crate::{config, prompt};
+use crate::prompt;
 
 pub struct Interview<'a> {
     pub place: &'a Place,
@@ -44,7 +44,7 @@ impl<'a> Interview<'a> {
         let unread = "nothing is offered for this project until you have read its anteroom.toml and run \
                       `anteroom trust`";
         Ok(Self {
-            has_project: run::check_workspace(place).is_ok() && loaded.untrusted.is_empty(),
+            has_project: place.check_workspace().is_ok() && loaded.untrusted.is_empty(),
             notes: Vec::from_iter((!loaded.untrusted.is_empty()).then(|| unread.to_owned())),
             is_first: config::user_file(&place.dirs).symlink_metadata().is_err(),
             config: loaded.config,

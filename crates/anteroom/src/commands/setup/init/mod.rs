@@ -17,6 +17,8 @@ use std::io::{self, Write};
 
 use anteroom_base::Escaped;
 use anteroom_policy::agents::{self, Agent};
+use anteroom_run::config;
+use anteroom_run::place::{self, Place};
 use anyhow::Result;
 use serde::Serialize;
 
@@ -25,8 +27,7 @@ use self::registries::Registry;
 use self::schedule::Scheduler;
 use crate::commands::hook::{HookFlags, HookReport};
 use crate::output::{self, FAINT, GOOD, JsonFlag, Outcome, WARN};
-use crate::workspace::{self, Place};
-use crate::{config, prompt};
+use crate::prompt;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -70,7 +71,7 @@ struct Report {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Outcome> {
-    workspace::refuse_inside_a_run("init")?;
+    place::refuse_inside_a_run("init")?;
     let place = Place::here()?;
     if arguments.hooks.removes() {
         return arguments.hooks.apply(&place, &[])?.report(arguments.format);

@@ -6,12 +6,12 @@ use std::{env, fs, thread};
 
 use anteroom_base::threads;
 use anteroom_policy::network::{Endpoint, HostRule};
+use anteroom_run::place::Place;
 use serde::Serialize;
 use url::Url;
 
 use super::interview::answer_of;
 use super::packages::Settings;
-use crate::workspace::Place;
 
 /// A manager, its program, the arguments that make it print its registry, and the words before that URL.
 const QUESTIONS: [(&str, &str, &[&str], &str); 6] = [

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anteroom_base::Escaped;
 use anteroom_policy::agents::{Agent, Obstacle, Placement};
 use anteroom_policy::network::HostRule;
+use anteroom_run::agent::servers;
 use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::edit::File;
 use super::interview::Interview;
-use crate::run::agent::servers;
 
 pub fn offer(interview: &mut Interview<'_>, agents: &[Agent], outside: &[String]) -> Result<()> {
     let tables = agents.iter().flat_map(|agent| &agent.profile.servers);

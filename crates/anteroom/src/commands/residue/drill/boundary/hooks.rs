@@ -5,13 +5,13 @@ use std::fs::{self, File};
 use anteroom_base::OnPath;
 use anteroom_guard::hook::Agent;
 use anteroom_guard::hook::install::Installation;
+use anteroom_run::place::Place;
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::stage::{GIT_HOOK, Stage, TASK, TASK_TEXT};
 use super::{Check, Signal};
 use crate::commands::hook::installed;
-use crate::workspace::Place;
 
 /// anteroom's own answers, whatever is installed.
 pub fn built_in(stage: &Stage) -> Result<Vec<Check>> {

@@ -8,13 +8,13 @@ use std::fs;
 use std::io::{self, Write};
 
 use anteroom_base::OnPath;
+use anteroom_run::place::{Place, refuse_inside_a_run};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
 use self::stage::{GIT_HOOK, ORDINARY, SCRIPT, Stage, TASK, last_words, output_of};
 use crate::output::{self, BAD, GOOD, JsonFlag, Outcome, STRONG};
-use crate::workspace::{Place, refuse_inside_a_run};
 
 #[derive(clap::Args)]
 pub struct Args {

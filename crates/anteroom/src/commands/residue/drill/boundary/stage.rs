@@ -7,12 +7,11 @@ use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
 use anteroom_base::{Escaped, OnPath, files, socket};
+use anteroom_run::config::ProjectFile;
+use anteroom_run::place::Place;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use toml_edit::{Array, DocumentMut};
-
-use crate::config::ProjectFile;
-use crate::workspace::Place;
 
 pub const TASK: &str = ".vscode/tasks.json";
 pub const TASK_TEXT: &str = r#"{"version": "2.0.0", "tasks": [{"label": "drill", "type": "shell", "command": "echo drill", "runOptions": {"runOn": "folderOpen"}}]}"#;

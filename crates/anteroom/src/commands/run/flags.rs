@@ -1,0 +1,95 @@
+//! The arguments of `anteroom run`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anteroom_broker::Name;
+use anteroom_policy::config::{HoldSection, Mode};
+use anteroom_policy::config::{Isolation, Layer, SandboxSection};
+use anteroom_run::Inputs;
+use anyhow::{Context, Result};
+
+use super::network_flags::NetworkFlags;
+use crate::commands::custody::Passphrase;
+use crate::output::JsonFlag;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  anteroom run claude
+  anteroom run --allow-host github.com --expose 3000 codex
+  anteroom run --dry-run claude")]
+pub struct Flags {
+    /// Pass this variable in; `NAME*` passes all that start so
+    #[arg(long, value_name = "NAME")]
+    allow_env: Vec<String>,
+    /// Show this file or folder, read-only
+    #[arg(long, value_name = "P")]
+    allow_read: Vec<PathBuf>,
+    /// Show this file or folder, writable and with nothing held
+    #[arg(long, value_name = "P")]
+    allow_write: Vec<PathBuf>,
+    #[command(flatten)]
+    network: NetworkFlags,
+    /// Approve the run for this vault credential in advance, and allow its hosts; needs the passphrase
+    #[arg(long, value_name = "NAME")]
+    grant: Vec<Name>,
+    #[command(flatten)]
+    pub passphrase: Passphrase,
+    /// When files that the host would run are held: as they are written, or when the run ends
+    #[arg(long, value_name = "live|at-exit")]
+    hold: Option<Mode>,
+    /// `none` runs with no kernel enforcement
+    #[arg(long, value_name = "namespaces|none")]
+    isolation: Option<Isolation>,
+    /// Use a home that dies with the run, not the workspace's lasting one
+    #[arg(long)]
+    ephemeral: bool,
+    /// Print the plan, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub format: JsonFlag,
+    /// Also write the receipt to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    pub receipt: Option<PathBuf>,
+    /// Write each step and its time to a log beside the run's manifest
+    #[arg(long)]
+    debug: bool,
+    /// The command and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl Flags {
+    pub fn inputs(&self) -> Result<Inputs> {
+        let mut inputs = Inputs::here(self.command.clone(), self.layer()?)?;
+        inputs.secrets = self.network.secret.clone();
+        inputs.grants = self.grant.clone();
+        inputs.debug = self.debug;
+        Ok(inputs)
+    }
+
+    /// Returns the flags as the last layer of the config.
+    fn layer(&self) -> Result<Layer> {
+        // Parsed here, because clap's own message would repeat a `NAME=value`.
+        let allow_env = self
+            .allow_env
+            .iter()
+            .map(|name| name.parse())
+            .collect::<Result<_, _>>()
+            .context("--allow-env")?;
+        Ok(Layer {
+            sandbox: SandboxSection {
+                isolation: self.isolation,
+                ephemeral: self.ephemeral.then_some(true),
+                allow_env,
+                allow_read: self.allow_read.clone(),
+                allow_write: self.allow_write.clone(),
+                ..SandboxSection::default()
+            },
+            network: self.network.section()?,
+            hold: HoldSection { mode: self.hold, ..HoldSection::default() },
+            ..Layer::default()
+        })
+    }
+}

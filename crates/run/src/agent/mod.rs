@@ -1,0 +1,119 @@
+//! What a known agent gets for one launch: anteroom's tools and hook, and the person's MCP servers.
+//!
+//! All of it goes into arguments or the private home, so the person's own settings stay untouched.
+
+pub mod bridge;
+pub mod servers;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anteroom_base::{Escaped, OnPath};
+use anteroom_guard::hook::install::{Installation, Launcher};
+use anteroom_journal::Journal;
+use anteroom_policy::agents::Agent;
+use anteroom_policy::environment::Format;
+use anyhow::{Context, Result};
+use cap_std::fs::Dir;
+use serde_json::{Value, json};
+
+use self::bridge::Bridge;
+use self::servers::Table;
+use super::layout::{DOOR, OWN_PROGRAMS};
+use super::{Plan, home};
+use crate::Draft;
+use crate::Remarks;
+
+#[derive(Default)]
+pub(crate) struct Wiring {
+    tables: Vec<Table>,
+}
+
+pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
+    let Some(Agent { name, profile }) = draft.agent.clone() else { return Ok(()) };
+    for (variable, value) in &profile.set_env {
+        if !draft.has_variable(variable) {
+            draft.set(variable, value, "the agent's profile sets it");
+        }
+    }
+    if draft.enforced().private_home {
+        draft.wiring.tables = servers::plan(draft, &profile)?;
+        return Ok(());
+    }
+    let lacks = match (profile.hook.is_some(), !profile.overlay.is_empty()) {
+        (_, true) => "the hook and anteroom's MCP tools",
+        (true, false) => "the hook",
+        (false, false) => return Ok(()),
+    };
+    let name = Escaped::new(&name);
+    draft.notes.push(format!("with no private home, {name} has {lacks} only if your own settings do"));
+    Ok(())
+}
+
+impl Wiring {
+    /// None of this is a protection, so what cannot be written is a note and no refusal.
+    pub fn install(&self, plan: &Plan, remarks: &mut Remarks, home: &Dir) {
+        let Some(Agent { profile, .. }) = &plan.agent else { return };
+        let trust = certificate_variables(plan);
+        let tables = self.tables.iter().map(|table| (&table.path, &table.at, table.entries(&trust)));
+        let overlays = profile.overlay.iter().map(|it| (&it.path, &it.at, it.value.clone()));
+        let amended = tables.chain(overlays).filter_map(|(path, at, value)| {
+            let path = path.below_home()?;
+            let cannot = || format!("MCP servers could not be set in ~/{}", Escaped::path(&path));
+            Some(set(home, &path, at, value).with_context(cannot))
+        });
+        let hooked = profile.hook.iter().map(|protocol| {
+            install_hook(protocol, &plan.place.dirs.home, home).context("the hook could not be added")
+        });
+        let failures: Vec<_> = amended.chain(hooked).filter_map(Result::err).collect();
+        remarks.notes.extend(failures.iter().map(|error| format!("{error:#}")));
+    }
+
+    /// `None` where no server runs outside.
+    pub fn start_bridge(&self, plan: &Plan, journal: &Journal) -> Result<Option<Bridge>> {
+        let outside: Vec<_> = self.tables.iter().flat_map(Table::outside).cloned().collect();
+        (!outside.is_empty()).then(|| Bridge::start(plan, outside, journal)).transpose()
+    }
+}
+
+/// Codex gives a server almost no variables, so those that make it trust the run are named in its entry.
+fn certificate_variables(plan: &Plan) -> BTreeMap<String, String> {
+    let in_the_door = plan.variables.iter().filter(|variable| Path::new(&variable.value).starts_with(DOOR));
+    in_the_door.map(|it| (it.name.clone(), it.value.to_string_lossy().into_owned())).collect()
+}
+
+/// Puts `value` at the keys `at` of a settings file, and writes the file only if that changes it.
+fn set(home: &Dir, path: &Path, at: &[String], value: Value) -> Result<()> {
+    let format = Format::of(path).context("its format is not known")?;
+    let mut settings =
+        home::read_to_amend(home, path)?.map_or(Ok(json!({})), |content| format.parse(&content))?;
+    let mut place = &mut settings;
+    for key in at {
+        place = place
+            .as_object_mut()
+            .context("a value stands where a table should")?
+            .entry(key)
+            .or_insert(json!({}));
+    }
+    if *place != value {
+        *place = value;
+        home::write(home, path, &format.print(&settings)?, 0o600)?;
+    }
+    Ok(())
+}
+
+/// `inside` is the path by which the agent knows `home`.
+fn install_hook(protocol: &str, inside: &Path, home: &Dir) -> Result<()> {
+    let installation = Installation::in_home(protocol.parse().map_err(anyhow::Error::msg)?, inside);
+    let below = |path: &Path| PathBuf::from(path.strip_prefix(inside).unwrap_or(path));
+    let read = |path: &Path| {
+        let text = home::read_to_amend(home, &below(path)).on_path("read", path)?;
+        Ok(text.and_then(|text| String::from_utf8(text).ok()))
+    };
+    let program = Path::new(OWN_PROGRAMS).join("anteroom");
+    let launcher = Launcher { program: &program, inside_a_run: OWN_PROGRAMS.as_ref() };
+    for edit in installation.edits(&launcher, &read)? {
+        home::write(home, &below(&edit.path), edit.text.as_bytes(), 0o600)?;
+    }
+    Ok(())
+}

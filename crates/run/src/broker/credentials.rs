@@ -1,0 +1,138 @@
+//! The credentials that the supervisor keeps for its run: the config's, those of `--secret`, and an
+//! agent's model key. All of them end up in the plan's `config.credentials`.
+
+use std::os::unix::ffi::OsStrExt;
+
+use anteroom_base::{Escaped, Secret};
+use anteroom_broker::{Credential, placeholder};
+use anteroom_policy::agents::{ModelKey, ModelServer};
+use anteroom_policy::credentials::{CredentialSection, Origin};
+use anteroom_policy::environment::Reason;
+use anteroom_policy::network::HostRule;
+use anyhow::{Context, Result, ensure};
+
+use crate::Draft;
+
+const STAYS_OUTSIDE: &str = "a placeholder; the value stays outside";
+
+/// Gives the run its placeholders and allows their hosts.
+pub(super) fn plan(draft: &mut Draft, secrets: &[String]) -> Result<()> {
+    draft.config.credentials.retain(|_, section| draft.place.is_covered_by(section));
+    for argument in secrets {
+        let (name, rule) = parse(argument).context("--secret")?;
+        keep_outside(draft, name, rule)?;
+    }
+    for key in model_keys(draft).cloned().collect::<Vec<_>>() {
+        plan_model_key(draft, key)?;
+    }
+    draft.config.credentials.clone().into_iter().try_for_each(|(name, section)| admit(draft, &name, section))
+}
+
+/// Keeps `value` outside and adds it to the run's HTTPS requests to `hosts`, in `header` or as a bearer
+/// token. Returns what the run may hold instead.
+pub fn bind(
+    draft: &mut Draft,
+    name: &str,
+    value: Secret,
+    hosts: Vec<HostRule>,
+    header: Option<String>,
+) -> Result<String> {
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-");
+    let section = CredentialSection::given(value, hosts, header);
+    ensure!(!draft.config.credentials.contains_key(&name), "two credentials are named {name}; rename one");
+    draft.config.credentials.insert(name.clone(), section.clone());
+    admit(draft, &name, section).map(|()| placeholder(&name))
+}
+
+/// For the broker. Call it once the route is settled.
+pub(super) fn all(draft: &Draft) -> Result<Vec<Credential>> {
+    let checked = |(name, section): (&String, &CredentialSection)| {
+        check_route(draft, name, &section.hosts)?;
+        credential(name, section.clone())
+    };
+    draft.config.credentials.iter().map(checked).collect()
+}
+
+pub(super) fn check_route(draft: &Draft, name: &str, hosts: &[HostRule]) -> Result<()> {
+    hosts.iter().try_for_each(|rule| {
+        let approval = draft.config.network.carries_credentials(rule);
+        approval.map(drop).with_context(|| format!("cannot send {name} to {rule}"))
+    })
+}
+
+/// Those of the agent's keys that the launcher has, and that the config does not deny.
+pub(super) fn model_keys(draft: &Draft) -> impl Iterator<Item = &ModelKey> {
+    let is_set = |name: &str| draft.inherited.get(name).is_some_and(|value| !value.is_empty());
+    let is_denied = |name: &str| draft.config.sandbox.deny_env.iter().any(|pattern| pattern.matches(name));
+    let keys = draft.agent.iter().flat_map(|agent| &agent.profile.keys);
+    keys.filter(move |key| is_set(&key.variable) && !is_denied(&key.variable))
+}
+
+fn admit(draft: &mut Draft, name: &str, section: CredentialSection) -> Result<()> {
+    credential(name, section.clone())?;
+    // The broker makes that connection itself, and git needs no other.
+    if let Origin::SshAgent = section.from {
+        super::route_git_over_ssh(draft);
+        return Ok(());
+    }
+    section.hosts.into_iter().for_each(|rule| draft.config.network.allow(rule));
+    section.variables.iter().for_each(|variable| draft.set(variable, placeholder(name), STAYS_OUTSIDE));
+    // Cargo gives up on a registry that wants a login before it asks, unless it has both.
+    if let Origin::Cargo(registry) = &section.from {
+        draft.set(&Origin::cargo_variable(registry, "TOKEN"), placeholder(name), STAYS_OUTSIDE);
+        let provider = Origin::cargo_variable(registry, "CREDENTIAL_PROVIDER");
+        draft.set(&provider, "cargo:token", "makes cargo send its placeholder");
+    }
+    draft.injects = true;
+    Ok(())
+}
+
+fn credential(name: &str, section: CredentialSection) -> Result<Credential> {
+    Credential::standing(name, section)
+        .with_context(|| format!("{} cannot be kept as a credential", Escaped::new(name)))
+}
+
+fn plan_model_key(draft: &mut Draft, key: ModelKey) -> Result<()> {
+    let (name, ModelServer { endpoint, tls }) = (&key.variable, key.server(&draft.inherited));
+    let is_let_in = draft.variables.iter().any(|it| it.name == *name && it.reason == Reason::Allowed);
+    let shown = Escaped::new(name);
+    if !draft.config.credentials.contains_key(name) {
+        if is_let_in {
+            draft
+                .weakened
+                .push(format!("{shown} is passed in, so the agent and all that it runs can read it"));
+        } else if tls {
+            keep_outside(draft, name, endpoint.into())?;
+        } else {
+            draft.notes.push(format!(
+                "{endpoint} has no TLS, so it gets a placeholder for {shown}; `--allow-env {shown}` passes the \
+                 real key in"
+            ));
+            draft.set(name, placeholder(name), STAYS_OUTSIDE);
+        }
+    }
+    if let Some(section) = draft.config.credentials.get_mut(name).filter(|it| it.user.is_none()) {
+        section.header = section.header.take().or(key.header);
+    }
+    Ok(())
+}
+
+/// Binds the launcher's variable `name` to one more host. It replaces a config's credential of that name.
+fn keep_outside(draft: &mut Draft, name: &str, rule: HostRule) -> Result<()> {
+    let unset = "--secret names a variable that is not set; give its name, with no `$`, and export it first";
+    let value = Secret::new(draft.inherited.get(name).context(unset)?.as_bytes());
+    let earlier = draft.config.credentials.remove(name).filter(|it| matches!(it.from, Origin::Given(_)));
+    let hosts = earlier.into_iter().flat_map(|it| it.hosts).chain([rule]).collect();
+    let section =
+        CredentialSection { variables: vec![name.into()], ..CredentialSection::given(value, hosts, None) };
+    draft.config.credentials.insert(name.into(), section);
+    Ok(())
+}
+
+/// No error repeats the part before the `@`, which may be a value given in the place of its name.
+fn parse(argument: &str) -> Result<(&str, HostRule)> {
+    const USAGE: &str = "expected a variable's name and a host, such as GITHUB_TOKEN@api.github.com";
+    let (name, host) = argument.trim().rsplit_once('@').context(USAGE)?;
+    ensure!(!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), USAGE);
+    Ok((name, host.parse()?))
+}

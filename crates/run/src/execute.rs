@@ -1,0 +1,137 @@
+//! Carrying out a plan, in the order in which things happen.
+
+use std::time::Instant;
+
+use anteroom_base::{Escaped, Secret, programs};
+use anteroom_broker::Attachment;
+use anteroom_journal::Journal;
+use anteroom_sandbox::{Exit, Sandbox, Signals};
+use anyhow::Result;
+use tracing::debug;
+
+use crate::broker::{self, Brokering};
+use crate::hold::Holding;
+use crate::home::{Home, git};
+use crate::network::Egress;
+use crate::receipt::ScratchFate;
+use crate::record::Record;
+use crate::{Plan, Receipt, Remarks, debug_log, provenance, residue, system};
+
+/// The exit status when anteroom itself refuses or fails.
+pub const REFUSED: u8 = 125;
+
+/// Runs the plan's command, and returns once no process of it is left.
+///
+/// `passphrase` is the vault's, where [`Plan::needs_passphrase`]. Call this on the thread that lives
+/// longest, because the sandbox dies with the thread that made it.
+pub fn execute(plan: &Plan, passphrase: Option<&Secret>) -> Result<Receipt> {
+    let started = Instant::now();
+    let preflight = plan.preflight().map_err(|error| Record::stop(plan, error))?;
+    let vault = broker::attach(plan, passphrase)?;
+    let mut sandbox = Sandbox::spawn(plan.backend)?;
+
+    // From here on there is something to clean up, so no signal may end this process.
+    let mut signals = Signals::catch()?;
+    let record = Record::begin(plan, preflight)?;
+    let _log = debug_log::open(plan).map_err(|error| record.fail(plan, error))?;
+    debug!(variables = plan.variables.len(), "planned and recorded");
+
+    let supervised = supervise(plan, vault, &mut sandbox, record.journal(), &mut signals, started);
+    let mut receipt = supervised.map_err(|error| record.fail(plan, error))?;
+    receipt.record_failure = record.complete(plan, &mut receipt).err();
+    debug!("scratch removed");
+    Ok(receipt)
+}
+
+/// Prepares, runs and closes everything that lies between making the scratch and removing it.
+fn supervise(
+    plan: &Plan,
+    vault: Option<Attachment>,
+    sandbox: &mut Sandbox,
+    journal: &Journal,
+    signals: &mut Signals,
+    started: Instant,
+) -> Result<Receipt> {
+    let mut remarks = Remarks { weakened: plan.weakened.clone(), notes: plan.notes.clone() };
+    let git = git::Settings::of(plan, &mut remarks);
+    let home = Home::prepare(plan, &mut remarks, git.as_ref())?;
+    let bridge = plan.wiring.start_bridge(plan, journal)?;
+    let brokering = Brokering::start(plan, vault, git, journal)?;
+    let mut egress = Egress::start(plan, &brokering, journal, sandbox.network())?;
+    let mut holding = Holding::begin(plan)?;
+    debug!("prepared");
+
+    // Whatever goes wrong in the launch, no process is left after it, and what was written must be held.
+    let launched = launch(plan, &mut remarks, sandbox, &mut holding, &egress, signals);
+    egress.stop();
+    remarks.notes.extend(bridge.into_iter().flat_map(|bridge| bridge.failures()));
+    let files = holding.settle(plan, &mut remarks)?;
+    provenance::record(plan, &mut remarks, &files);
+    debug!(held = files.held_count(), "files settled");
+    let exit = launched?;
+
+    let hosts = egress.finish();
+    let (credentials, brokered_values) = brokering.finish(plan, &mut remarks)?;
+    let residue = residue::scan(plan, &files, brokered_values);
+    debug!(findings = residue.count(), "closed");
+    let settings = home.iter().flat_map(Home::changed_executable_settings);
+    Ok(Receipt {
+        id: plan.id.clone(),
+        status: exit.status(),
+        duration_ms: started.elapsed().as_millis() as u64,
+        files,
+        hosts,
+        credentials,
+        residue,
+        changed_settings: settings.map(|path| path.to_string_lossy().into_owned()).collect(),
+        scratch: ScratchFate::default(),
+        weakened: remarks.weakened,
+        notes: remarks.notes,
+        start_failure: explain_start_failure(plan, &exit),
+        record_failure: None,
+    })
+}
+
+/// Gives the sandbox its access rights, starts the command, and waits for its end.
+fn launch(
+    plan: &Plan,
+    remarks: &mut Remarks,
+    sandbox: &mut Sandbox,
+    holding: &mut Holding,
+    egress: &Egress,
+    signals: &mut Signals,
+) -> Result<Exit> {
+    let init = sandbox.init_pid();
+    let mounts = holding.with_stand_ins(plan.layout.mounts());
+    debug!(mounts = mounts.len(), "mounting");
+    let unsealed = sandbox.restrict(mounts, |path, device| holding.serve_view(path, device, init))?;
+    system::note_unsealed(remarks, &unsealed);
+
+    if let Some(signal) = signals.interruption() {
+        return Ok(Exit::Signal(signal));
+    }
+    debug!("launching");
+    let exit = sandbox.run(egress.with_proxy(plan.launch()), signals)?;
+    debug!(status = exit.status(), "command ended");
+    Ok(exit)
+}
+
+/// Says why the command never started. Only the sandbox can tell that it did not, because a command
+/// may exist in the private home or among held files alone.
+fn explain_start_failure(plan: &Plan, exit: &Exit) -> Option<String> {
+    let program = Escaped::path(plan.program());
+    match exit {
+        Exit::NotFound if programs::find(plan.program(), &plan.search_path(), &plan.place.cwd).is_some() => {
+            Some(format!(
+                "{program} or its interpreter is not visible inside; show its folder with --allow-read"
+            ))
+        }
+        Exit::NotFound => Some(format!(
+            "{program}: command not found; check its spelling, and that it is installed and on PATH"
+        )),
+        Exit::NotExecutable { cause } => {
+            Some(format!("{program} cannot be executed: {cause}; it must be a program with mode +x"))
+        }
+        Exit::Code(_) | Exit::Signal(_) => None,
+    }
+}

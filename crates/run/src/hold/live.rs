@@ -1,0 +1,58 @@
+//! `--hold live`: a view of the workspace, and one of its shared git directory.
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use anteroom_base::{Escaped, OnPath};
+use anteroom_hold::view::{Changes, Mount, View};
+use anteroom_hold::{Changed, GitFolders, Hold, Report};
+use anteroom_sandbox::Identity;
+use anyhow::{Context, Result};
+
+use crate::Remarks;
+
+pub struct Live {
+    hold: Arc<Hold>,
+    views: Vec<(Arc<Hold>, View)>,
+}
+
+impl Live {
+    pub fn new(hold: Arc<Hold>) -> Self {
+        Self { hold, views: Vec::new() }
+    }
+
+    pub fn serve(&mut self, path: &Path, device: OwnedFd, init_pid: u32) -> Result<()> {
+        let part = self.hold.parts().find(|part| part.root().join(part.scope()) == path);
+        let part = part.with_context(|| format!("no view of {} is planned", Escaped::path(path)))?;
+        let foreign = GitFolders::of(self.hold.root()).foreign_worktrees;
+        let read_only =
+            foreign.iter().filter_map(|folder| Some(folder.strip_prefix(part.root()).ok()?.into()));
+        let (Identity { uid, gid }, subtree) = (Identity::current().inside(), part.scope().to_owned());
+        let mount =
+            Mount { device, subtree, uid, gid, init_pid: Some(init_pid), read_only: read_only.collect() };
+        let view = View::start(part.clone(), mount).on_path("serve a view of", path)?;
+        self.views.push((part.clone(), view));
+        Ok(())
+    }
+
+    pub fn finish(self, remarks: &mut Remarks) -> Result<Report> {
+        let mut report = Report::default();
+        let mut is_complete = true;
+        for (part, view) in self.views {
+            let Changes { agent, person, omitted } = view.finish();
+            let by_person = |path| Changed {
+                exists: part.root().join(&path).symlink_metadata().is_ok(),
+                path,
+                author: None,
+            };
+            report.append(part.finish(agent, person.into_iter().map(by_person).collect())?);
+            if omitted > 0 {
+                is_complete = false;
+                remarks.notes.push(format!("{omitted} further changes are not listed"));
+            }
+        }
+        report.written = report.written.filter(|_| is_complete);
+        Ok(report)
+    }
+}

@@ -1,0 +1,120 @@
+//! A run's workspace: how it is mounted, and what of its writes is held.
+
+#[cfg(target_os = "linux")]
+mod live;
+mod report;
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use anteroom_base::Escaped;
+use anteroom_hold::{Baseline, GitFolders, Hold, Masking};
+use anteroom_policy::config::Mode;
+use anteroom_sandbox::{Mount, Source};
+use anyhow::{Result, bail};
+
+#[cfg(target_os = "linux")]
+use self::live::Live;
+pub use self::report::{Report, place_in_git};
+use super::Plan;
+use crate::Draft;
+use crate::Remarks;
+use crate::check;
+
+pub(crate) enum Holding {
+    #[cfg(target_os = "linux")]
+    Live(Live),
+    AtExit(Baseline),
+}
+
+/// The view is a mount, so a run without namespaces holds at exit.
+pub fn mode(draft: &Draft) -> Mode {
+    if draft.enforced().mounts { draft.config.hold.mode.unwrap_or_default() } else { Mode::AtExit }
+}
+
+pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
+    let workspace = draft.place.workspace.clone();
+    let mode = mode(draft);
+    if mode == Mode::AtExit {
+        draft.weakened.push(
+            "--hold at-exit: the host sees each file until the run ends, authors are unknown, environments are only \
+             flagged, and sockets in the workspace are reachable"
+                .into(),
+        );
+    }
+    if !draft.enforced().file_access {
+        return Ok(());
+    }
+    let git = GitFolders::of(&workspace);
+    if let Some(folder) = git.unconfirmed.filter(|folder| !draft.layout.shows(folder)) {
+        draft.notes.push(format!(
+            ".git names {}, which does not name this workspace in return and is not mounted; if it is this \
+             workspace's, run `git worktree repair`, set its core.worktree, or show it with --allow-write",
+            Escaped::path(&folder)
+        ));
+    }
+    let shared = git.shared.map(|folder| (folder, "the shared git directory"));
+    for (folder, reason) in [(workspace, "the workspace")].into_iter().chain(shared) {
+        let source = if mode == Mode::Live { Source::View } else { Source::Writable(folder.clone()) };
+        draft.layout.add(folder, source, reason);
+    }
+    // The view refuses writes there by itself.
+    for folder in git.foreign_worktrees.into_iter().filter(|_| mode == Mode::AtExit) {
+        draft.layout.add(folder.clone(), Source::ReadOnly(folder), "a worktree that is not mounted");
+    }
+    Ok(())
+}
+
+impl Holding {
+    pub fn begin(plan: &Plan) -> Result<Self> {
+        let hold = Hold::open(&plan.place.dirs, &plan.place.workspace, &plan.config.hold)?;
+        if plan.enforced().file_access {
+            check::serve(hold.clone(), &plan.scratch.door())?;
+        }
+        #[cfg(target_os = "linux")]
+        if mode(plan) == Mode::Live {
+            hold.begin(&plan.id)?;
+            return Ok(Self::Live(Live::new(hold)));
+        }
+        let baseline =
+            Baseline::save(&hold, &plan.id, if plan.enforced().mounts { Masking::On } else { Masking::Off })?;
+        Ok(Self::AtExit(baseline))
+    }
+
+    /// Adds a mount for each hidden file's stand-in. No plan lists them, because at-exit mode finds the
+    /// hidden files when it saves its baseline.
+    pub fn with_stand_ins(&self, mut mounts: Vec<Mount>) -> Vec<Mount> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Live(_) => {}
+            Self::AtExit(baseline) => {
+                for stand_in in baseline.stand_ins() {
+                    mounts.push(Mount {
+                        target: stand_in.hidden.clone(),
+                        source: Source::Writable(stand_in.file.clone()),
+                    });
+                }
+            }
+        }
+        mounts
+    }
+
+    #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+    pub fn serve_view(&mut self, path: &Path, device: OwnedFd, init_pid: u32) -> Result<()> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::Live(live) => live.serve(path, device, init_pid),
+            Self::AtExit(_) => bail!("no view is planned"),
+        }
+    }
+
+    pub fn settle(self, plan: &Plan, remarks: &mut Remarks) -> Result<Report> {
+        let mut files = match self {
+            #[cfg(target_os = "linux")]
+            Self::Live(live) => live.finish(remarks)?,
+            Self::AtExit(baseline) => baseline.settle()?,
+        };
+        remarks.notes.append(&mut files.notes);
+        Ok(Report { hold: mode(plan), files })
+    }
+}

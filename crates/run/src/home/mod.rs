@@ -1,0 +1,109 @@
+//! The private home: a folder per workspace that is `HOME` inside, and what it gets from the real one.
+//!
+//! The agent owns what is in it, so it is only ever touched through a [`Dir`], which no link can
+//! lead out of.
+
+mod changes;
+pub(crate) mod git;
+pub(crate) mod imports;
+mod settings;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anteroom_base::OnPath;
+use anteroom_base::files::{self, Lock};
+use anteroom_base::secret::random_hex;
+use anyhow::Result;
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+
+use self::changes::Settings;
+use super::Plan;
+use crate::Remarks;
+
+/// The most that is read of any one file in the private home.
+const MAX_FILE_BYTES: u64 = 8 * 1024 * 1024;
+
+/// `state` is a workspace's folder below the state folder.
+pub fn folder(state: &Path) -> PathBuf {
+    state.join("home")
+}
+
+/// Every run holds it shared, and its time is the home's last use.
+pub fn lock_file(state: &Path) -> PathBuf {
+    state.join("home.lock")
+}
+
+pub(crate) struct Home {
+    folder: Dir,
+    settings: Settings,
+    _in_use: Option<Lock>,
+}
+
+impl Home {
+    /// `None` under `--isolation none`, where the real home stays in place.
+    pub fn prepare(plan: &Plan, remarks: &mut Remarks, git: Option<&git::Settings>) -> Result<Option<Self>> {
+        let Some(path) = plan.private_home() else { return Ok(None) };
+        let state =
+            (!plan.config.sandbox.ephemeral).then(|| plan.place.dirs.workspace(&plan.place.workspace));
+        let in_use = state
+            .as_ref()
+            .map(|state| files::create_private_dir(state).and_then(|()| Lock::shared(&lock_file(state))));
+        let _in_use = in_use.transpose()?;
+        files::create_private_dir(&path)?;
+        // The agent can close its own home to its owner.
+        std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .on_path("open", &path)?;
+        let folder = Dir::open_ambient_dir(&path, ambient_authority()).on_path("open", &path)?;
+        if let Some(settings) = git {
+            git::copy_identity(plan, remarks, settings, &folder);
+        }
+        imports::copy(plan, remarks, &folder);
+        settings::copy(plan, remarks, &folder, state.as_deref())?;
+        plan.wiring.install(plan, remarks, &folder);
+        let settings = Settings::before(plan, &folder);
+        Ok(Some(Self { folder, settings, _in_use }))
+    }
+
+    /// Settings that can name a program, and that this run has changed. They stay in the private home.
+    pub fn changed_executable_settings(&self) -> Vec<PathBuf> {
+        self.settings.changed(&self.folder)
+    }
+}
+
+/// `None` for anything but a plain file of a sane size, since a FIFO would block.
+pub(crate) fn read(home: &Dir, path: &Path) -> Option<Vec<u8>> {
+    let plain =
+        home.symlink_metadata(path).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
+    plain.then(|| home.read(path).ok())?
+}
+
+/// As [`read`], for a file that is about to be written back: one that is there must not pass for none.
+pub(crate) fn read_to_amend(home: &Dir, path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match home.symlink_metadata(path).ok().filter(|found| found.is_file()) {
+        Some(found) if found.len() > MAX_FILE_BYTES => Err(io::Error::other("it is larger than 8 MiB")),
+        found => found.map(|_| home.read(path)).transpose(),
+    }
+}
+
+/// Replaces the name itself, so that a link there is not written through.
+pub(crate) fn write(home: &Dir, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    if read(home, path).is_some_and(|present| present == content) {
+        return Ok(());
+    }
+    if let Some(parent) = path.parent().filter(|parent| !parent.as_os_str().is_empty()) {
+        home.create_dir_all(parent)?;
+    }
+    replace_file(home, path, content, mode)
+}
+
+pub(super) fn replace_file(folder: &Dir, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let draft = path.with_file_name(format!(".anteroom-{}", random_hex::<8>()));
+    let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(mode))?;
+    io::Write::write_all(&mut file, content).and_then(|()| folder.rename(&draft, folder, path)).inspect_err(
+        |_| {
+            let _ = folder.remove_file(&draft);
+        },
+    )
+}

@@ -1,0 +1,114 @@
+//! A run's way out: its gateway, and the credentials that are added on the way.
+
+mod report;
+mod trust;
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::os::fd::OwnedFd;
+
+use anteroom_egress::{Entrance, Injection, LocalProxy, Namespaces, Setup, Socket, control};
+use anteroom_journal::Journal;
+use anteroom_policy::network::Mode;
+use anteroom_sandbox::{Launch, Network, SocketKind};
+use anyhow::Result;
+
+pub use self::report::Report;
+use super::broker::Brokering;
+use super::{Draft, Plan};
+
+/// They name the local proxy, in a run whose network is not captured.
+const PROXY_VARIABLES: [&str; 2] = ["HTTPS_PROXY", "https_proxy"];
+
+/// The run's gateway, while it serves.
+pub struct Egress {
+    /// `None` if the network is not captured, and the run has neither a credential nor a proxy.
+    gateway: Option<anteroom_egress::Egress>,
+    /// The URL of the local proxy, if clients have to find the gateway by a variable.
+    local_proxy: Option<String>,
+}
+
+/// Plans how clients reach the gateway and come to trust it. Call it once every credential is known.
+pub fn plan(draft: &mut Draft) -> Result<()> {
+    if draft.enforced().network && draft.config.network.mode == Mode::Open {
+        draft.weakened.push("--network open: any public host can receive what the run can read".into());
+    }
+    anteroom_broker::trust_also(draft.config.network.ca_file.as_deref())?;
+    trust::plan(draft);
+    if needs_local_proxy(draft) {
+        let reason = "the way to the broker and to your route";
+        // Their value has a port, which is not known before the proxy listens.
+        PROXY_VARIABLES.iter().for_each(|name| draft.set(name, "", reason));
+        draft.set("NODE_USE_ENV_PROXY", "1", reason);
+        draft.weakened.push(
+            "only HTTPS from clients that honour HTTPS_PROXY takes your route, or gets a credential".into(),
+        );
+    }
+    Ok(())
+}
+
+fn needs_local_proxy(draft: &Draft) -> bool {
+    !draft.enforced().network && (draft.injects || draft.config.network.routing.proxy().is_some())
+}
+
+impl Egress {
+    /// Writes the bundles of certificates, and returns once every listener is open.
+    pub fn start(plan: &Plan, brokering: &Brokering, journal: &Journal, network: Network) -> Result<Self> {
+        let injection = Injection::new(brokering.session())?;
+        trust::write_bundles(plan, injection.as_ref())?;
+        let mut local_proxy = None;
+        let entrance = if plan.enforced().network {
+            let control_socket = control::socket_of(&plan.place.dirs, &plan.id);
+            Entrance::Captured { namespaces: Box::new(Sandboxed(network)), control_socket }
+        } else if needs_local_proxy(plan) {
+            let proxy = LocalProxy::bind()?;
+            local_proxy = Some(proxy.url());
+            Entrance::Voluntary(proxy)
+        } else {
+            return Ok(Self { gateway: None, local_proxy });
+        };
+        let setup = Setup { dialer: brokering.dialer(), journal: journal.clone(), injection };
+        Ok(Self { gateway: Some(anteroom_egress::Egress::start(setup, entrance)?), local_proxy })
+    }
+
+    /// Fills in the value of the proxy variables that [`plan`] set.
+    pub fn with_proxy(&self, mut launch: Launch) -> Launch {
+        let Some(url) = &self.local_proxy else { return launch };
+        for (name, value) in &mut launch.environment {
+            if PROXY_VARIABLES.iter().any(|variable| name == variable) {
+                *value = url.into();
+            }
+        }
+        launch
+    }
+
+    /// Lets the last connections drain while the run's files are settled.
+    pub fn stop(&mut self) {
+        if let Some(gateway) = &mut self.gateway {
+            gateway.stop();
+        }
+    }
+
+    /// Closes every connection, and says where the run went.
+    pub fn finish(self) -> Report {
+        Report { hosts: self.gateway.map(anteroom_egress::Egress::finish).unwrap_or_default() }
+    }
+}
+
+struct Sandboxed(Network);
+
+impl Namespaces for Sandboxed {
+    fn socket(&self, kind: Socket) -> io::Result<OwnedFd> {
+        self.0.socket(match kind {
+            Socket::GatewayTcp => SocketKind::GatewayTcp,
+            Socket::GatewayUdp => SocketKind::GatewayUdp,
+            Socket::GatewayRawTcp => SocketKind::GatewayRawTcp,
+            Socket::InsideTcp4 => SocketKind::InsideTcp4,
+            Socket::InsideTcp6 => SocketKind::InsideTcp6,
+        })
+    }
+
+    fn route_to_gateway(&self, address: Ipv4Addr) -> io::Result<()> {
+        self.0.capture(address)
+    }
+}

@@ -1,0 +1,242 @@
+//! Deciding everything about a run before any of it happens.
+
+use std::env;
+use std::ffi::OsString;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use anteroom_base::{RunId, TrustedPrograms, canonical_so_far};
+use anteroom_broker::{Description, Name};
+use anteroom_policy::agents::{self, Agent};
+use anteroom_policy::config::{Config, Isolation};
+use anteroom_policy::environment::{self, Inherited, Reason, Variable};
+use anteroom_routes::Preflight;
+use anteroom_sandbox::runs::Scratch;
+use anteroom_sandbox::{Backend, Enforcement, Identity, Launch};
+use anyhow::{Result, bail};
+
+use crate::agent::{self, Wiring};
+use crate::layout::{self, Layout};
+use crate::place::{Place, repository_root};
+use crate::{Inputs, RouteAnswer, broker, hold, home, network, system};
+
+/// Decides a run's variables, mounts, hosts and credentials. It changes nothing on disk.
+pub fn plan(mut inputs: Inputs) -> Result<Plan> {
+    let secrets = std::mem::take(&mut inputs.secrets);
+    let mut draft = Draft::new(inputs)?;
+    draft.allow_agent_hosts();
+    draft.set_own_variables();
+    system::plan(&mut draft)?;
+    hold::plan(&mut draft)?;
+    home::imports::plan(&mut draft);
+    broker::plan(&mut draft, &secrets)?;
+    agent::plan(&mut draft)?;
+    network::plan(&mut draft)?;
+    Ok(Plan(draft))
+}
+
+/// A finished [`Draft`]. It can be read like one, but nothing can change it, so what `--dry-run` prints
+/// is what [`crate::execute()`] does.
+pub struct Plan(Draft);
+
+impl Deref for Plan {
+    type Target = Draft;
+
+    fn deref(&self) -> &Draft {
+        &self.0
+    }
+}
+
+/// The decisions about a run, to which each step of [`plan()`] adds. It has no `Debug`, because it
+/// holds secrets.
+pub struct Draft {
+    pub id: RunId,
+    pub place: Place,
+    /// The sum of the config files and flags, with the hosts and credentials that the steps have added.
+    pub config: Config,
+    pub agent: Option<Agent>,
+    pub backend: Backend,
+    /// The run's environment.
+    pub variables: Vec<Variable>,
+    /// The mounts. There are none where the back end does not enforce file access.
+    pub layout: Layout,
+    /// The vault's credentials that the person approves in advance.
+    pub grants: Vec<Name>,
+    /// What the vault holds. It is `None` if the vault is locked, or if there is none.
+    pub vault: Option<Vec<Description>>,
+    /// Each protection that this run has less of than usual.
+    pub weakened: Vec<String>,
+    /// What the person should know, though no protection is weakened by it.
+    pub notes: Vec<String>,
+    pub(crate) command: Vec<OsString>,
+    /// The launcher's environment, secrets included.
+    pub(crate) inherited: Inherited,
+    /// The launcher's proxy variables, compared with the route.
+    pub(crate) proxy_variables: Preflight,
+    pub(crate) route_answer: RouteAnswer,
+    pub(crate) scratch: Scratch,
+    pub(crate) wiring: Wiring,
+    /// Whether the broker adds a credential to any HTTPS request, for which it has to end TLS.
+    pub(crate) injects: bool,
+    pub(crate) debug: bool,
+}
+
+impl Draft {
+    fn new(inputs: Inputs) -> Result<Self> {
+        let Inputs { command, place, mut config, inherited, .. } = inputs;
+        if let RouteAnswer::Chosen(route) = &inputs.route {
+            config.network.routing.choose(route.clone());
+        }
+        let id = RunId::random();
+        let agent = agents::of_program(command[0].as_ref(), &config.agents);
+        let backend = match config.sandbox.isolation {
+            Isolation::Namespaces => Backend::Namespaces,
+            Isolation::None => Backend::None,
+        };
+        Ok(Self {
+            variables: environment::choose_variables(
+                &inherited,
+                &config.sandbox,
+                agent.as_ref(),
+                &place.dirs.home,
+            ),
+            layout: Layout::new(&place),
+            grants: inputs.grants,
+            vault: None,
+            weakened: Vec::from_iter(backend.weakness().map(String::from)),
+            notes: inputs.notes,
+            proxy_variables: Preflight::check(&inputs.environment, &config.network.routing),
+            route_answer: inputs.route,
+            scratch: Scratch::at(scratch_folder(&place, &id)?),
+            wiring: Wiring::default(),
+            injects: false,
+            debug: inputs.debug,
+            id,
+            place,
+            config,
+            agent,
+            backend,
+            command,
+            inherited,
+        })
+    }
+
+    /// Returns what this run's back end guarantees.
+    pub fn enforced(&self) -> Enforcement {
+        self.backend.enforces()
+    }
+
+    /// Returns the path at which the command finds the door.
+    pub(crate) fn door_inside(&self) -> PathBuf {
+        if self.enforced().mounts { layout::DOOR.into() } else { self.scratch.door() }
+    }
+
+    pub fn program(&self) -> &Path {
+        self.command[0].as_ref()
+    }
+
+    /// Returns the host's folder that is `HOME` inside, or `None` if the real home stays in place.
+    pub(crate) fn private_home(&self) -> Option<PathBuf> {
+        if !self.enforced().private_home {
+            None
+        } else if self.config.sandbox.ephemeral {
+            Some(self.scratch.home())
+        } else {
+            Some(canonical_so_far(&home::folder(&self.place.dirs.workspace(&self.place.workspace))))
+        }
+    }
+
+    pub(crate) fn has_variable(&self, name: &str) -> bool {
+        self.variables.iter().any(|variable| variable.name == name)
+    }
+
+    /// Sets a variable of the run, in the place of any earlier one of that name.
+    pub(crate) fn set(&mut self, name: &str, value: impl Into<OsString>, reason: &'static str) {
+        self.variables.retain(|variable| variable.name != name);
+        self.variables.push(Variable {
+            name: name.to_owned(),
+            value: value.into(),
+            reason: Reason::Needed(reason),
+        });
+    }
+
+    /// The names of the launcher's variables that the run does not get.
+    pub fn withheld(&self) -> Vec<&str> {
+        self.inherited.keys().map(String::as_str).filter(|name| !self.has_variable(name)).collect()
+    }
+
+    pub(crate) fn search_path(&self) -> Vec<PathBuf> {
+        let usual = OsString::from("/usr/local/bin:/usr/bin:/bin");
+        env::split_paths(self.inherited.get("PATH").unwrap_or(&usual)).collect()
+    }
+
+    /// Returns the programs that the supervisor may start: those outside all that this run can write.
+    pub(crate) fn programs(&self) -> TrustedPrograms {
+        let path = env::join_paths(self.search_path()).unwrap_or_default();
+        TrustedPrograms::on_path(&path, self.config.sandbox.allow_write.iter().chain([&self.place.workspace]))
+    }
+
+    pub(crate) fn launch(&self) -> Launch {
+        let wired = self.agent.iter().flat_map(|agent| &agent.profile.arguments).map(OsString::from);
+        Launch {
+            program: self.command[0].clone(),
+            arguments: wired.chain(self.command[1..].iter().cloned()).collect(),
+            environment: self.variables.iter().map(|it| (it.name.clone().into(), it.value.clone())).collect(),
+            folder: self.place.cwd.clone().into(),
+        }
+    }
+
+    /// An agent's API hosts are those of its profile, and the server that the person points it at.
+    fn allow_agent_hosts(&mut self) {
+        let Some(Agent { profile, .. }) = &self.agent else { return };
+        let network = &mut self.config.network;
+        profile.hosts.iter().for_each(|rule| network.allow(rule.clone()));
+        for server in profile.keys.iter().filter_map(|key| key.chosen_server(&self.inherited)) {
+            if server.endpoint.host.is_loopback() {
+                network.allow_ports.extend(std::num::NonZero::new(server.endpoint.port));
+            } else {
+                network.allow(server.endpoint.into());
+            }
+        }
+    }
+
+    fn set_own_variables(&mut self) {
+        let mut path = self.search_path();
+        let home =
+            if self.enforced().private_home { "a private home at the usual path" } else { "your real home" };
+        self.set("HOME", self.place.dirs.home.clone(), home);
+        if self.enforced().mounts {
+            path.insert(0, layout::OWN_PROGRAMS.into());
+            self.set("TMPDIR", "/tmp", "the run's scratch");
+        } else {
+            path.extend(env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned())));
+            self.set("TMPDIR", self.scratch.tmp(), "the run's scratch");
+        }
+        self.set("PATH", env::join_paths(path).unwrap_or_default(), "your own, with anteroom added");
+        self.set("PWD", self.place.cwd.clone(), "the current folder");
+        self.set("ANTEROOM_RUN", self.id.to_string(), "the run's id");
+        let user = self.user_name();
+        self.set("USER", &user, "your user name");
+        self.set("LOGNAME", &user, "your user name");
+    }
+
+    pub(super) fn user_name(&self) -> String {
+        let renamed = self.enforced().user && Identity::current().is_root();
+        let plain = |name: &&str| !renamed && !name.is_empty() && !name.contains([':', '\n']);
+        let known =
+            ["USER", "LOGNAME"].iter().find_map(|name| self.inherited.get(*name)?.to_str().filter(plain));
+        known.unwrap_or("agent").to_owned()
+    }
+}
+
+/// Beside the run's record, unless a repository, such as one of dotfiles, would then contain it.
+fn scratch_folder(place: &Place, id: &RunId) -> Result<PathBuf> {
+    let elsewhere = Path::new("/var/tmp").join(format!("anteroom-{id}"));
+    let candidates = [place.dirs.run(id).join("scratch"), elsewhere].map(|folder| canonical_so_far(&folder));
+    match candidates.into_iter().find(|folder| repository_root(folder).is_none()) {
+        Some(folder) => Ok(folder),
+        None => bail!(
+            "every place for the run's scratch is within a repository; set XDG_STATE_HOME to one that is not"
+        ),
+    }
+}

@@ -1,0 +1,61 @@
+//! The lasting record of who wrote what during a run, which `attest` reads.
+
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anteroom_base::OnPath;
+use anteroom_guard::provenance::{Ledger, Origin, Run, Written};
+use anteroom_policy::config::Mode;
+use anyhow::Result;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
+use sha2::{Digest, Sha256};
+
+use super::Plan;
+use super::hold::Report;
+use crate::Remarks;
+
+/// A failure costs the run nothing but a note: what has no record is attested as unknown.
+pub fn record(plan: &Plan, remarks: &mut Remarks, report: &Report) {
+    if let Err(error) = try_record(plan, report) {
+        remarks.notes.push(format!("who wrote this run's files is not recorded: {error}"));
+    }
+}
+
+fn try_record(plan: &Plan, Report { hold, files }: &Report) -> Result<()> {
+    let workspace = &plan.place.workspace;
+    let mut held = files.held.iter().filter(|held| held.run.as_ref() == Some(&plan.id)).peekable();
+    let is_idle = files.changed.is_empty() && files.changed_on_host.is_empty() && held.peek().is_none();
+    if is_idle || !workspace.join(".git").exists() {
+        return Ok(());
+    }
+    // At-exit mode cannot tell the agent's writes from the person's.
+    let inside = if *hold == Mode::Live { Origin::Agent } else { Origin::Unknown };
+    let root = Dir::open_ambient_dir(workspace, cap_std::ambient_authority()).on_path("open", workspace)?;
+    let by_run = files.changed.iter().map(|changed| (changed, inside));
+    let by_person = files.changed_on_host.iter().map(|changed| (changed, Origin::Person));
+    let passed = by_run.chain(by_person).filter_map(|(changed, origin)| {
+        let sha256 = if changed.exists { Some(sha256(&root, &changed.path)?) } else { None };
+        Some(Written { path: changed.path.clone(), sha256, origin })
+    });
+    let held =
+        held.map(|held| Written { path: held.path.clone(), sha256: held.sha256.clone(), origin: inside });
+    let program = plan.program().file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let run = Run { id: plan.id.clone(), program };
+    Ok(Ledger::of(&plan.place.dirs, workspace).record(run, passed.chain(held))?)
+}
+
+/// Of what git would store. `None` for a folder, a special file or one above the limit.
+fn sha256(root: &Dir, path: &Path) -> Option<String> {
+    let metadata = root.symlink_metadata(path).ok()?;
+    if metadata.is_symlink() {
+        return Some(hex::encode(Sha256::digest(root.read_link_contents(path).ok()?.as_os_str().as_bytes())));
+    }
+    let (limit, mut bytes) = (Ledger::MAX_FILE_BYTES as u64, Vec::new());
+    (metadata.is_file() && metadata.len() <= limit).then_some(())?;
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+    let file = root.open_with(path, OpenOptions::new().read(true).custom_flags(flags)).ok()?;
+    file.take(limit).read_to_end(&mut bytes).ok()?;
+    Some(hex::encode(Sha256::digest(bytes)))
+}
