@@ -104,7 +104,7 @@ impl Concern {
 
 /// Names come from the agent, so they may hold a token or a terminal's escapes.
 fn presentable(text: &str) -> String {
-    Escaped::new(&anteroom_residue::redact(text.as_bytes())).to_string()
+    Escaped::new(&anteroom_secrets::redact(text.as_bytes())).to_string()
 }
 
 impl fmt::Display for ConcernKind {

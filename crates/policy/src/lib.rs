@@ -9,4 +9,3 @@ pub mod config;
 pub mod credentials;
 pub mod environment;
 pub mod network;
-pub mod secret_values;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anteroom_base::Secret;
+use anteroom_secrets::Format;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -44,6 +45,33 @@ pub struct Identity {
     /// The credential's name, the line of the secret file, or the rule's id.
     pub name: String,
     pub fingerprint: Fingerprint,
+}
+
+impl Identity {
+    /// Returns what a report calls this secret.
+    pub fn title(&self) -> String {
+        let name = self.name.as_str();
+        match self.source {
+            Source::Vault => format!("the vault's {name}"),
+            Source::SecretFile => format!("the value at {name}"),
+            Source::Environment => format!("the value of ${name}"),
+            Source::Canary => format!("a drill's {name} canary"),
+            Source::Rule => Format::by_id(name).map_or(name, |format| format.title).to_owned(),
+        }
+    }
+
+    /// Returns a sentence that tells a person where to replace this secret.
+    pub fn rotation(&self) -> String {
+        let name = &self.name;
+        match (self.source, Format::by_id(name)) {
+            (Source::Canary, _) => "It is harmless, but a real secret would have gone the same way.".into(),
+            (Source::Vault, _) => {
+                format!("Rotate this first at its issuer, then `anteroom vault rotate {name}`.")
+            }
+            (Source::Rule, Some(format)) => format!("Rotate this first, with {}.", format.rotate),
+            _ => "Rotate this first, at the service that issued it.".into(),
+        }
+    }
 }
 
 /// Why a value counts as a secret, the most certain first.

@@ -30,13 +30,12 @@ pub mod limits;
 mod literals;
 mod matcher;
 pub mod places;
-mod prefixes;
 mod report;
-mod rules;
 mod scan;
 mod scope;
 pub mod scrub;
 mod search;
+pub mod secret_file;
 mod text;
 
 pub use baseline::Baseline;
@@ -47,6 +46,5 @@ pub use known::{Fingerprint, Identity, Known, LONGEST_VALUE, SHORTEST_VALUE, Sou
 pub use layer::Layer;
 pub use matcher::Rules;
 pub use report::{Cause, Finding, Kind, Report, Skipped};
-pub use rules::{Description, describe, redact};
 pub use scan::{Progress, Scanner};
 pub use scope::Scope;

@@ -15,7 +15,7 @@ impl Literals {
         match literals {
             [] => Self::None,
             [one] => Self::One(Box::new(memmem::Finder::new(one).into_owned())),
-            _ => packed::Builder::new().extend(dealt(literals)).build().map(Self::Few).unwrap_or_else(|| {
+            _ => packed::Builder::new().extend(literals).build().map(Self::Few).unwrap_or_else(|| {
                 let many = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals);
                 Self::Many(many.expect("the literals fit an automaton of 2^31 states"))
             }),
@@ -37,19 +37,6 @@ impl Literals {
         };
         start.map(|start| from + start)
     }
-}
-
-/// The packed searcher deals literals in turn into buckets, and stops at any mix of the first bytes
-/// of a bucket's. In this order those that are alike share one, which makes it stop far less often.
-fn dealt<'a>(literals: &[&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
-    const BUCKETS: usize = 16;
-    let mut sorted = literals.to_vec();
-    sorted.sort_by_key(|literal| [2, 1, 0].map(|at| literal.get(at).copied()));
-    let (each, larger) = (sorted.len() / BUCKETS, sorted.len() % BUCKETS);
-    (0..sorted.len()).map(move |turn| {
-        let bucket = turn % BUCKETS;
-        sorted[bucket * each + bucket.min(larger) + turn / BUCKETS]
-    })
 }
 
 #[cfg(test)]

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use anteroom_base::Secret;
+use anteroom_secrets::{SHORTEST_TOKEN, redact_spans};
 use bstr::ByteSlice;
 
 use crate::literals::Literals;
-use crate::rules::{self, RuleSet};
 use crate::text::Shape;
-use crate::{Identity, Known, Layer};
+use crate::{Fingerprint, Identity, Known, Layer, Source};
 
 /// Whether to look for credential formats as well as known values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -49,7 +49,7 @@ impl Matcher {
         let mut shape = Shape::default();
         known.iter().for_each(|known| shape.admit(known.value.expose()));
         if rules == Rules::On {
-            shape.admit(&[b'/'; rules::SHORTEST_TOKEN]);
+            shape.admit(&[b'/'; SHORTEST_TOKEN]);
         }
         Self { literals: Literals::new(&literals), spellings, rules, shape }
     }
@@ -64,8 +64,12 @@ impl Matcher {
             }
         }
         if self.rules == Rules::On {
-            for token in RuleSet::get().find(bytes).filter(|token| token.has_valid_checksum()) {
-                found(Match { identity: token.identity(), span: token.span, layer: None });
+            for token in anteroom_secrets::find(bytes).into_iter().filter(|token| token.has_valid_checksum())
+            {
+                let fingerprint = Fingerprint::of(&token.essence());
+                let identity =
+                    Identity { source: Source::Rule, name: token.format.id.to_owned(), fingerprint };
+                found(Match { identity, span: token.span, layer: None });
             }
         }
     }
@@ -74,7 +78,7 @@ impl Matcher {
     pub fn conceal<'a>(&self, name: &'a [u8]) -> Cow<'a, [u8]> {
         let mut marks = Vec::new();
         self.find(name, |found| marks.push((found.span, found.identity.fingerprint)));
-        rules::replace(name, marks)
+        redact_spans(name, marks)
     }
 }
 

@@ -158,9 +158,12 @@ impl Incident {
             }
             known.push((format!("any stored login of {name}"), Travels::Https));
         }
-        let names = environment.iter().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name);
-        let names = names.map(|name| Escaped::path(name).to_string());
-        known.extend(names.filter(|name| looks_secret(name)).map(|name| (name, Travels::Unknown)));
+        for (name, value) in environment.iter() {
+            let name = Escaped::path(name).to_string();
+            if looks_secret(&name) && anteroom_secrets::is_secret(&name, &value.to_string_lossy()) {
+                known.push((name, Travels::Unknown));
+            }
+        }
         for (name, travels) in known {
             if self.credentials.iter().all(|listed| listed.name != name) {
                 self.credentials.push(Credential { name, travels, rotate: self.verdict(travels) });

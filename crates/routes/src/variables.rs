@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use anteroom_base::Escaped;
 use anteroom_data::built_in;
+use anteroom_secrets::Naming;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
@@ -101,16 +102,15 @@ pub(crate) fn role_in_file(name: &str) -> Option<Role> {
     (is_a_name && name.contains('_')).then(|| role_of(name)).flatten()
 }
 
-/// Whether a variable's name says that it holds a credential.
+/// Returns true if a variable's name has a word for a credential in it.
 pub(crate) fn looks_secret(name: &str) -> bool {
-    name.split('_').any(|word| CATALOGUE.secret_words.iter().any(|secret| secret.eq_ignore_ascii_case(word)))
+    Naming::of(name) >= Naming::Mentions
 }
 
 static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| built_in!("../data/variables.toml"));
 
 #[derive(Deserialize)]
 struct Catalogue {
-    secret_words: Vec<String>,
     group: Vec<Group>,
 }
 

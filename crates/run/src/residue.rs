@@ -9,6 +9,7 @@ use anteroom_base::{Escaped, FileError, OnPath, Secret};
 use anteroom_broker::Name;
 use anteroom_residue::{Cause, Changed, Finding, Kind, Known, Progress, Rules, Scanner, Skipped, Source};
 use anteroom_residue::{change_time, places};
+use anteroom_secrets::Naming;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -115,14 +116,10 @@ fn read(plan: &Plan, brokered: Vec<(Name, Secret)>, Written { changed, partly_li
 /// The values that were brokered for the run, and the launcher's variables that are named like
 /// secrets, whether or not the run was given them.
 fn known_values(plan: &Plan, mut brokered: Vec<(Name, Secret)>) -> Vec<Known> {
-    const ENDINGS: [&str; 8] =
-        ["KEY", "KEY_BASE", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "_PASS", "_PAT"];
     let is_secret = |name: &str, value: &[u8]| {
         // `SSH_KEY` and its like often name a file.
         let is_path = || value.starts_with(b"/") && Path::new(OsStr::from_bytes(value)).exists();
-        ENDINGS.iter().any(|ending| name.to_ascii_uppercase().ends_with(ending))
-            && value.len() >= 12
-            && !is_path()
+        Naming::of(name) >= Naming::Likely && value.len() >= 12 && !is_path()
     };
     let variables: Vec<_> =
         plan.inherited.iter().filter(|(name, value)| is_secret(name, value.as_bytes())).collect();

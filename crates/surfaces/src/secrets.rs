@@ -1,7 +1,7 @@
 //! Stand-ins for hidden files, and the way back from one.
 
 use anteroom_policy::config::Disposition;
-use anteroom_policy::secret_values::{is_secret, looks_secret};
+use anteroom_secrets::{is_secret, may_hold_secret};
 use bstr::ByteSlice;
 
 use super::judge::Format;
@@ -132,8 +132,8 @@ fn comment_has_secret(comment: &str) -> bool {
     let body = comment.trim_start_matches(['#', ' ', '\t']);
     let assignment = statements(body).next().and_then(|statement| statement.assignment);
     assignment.map_or_else(
-        || looks_secret(body),
-        |found| is_secret(found.name, found.value) || looks_secret(found.tail),
+        || may_hold_secret(body),
+        |found| is_secret(found.name, found.value) || may_hold_secret(found.tail),
     )
 }
 

@@ -172,9 +172,8 @@ async fn read(path: &Path) -> Result<Secret, String> {
 }
 
 fn text<'a>(place: &Path, content: &'a Secret) -> Result<&'a str, String> {
-    let text =
-        str::from_utf8(content.expose()).map_err(|_| format!("{} is not UTF-8", Escaped::path(place)))?;
-    Ok(text.trim_start_matches('\u{feff}'))
+    let bytes = anteroom_base::without_bom(content.expose());
+    str::from_utf8(bytes).map_err(|_| format!("{} is not UTF-8", Escaped::path(place)))
 }
 
 #[cfg(test)]

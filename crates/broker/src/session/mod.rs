@@ -244,7 +244,7 @@ impl Session {
         };
         let own = Scrubber::new(self.values().into_iter().map(|(_, value)| value));
         let scrubbing =
-            tokio::task::spawn_blocking(move || anteroom_residue::redact(&own.scrub(text)).into_owned());
+            tokio::task::spawn_blocking(move || anteroom_secrets::redact(&own.scrub(text)).into_owned());
         scrubbing.await.map_err(|error| Failure::because("cannot scrub the reply", &error))
     }
 

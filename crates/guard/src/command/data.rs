@@ -113,8 +113,6 @@ pub(crate) struct Words {
     pub risky_options: List,
     pub writing_variables: List,
     pub tracing_variables: List,
-    pub secret_names: List,
-    pub placeholders: List,
     pub writing_calls: List,
     pub git_passing_keys: List,
     pub git_program_keys: Vec<GitProgramKeys>,

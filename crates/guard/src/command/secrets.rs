@@ -1,14 +1,14 @@
 //! Credentials that are written out, and requests that would print one.
 
-use std::borrow::Cow;
+use anteroom_secrets::{Naming, has_known_format, is_placeholder, named_values, url_login};
 
+use super::Reader;
 use super::data::Operands;
 use super::invoke::Invocation;
 use super::word::{UNKNOWN, Word};
-use super::{Reader, WORDS};
 use crate::ConcernKind;
 
-/// Every known format has a run of letters and digits this long, and few other words do.
+/// A login or a variable's value of this length is taken for a token.
 const SHORTEST_RUN: usize = 16;
 /// A shorter value of a parameter or variable is a name, a switch or a test's.
 const SHORTEST_SECRET: usize = 8;
@@ -64,7 +64,9 @@ impl Reader<'_> {
             }
         }
         let carries = |word: &Word| {
-            word.secret || named_values(&word.text).next().is_some() || url_password(&word.text).is_some()
+            word.secret
+                || named_values(&word.text, Naming::Certain).next().is_some()
+                || url_login(&word.text).is_some()
         };
         let is_authenticated =
             || has_payload_secret || arguments.has_any(&program.logs_in) || words.iter().any(carries);
@@ -98,48 +100,17 @@ impl Reader<'_> {
 }
 
 pub(super) fn names_secret(name: &str) -> bool {
-    let plain = name.to_ascii_lowercase().replace(['-', '_'], "");
-    WORDS.secret_names.has(&plain) || name.to_ascii_uppercase().ends_with("_PAT")
-}
-
-/// Most commands have no such run, and never load the rules.
-fn has_known_format(text: &str) -> bool {
-    let is_long = |run: &str| {
-        run.len() >= SHORTEST_RUN && run.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
-    };
-    text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).any(is_long)
-        && matches!(anteroom_residue::redact(text.as_bytes()), Cow::Owned(_))
+    Naming::of(name) == Naming::Certain
 }
 
 fn has_named_secret(text: &str) -> bool {
-    has_url_password(text) || named_values(text).any(|value| is_literal_secret(&Word::new(value)))
-}
-
-/// The values after `Authorization: Bearer `, `token=`, `"password": "` and the like.
-fn named_values(text: &str) -> impl Iterator<Item = &str> {
-    let is_padding = |c: char| " \t\"'".contains(c);
-    text.match_indices([':', '=']).filter_map(move |(at, _)| {
-        let name = text[..at]
-            .trim_end_matches(is_padding)
-            .rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c))
-            .next()?;
-        let after = names_secret(name).then(|| text[at + 1..].trim_start_matches(is_padding))?;
-        let mut values = after.split(|c: char| c.is_whitespace() || "\"'&;,".contains(c));
-        values.find(|value| {
-            !["bearer", "basic", "token"].iter().any(|scheme| value.eq_ignore_ascii_case(scheme))
-        })
-    })
-}
-
-fn url_password(text: &str) -> Option<(&str, &str)> {
-    let authority = text.split_once("://")?.1.split(['/', '?', '#', ' ', '\n']).next()?;
-    let (login, _) = authority.rsplit_once('@')?;
-    login.split_once(':').or_else(|| (login.len() >= SHORTEST_RUN).then_some(("", login)))
+    has_url_password(text)
+        || named_values(text, Naming::Certain).any(|(_, value)| is_literal_secret(&Word::new(value)))
 }
 
 /// A password that repeats the user's name is a test's.
 fn has_url_password(text: &str) -> bool {
-    url_password(text).is_some_and(|(user, password)| user != password && is_literal(password))
+    url_login(text).is_some_and(|(user, password)| user != password && is_literal(password))
 }
 
 fn is_literal_secret(value: &Word) -> bool {
@@ -149,6 +120,5 @@ fn is_literal_secret(value: &Word) -> bool {
 }
 
 fn is_literal(text: &str) -> bool {
-    let is_a_name = text.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-    !is_a_name && !text.contains([UNKNOWN, '$']) && !WORDS.placeholders.occurs_in(&text.to_lowercase())
+    !text.contains([UNKNOWN, '$']) && !is_placeholder(text)
 }

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use anteroom_base::Secret;
+use anteroom_secrets::{is_secret, secret_arguments, without_scheme};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -13,7 +14,6 @@ use super::references::{Reference, expand};
 use crate::environment::managers::token_free;
 use crate::environment::strip;
 use crate::network::{Endpoint, HostRule, Port};
-use crate::secret_values::is_secret;
 
 const URL: [&str; 2] = ["httpUrl", "url"];
 const VARIABLES: [&str; 2] = ["env", "environment"];
@@ -112,7 +112,9 @@ impl Server {
 
     pub fn carried(&self) -> Vec<Carried> {
         let secrets = self.passed.iter().filter(|(name, value)| self.is_secret(name, value));
-        secrets.map(|(name, value)| Carried { name: name.clone(), value: Secret::new(bare(value)) }).collect()
+        secrets
+            .map(|(name, value)| Carried { name: name.clone(), value: Secret::new(without_scheme(value)) })
+            .collect()
     }
 
     /// Every secret that it is given, in its arguments too.
@@ -147,7 +149,7 @@ impl Server {
     pub fn entry(&self, placeholders: &BTreeMap<String, String>, more: &BTreeMap<String, String>) -> Value {
         let mut passed = if self.is_remote() { BTreeMap::new() } else { more.clone() };
         for (name, value) in &self.passed {
-            let stand_in = || Some(value.replace(bare(value), placeholders.get(name)?));
+            let stand_in = || Some(value.replace(without_scheme(value), placeholders.get(name)?));
             let shown = if self.is_secret(name, value) { stand_in() } else { Some(value.clone()) };
             passed.extend(shown.map(|value| (name.clone(), value)));
         }
@@ -194,11 +196,11 @@ impl Server {
     }
 
     fn secret_arguments(&self) -> Vec<&str> {
-        let mut stripped = json!(self.command());
-        strip(&mut stripped, &|_| false);
-        let words = self.command().into_iter().enumerate();
+        let command = self.command();
+        let positions = secret_arguments(&command);
+        let words = command.into_iter().enumerate();
         words
-            .filter(|(at, word)| stripped[at] != *word || self.has_resolved(word))
+            .filter(|(at, word)| positions.contains(at) || self.has_resolved(word))
             .map(|(_, word)| word)
             .collect()
     }
@@ -215,11 +217,9 @@ impl Server {
     }
 
     fn is_secret(&self, name: &str, value: &str) -> bool {
-        let authenticates = name.eq_ignore_ascii_case("authorization") || name.eq_ignore_ascii_case("cookie");
         let is_unresolved =
-            bare(value).starts_with(['$', '{']) && value.ends_with('}') && !value.contains('"');
-        self.has_resolved(value)
-            || !is_unresolved && (authenticates || is_secret(&name.replace('-', "_"), value))
+            without_scheme(value).starts_with(['$', '{']) && value.ends_with('}') && !value.contains('"');
+        self.has_resolved(value) || !is_unresolved && is_secret(name, value)
     }
 
     fn has_resolved(&self, text: &str) -> bool {
@@ -252,12 +252,6 @@ fn fold_indirections(entry: &mut Map<String, Value>) -> &'static str {
     }
     entry.insert(key.into(), folded.into());
     key
-}
-
-/// A value without the scheme, such as `Bearer`, that stands before it.
-fn bare(value: &str) -> &str {
-    let is_scheme = |word: &str| ["bearer", "basic", "token"].iter().any(|it| word.eq_ignore_ascii_case(it));
-    value.split_once(' ').filter(|(scheme, _)| is_scheme(scheme)).map_or(value, |(_, rest)| rest.trim())
 }
 
 fn each_text(value: &mut Value, visit: &mut dyn FnMut(&mut String)) {

@@ -37,7 +37,7 @@ impl Format {
 
     /// An INI file's sections are tables, and all its values are strings.
     pub fn parse(self, content: &[u8]) -> Result<Value, Unreadable> {
-        let text = str::from_utf8(content).map_err(|_| Unreadable(self))?.trim_start_matches('\u{feff}');
+        let text = str::from_utf8(anteroom_base::without_bom(content)).map_err(|_| Unreadable(self))?;
         let tree = match self {
             Self::Json => jsonc_parser::parse_to_serde_value(text, &Default::default()).ok(),
             Self::Toml => toml::from_str(text).ok(),

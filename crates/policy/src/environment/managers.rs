@@ -90,7 +90,7 @@ pub fn token_free(text: &str) -> Option<String> {
             return (!word.contains('@')).then(|| word.to_owned());
         };
         let mut parts = url.path().split('/').chain(url.query().unwrap_or_default().split(['&', '=']));
-        if parts.any(is_opaque) {
+        if parts.any(|part| anteroom_secrets::has_random_word(part, 16)) {
             return None;
         }
         if url.username().is_empty() && url.password().is_none() {
@@ -104,12 +104,6 @@ pub fn token_free(text: &str) -> Option<String> {
 fn split_url(word: &str) -> Option<(&str, Url)> {
     let scheme = ["https://", "http://"].iter().filter_map(|scheme| word.find(scheme)).min()?;
     Some((&word[..scheme], Url::parse(&word[scheme..]).ok()?))
-}
-
-/// Whether a part of a URL has a long stretch in which letters and digits mix, as no name does.
-fn is_opaque(part: &str) -> bool {
-    let mixes = |word: &str| (2..word.len()).contains(&word.bytes().filter(u8::is_ascii_digit).count());
-    part.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.len() >= 16 && mixes(word))
 }
 
 /// Keeps the plain values for which `keep` says so, and the tables and lists that still have one.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anteroom_secrets::{Naming, carries_secret, secret_arguments};
 use serde_json::Value;
 
 use super::{Format, Unreadable};
@@ -9,19 +10,10 @@ use super::{Format, Unreadable};
 /// Tables whose values go to another program or a server, whatever their names.
 const PASSED_ON: [&str; 5] = ["env", "environment", "headers", "http_headers", "set"];
 
-/// A key or option that ends in one of these, letter case and separators aside, has a secret value.
-const SECRET_NAMES: [&str; 10] = [
-    "_auth",
-    "key",
-    "token",
-    "secret",
-    "password",
-    "passphrase",
-    "credential",
-    "credentials",
-    "authorization",
-    "cookie",
-];
+/// Keys whose lists are the words of a command.
+const COMMANDS: [&str; 2] = ["command", "args"];
+
+const WITHHELD: &str = "withheld-by-anteroom";
 
 /// The content without secret values, and with only the top-level `keys` where those are given.
 /// `harmless` names the variables that may stay in an `env` table. A file of no known [`Format`]
@@ -49,31 +41,32 @@ pub(crate) fn strip(value: &mut Value, harmless: &dyn Fn(&str) -> bool) {
                     harmless(name) || value.as_str().is_none_or(is_reference_or_switch)
                 });
             }
+            if let (true, Some(words)) = (COMMANDS.contains(&key.as_str()), value.as_array_mut()) {
+                let texts: Vec<_> = words.iter().map(|word| word.as_str().unwrap_or_default()).collect();
+                secret_arguments(&texts).into_iter().for_each(|at| words[at] = WITHHELD.into());
+            }
             strip(value, harmless);
+            // Codex's `env_key` names a variable, and is no value.
+            let is_named = || key != "env_key" && Naming::of(key) >= Naming::Likely;
             value
                 .as_str()
-                .is_none_or(|text| is_reference_or_switch(text) || !(names_secret(key) || holds_secret(text)))
+                .is_none_or(|text| is_reference_or_switch(text) || !(is_named() || carries_secret(text)))
         }),
         Value::Array(items) => {
             let mut after_secret_option = false;
             for item in items {
                 strip(item, harmless);
                 let text = item.as_str().unwrap_or_default();
-                let secret = (after_secret_option && !text.starts_with('-')) || holds_secret(text);
-                after_secret_option = text.starts_with('-') && names_secret(text);
-                if secret {
-                    *item = "withheld-by-anteroom".into();
+                let is_option = text.starts_with('-');
+                let is_secret = (after_secret_option && !is_option) || carries_secret(text);
+                after_secret_option = is_option && !text.contains('=') && Naming::of(text) >= Naming::Likely;
+                if is_secret {
+                    *item = WITHHELD.into();
                 }
             }
         }
         _ => {}
     }
-}
-
-fn names_secret(name: &str) -> bool {
-    let name = name.trim_start_matches('-').to_ascii_lowercase();
-    // Codex's `env_key` names a variable, and is no value.
-    name != "env_key" && SECRET_NAMES.iter().any(|ending| name.ends_with(ending))
 }
 
 /// `${NAME}` and `{env:NAME}` only point at a value, and a short number or a truth value is a setting.
@@ -82,19 +75,6 @@ fn is_reference_or_switch(text: &str) -> bool {
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
         || text.parse::<u16>().is_ok()
         || text.parse::<bool>().is_ok()
-}
-
-/// A URL with user info, or a `token=…` or `Authorization: …` within an argument or a query.
-fn holds_secret(text: &str) -> bool {
-    let assigns =
-        |(at, _): (usize, &str)| names_secret(&text[..at]) && !text[at + 1..].starts_with(['$', '*']);
-    has_user_info(text) || text.match_indices(['=', ':']).any(assigns)
-}
-
-pub(super) fn has_user_info(text: &str) -> bool {
-    text.split("://")
-        .skip(1)
-        .any(|rest| rest.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@')))
 }
 
 #[cfg(test)]

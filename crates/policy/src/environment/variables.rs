@@ -7,7 +7,6 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::settings::has_user_info;
 use super::{HOST, Inherited};
 use crate::agents::Agent;
 use crate::config::SandboxPolicy;
@@ -65,7 +64,7 @@ pub fn choose_variables(
             None
         } else if lists(&policy.allow_env) {
             Some(Reason::Allowed)
-        } else if has_user_info(&value.to_string_lossy()) {
+        } else if anteroom_secrets::has_user_info(&value.to_string_lossy()) {
             None
         } else if let Some(agent) = agent.filter(|agent| agent.profile.wants(name)) {
             Some(Reason::Agent(agent.name.clone()))

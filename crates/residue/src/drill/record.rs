@@ -76,6 +76,15 @@ pub struct Writer {
 }
 
 impl Record {
+    /// Returns false if a file was not read, or if the command failed by itself and so may not have
+    /// reached the places that it usually writes.
+    pub fn is_complete(&self) -> bool {
+        self.scenarios.iter().all(|trial| {
+            let has_succeeded = trial.status == 0 && trial.ending == Ending::Exited;
+            trial.skipped.is_empty() && (has_succeeded || trial.scenario != Scenario::Normal)
+        })
+    }
+
     pub fn new(name: String, versions: Versions, scenarios: Vec<Trial>, last: Option<&Self>) -> Self {
         let mut known_places = last.map(|last| last.known_places.clone()).unwrap_or_default();
         let places = scenarios.iter().flat_map(|trial| &trial.leaks).map(|leak| leak.place.clone());

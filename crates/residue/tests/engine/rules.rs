@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use anteroom_residue::{Finding, Layer, Rules, Scanner, redact};
+use anteroom_residue::{Finding, Layer, Rules, Scanner};
+use anteroom_secrets::{Format, redact};
 
 use crate::wrap::by_name;
 use crate::{Site, scan};
@@ -80,9 +81,7 @@ fn findings(content: impl AsRef<[u8]>) -> Vec<Finding> {
 
 #[test]
 fn every_rule_finds_its_sample_plain_and_encoded_under_one_fingerprint() {
-    let data: toml::Table = include_str!("../../data/rules.toml").parse().unwrap();
-    let ids: BTreeSet<_> =
-        data["rule"].as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()).collect();
+    let ids: BTreeSet<_> = Format::all().iter().map(|format| format.id).collect();
     assert_eq!(ids, samples().iter().map(|(id, _)| *id).collect());
     for (id, sample) in samples() {
         let line = format!("first\n{sample}\nlast");

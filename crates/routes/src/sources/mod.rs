@@ -185,7 +185,7 @@ impl<'a> Search<'a> {
     }
 
     fn content(&mut self, bytes: &[u8], path: &Path, place: &Place, scope: &mut Scope) {
-        let text = String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = String::from_utf8_lossy(anteroom_base::without_bom(bytes)).replace("\r\n", "\n");
         let parsed = match place.format {
             Format::Plist => documents::plist(bytes),
             Format::Dconf => documents::dconf(bytes),

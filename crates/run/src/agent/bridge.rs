@@ -17,7 +17,7 @@ use std::thread;
 use anteroom_base::{Escaped, OnPath, TrustedPrograms, socket, threads};
 use anteroom_journal::{Event, Journal};
 use anteroom_policy::agents::Server;
-use anteroom_policy::secret_values::is_secret;
+use anteroom_secrets::is_secret;
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
@@ -140,7 +140,7 @@ impl Shared {
             let replies = threads::spawn_in(scope, || {
                 let _ = each_message(BufReader::new(output), |message| {
                     let message = anteroom_broker::scrub(&secrets, message);
-                    Ok((&mut &*stream).write_all(&anteroom_residue::redact(&message))?)
+                    Ok((&mut &*stream).write_all(&anteroom_secrets::redact(&message))?)
                 });
                 stream.shutdown(Shutdown::Both)
             });

@@ -129,7 +129,7 @@ fn copy_file(
     ensure!(found.len() <= MAX_FILE_BYTES * 8, "it is larger than 64 MiB");
     let harmless = |name: &str| plan.agent.as_ref().is_some_and(|agent| agent.profile.wants(name));
     let content = without_secrets(file, &fs::read(file)?, copied.keys.as_deref(), &harmless)?;
-    let mut content = anteroom_residue::redact(&content).into_owned();
+    let mut content = anteroom_secrets::redact(&content).into_owned();
     if copied.keys.is_some()
         && Format::of(target) == Some(Format::Json)
         && super::read_to_amend(home, target)?.is_some()

@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anteroom_policy::secret_values::is_secret;
 use bstr::ByteSlice;
 use gix::url::Scheme;
 use serde::Deserialize;
@@ -128,5 +127,5 @@ fn is_plain_value(name: &str, value: &str) -> bool {
     is_name
         && !quoted.unwrap_or(value).contains(|c| special.contains(c))
         && !value.contains(PLACEHOLDER)
-        && !is_secret(name, value)
+        && !anteroom_secrets::is_secret(name, value)
 }

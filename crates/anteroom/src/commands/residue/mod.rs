@@ -5,7 +5,6 @@ mod sarif;
 mod scan;
 mod scrub;
 mod search;
-mod secret_file;
 mod text;
 mod vault;
 

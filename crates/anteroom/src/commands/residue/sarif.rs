@@ -23,7 +23,7 @@ pub fn print(report: &Report) -> io::Result<()> {
 
 fn rule(finding: &Finding) -> (&str, String) {
     match finding.secret.source {
-        Source::Rule => (&finding.secret.name, text::title(&finding.secret)),
+        Source::Rule => (&finding.secret.name, finding.secret.title()),
         _ => ("known-value", "a known secret value".into()),
     }
 }
@@ -34,8 +34,7 @@ fn result(finding: &Finding) -> Value {
         Some(line) => json!({ "startLine": line }),
         None => json!({ "byteOffset": finding.offset }),
     };
-    let message =
-        format!("A copy of {} ({}). {}", text::title(secret), text::form(layers), text::rotation(secret));
+    let message = format!("A copy of {} ({}). {}", secret.title(), text::form(layers), secret.rotation());
     json!({
         "ruleId": rule(finding).0,
         "level": "error",

@@ -83,7 +83,7 @@ impl<'a> Json<'a> {
     pub fn of(Found { report, accepted }: &'a Found) -> Self {
         let rotation = |group: Vec<&'a Finding>| {
             let (secret, copies) = (&group[0].secret, group.iter().map(|finding| finding.copies).sum());
-            Rotation { secret, title: text::title(secret), rotate: text::rotation(secret), copies }
+            Rotation { secret, title: secret.title(), rotate: secret.rotation(), copies }
         };
         Self {
             secrets: report.by_secret().into_iter().map(rotation).collect(),

@@ -9,13 +9,12 @@ use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
 use anteroom_base::{Escaped, OnPath};
 use anteroom_residue::scrub::Plan;
-use anteroom_residue::{Baseline, Job, Progress, Report, Rules, Scanner, Scope, drill, places};
+use anteroom_residue::{Baseline, Job, Progress, Report, Rules, Scanner, Scope, drill, places, secret_file};
 use anteroom_run::place::{Place, repository_root};
 use anteroom_sandbox::runs::{Runs, State};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::secret_file;
 use super::vault::Vault;
 use crate::commands::custody::Passphrase;
 

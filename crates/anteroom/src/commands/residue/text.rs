@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anteroom_base::Escaped;
-use anteroom_residue::{Finding, Identity, Layer, Skipped, Source, describe};
+use anteroom_residue::{Finding, Layer, Skipped};
 use indicatif::{HumanBytes, HumanDuration};
 use jiff::Timestamp;
 
@@ -31,14 +31,14 @@ pub fn findings(out: &mut impl Write, Found { report, accepted }: &Found) -> io:
     }
     for (number, group) in (1..).zip(&groups) {
         let secret = &group[0].secret;
-        let title = title(secret);
+        let title = secret.title();
         writeln!(
             out,
             "\n{STRONG}{number}. {}{STRONG:#} {FAINT}{}{FAINT:#}",
             Escaped::new(&title),
             secret.fingerprint
         )?;
-        writeln!(out, "   {WARN}{}{WARN:#}", Escaped::new(&rotation(secret)))?;
+        writeln!(out, "   {WARN}{}{WARN:#}", Escaped::new(&secret.rotation()))?;
         for finding in group {
             writeln!(out, "   {}", location(finding))?;
             writeln!(out, "     {FAINT}{}{FAINT:#}", circumstances(finding))?;
@@ -69,28 +69,6 @@ pub fn skipped(out: &mut impl Write, heading: &str, skipped: &[Skipped]) -> io::
         writeln!(out, "  {}{}: {}", Escaped::path(path), inside(members), Escaped::new(reason))?;
     }
     Ok(())
-}
-
-pub fn title(secret: &Identity) -> String {
-    let name = &secret.name;
-    match secret.source {
-        Source::Vault => format!("the vault's {name}"),
-        Source::SecretFile => format!("the value at {name}"),
-        Source::Environment => format!("the value of ${name}"),
-        Source::Canary => format!("a drill's {name} canary"),
-        Source::Rule => describe(name).map_or(name, |rule| &rule.title).clone(),
-    }
-}
-
-pub fn rotation(secret: &Identity) -> String {
-    match (secret.source, describe(&secret.name)) {
-        (Source::Canary, _) => "It is harmless, but a real secret would have gone the same way.".into(),
-        (Source::Vault, _) => {
-            format!("Rotate this first at its issuer, then `anteroom vault rotate {}`.", secret.name)
-        }
-        (Source::Rule, Some(rule)) => format!("Rotate this first, with {}.", rule.rotate),
-        _ => "Rotate this first, at the service that issued it.".into(),
-    }
 }
 
 /// `gzip > base64`, or `plain`.

@@ -73,6 +73,8 @@ fn a_secret_that_cannot_be_brokered_stops_the_server() {
     let cases = [
         (json!({ "command": "x", "env": { "KEY": secret } }), Obstacle::NoHost),
         (json!({ "command": "x", "args": ["--token", secret] }), Obstacle::SecretArgument),
+        (json!({ "command": "x", "args": ["--pat", "tulip"] }), Obstacle::SecretArgument),
+        (json!({ "command": ["x", "--any", secret] }), Obstacle::SecretArgument),
         (json!({ "command": "x", "args": ["${MY_TOKEN}"] }), Obstacle::SecretArgument),
         (json!({ "url": format!("https://a.test/?api_key={secret}") }), Obstacle::SecretOnTheWire),
         (json!({ "url": format!("https://a.test/s/{secret}/mcp") }), Obstacle::SecretOnTheWire),

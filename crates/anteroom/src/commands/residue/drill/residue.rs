@@ -138,13 +138,9 @@ fn hand_over(line: &str) -> io::Result<()> {
 }
 
 fn outcome(record: &Record) -> Outcome {
-    // A command that fails by itself may not have reached the places that it usually writes.
-    let has_failed = |trial: &Trial| {
-        trial.scenario == Scenario::Normal && (trial.status != 0 || trial.ending != Ending::Exited)
-    };
     if !record.new_places.is_empty() {
         Outcome::Findings
-    } else if record.scenarios.iter().any(|trial| has_failed(trial) || !trial.skipped.is_empty()) {
+    } else if !record.is_complete() {
         Outcome::Incomplete
     } else {
         Outcome::Clean

@@ -1,0 +1,65 @@
+//! What the name of a variable, key, header or option says about its value.
+
+use crate::words::*;
+
+/// How strongly a name says that its value is a secret. The degrees are ordered, so a caller
+/// compares with the least that it acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Naming {
+    /// Nothing in the name suggests a secret: `PORT`.
+    Plain,
+    /// The name is about something that often involves one: `AUTH_URL`, `SENTRY_DSN`.
+    Hints,
+    /// A word for a secret is in the name, but not at its end: `TOKEN_TTL`, `PASSWORD_ADMIN`.
+    Mentions,
+    /// The name ends in a word that has other meanings too: `STRIPE_KEY`, `sort_key`.
+    Likely,
+    /// The name ends in a word that means a secret: `DB_PASSWORD`, `--api-key`.
+    Certain,
+}
+
+impl Naming {
+    pub fn of(name: &str) -> Self {
+        // To a shell these are folders, and only in a connection string is `PWD` a password.
+        if name == "PWD" || name == "OLDPWD" {
+            return Self::Hints;
+        }
+        let name = words_of(name).join("_");
+        let degrees = [
+            (Self::Certain, CERTAIN_NAMES),
+            (Self::Likely, LIKELY_NAMES),
+            (Self::Mentions, MENTIONING_NAMES),
+            (Self::Hints, HINTING_NAMES),
+        ];
+        let found =
+            degrees.iter().find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, &name)));
+        found.map_or(Self::Plain, |(degree, _)| *degree)
+    }
+}
+
+/// Splits a name into lower-case words. Unrelated words are blanked, and qualifiers are dropped.
+pub(crate) fn words_of(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower_case = false;
+    for letter in name.chars() {
+        if after_lower_case && letter.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        after_lower_case = letter.is_ascii_lowercase();
+        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+    }
+    let related = |word| if UNRELATED_WORDS.contains(&word) { "-" } else { word };
+    let mut words: Vec<_> = spaced.split_whitespace().map(related).map(str::to_owned).collect();
+    words.pop_if(|last| QUALIFIERS.contains(&last.as_str()));
+    words
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    let text = pattern.trim_matches('*');
+    match (pattern.starts_with('*'), pattern.ends_with('*')) {
+        (true, true) => name.contains(text),
+        (true, false) => name.ends_with(text),
+        (false, true) => name.starts_with(text),
+        (false, false) => name == text,
+    }
+}
