@@ -12,10 +12,10 @@ use serde::de::DeserializeOwned;
 use crate::wire::{self, Attached, Exposed, Request};
 use crate::{BrokerStatus, Change, Description, Error, Failure, Name, Queue, Run};
 
-/// One sitting with the broker.
+/// A connection over which the person controls the broker.
 pub struct Control(UnixStream);
 
-/// A caller's place at the broker, from before its [`Session`](crate::Session) starts.
+/// A caller's registration with the broker, made before its [`Session`](crate::Session) starts.
 pub struct Attachment {
     pub(crate) stream: UnixStream,
     pub(crate) ticket: String,
@@ -23,7 +23,7 @@ pub struct Attachment {
 }
 
 impl Control {
-    /// `None` while the vault is locked.
+    /// Connects to the broker process. Returns `None` while the vault is locked.
     pub fn connect(dirs: &Dirs) -> Result<Option<Self>, Error> {
         match socket::connect(&wire::socket(dirs)) {
             Err(error)
@@ -53,7 +53,7 @@ impl Control {
         self.call(&Request::Change(change))
     }
 
-    /// Lets this sitting approve and grant.
+    /// Proves the passphrase, after which this connection may approve and grant.
     pub fn prove(&mut self, passphrase: &Secret) -> Result<(), Failure> {
         self.call(&Request::Prove(Exposed(passphrase.clone())))
     }
@@ -79,12 +79,12 @@ impl Control {
         self.call(&Request::Residue(job.clone().into()))
     }
 
-    /// The journal, decrypted by the broker.
+    /// Returns the journal, decrypted by the broker.
     pub fn records(self) -> Result<impl Iterator<Item = Result<Exported, Failure>>, Failure> {
         self.records_after(0)
     }
 
-    /// Only the records of the entries that follow number `entry`.
+    /// Returns the journal's records from after entry number `entry`.
     pub fn records_after(
         mut self,
         entry: u64,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub trait Dial: Send + Sync {
-    /// A TCP stream to `to`. The text of an error is shown to the agent.
+    /// Opens a TCP stream to `to`. The text of an error is shown to the agent.
     fn dial<'a>(&'a self, to: &'a Endpoint, purpose: Purpose) -> Dialing<'a>;
 }
 

@@ -43,7 +43,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// `what`, followed by the error and each of its causes.
+    /// Makes a failure whose text is `what`, followed by the error and each of its causes.
     pub(crate) fn because(what: impl std::fmt::Display, error: &(dyn Error + 'static)) -> Self {
         let mut parts = vec![what.to_string()];
         parts.extend(std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string));

@@ -11,7 +11,13 @@
 //! ```
 //!
 //! The broker process ([`start`], [`serve`]) lives while the vault is unlocked. The person's
-//! commands reach it through a [`Control`].
+//! commands reach it through a [`Control`]:
+//!
+//! ```no_run
+//! let dirs = anteroom_base::Dirs::from_env()?;
+//! let is_unlocked = anteroom_broker::Control::connect(&dirs)?.is_some();
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod control;
 mod credential;
@@ -43,7 +49,9 @@ pub use control::{Attachment, Control};
 pub use credential::{
     BadCredential, Binding, Credential, Description, Kind, MAX_VALUE, Name, SSH_PORT, placeholder,
 };
-pub use daemon::{Approval, BrokerStatus, Pending, Question, Queue, Timeouts, Wish, serve, start};
+pub use daemon::{
+    Approval, BrokerStatus, CredentialRequest, Pending, Question, Queue, Timeouts, serve, start,
+};
 pub use dial::{Dial, Dialed, Dialing, Io, Purpose};
 pub use failure::Failure;
 pub use http::{Body, FAILURE, certificates_in, client_config, launcher_roots, tls_provider, trust_also};

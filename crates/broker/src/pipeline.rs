@@ -16,7 +16,7 @@ use anteroom_journal::{Action, Caller, Durable, Event, Journal, RequestId, Scope
 use serde::{Deserialize, Serialize};
 
 use crate::credential::{Target, Value};
-use crate::daemon::{Custody, Question, Seat};
+use crate::daemon::{AttachedCaller, Custody, Question};
 use crate::scrub::Scrubber;
 use crate::session::Link;
 use crate::{Credential, Description, Failure, Name};
@@ -25,12 +25,12 @@ use crate::{Credential, Description, Failure, Name};
 pub(crate) struct Pipeline {
     pub journal: Journal,
     pub caller: Caller,
-    pub keeper: Keeper,
+    pub owner: CredentialOwner,
 }
 
 /// Who has the credentials, and so who approves their use.
 #[derive(Clone)]
-pub(crate) enum Keeper {
+pub(crate) enum CredentialOwner {
     /// The supervisor has the launcher's variables, and starting the run approved it.
     Launcher {
         secrets: Arc<[Arc<Credential>]>,
@@ -38,7 +38,7 @@ pub(crate) enum Keeper {
     },
     Vault {
         custody: Arc<Custody>,
-        seat: Seat,
+        seat: AttachedCaller,
     },
 }
 
@@ -99,9 +99,9 @@ pub(crate) struct Outcome {
 impl Pipeline {
     pub fn open<'a>(&'a self, target: Target<'a>, directions: &'a Directions) -> Result<Open<'a>, Failure> {
         let attempt = Attempt { pipeline: self, target, directions, began: Instant::now() };
-        let credentials = match &self.keeper {
-            Keeper::Launcher { secrets, .. } => Ok(secrets.clone()),
-            Keeper::Vault { custody, .. } => custody.credentials(),
+        let credentials = match &self.owner {
+            CredentialOwner::Launcher { secrets, .. } => Ok(secrets.clone()),
+            CredentialOwner::Vault { custody, .. } => custody.credentials(),
         };
         Ok(Open(attempt, credentials.map_err(|failure| attempt.refuse(None, failure))?))
     }
@@ -150,9 +150,11 @@ impl Attempt<'_> {
             detail,
             concern: self.directions.concern.clone().filter(|_| scope == Scope::Use),
         };
-        let answer = match &self.pipeline.keeper {
-            Keeper::Launcher { broker, .. } => broker.ask(question).await,
-            Keeper::Vault { custody, seat } => custody.desk.ask(seat, question, self.began).await,
+        let answer = match &self.pipeline.owner {
+            CredentialOwner::Launcher { broker, .. } => broker.ask(question).await,
+            CredentialOwner::Vault { custody, seat } => {
+                custody.approvals.ask(seat, question, self.began).await
+            }
         };
         answer.map_err(|failure| self.refuse(Some(credential), failure))
     }
@@ -167,7 +169,7 @@ impl<'a> Open<'a> {
             .filter(|credential| named.is_none_or(|name| *name == credential.description.name))
             .filter_map(|credential| {
                 let closeness = credential.description.closeness(&attempt.target)?;
-                Some(((attempt.pipeline.keeper.has_approved(&credential.description), closeness), credential))
+                Some(((attempt.pipeline.owner.has_approved(&credential.description), closeness), credential))
             })
             .collect();
         bound.sort_by(|a, b| b.0.cmp(&a.0));
@@ -182,11 +184,11 @@ impl<'a> Open<'a> {
     }
 }
 
-impl Keeper {
+impl CredentialOwner {
     fn has_approved(&self, credential: &Description) -> bool {
         match self {
             Self::Launcher { .. } => true,
-            Self::Vault { custody, seat } => custody.desk.has_approved(seat, &credential.name),
+            Self::Vault { custody, seat } => custody.approvals.has_approved(seat, &credential.name),
         }
     }
 }
@@ -194,7 +196,7 @@ impl Keeper {
 impl<'a> Bound<'a> {
     pub async fn approve_caller(self) -> Result<CallerApproved<'a>, Failure> {
         let Self(attempt, credential) = self;
-        if !attempt.pipeline.keeper.has_approved(&credential.description) {
+        if !attempt.pipeline.owner.has_approved(&credential.description) {
             attempt.ask(&credential, Scope::Caller, None).await?;
         }
         Ok(CallerApproved(attempt, credential))
@@ -210,7 +212,7 @@ impl<'a> CallerApproved<'a> {
         self.description().ask_every_use || self.0.directions.concern.is_some()
     }
 
-    /// `exact_action` is shown to the person, and never stored.
+    /// Gets the approval that this use needs. `exact_action` is shown to the person, and never stored.
     pub async fn approve_use(
         self,
         exact_action: impl FnOnce() -> String,
@@ -225,7 +227,7 @@ impl<'a> CallerApproved<'a> {
 impl UseApproved<'_> {
     pub async fn journal_intent(self) -> Result<Intended, Failure> {
         let Self(Attempt { pipeline, target, directions, .. }, credential) = self;
-        if let Keeper::Vault { custody, .. } = &pipeline.keeper {
+        if let CredentialOwner::Vault { custody, .. } = &pipeline.owner {
             custody.touch();
         }
         let (intent, outcome) = pipeline.intend(&credential.description.name, target.action()).await?;

@@ -32,14 +32,16 @@ pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     blocking_command(program).into()
 }
 
-/// It starts in `/`, where no project's settings can name a program.
+/// Makes a command for one of the person's programs. It starts in `/`, where no project's settings can
+/// name a program.
 pub(crate) fn blocking_command(program: impl AsRef<OsStr>) -> process::Command {
     let mut command = process::Command::new(program);
     command.env("PATH", search_path()).current_dir("/").env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
     command
 }
 
-/// An error is the cause in words. Each output is cut just past the longest value.
+/// Runs a command with `input`, and cuts each output just past the longest value. An error is the cause
+/// in words.
 pub(crate) async fn run(command: &mut Command, input: &[u8]) -> Result<Output, String> {
     let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child =

@@ -44,7 +44,8 @@ impl Signer {
             .map_err(|why| Failure::Failed(format!("{} could not sign: {why}", Escaped::path(&self.program))))
     }
 
-    /// No prompt may appear on the terminal, which the agent's interface owns.
+    /// Runs the signing program. No prompt may appear on the terminal, which the agent's interface
+    /// owns.
     async fn run(&self, object: &[u8]) -> Result<Vec<u8>, String> {
         let mut command = program::command(&self.program);
         let failed = |error: std::io::Error| error.to_string();
@@ -85,7 +86,7 @@ async fn succeed(command: &mut tokio::process::Command, input: &[u8]) -> Result<
     output.status.success().then(|| output.stdout.clone()).ok_or_else(complaint)
 }
 
-/// `None` for anything but a well-formed commit or tag.
+/// Returns the kind of a well-formed commit or tag, and `None` for anything else.
 pub(crate) fn kind_of(object: &[u8]) -> Option<&'static str> {
     let hash = gix::hash::Kind::Sha1;
     let is_tag = || TagRef::from_bytes(object, hash).is_ok_and(|tag| tag.tagger.is_some());

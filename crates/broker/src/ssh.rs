@@ -53,8 +53,8 @@ impl Exec {
     }
 }
 
-/// The keys that a `known_hosts` file lists for the endpoint and does not revoke, in OpenSSH's format.
-/// OpenSSH does the search, so its hashed names and patterns mean what they mean to `ssh`.
+/// Returns the keys that a `known_hosts` file lists for the endpoint and does not revoke, in OpenSSH's
+/// format. OpenSSH does the search, so its hashed names and patterns mean what they mean to `ssh`.
 pub fn known_host_keys(file: &Path, endpoint: &Endpoint) -> Result<Vec<String>, Failure> {
     let host = endpoint.host.bare();
     let name = if endpoint.port == SSH_PORT { host } else { format!("[{host}]:{}", endpoint.port) };

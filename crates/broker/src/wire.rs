@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::daemon::Question;
 use crate::pipeline::Directions;
-use crate::{Change, Description, Exec, Failure, Name, Purpose, Run, Wish};
+use crate::{Change, CredentialRequest, Description, Exec, Failure, Name, Purpose, Run};
 
 /// The limit for frames from inside a run.
 pub const SMALL: u32 = 1 << 20;
@@ -29,7 +29,7 @@ pub fn socket(dirs: &Dirs) -> PathBuf {
     dirs.state.join("broker.sock")
 }
 
-/// The file that the broker keeps locked while it lives.
+/// Returns the file that the broker keeps locked while it lives.
 pub fn presence(dirs: &Dirs) -> PathBuf {
     dirs.state.join("broker.lock")
 }
@@ -41,7 +41,7 @@ pub enum Request {
     Lock,
     List,
     Change(Change),
-    /// Begins a sitting: this connection may then approve and grant.
+    /// Proves the passphrase. This connection may then approve and grant.
     Prove(Exposed),
     Queue,
     Answer {
@@ -57,7 +57,7 @@ pub enum Request {
     },
     /// Answered with the findings for the vault's values.
     Residue(Box<anteroom_residue::Job>),
-    /// Answered with [`Attached`]. The connection then carries [`Wanted`] frames, and the caller's
+    /// Answered with [`Attached`]. The connection then carries [`DialRequest`] frames, and the caller's
     /// approvals last as long as it does.
     Attach {
         run: Option<Run>,
@@ -72,7 +72,7 @@ pub enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub enum Call {
-    /// Not answered. The connection becomes the stream that was [`Wanted`].
+    /// Not answered. The connection becomes the stream for a [`DialRequest`].
     Dialed {
         id: u64,
         /// Whether only public authorities count, or why there is no stream.
@@ -85,7 +85,7 @@ pub enum Call {
     Ssh(Exec, Directions),
     Scrub(Blob),
     Ask(Question),
-    Wish(Wish),
+    Wish(CredentialRequest),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,7 +96,7 @@ pub struct Attached {
 
 /// The broker asks its caller to dial, so that the caller's route and guards apply.
 #[derive(Serialize, Deserialize)]
-pub struct Wanted {
+pub struct DialRequest {
     pub id: u64,
     pub endpoint: Endpoint,
     pub purpose: Purpose,
@@ -175,7 +175,7 @@ fn buffer(length: u32, limit: u32) -> Result<Vec<u8>, Failure> {
     Ok(vec![0; length as usize])
 }
 
-/// The parser's message is dropped, because it quotes its input.
+/// Parses a frame. The parser's message is dropped, because it quotes its input.
 fn parse<T: DeserializeOwned>(bytes: &Secret) -> Result<T, Failure> {
     serde_json::from_slice(bytes.expose()).map_err(|_| {
         Failure::Invalid(

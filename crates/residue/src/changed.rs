@@ -33,12 +33,12 @@ impl Changed {
         self.names.is_empty() && self.missed.is_empty()
     }
 
-    /// How many items [`into_files`](Self::into_files) gives.
+    /// Returns how many items [`into_files`](Self::into_files) gives.
     pub fn count(&self) -> usize {
         self.names.values().map(|names| distinct(names).len()).sum::<usize>() + self.missed.len()
     }
 
-    /// Each file, or why a folder could not be listed.
+    /// Returns each file, or why a folder could not be listed.
     pub fn into_files(self) -> impl Iterator<Item = Result<PathBuf, Skipped>> {
         let count = self.count();
         let paths = |(folder, names): (PathBuf, Vec<u8>)| {
@@ -108,7 +108,7 @@ fn distinct(names: &[u8]) -> BTreeSet<&OsStr> {
     names.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).map(OsStr::from_bytes).collect()
 }
 
-/// When a file last changed. Unlike its modification time, no program can set this back.
+/// Returns when a file last changed. Unlike its modification time, no program can set this back.
 pub fn change_time(file: &Metadata) -> Timestamp {
     Timestamp::new(file.ctime(), file.ctime_nsec() as i32).unwrap_or(Timestamp::MAX)
 }

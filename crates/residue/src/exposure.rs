@@ -52,7 +52,7 @@ impl Exposure {
 }
 
 impl Readers {
-    /// Who has the lowest bit of their three.
+    /// Returns the widest class of users whose lowest permission bit is set in `mode`.
     fn with(mode: u32) -> Self {
         match (mode & 0o001 != 0, mode & 0o010 != 0) {
             (true, _) => Self::Everyone,

@@ -22,7 +22,7 @@ impl Literals {
         }
     }
 
-    /// Every offset at which a literal starts, those inside another match included.
+    /// Returns every offset at which a literal starts, those inside another match included.
     pub fn starts<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
         std::iter::successors(self.first(bytes, 0), |last| self.first(bytes, last + 1))
     }

@@ -74,7 +74,7 @@ impl Matcher {
         }
     }
 
-    /// A name as it may be shown: with a fingerprint wherever it holds a secret.
+    /// Returns a name as it may be shown: with a fingerprint wherever it holds a secret.
     pub fn conceal<'a>(&self, name: &'a [u8]) -> Cow<'a, [u8]> {
         let mut marks = Vec::new();
         self.find(name, |found| marks.push((found.span, found.identity.fingerprint)));

@@ -20,8 +20,8 @@ const MOVABLE: [(&str, &str); 4] = [
     ("~/.local/state/", "XDG_STATE_HOME"),
 ];
 
-/// What a scan with no path covers: every known place that exists, those and the ignored folders
-/// in `repository`, and anteroom's private homes and `scratch` folders.
+/// Returns what a scan with no path covers: every known place that exists, those and the ignored
+/// folders in `repository`, and anteroom's private homes and `scratch` folders.
 pub fn default_scope(dirs: &Dirs, repository: Option<&Path>, scratch: Vec<PathBuf>) -> Scope {
     let (logins, others): (Vec<_>, Vec<_>) =
         PLACES.place.iter().partition(|place| place.kind == Some(Kind::Login));
@@ -35,19 +35,19 @@ pub fn default_scope(dirs: &Dirs, repository: Option<&Path>, scratch: Vec<PathBu
     scope
 }
 
-/// The known places below `home`, but for logins.
+/// Returns the known places below `home`, but for logins.
 pub fn in_home(home: &Path) -> Vec<PathBuf> {
     let places = PLACES.place.iter().filter(|place| place.default && place.kind != Some(Kind::Login));
     let paths = places.flat_map(|place| &place.paths);
     paths.filter_map(|path| path.strip_prefix("~/")).flat_map(|path| expand(home, path)).collect()
 }
 
-/// The known place that a path lies in.
+/// Returns the known place that a path lies in.
 pub fn of(path: &Path) -> Option<&'static Place> {
     PLACES.place.iter().find(|place| place.contains(path))
 }
 
-/// Whether the line that `text` ends in is a transcript's record of what a command printed.
+/// Returns true if the line that `text` ends in is a transcript's record of what a command printed.
 pub(crate) fn is_tool_output(text: &[u8]) -> bool {
     let line = &text[text.rfind_byte(b'\n').unwrap_or(0)..];
     line.contains(&b'{') && PLACES.tool_output.iter().any(|marker| line.contains_str(marker))
@@ -131,7 +131,7 @@ fn glob(pattern: &str) -> Glob {
     GlobBuilder::new(pattern).literal_separator(true).build().expect("the globs in places.toml are valid")
 }
 
-/// The paths below `folder` that match `pattern`.
+/// Returns the paths below `folder` that match `pattern`.
 pub(crate) fn expand(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     pattern.split('/').fold(vec![folder.to_owned()], |folders, part| {
         if !part.contains(['*', '{', '[']) {
@@ -143,7 +143,7 @@ pub(crate) fn expand(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     })
 }
 
-/// The folders that git ignores and whose parents it does not.
+/// Returns the folders that git ignores and whose parents it does not.
 fn ignored_folders(repository: &Path) -> Vec<PathBuf> {
     let walk = ignore::WalkBuilder::new(repository)
         .hidden(false)

@@ -113,7 +113,8 @@ impl Report {
         self.skipped.dedup();
     }
 
-    /// The findings of each secret, in the order in which to rotate them: the most exposed first.
+    /// Returns the findings of each secret, in the order in which to rotate them: the most exposed
+    /// first.
     pub fn by_secret(&self) -> Vec<Vec<&Finding>> {
         let mut groups = BTreeMap::<Fingerprint, Vec<&Finding>>::new();
         for finding in &self.findings {

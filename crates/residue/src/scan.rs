@@ -34,12 +34,12 @@ impl Scanner {
         Self { matcher: Matcher::new(&known, rules), deadline: None }
     }
 
-    /// What is unread at `deadline` is listed as such.
+    /// Sets a deadline. What is still unread then is listed as skipped.
     pub fn until(self, deadline: Instant) -> Self {
         Self { deadline: Some(deadline), ..self }
     }
 
-    /// The copies in `bytes`, under any layers, and whether all of it could be read.
+    /// Returns the copies in `bytes`, under any layers, and whether all of it could be read.
     pub fn count_in(&self, mut bytes: &[u8]) -> (u64, bool) {
         let size = bytes.len() as u64;
         let (hits, gaps) = Search::new(&self.matcher).whole(&mut bytes, size);
@@ -147,7 +147,7 @@ impl Scanner {
         })
     }
 
-    /// A path as it may be shown: with a fingerprint wherever it holds a secret.
+    /// Returns a path as it may be shown: with a fingerprint wherever it holds a secret.
     pub fn conceal(&self, path: &Path) -> PathBuf {
         OsStr::from_bytes(&self.matcher.conceal(path.as_os_str().as_bytes())).into()
     }

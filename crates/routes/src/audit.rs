@@ -76,7 +76,7 @@ impl Auditor<'_> {
         Ok(self.audit_chain(&Inspected::chain(pid)?))
     }
 
-    /// `chain` is a process and its parents.
+    /// Audits the first process of `chain`, which its parents follow.
     pub(crate) fn audit_chain(&self, chain: &[Inspected]) -> Audit {
         let target = &chain[0];
         let site = target.site(&self.dirs.home);
@@ -214,13 +214,13 @@ impl Auditor<'_> {
 }
 
 impl Audit {
-    /// Whether a variable or a file sends anything to a proxy.
+    /// Returns true if a variable or a file sends anything to a proxy.
     pub fn has_proxy(&self) -> bool {
         self.variables.iter().any(|traced| traced.variable.value.routes())
             || self.sources.iter().any(|source| source.value.routes())
     }
 
-    /// The audited process or one of its parents.
+    /// Returns the audited process or one of its parents.
     pub fn in_chain(&self, pid: u32) -> Option<&Process> {
         [&self.process].into_iter().chain(&self.parents).find(|process| process.pid == pid)
     }
@@ -261,7 +261,7 @@ fn differences(process: &Environment, shell: &Environment) -> Vec<Difference> {
     differing.map(difference).collect()
 }
 
-/// Where a file could set any proxy, and no variable shows what came of it.
+/// Returns a gap for each place where a file could set any proxy and no variable shows the result.
 fn computed_proxies(sources: &[Source], variables: &[Variable]) -> Vec<Gap> {
     let is_open = |source: &&Source| {
         source.value == Value::Computed

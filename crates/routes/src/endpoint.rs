@@ -44,7 +44,7 @@ impl Endpoint {
         Some(Self { scheme, host: host.parse().ok()?, port: url.port().unwrap_or(scheme.default_port()) })
     }
 
-    /// Where a connection to this endpoint arrives, if that is this machine's loopback.
+    /// Returns where a connection to this endpoint arrives, if that is this machine's loopback.
     pub(crate) fn loopback_addresses(&self) -> Option<Vec<IpAddr>> {
         let both = || vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
         match self.host {

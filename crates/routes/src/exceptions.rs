@@ -42,7 +42,7 @@ pub enum Shape {
     ConflictingCases,
 }
 
-/// The doubts about one list.
+/// Returns the doubts about one list.
 pub(crate) fn in_list(variable: &str, entries: &[String], routing: &Routing) -> Vec<Doubt> {
     let doubt = |entry: &String| {
         let shape = shape_of(entry)?;
@@ -62,7 +62,7 @@ pub(crate) fn in_list(variable: &str, entries: &[String], routing: &Routing) -> 
     entries.iter().filter_map(doubt).collect()
 }
 
-/// The doubt, if any, about how the two usual spellings relate.
+/// Returns the doubt, if any, about how the two usual spellings relate.
 pub(crate) fn between_spellings(variables: &[Variable]) -> Option<Doubt> {
     let entries = |name: &str| {
         variables.iter().find(|variable| variable.name == name).map(|variable| match &variable.value {
@@ -82,7 +82,7 @@ pub(crate) fn between_spellings(variables: &[Variable]) -> Option<Doubt> {
     Some(Doubt { variable: "NO_PROXY".to_owned(), entry: None, shape, clients, suggested })
 }
 
-/// Whether `entry` sends a host past the approved proxy without being an approved exception.
+/// Returns true if `entry` sends a host past the approved proxy without being an approved exception.
 pub(crate) fn is_unapproved(entry: &str, routing: &Routing) -> bool {
     let is_loopback_range =
         entry.parse::<IpNet>().is_ok_and(|it| it.network().is_loopback() && it.broadcast().is_loopback());
@@ -90,7 +90,7 @@ pub(crate) fn is_unapproved(entry: &str, routing: &Routing) -> bool {
     !is_loopback_range && !entry.parse().is_ok_and(is_approved)
 }
 
-/// `None` for one exact name or address.
+/// Classifies an entry of an exception list. Returns `None` for one exact name or address.
 fn shape_of(entry: &str) -> Option<Shape> {
     Some(match entry {
         "*" => Shape::Everything,

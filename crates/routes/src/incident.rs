@@ -183,8 +183,8 @@ impl Incident {
     }
 }
 
-/// Of plain HTTP, and of HTTPS. Clients differ on which variable serves which scheme, so any
-/// unapproved proxy counts for both.
+/// Returns what a proxy could read of plain HTTP, and of HTTPS. Clients differ on which variable serves
+/// which scheme, so any unapproved proxy counts for both.
 fn exposure(audit: &Audit) -> (Exposure, Exposure) {
     let proxied = audit.findings.iter().any(|finding| matches!(finding, Finding::UnapprovedProxy { .. }));
     // Any file that was not read may add an authority, or switch verification off.

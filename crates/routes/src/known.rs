@@ -25,7 +25,7 @@ impl Split {
     }
 }
 
-/// Client, version, case and route.
+/// Returns the client, version, case and route of each known measurement.
 fn rows() -> impl Iterator<Item = [&'static str; 4]> {
     let lines = include_str!("../data/known-routes.tsv").lines().skip(1);
     lines.map(|line| Vec::from_iter(line.split('\t')).try_into().expect("each row has four columns"))

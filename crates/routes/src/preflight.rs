@@ -31,7 +31,8 @@ impl Preflight {
     }
 }
 
-/// Whether `value` leads to any proxy but the approved one. What cannot be read is never approved.
+/// Returns true if `value` leads to any proxy but the approved one. What cannot be read is never
+/// approved.
 pub(crate) fn departs_from(routing: &Routing, value: &Value) -> bool {
     let approved = routing.proxy().map(Endpoint::from);
     value.routes() && value.endpoint().is_none_or(|endpoint| Some(endpoint) != approved.as_ref())

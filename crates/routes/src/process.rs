@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use crate::Environment;
 use crate::sources::Site;
-use crate::system::{self, Command, Facts};
+use crate::system::{self, Command, ProcessFacts};
 
 const SHELLS: [&str; 10] = ["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh"];
 const INTERPRETERS: [&str; 7] = ["python", "node", "nodejs", "bun", "deno", "ruby", "perl"];
@@ -37,7 +37,7 @@ pub struct NoProcess(pub u32);
 /// A process with what must not be shown.
 pub(crate) struct Inspected {
     pub process: Process,
-    pub facts: Facts,
+    pub facts: ProcessFacts,
 }
 
 impl Inspected {
@@ -56,7 +56,7 @@ impl Inspected {
         Ok(inspected)
     }
 
-    /// The process, then its parent, and so on up.
+    /// Returns the process, then its parent, and so on up.
     pub fn chain(pid: u32) -> Result<Vec<Self>, NoProcess> {
         // A "parent" that started later has only been given a dead one's pid.
         let parent = |Self { facts: child, .. }: &Self| {
@@ -66,12 +66,12 @@ impl Inspected {
         Ok(std::iter::successors(Some(Self::of(pid)?), parent).collect())
     }
 
-    /// `None` where it cannot be read.
+    /// Returns the process's environment, or `None` if it cannot be read.
     pub fn environment(&self) -> Option<&Environment> {
         self.facts.environment.as_ref().ok()
     }
 
-    /// Where its files are. `home` serves when its environment names none.
+    /// Returns where its files are. `home` serves when its environment names none.
     pub fn site(&self, home: &Path) -> Site {
         let environment = self.environment().cloned().unwrap_or_default();
         let home =
@@ -84,7 +84,7 @@ impl Inspected {
         self.facts.command.arguments.first().is_some_and(|program| is_shell(file_name(program)))
     }
 
-    /// The `TEXT` of `sh -c TEXT`.
+    /// Returns the `TEXT` of `sh -c TEXT`.
     pub fn shell_command(&self) -> Option<&[u8]> {
         let is_option = |word: &&Vec<u8>| word.starts_with(b"-");
         let words = self.facts.command.arguments.get(1..).filter(|_| self.is_shell())?;
@@ -93,13 +93,13 @@ impl Inspected {
         words.iter().find(|word| !is_option(word)).map(Vec::as_slice)
     }
 
-    /// The agent that this process is.
+    /// Returns the agent that this process is.
     pub fn agent<'a>(&self, agents: &'a [Agent]) -> Option<&'a Agent> {
         agent_among(&self.facts.command, agents)
     }
 
     fn script(&self) -> Option<PathBuf> {
-        let Facts { command, cwd, root, open_scripts, .. } = &self.facts;
+        let ProcessFacts { command, cwd, root, open_scripts, .. } = &self.facts;
         if !is_interpreter(command.arguments.first()?) || self.shell_command().is_some() {
             return None;
         }
@@ -122,7 +122,7 @@ impl fmt::Display for Process {
     }
 }
 
-/// The pids of every process that is one of `agents`.
+/// Returns the pids of every process that is one of `agents`.
 pub fn running_agents(agents: &[Agent]) -> io::Result<Vec<u32>> {
     let commands = system::commands()?.into_iter();
     Ok(commands.filter(|command| agent_among(command, agents).is_some()).map(|it| it.pid).collect())
@@ -133,7 +133,7 @@ pub(crate) fn user_name(uid: Option<u32>) -> String {
     uzers::get_user_by_uid(uid).map_or(format!("uid {uid}"), |user| Escaped::path(user.name()).to_string())
 }
 
-/// A login shell's name starts with `-`.
+/// Returns true if `name` is that of a shell. A login shell's name starts with `-`.
 pub(crate) fn is_shell(name: &[u8]) -> bool {
     SHELLS.iter().any(|shell| shell.as_bytes() == name.strip_prefix(b"-").unwrap_or(name))
 }

@@ -37,7 +37,7 @@ impl Sockets {
         system::sockets(pid).map(Self)
     }
 
-    /// Who would accept a connection to `port` at one of these loopback addresses.
+    /// Returns who would accept a connection to `port` at one of these loopback addresses.
     pub fn owner(&self, addresses: &[IpAddr], port: u16) -> Owner {
         let accepts = |socket: &&Socket| {
             let bound = socket.local.ip().to_canonical();
@@ -53,7 +53,7 @@ impl Sockets {
         }
     }
 
-    /// The far end of each connection that `pid` has made and still holds.
+    /// Returns the far end of each connection that `pid` has made and still holds.
     pub fn peers_of(&self, pid: u32) -> Vec<SocketAddr> {
         let own = system::held_by(pid);
         let listening = self.0.iter().filter(|socket| socket.is_listening);

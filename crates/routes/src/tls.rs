@@ -135,7 +135,7 @@ fn variables(site: &Site, usual: &HashSet<Vec<u8>>) -> Vec<TrustVariable> {
     site.environment.routing().filter_map(judged).collect()
 }
 
-/// Each certificate of a PEM or DER file, in DER.
+/// Returns each certificate of a PEM or DER file, in DER.
 fn certificates(path: &Path) -> io::Result<Vec<Vec<u8>>> {
     let bytes = sources::read(path)?.unwrap_or_default();
     if x509_parser::parse_x509_certificate(&bytes).is_ok() {

@@ -94,7 +94,7 @@ impl Value {
         }
     }
 
-    /// Whether a client that obeys this value sends its traffic to a proxy, or tries to.
+    /// Returns true if a client that obeys this value sends its traffic to a proxy, or tries to.
     pub fn routes(&self) -> bool {
         matches!(self, Self::Proxy { .. } | Self::Malformed { .. } | Self::AutoConfig { .. })
     }

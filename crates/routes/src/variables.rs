@@ -22,7 +22,7 @@ pub struct Variable {
 }
 
 impl Variable {
-    /// Whether this sends clients in general, and not one tool alone, to a proxy for `scheme`.
+    /// Returns true if this sends clients in general, and not one tool alone, to a proxy for `scheme`.
     pub(crate) fn carries(&self, scheme: Scheme) -> bool {
         let name = self.name.to_ascii_lowercase();
         self.value.routes()
@@ -39,13 +39,13 @@ impl Environment {
         std::env::vars_os().collect()
     }
 
-    /// From entries of the form `NAME=value`.
+    /// Makes an environment from entries of the form `NAME=value`.
     pub(crate) fn parse<'a>(entries: impl Iterator<Item = &'a [u8]>) -> Self {
         let pairs = entries.filter_map(|entry| entry.split_once_str("="));
         pairs.map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value))).collect()
     }
 
-    /// The routing variables, sorted by name.
+    /// Returns the routing variables, sorted by name.
     pub fn variables(&self) -> Vec<Variable> {
         let mut variables: Vec<_> = self
             .routing()
@@ -65,7 +65,8 @@ impl Environment {
         })
     }
 
-    /// git takes a setting from each pair of `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`.
+    /// Returns the role of a variable that gives git a setting. git takes a setting from each pair of
+    /// `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`.
     fn role_for_git(&self, name: &str) -> Option<Role> {
         let key = self.get(format!("GIT_CONFIG_KEY_{}", name.strip_prefix("GIT_CONFIG_VALUE_")?))?;
         key.as_bytes().to_ascii_lowercase().ends_with(b".proxy").then_some(Role::Proxy)
@@ -86,7 +87,7 @@ impl<N: Into<OsString>, V: Into<OsString>> FromIterator<(N, V)> for Environment 
     }
 }
 
-/// The role of the variable `name`, in any spelling.
+/// Returns the role of the variable `name`, in any spelling.
 pub(crate) fn role_of(name: &str) -> Option<Role> {
     let name = name.to_ascii_lowercase().replace('-', "_");
     let matches = |pattern: &String| match pattern.strip_prefix('*') {

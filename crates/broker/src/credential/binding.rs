@@ -52,12 +52,12 @@ impl Binding {
         Ok(self)
     }
 
-    /// Whether the binding says more than which hosts.
+    /// Returns true if the binding says more than which hosts.
     pub(crate) fn is_narrowed(&self) -> bool {
         !self.methods.is_empty() || !self.paths.is_empty()
     }
 
-    /// The one endpoint of a binding that names exactly one.
+    /// Returns the one endpoint of a binding that names exactly one.
     pub fn only_endpoint(&self) -> Option<Endpoint> {
         let [rule] = &self.hosts[..] else { return None };
         Some(Endpoint { host: rule.pattern.exact()?.clone(), port: rule.port? })
@@ -93,8 +93,8 @@ fn is_below(path: &str, prefix: &str) -> bool {
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// Whether any server might read a `..` in the path: some decode twice, some split on a backslash,
-/// and some drop what follows a semicolon.
+/// Returns true if any server might read a `..` in the path: some decode twice, some split on a
+/// backslash, and some drop what follows a semicolon.
 fn climbs(path: &str) -> bool {
     decoded(path).split(|byte| b"/\\;?#\0".contains(byte)).any(|segment| segment.trim_ascii() == b"..")
 }
@@ -109,14 +109,14 @@ impl Target<'_> {
         endpoint
     }
 
-    /// Whether the path has one of these words, however it is spelt.
+    /// Returns true if the path has one of these words, however it is spelt.
     pub fn mentions(&self, words: &[impl AsRef<str>]) -> bool {
         let Self::Http { path, .. } = self else { return false };
         let path = String::from_utf8_lossy(&decoded(path)).to_ascii_lowercase();
         words.iter().any(|word| path.contains(word.as_ref()))
     }
 
-    /// What the journal may say of it.
+    /// Returns what the journal may say of it.
     pub fn action(&self) -> Action {
         let (host, port) = (self.endpoint().host.to_string(), self.endpoint().port);
         match *self {

@@ -66,7 +66,7 @@ impl Kind {
         Ok(value)
     }
 
-    /// The parts of a value that must not be seen, each of which is worth something alone.
+    /// Returns the parts of a value that must not be seen, each of which is worth something alone.
     pub(crate) fn private_parts(&self, value: &Secret) -> Vec<Secret> {
         let bytes = value.expose();
         let mut parts = vec![value.clone()];
@@ -109,7 +109,7 @@ fn after(separator: u8, bytes: &[u8]) -> Option<&[u8]> {
     bytes.splitn(2, |&byte| byte == separator).nth(1)
 }
 
-/// Without the byte-order mark, spaces and line ending that an editor or `echo` adds.
+/// Removes the byte-order mark, spaces and line ending that an editor or `echo` adds.
 pub(crate) fn trimmed(input: &Secret) -> Result<Secret, BadCredential> {
     let bytes = input.expose();
     match anteroom_base::without_bom(bytes).trim_ascii() {

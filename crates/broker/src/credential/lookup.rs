@@ -69,7 +69,8 @@ impl Lookup {
         find(self, text(place, &content)?).ok_or(missing)
     }
 
-    /// Git runs outside any repository, so only the person's own helpers are asked.
+    /// Asks git's credential helpers. Git runs outside any repository, so only the person's own are
+    /// used.
     async fn ask_git(&self) -> Result<Found, String> {
         let host = self.endpoint()?.rule();
         let path = self.path.as_deref().unwrap_or_default();
@@ -121,7 +122,8 @@ impl Lookup {
         }))
     }
 
-    /// Of the entries for this host, the one whose path shares most with the binding's, and then the shortest.
+    /// Picks, of the entries for this host, the one whose path shares most with the binding's, and then
+    /// the shortest.
     fn closest(&self, entries: impl Iterator<Item = (Url, Found)>) -> Option<Found> {
         let wanted = format!("{}/", self.path.as_deref().unwrap_or_default());
         let rank = |url: &Url| {
@@ -133,7 +135,7 @@ impl Lookup {
     }
 }
 
-/// What a program prints. Its own messages are dropped, since they may hold the value.
+/// Returns what a program prints. Its own messages are dropped, since they may hold the value.
 pub(super) async fn printed_by(command: &mut Command, input: &[u8]) -> Result<Secret, String> {
     let output = program::run(command, input).await.map_err(|why| format!("its command failed: {why}"))?;
     let printed = Secret::new(output.stdout);
@@ -141,7 +143,8 @@ pub(super) async fn printed_by(command: &mut Command, input: &[u8]) -> Result<Se
     output.status.success().then_some(printed).ok_or_else(failed)
 }
 
-/// Some services take the token as the user, beside no password or a fixed one.
+/// Makes a credential from a login. Some services take the token as the user, with no password or a
+/// fixed one.
 fn basic(user: &str, password: &str) -> Found {
     match password {
         "" | "x-oauth-basic" => (Some(Kind::Basic { user: None }), Secret::new(format!("{user}:{password}"))),

@@ -95,7 +95,7 @@ impl Description {
         if self.variables.iter().all(is_variable) { Ok(self) } else { Err(BadCredential::Variable) }
     }
 
-    /// The form in which `input`, as a person typed or piped it, is stored.
+    /// Returns the form in which `input`, as a person typed or piped it, is stored.
     pub(crate) fn stored_form(&self, input: &Secret) -> Result<Secret, BadCredential> {
         if self.fetched { kind::trimmed(input) } else { self.kind.parse_value(input) }
     }
@@ -104,7 +104,7 @@ impl Description {
         self.closeness(target).is_some()
     }
 
-    /// `None` where the credential may not go to `target`. Of several that may, the closest is used.
+    /// Ranks how closely the binding fits `target`. Returns `None` if the credential may not go there.
     pub(crate) fn closeness(&self, target: &Target) -> Option<impl Ord + use<>> {
         let kind_fits = match (&self.kind, target) {
             (Kind::Ssh { user, .. }, Target::Ssh { user: asked, .. }) => {

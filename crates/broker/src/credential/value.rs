@@ -45,13 +45,15 @@ pub(crate) struct Value {
     pub scrubber: Arc<Scrubber>,
 }
 
-/// The same in every run, because an agent may remember which key the person has confirmed.
+/// Returns what the agent holds in place of the value. It is the same in every run, because an agent
+/// may remember which key the person has confirmed.
 pub fn placeholder(name: &str) -> String {
     format!("anteroom-placeholder-for-{name}-only")
 }
 
 impl Credential {
-    /// One that the supervisor keeps for its run. Only a given value is read before its first use.
+    /// Makes a credential that the supervisor keeps for its run. Unless its value is given, it is read
+    /// at the first use.
     pub fn standing(name: &str, section: CredentialSection) -> Result<Self, BadCredential> {
         let CredentialSection { hosts, from: origin, variables, header, user, methods, paths, .. } = section;
         if let Origin::SshAgent = origin {
@@ -153,7 +155,7 @@ impl Credential {
             .clone()
     }
 
-    /// A server answered 401 to this value.
+    /// Notes that a server answered 401 to this value.
     pub(crate) fn rejected(&self, value: &Value) {
         match &self.source {
             Source::Stored | Source::SshAgent { .. } => {}
@@ -171,7 +173,7 @@ impl Credential {
         self.private_parts().into_iter().map(known).collect()
     }
 
-    /// What to search for and scrub. A fetched value is known only once it has been used.
+    /// Returns the values to search for and scrub. A fetched value is known only once it has been used.
     pub(crate) fn private_parts(&self) -> Vec<Secret> {
         let latest = lock(&self.latest);
         latest.as_ref().map(|(_, value)| value.kind.private_parts(&value.secret)).unwrap_or_default()

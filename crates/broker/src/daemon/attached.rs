@@ -23,17 +23,17 @@ use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
 
 use super::requests::reply;
-use super::{Custody, Question, Seat};
+use super::{AttachedCaller, Custody, Question};
 use crate::http::{self, Servers};
-use crate::pipeline::{Directions, Keeper, Pipeline};
+use crate::pipeline::{CredentialOwner, Directions, Pipeline};
 use crate::scrub::Scrubber;
-use crate::wire::{self, Blob, Call, Wanted};
+use crate::wire::{self, Blob, Call, DialRequest};
 use crate::{Dial, Dialed, Dialing, Error, Exec, Failure, Name, Purpose, Run, lock, ssh};
 
 pub(super) struct Attached {
     /// The kernel's word on who attached. No other process can use the ticket.
     pub pid: Option<i32>,
-    seat: Seat,
+    seat: AttachedCaller,
     pipeline: Pipeline,
     dial: Arc<ThroughCaller>,
     upstream: Servers,
@@ -53,8 +53,8 @@ pub(super) async fn attach(
     };
     let (wanted, mut to_ask) = mpsc::unbounded_channel();
     let dial = Arc::new(ThroughCaller { wanted, next: AtomicU64::new(0), waiting: Mutex::default() });
-    let keeper = Keeper::Vault { custody: custody.clone(), seat: seat.clone() };
-    let pipeline = Pipeline { journal: seat.journal.clone(), caller: seat.caller.clone(), keeper };
+    let owner = CredentialOwner::Vault { custody: custody.clone(), seat: seat.clone() };
+    let pipeline = Pipeline { journal: seat.journal.clone(), caller: seat.caller.clone(), owner };
     let upstream = Servers::new(dial.clone());
     let attached = Attached { pid, seat: seat.clone(), pipeline, dial, upstream };
     lock(&custody.callers).insert(seat.ticket.clone(), Arc::new(attached));
@@ -70,7 +70,7 @@ pub(super) async fn attach(
     };
     let served = served.await;
     lock(&custody.callers).remove(&seat.ticket);
-    custody.desk.forget_caller(&seat);
+    custody.approvals.forget_caller(&seat);
     served
 }
 
@@ -79,7 +79,7 @@ fn take_seat(
     pid: Option<i32>,
     run: Option<Run>,
     grants: Vec<Name>,
-) -> Result<(Seat, Vec<crate::Description>), Failure> {
+) -> Result<(AttachedCaller, Vec<crate::Description>), Failure> {
     let credentials = custody.list()?;
     if let Some(unknown) = grants.iter().find(|name| credentials.iter().all(|known| known.name != **name)) {
         return Err((&Error::Unknown(unknown.clone())).into());
@@ -87,13 +87,14 @@ fn take_seat(
     let journal =
         run.as_ref().map_or_else(|| custody.journal.clone(), |run| custody.journal.for_run(&run.id));
     let caller = identify(run, pid.unwrap_or(0).cast_unsigned())?;
-    let seat = Seat { ticket: random_hex::<16>(), caller, journal };
-    let granted = grants.into_iter().try_for_each(|name| custody.desk.grant(&seat, name));
-    granted.inspect_err(|_| custody.desk.forget_caller(&seat))?;
+    let seat = AttachedCaller { ticket: random_hex::<16>(), caller, journal };
+    let granted = grants.into_iter().try_for_each(|name| custody.approvals.grant(&seat, name));
+    granted.inspect_err(|_| custody.approvals.forget_caller(&seat))?;
     Ok((seat, credentials))
 }
 
-/// Outside a run, process `pid` is the MCP shim, and the caller that a person knows is its parent.
+/// Describes the caller to the person. Outside a run, process `pid` is the MCP shim, so its parent is
+/// named.
 pub(crate) fn identify(run: Option<Run>, pid: u32) -> Result<Caller, Failure> {
     if let Some(Run { id, program }) = run {
         return Ok(Caller::Run { id, program });
@@ -138,13 +139,13 @@ impl Attached {
                 // A caller cannot come by a standing approval with a question of its own wording.
                 let question = Question { scope: Scope::Use, ..question };
                 let answer = tokio::select! {
-                    answer = custody.desk.ask(&self.seat, question, Instant::now()) => answer,
+                    answer = custody.approvals.ask(&self.seat, question, Instant::now()) => answer,
                     _ = stream.read_u8() => return Ok(()),
                 };
                 reply(&mut stream, answer).await
             }
             Call::Wish(wish) => {
-                custody.desk.wish(wish);
+                custody.approvals.wish(wish);
                 reply(&mut stream, Ok(())).await
             }
         }
@@ -188,7 +189,7 @@ impl Attached {
 }
 
 struct ThroughCaller {
-    wanted: mpsc::UnboundedSender<Wanted>,
+    wanted: mpsc::UnboundedSender<DialRequest>,
     next: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<io::Result<Dialed>>>>,
 }
@@ -199,7 +200,7 @@ impl Dial for ThroughCaller {
             let (id, (sender, dialed)) = (self.next.fetch_add(1, Ordering::Relaxed), oneshot::channel());
             lock(&self.waiting).insert(id, sender);
             self.wanted
-                .send(Wanted { id, endpoint: to.clone(), purpose })
+                .send(DialRequest { id, endpoint: to.clone(), purpose })
                 .map_err(|_| io::ErrorKind::NotConnected)?;
             dialed.await.map_err(io::Error::other)?
         })

@@ -3,8 +3,8 @@
 //! It lives exactly as long as the vault is unlocked. Locking ends it, and with it every key,
 //! approval and open connection.
 
+mod approvals;
 mod attached;
-mod desk;
 mod requests;
 mod start;
 
@@ -19,9 +19,9 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
+pub(crate) use approvals::AttachedCaller;
+pub use approvals::{Approval, CredentialRequest, Pending, Question, Queue};
 pub(crate) use attached::identify;
-pub(crate) use desk::Seat;
-pub use desk::{Approval, Pending, Question, Queue, Wish};
 pub use start::{serve, start};
 
 use crate::{Change, Credential, Error, Failure, Vault, lock, wire};
@@ -47,7 +47,7 @@ pub(crate) struct Custody {
     vault: Vault,
     journal: Journal,
     idle: Duration,
-    pub desk: desk::Desk,
+    pub approvals: approvals::Approvals,
     /// `None` from the moment of locking.
     credentials: Mutex<Option<Arc<[Arc<Credential>]>>>,
     /// By the wall clock, which goes on while the machine sleeps.
@@ -64,7 +64,7 @@ impl Custody {
             dirs: dirs.clone(),
             journal: Journal::open(dirs)?,
             idle: timeouts.idle,
-            desk: desk::Desk::new(timeouts.approval),
+            approvals: approvals::Approvals::new(timeouts.approval),
             credentials: Mutex::new(Some(vault.credentials()?.into_iter().map(Arc::new).collect())),
             vault,
             last_used: Mutex::new(SystemTime::now()),
@@ -104,7 +104,7 @@ impl Custody {
         };
         *slot = Some(self.vault.credentials()?.into_iter().map(kept).collect());
         if kind != VaultChange::Rotated {
-            self.desk.forget_credential(&name);
+            self.approvals.forget_credential(&name);
         }
         self.touch();
         Ok(())

@@ -39,12 +39,14 @@ pub(super) async fn serve(custody: Arc<Custody>, mut stream: UnixStream) -> Resu
                 proven = proof.is_ok();
                 reply(&mut stream, proof.map_err(|error| (&error).into())).await?;
             }
-            Request::Queue => reply(&mut stream, Ok(custody.desk.queue())).await?,
+            Request::Queue => reply(&mut stream, Ok(custody.approvals.queue())).await?,
             Request::Answer { approve: true, .. } if !proven => {
                 reply::<()>(&mut stream, Err(unproven())).await?
             }
-            Request::Answer { id, approve } => reply(&mut stream, custody.desk.answer(&id, approve)).await?,
-            Request::Revoke { id } => reply(&mut stream, custody.desk.revoke(&id)).await?,
+            Request::Answer { id, approve } => {
+                reply(&mut stream, custody.approvals.answer(&id, approve)).await?
+            }
+            Request::Revoke { id } => reply(&mut stream, custody.approvals.revoke(&id)).await?,
             Request::Residue(job) => {
                 let report = custody.credentials().map(|all| {
                     block_in_place(|| job.run(all.iter().flat_map(|one| one.residue()).collect()))
@@ -94,7 +96,7 @@ impl Custody {
             pid: std::process::id(),
             locks_in_seconds: self.locks_in().map(|left| left.as_secs()),
             credentials: self.credentials()?.len(),
-            pending: self.desk.queue().pending.len(),
+            pending: self.approvals.queue().pending.len(),
         })
     }
 

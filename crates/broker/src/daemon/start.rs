@@ -24,7 +24,8 @@ struct Handover {
     timeouts: Timeouts,
 }
 
-/// `broker` is a command that calls [`serve`]. Returns once the broker answers on its socket.
+/// Starts the broker process, and waits until it answers on its socket. `broker` is a command that
+/// calls [`serve`].
 pub fn start(mut broker: Command, vault: &Vault, timeouts: Timeouts) -> Result<(), Error> {
     broker.current_dir("/").env("PATH", crate::program::search_path());
     broker.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
@@ -37,7 +38,7 @@ pub fn start(mut broker: Command, vault: &Vault, timeouts: Timeouts) -> Result<(
     Ok(wire::receive_blocking::<Result<(), Failure>>(&mut output)??)
 }
 
-/// The whole life of the broker process, whose parent is in [`start`].
+/// Runs the broker process from start to end. Its parent waits in [`start`].
 pub fn serve(dirs: &Dirs) -> Result<(), Error> {
     report(harden().map_err(|error| Failure::because("cannot protect the broker", &error).into()))?;
     let Handover { key, timeouts } = wire::receive_blocking(&mut io::stdin())?;

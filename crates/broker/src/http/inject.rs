@@ -34,14 +34,14 @@ pub(super) fn is_authentication(name: &HeaderName) -> bool {
     AUTHENTICATION.contains(&name.as_str())
 }
 
-/// Whether the request authenticates with this credential's placeholder.
+/// Returns true if the request authenticates with this credential's placeholder.
 pub(crate) fn carries(headers: &HeaderMap, credential: &Credential) -> bool {
     let Some(placeholder) = &credential.placeholder else { return false };
     let mut candidates = headers.iter().filter(|(name, _)| takes(credential, name));
     candidates.any(|(_, value)| swapped(value, placeholder, b"").is_some())
 }
 
-/// `body` is the request's whole body, where the kind needs it.
+/// Adds the credential to a request. `body` is the whole body, for a kind that signs it.
 pub(super) fn authenticate(
     head: &mut Parts,
     body: Option<&[u8]>,
@@ -81,7 +81,7 @@ fn takes(credential: &Credential, name: &HeaderName) -> bool {
         || matches!(&credential.description.kind, Kind::Header { header } if name == header.as_str())
 }
 
-/// The header with `value` for the placeholder, which may be inside a Basic pair.
+/// Returns the header with `value` for the placeholder, which may be inside a Basic pair.
 fn swapped(header: &HeaderValue, placeholder: &str, value: &[u8]) -> Option<Vec<u8>> {
     let swap = |text: &str| {
         let (before, after) = text.split_once(placeholder)?;
@@ -100,7 +100,7 @@ fn basic(pair: &[u8]) -> Vec<u8> {
     format!("Basic {}", BASE64_STANDARD.encode(pair)).into()
 }
 
-/// A sensitive value stays out of HTTP/2's compression table, where its length could be probed.
+/// Makes a header value that stays out of HTTP/2's compression table, where its length could be probed.
 pub(super) fn sensitive(text: Vec<u8>) -> Result<HeaderValue, Failure> {
     let mut value = HeaderValue::try_from(text).map_err(|_| unfit())?;
     value.set_sensitive(true);

@@ -89,7 +89,7 @@ pub(crate) async fn pass(
     Ok(response.map(boxed))
 }
 
-/// The reply that tells an ordinary tool why its request was not sent.
+/// Returns the reply that tells an ordinary tool why its request was not sent.
 pub(crate) fn explain(failure: &Failure) -> Response<Body> {
     let mut response = Response::new(full(format!("anteroom: {failure}\n")));
     *response.status_mut() = match failure {

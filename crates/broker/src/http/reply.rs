@@ -168,7 +168,7 @@ enum Decoder {
 }
 
 impl Decoder {
-    /// The decoder that the headers call for. They are changed to describe the decoded body.
+    /// Returns the decoder that the headers call for. They are changed to describe the decoded body.
     fn take_from(headers: &mut HeaderMap) -> Result<Option<Self>, Failure> {
         let opaque = || Failure::Failed("the reply was withheld: its compression cannot be scrubbed".into());
         if headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)

@@ -17,7 +17,7 @@ use crate::{Failure, Kind};
 
 const CONTENT_HASH: &str = "x-amz-content-sha256";
 
-/// S3 takes the body's hash from a header, or does without, so its uploads can stream.
+/// Returns true if the signature covers the body. S3 does without, so its uploads can stream.
 pub(super) fn signs_body(kind: &Kind) -> bool {
     matches!(kind, Kind::AwsSigv4 { service, .. } if service != "s3")
 }

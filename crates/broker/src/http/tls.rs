@@ -38,14 +38,14 @@ pub fn trust_also(ca_file: Option<&Path>) -> Result<(), Error> {
     Ok(())
 }
 
-/// The certificates of a PEM file. Whatever else it holds, such as a key, is left out.
+/// Returns the certificates of a PEM file. Whatever else it holds, such as a key, is left out.
 pub fn certificates_in(path: &Path) -> Result<Vec<CertificateDer<'static>>, FileError> {
     let pem = fs::read(path).on_path("read certificates from", path)?;
     Ok(CertificateDer::pem_slice_iter(without_bom(&pem)).flatten().collect())
 }
 
-/// The authorities that this process trusts. As in OpenSSL, `SSL_CERT_FILE` replaces the system's
-/// bundle and leaves its folder of certificates.
+/// Returns the authorities that this process trusts. As in OpenSSL, `SSL_CERT_FILE` replaces the
+/// system's bundle and leaves its folder of certificates.
 pub fn launcher_roots() -> Vec<CertificateDer<'static>> {
     let mut roots = rustls_native_certs::load_native_certs().certs;
     if env::var_os("SSL_CERT_FILE").is_some() && env::var_os("SSL_CERT_DIR").is_none() {

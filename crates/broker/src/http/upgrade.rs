@@ -19,7 +19,8 @@ pub(super) struct Upgrade {
 }
 
 impl Upgrade {
-    /// `None` where the server did not switch.
+    /// Pairs the caller's connection with the server's. Returns `None` if the server did not switch
+    /// protocols.
     pub fn of(caller: Option<OnUpgrade>, response: &mut Response<Incoming>) -> Result<Option<Self>, Failure> {
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Ok(None);
@@ -33,7 +34,8 @@ impl Upgrade {
         tokio::io::copy_bidirectional(&mut caller, &mut server).await.map(drop)
     }
 
-    /// A server's frames are not masked, so their bytes can be scrubbed as they are.
+    /// Relays a WebSocket. A server's frames are not masked, so their bytes can be scrubbed as they
+    /// are.
     pub async fn splice_scrubbed(self, mut stream: Stream, mut outcome: Outcome) -> io::Result<()> {
         let [(mut from_caller, mut to_caller), (mut from_server, mut to_server)] =
             self.both().await?.map(tokio::io::split);

@@ -83,7 +83,7 @@ impl Upstream {
         Self { any: client(Protocols::Any), for_upgrades: client(Protocols::Http1) }
     }
 
-    /// The request has been through [`readdress`].
+    /// Sends a request that has been through [`readdress`].
     pub async fn send(
         &self,
         endpoint: &Endpoint,
@@ -142,7 +142,7 @@ pub(crate) fn readdress(head: &mut Parts, endpoint: &Endpoint) -> Result<Option<
     Ok(upgrade)
 }
 
-/// The items of a comma-separated header, in lower case.
+/// Returns the items of a comma-separated header, in lower case.
 pub(super) fn list(headers: &HeaderMap, name: impl header::AsHeaderName) -> Vec<String> {
     let items =
         headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));

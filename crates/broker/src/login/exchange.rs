@@ -20,7 +20,7 @@ use url::form_urlencoded;
 use super::{Draft, Login, set, text};
 use crate::credential::Target;
 use crate::http::{self, Body, Servers};
-use crate::pipeline::{Directions, Keeper, Outcome, Pipeline, Unscrubbed};
+use crate::pipeline::{CredentialOwner, Directions, Outcome, Pipeline, Unscrubbed};
 use crate::scrub::Scrubber;
 use crate::{Binding, Credential, Description, Failure, Kind, MAX_VALUE, lock, placeholder};
 
@@ -50,7 +50,8 @@ impl Login {
         url.is_some_and(|url| url.endpoint == *endpoint && url.path == request.uri().path())
     }
 
-    /// Another program's request to the same endpoint comes back as it was.
+    /// Recognises a request for this login's tokens. Another program's request to the same endpoint is
+    /// returned unchanged.
     pub(crate) async fn exchange(
         self: &Arc<Self>,
         endpoint: &Endpoint,
@@ -79,7 +80,8 @@ impl Login {
         }))
     }
 
-    /// Otherwise an agent could move the person's host to an account of its choice.
+    /// Returns true if a new login may be made from inside. Without this check, an agent could move the
+    /// person's host to an account of its choice.
     fn may_begin(&self) -> bool {
         lock(&self.state).replaceable || self.exists() == Ok(false)
     }
@@ -103,7 +105,8 @@ impl Login {
 }
 
 impl Exchange {
-    /// Once the old token is spent the new one must be kept, so the caller must not cancel this.
+    /// Carries out the exchange. Once the old token is spent the new one must be kept, so the caller
+    /// must not cancel this.
     pub async fn complete(self, pipeline: &Pipeline, servers: &Servers) -> Result<Response<Body>, Failure> {
         let login = self.login.clone();
         let unreadable = |why| Failure::Unreadable(login.name.clone(), why);
@@ -148,13 +151,14 @@ impl Exchange {
         Ok(self.answer(&real, &issued))
     }
 
-    /// Through the pipeline, with `proof` as a credential that is bound to the token endpoint alone.
+    /// Sends the request through the pipeline, with `proof` as a credential that is bound to the token
+    /// endpoint alone.
     async fn send(&self, pipeline: &Pipeline, servers: &Servers, proof: Secret) -> Result<Reply, Failure> {
         let Self { login, endpoint, .. } = self;
         let binding = Binding { hosts: vec![endpoint.clone().into()], ..Binding::default() };
         let credential = Credential::new(Description::new(login.name.clone(), Kind::Bearer, binding), proof);
         let mut pipeline = pipeline.clone();
-        if let Keeper::Launcher { secrets, .. } = &mut pipeline.keeper {
+        if let CredentialOwner::Launcher { secrets, .. } = &mut pipeline.owner {
             *secrets = [Arc::new(credential)].into();
         }
         let mut head = self.head.clone();
@@ -191,7 +195,7 @@ impl Exchange {
         form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
     }
 
-    /// A token endpoint's reply for the login in `real`, with the harmless fields of `beside`.
+    /// Returns a token endpoint's reply for the login in `real`, with the harmless fields of `beside`.
     fn answer(&self, real: &Value, beside: &Value) -> Response<Body> {
         let (login, Account { access, refresh, identity, .. }) = (&self.login, &self.login.account);
         let lifetime = login.expiry(real).map_or(3600, |at| at.duration_since(Timestamp::now()).as_secs());

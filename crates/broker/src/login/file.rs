@@ -26,7 +26,7 @@ pub(super) struct Draft {
 }
 
 impl LoginFile {
-    /// An absent file has no login.
+    /// Reads the login file. A missing file reads as one with no login.
     pub fn read(&self) -> Result<Value, String> {
         let bytes = files::read_if_present(&self.path).map_err(|error| error.to_string())?;
         let bytes = Secret::new(bytes.unwrap_or_else(|| b"{}".into()));

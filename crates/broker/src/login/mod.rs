@@ -55,7 +55,7 @@ impl Login {
         &self.account
     }
 
-    /// Whether the person has this login. An error says why their file cannot be read.
+    /// Returns whether the person has this login. An error says why their file cannot be read.
     pub fn exists(&self) -> Result<bool, String> {
         Ok(text(&self.file.read()?, &self.account.access).is_some())
     }
@@ -65,12 +65,12 @@ impl Login {
         lock(&self.state).replaceable = true;
     }
 
-    /// Whether a login was made from inside.
+    /// Returns true if a login was made from inside.
     pub fn is_new(&self) -> bool {
         lock(&self.state).is_new
     }
 
-    /// Whether the agent's own file has this login's placeholder.
+    /// Returns true if the agent's own file has this login's placeholder.
     pub fn stands_in(&self, inside: &Value) -> bool {
         text(inside, &self.account.access)
             .is_some_and(|token| token.ends_with(&placeholder(self.name.as_str())))
@@ -118,7 +118,7 @@ impl Login {
         drop(self.turn.lock().await);
     }
 
-    /// Whether the access token will do for a while yet.
+    /// Returns true if the access token will do for a while yet.
     fn is_fresh(&self, real: &Value) -> bool {
         let token = text(real, &self.account.access).map(str::as_bytes);
         let rejected = lock(&self.state).rejected.as_ref().map(Secret::expose) == token;
@@ -139,7 +139,7 @@ impl Login {
     }
 }
 
-/// A JWT's middle part, as it is written and as JSON.
+/// Returns a JWT's middle part, as it is written and as JSON.
 fn claims(token: &str) -> Option<(&str, Value)> {
     let [_, encoded, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
     let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;

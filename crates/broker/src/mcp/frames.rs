@@ -68,7 +68,7 @@ impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static> Transp
     }
 }
 
-/// An error is the reply, where one is due. It never quotes the line.
+/// Parses one message. An error holds the reply to send, if one is due, and never quotes the line.
 pub(crate) fn parse(line: &[u8]) -> Result<Incoming, Option<Box<Outgoing>>> {
     let refusal =
         |code, text: &'static str, id| Some(Outgoing::error(ErrorData::new(code, text, None), id).into());

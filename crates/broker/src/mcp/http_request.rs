@@ -73,7 +73,8 @@ impl Tools {
         Ok(reply.into())
     }
 
-    /// A cookie that a server sets is a credential too, so it is left out.
+    /// Returns the headers that the agent may see. A cookie that a server sets is a credential too, so
+    /// it is left out.
     async fn shown(&self, headers: &HeaderMap) -> Result<Value, Failure> {
         let mut lines = Vec::new();
         for name in headers.keys().filter(|name| *name != header::SET_COOKIE) {

@@ -24,7 +24,7 @@ use tokio::sync::Semaphore;
 
 pub use replies::Replies;
 
-use crate::{Failure, Session, Wish};
+use crate::{CredentialRequest, Failure, Session};
 
 /// Each call may hold a whole reply in memory. Further calls wait their turn, up to a limit. Both
 /// count all the clients of one run.
@@ -159,7 +159,7 @@ impl Tools {
         RequestCredential { name, host, reason }: RequestCredential,
     ) -> Result<Value, Failure> {
         let (name, host) = (name.parse().map_err(invalid("name"))?, host.parse().map_err(invalid("host"))?);
-        let wish = Wish { name, host, reason: reason.chars().take(500).collect() };
+        let wish = CredentialRequest { name, host, reason: reason.chars().take(500).collect() };
         let command = wish.command();
         self.session.wish(wish).await?;
         let next = "Ask the person to run this command in another terminal, then check `list_credentials`.";

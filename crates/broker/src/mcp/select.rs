@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-/// An object with each of `fields` as a key. A field is a JSON pointer, or names joined by dots.
-/// In an array a number picks one element, and a name is looked up in each.
+/// Returns an object with each of `fields` as a key. A field is a JSON pointer, or names joined by
+/// dots. In an array a number picks one element, and a name is looked up in each.
 pub(super) fn select(document: &Value, fields: &[String]) -> Value {
     let pick = |field: &str| {
         if field.starts_with('/') {

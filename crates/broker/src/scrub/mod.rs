@@ -16,7 +16,7 @@ use needle::Needle;
 /// in a value's first letter or two, and holding those back would stall the stream.
 const HARMLESS_PREFIX: usize = 4;
 
-/// `text` with every spelling of each value masked.
+/// Returns `text` with every spelling of each value masked.
 pub fn scrub(values: &[Secret], text: Vec<u8>) -> Vec<u8> {
     Scrubber::new(values.iter().cloned()).scrub(text)
 }
@@ -49,7 +49,7 @@ impl Scrubber {
         scrubber
     }
 
-    /// `None` where the text is clean.
+    /// Returns the text with the values masked, or `None` if it has none.
     pub fn masked(&self, text: &[u8]) -> Option<Vec<u8>> {
         let matches = self.find(text).matches;
         (!matches.is_empty()).then(|| mask(text, &matches))
@@ -114,7 +114,7 @@ impl Stream {
         if matches.is_empty() { text } else { mask(&text, &matches).into() }.slice(ready)
     }
 
-    /// What was held back, now that nothing can complete it.
+    /// Returns what was held back, now that nothing can complete it.
     pub fn finish(&mut self) -> Bytes {
         let mut rest = self.scrubber.scrub(std::mem::take(&mut self.tail));
         rest[..std::mem::take(&mut self.masked)].fill(b'*');

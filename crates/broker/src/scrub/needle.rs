@@ -22,7 +22,7 @@ pub(super) struct Fit {
 }
 
 impl Needle {
-    /// The value itself, and its base64 at each of the three places where it can start within a
+    /// Returns the value itself, and its base64 at each of the three places where it can start within a
     /// group. Characters that also depend on the value's neighbours are left out.
     pub fn all_for(value: &Secret) -> Vec<Self> {
         let mut needles = vec![Self { text: value.clone(), wraps: false }];
@@ -39,7 +39,7 @@ impl Needle {
         needles
     }
 
-    /// Every pair of bytes with which a spelling can start.
+    /// Returns every pair of bytes with which a spelling can start.
     pub fn openings(&self) -> Vec<[u8; 2]> {
         let (first, second) = (self.text.expose()[0], self.text.expose().get(1));
         let followers =

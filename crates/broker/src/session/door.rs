@@ -33,14 +33,15 @@ pub struct Door {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Knock {
+pub(crate) enum DoorRequest {
     Mcp,
     Git(Exec),
     Sign(Blob),
 }
 
 impl Door {
-    /// Whether `folder` is the inside of a door. Outside a run, another user could make a look-alike.
+    /// Returns true if `folder` is the inside of a door. Outside a run, another user could make a
+    /// look-alike.
     pub fn is_at(folder: &Path) -> bool {
         let is_mine = |path: &Path| {
             path.symlink_metadata().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
@@ -73,15 +74,15 @@ impl Door {
 
 async fn admit(session: Session, replies: Replies, mut stream: UnixStream) -> Result<(), Failure> {
     let exec = match wire::receive(&mut stream, wire::SMALL).await? {
-        Knock::Mcp => {
+        DoorRequest::Mcp => {
             let (input, output) = stream.into_split();
             return crate::mcp::serve(session, replies, input, output).await;
         }
-        Knock::Sign(Blob(object)) => {
+        DoorRequest::Sign(Blob(object)) => {
             let signature = session.sign(&object).await.map(|signature| Blob(signature.into()));
             return wire::send(&mut stream, &signature).await;
         }
-        Knock::Git(exec) => exec,
+        DoorRequest::Git(exec) => exec,
     };
     let started = if is_git_transport(&exec.command) {
         session.ssh(exec, Directions::default()).await
@@ -92,7 +93,7 @@ async fn admit(session: Session, replies: Replies, mut stream: UnixStream) -> Re
     tokio::io::copy_bidirectional(&mut stream, &mut started?).await.map(drop).map_err(wire::lost)
 }
 
-/// Whether this is one of git's three services with one quoted path, as git writes it.
+/// Returns true if this is one of git's three services with one quoted path, as git writes it.
 fn is_git_transport(command: &str) -> bool {
     let Some((service, path)) = command.split_once(' ') else { return false };
     let path = path.strip_prefix('\'').and_then(|path| path.strip_suffix('\''));
@@ -102,7 +103,7 @@ fn is_git_transport(command: &str) -> bool {
 
 /// Inside a run: joins stdin and stdout to the session's MCP server.
 pub fn relay_mcp(door: &Path) -> Result<(), Failure> {
-    let (mut stream, mut sender) = knock(door, &Knock::Mcp)?;
+    let (mut stream, mut sender) = knock(door, &DoorRequest::Mcp)?;
     threads::spawn("stdin", move || {
         // When either side has gone, the other's end of input says so.
         let _ = each_chunk(io::stdin(), |chunk| sender.write_all(chunk));
@@ -114,7 +115,7 @@ pub fn relay_mcp(door: &Path) -> Result<(), Failure> {
 
 /// Inside a run: stands in for `ssh` under git, and gives the remote command's exit status.
 pub fn git_over_ssh(door: &Path, exec: Exec) -> Result<u32, Failure> {
-    let (mut stream, mut sender) = knock(door, &Knock::Git(exec))?;
+    let (mut stream, mut sender) = knock(door, &DoorRequest::Git(exec))?;
     wire::receive_blocking::<Result<(), Failure>>(&mut stream)??;
     threads::spawn("stdin", move || {
         let mut send = |input| wire::send_blocking(&mut sender, &input).map_err(io::Error::other);
@@ -136,12 +137,12 @@ pub fn sign(door: &Path, object: Vec<u8>) -> Result<Vec<u8>, Failure> {
     if object.len() > MAX_SIGNED {
         return Err(Failure::Invalid(format!("a signed object can be at most {} KiB", MAX_SIGNED >> 10)));
     }
-    let (mut stream, _) = knock(door, &Knock::Sign(Blob(object.into())))?;
+    let (mut stream, _) = knock(door, &DoorRequest::Sign(Blob(object.into())))?;
     Ok(wire::receive_blocking::<Result<Blob, Failure>>(&mut stream)??.0.into())
 }
 
-/// The connection twice, to read and to write.
-fn knock(door: &Path, knock: &Knock) -> Result<(BlockingStream, BlockingStream), Failure> {
+/// Sends a request through the door, and returns the connection twice, to read and to write.
+fn knock(door: &Path, knock: &DoorRequest) -> Result<(BlockingStream, BlockingStream), Failure> {
     let connected = socket::connect(&door.join(SOCKET));
     let mut stream = connected.map_err(|error| Failure::because("this works only inside a run", &error))?;
     wire::send_blocking(&mut stream, knock)?;

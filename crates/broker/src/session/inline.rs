@@ -41,7 +41,8 @@ impl Session {
         }
     }
 
-    /// On the session's own runtime and connections, which outlast the client and the run's network.
+    /// Completes an exchange on the session's own runtime and connections, which outlast the client and
+    /// the run's network.
     async fn complete(&self, exchange: Exchange) -> Result<Response<Body>, Failure> {
         let session = self.clone();
         let task = self.0.runtime.spawn(async move {

@@ -13,18 +13,18 @@ use tokio::task::JoinHandle;
 
 use crate::http::{self, Body, Connection, Protocols, Upstream};
 use crate::pipeline::Directions;
-use crate::wire::{self, Call, Wanted};
+use crate::wire::{self, Call, DialRequest};
 use crate::{Attachment, Control, Description, Dial, Failure, Question, Run};
 
 pub(crate) struct Link {
     dirs: Dirs,
     run: Option<Run>,
     dial: Arc<dyn Dial>,
-    live: tokio::sync::Mutex<Option<Arc<Live>>>,
+    live: tokio::sync::Mutex<Option<Arc<BrokerConnection>>>,
 }
 
 /// The attachment to one broker process.
-pub(crate) struct Live {
+pub(crate) struct BrokerConnection {
     line: Line,
     upstream: Upstream,
     dialing: JoinHandle<()>,
@@ -43,18 +43,19 @@ impl Link {
         dial: Arc<dyn Dial>,
         attachment: Option<Attachment>,
     ) -> Result<Self, Failure> {
-        let live = attachment.map(|attachment| Live::start(&dirs, attachment, &dial)).transpose()?;
+        let live =
+            attachment.map(|attachment| BrokerConnection::start(&dirs, attachment, &dial)).transpose()?;
         Ok(Self { dirs, run, dial, live: live.into() })
     }
 
-    pub async fn live(&self) -> Result<Arc<Live>, Failure> {
+    pub async fn live(&self) -> Result<Arc<BrokerConnection>, Failure> {
         let mut slot = self.live.lock().await;
         if let Some(live) = slot.as_ref().filter(|live| !live.dialing.is_finished()) {
             return Ok(live.clone());
         }
         let run = self.run.clone();
         let attachment = self.control(move |control| control.attach(run, Vec::new())).await?;
-        Ok(slot.insert(Live::start(&self.dirs, attachment, &self.dial)?).clone())
+        Ok(slot.insert(BrokerConnection::start(&self.dirs, attachment, &self.dial)?).clone())
     }
 
     pub async fn list(&self) -> Result<Vec<Description>, Failure> {
@@ -79,7 +80,7 @@ impl Link {
     }
 }
 
-impl Live {
+impl BrokerConnection {
     fn start(dirs: &Dirs, attachment: Attachment, dial: &Arc<dyn Dial>) -> Result<Arc<Self>, Failure> {
         let line = Line { dirs: dirs.clone(), ticket: attachment.ticket };
         let wanted = asynchronous(attachment.stream).map_err(wire::lost)?;
@@ -95,7 +96,7 @@ impl Live {
         Ok(Arc::new(Self { line, upstream, dialing }))
     }
 
-    /// The broker's answer, and the connection for whatever follows it.
+    /// Returns the broker's answer, and the connection for whatever follows it.
     pub async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<(T, UnixStream), Failure> {
         let mut stream = self.line.open(call).await?;
         let answer: Result<T, Failure> = wire::receive(&mut stream, wire::LARGE).await?;
@@ -115,7 +116,7 @@ impl Live {
     }
 }
 
-impl Drop for Live {
+impl Drop for BrokerConnection {
     fn drop(&mut self) {
         self.dialing.abort();
     }
@@ -132,7 +133,7 @@ impl Line {
 
 /// Ends when the broker does.
 async fn dial_for_broker(mut wanted: UnixStream, line: Line, dial: Arc<dyn Dial>) {
-    while let Ok(Wanted { id, endpoint, purpose }) = wire::receive(&mut wanted, wire::SMALL).await {
+    while let Ok(DialRequest { id, endpoint, purpose }) = wire::receive(&mut wanted, wire::SMALL).await {
         let (line, dial) = (line.clone(), dial.clone());
         tokio::spawn(async move {
             let dialed = dial.dial(&endpoint, purpose).await;

@@ -16,19 +16,19 @@ use hyper::{HeaderMap, Method, Request, Response};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 
-pub(crate) use door::Knock;
+pub(crate) use door::DoorRequest;
 pub use door::{Door, git_over_ssh, relay_mcp, sign};
 pub(crate) use link::Link;
 
 use crate::credential::Target;
 use crate::http::{self, Body, Servers, Upstream};
 
-use crate::pipeline::{Directions, Keeper, Pipeline};
+use crate::pipeline::{CredentialOwner, Directions, Pipeline};
 use crate::scrub::Scrubber;
 use crate::wire::{Blob, Call};
 use crate::{
-    Attachment, Credential, Description, Dial, Exec, Failure, Kind, Login, Name, Purpose, Signer, Vault,
-    Wish, daemon, lock,
+    Attachment, Credential, CredentialRequest, Description, Dial, Exec, Failure, Kind, Login, Name, Purpose,
+    Signer, Vault, daemon, lock,
 };
 
 const MAX_REFUSALS: usize = 64;
@@ -79,7 +79,7 @@ struct Inner {
 }
 
 impl Session {
-    /// Must be called within a Tokio runtime.
+    /// Starts a session. It must be called within a Tokio runtime.
     pub fn new(plan: SessionPlan) -> Result<Self, Failure> {
         let SessionPlan { dirs, journal, run, secrets, logins, signer, vault, dial, push_check } = plan;
         let token_urls = logins.iter().filter_map(|login| login.account.token_url.as_ref());
@@ -94,10 +94,10 @@ impl Session {
 
         let caller = daemon::identify(run.clone(), std::process::id())?;
         let broker = Arc::new(Link::new(dirs.clone(), run, dial.clone(), vault)?);
-        let keeper = Keeper::Launcher { secrets: secrets.clone(), broker: broker.clone() };
+        let owner = CredentialOwner::Launcher { secrets: secrets.clone(), broker: broker.clone() };
         Ok(Self(Arc::new(Inner {
             dirs,
-            pipeline: Pipeline { journal, caller, keeper },
+            pipeline: Pipeline { journal, caller, owner },
             secrets,
             inline,
             hosts,
@@ -112,13 +112,13 @@ impl Session {
         })))
     }
 
-    /// The hosts whose TLS must be terminated, where the run may reach them at all.
+    /// Returns the hosts whose TLS must be terminated, where the run may reach them at all.
     pub fn hosts(&self) -> &[HostRule] {
         &self.0.hosts
     }
 
-    /// The supervisor's own credential for a request: the one whose placeholder it has, or else the
-    /// closest, where one that tools know by a variable comes last. A login needs its placeholder.
+    /// Returns the supervisor's own credential for a request: the one whose placeholder it has, or else
+    /// the closest, where one that tools know by a variable comes last. A login needs its placeholder.
     fn own_for(&self, target: &Target, headers: &HeaderMap, named: Option<&Name>) -> Option<&Credential> {
         let ranked = self.0.secrets.iter().rev().filter_map(|secret| {
             let (description, carried) = (&secret.description, http::carries(headers, secret));
@@ -130,7 +130,7 @@ impl Session {
         ranked.max_by(|a, b| a.0.cmp(&b.0)).map(|(_, secret)| &**secret)
     }
 
-    /// What the supervisor has read of its own credentials, to search the run's files for.
+    /// Returns what the supervisor has read of its own credentials, to search the run's files for.
     pub fn values(&self) -> Vec<(Name, Secret)> {
         let named = |secret: &Arc<Credential>| {
             let name = secret.description.name.clone();
@@ -195,7 +195,7 @@ impl Session {
         started.await.inspect_err(|failure| self.note(failure))
     }
 
-    /// What was refused for want of the person, which the agent may never have told them.
+    /// Returns what was refused for want of the person, which the agent may never have told them.
     pub fn refusals(&self) -> Vec<String> {
         lock(&self.0.refusals).iter().cloned().collect()
     }
@@ -218,7 +218,7 @@ impl Session {
         }
     }
 
-    /// The launcher's variables, and the vault's credentials unless it is locked.
+    /// Returns the launcher's variables, and the vault's credentials unless it is locked.
     pub(crate) async fn list(&self) -> (Vec<Description>, Option<Failure>) {
         let usable = self.0.secrets.iter().filter(|secret| secret.login().is_none());
         let mut all: Vec<_> = usable.map(|secret| secret.description.clone()).collect();
@@ -226,7 +226,7 @@ impl Session {
         (all, failure.filter(|_| Vault::exists(&self.0.dirs)))
     }
 
-    pub(crate) async fn wish(&self, wish: Wish) -> Result<(), Failure> {
+    pub(crate) async fn wish(&self, wish: CredentialRequest) -> Result<(), Failure> {
         let text = format!("{} asks for {} for {}.", self.0.pipeline.caller, wish.name, wish.host);
         crate::notify::notify("An agent would like a credential", &text);
         match self.0.broker.live().await {
@@ -248,8 +248,9 @@ impl Session {
         scrubbing.await.map_err(|error| Failure::because("cannot scrub the reply", &error))
     }
 
-    /// The first step of the pipeline, for a broker that is not there to refuse.
-    async fn vault_for(&self, target: &Target<'_>) -> Result<Arc<link::Live>, Failure> {
+    /// Returns the connection to the broker process. Without one, this refuses as the pipeline's first
+    /// step would.
+    async fn vault_for(&self, target: &Target<'_>) -> Result<Arc<link::BrokerConnection>, Failure> {
         self.0.broker.live().await.map_err(|failure| {
             let failure = match failure {
                 Failure::Locked if !Vault::exists(&self.0.dirs) => {

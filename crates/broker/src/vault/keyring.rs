@@ -44,7 +44,7 @@ fn secret_tool(dirs: &Dirs, arguments: &[&str]) -> Command {
     tool
 }
 
-/// The vault's path, as a word that needs no quoting.
+/// Returns the vault's path, as a word that needs no quoting.
 fn account(dirs: &Dirs) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(Vault::path(dirs).as_os_str().as_bytes())
 }

@@ -60,7 +60,7 @@ enum Edit {
 }
 
 impl Change {
-    /// `input` is the value or, for a fetched credential, the command.
+    /// Makes the edit that adds a credential. `input` is its value or, for a fetched one, the command.
     pub fn add(description: Description, input: Secret) -> Self {
         Self(Edit::Add(Box::new(Entry { description, stored: Exposed(input) })))
     }
@@ -134,7 +134,8 @@ impl Vault {
         }
     }
 
-    /// `None` unless the person chose the keyring.
+    /// Opens the vault with the key in the OS keyring. Returns `None` unless the person chose the
+    /// keyring.
     pub fn with_keyring(dirs: &Dirs) -> Result<Option<Self>, Error> {
         load(dirs)?.keyring.then(|| Self::with_key(dirs, &keyring::fetch(dirs)?)).transpose()
     }

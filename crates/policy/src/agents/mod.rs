@@ -85,21 +85,21 @@ pub struct ModelServer {
     pub tls: bool,
 }
 
-/// The built-in profiles, with the person's own over them.
+/// Returns the built-in profiles, with the person's own over them.
 pub fn all(own: &BTreeMap<String, Profile>) -> Vec<Agent> {
     let mut profiles: BTreeMap<String, Profile> = built_in!("profiles.toml");
     profiles.extend(own.clone());
     profiles.into_iter().map(|(name, profile)| Agent { name, profile }).collect()
 }
 
-/// The agent that a command is, by its file name.
+/// Returns the agent that a command is, by its file name.
 pub fn of_program(program: &Path, own: &BTreeMap<String, Profile>) -> Option<Agent> {
     let name = program.file_name()?.to_str()?;
     all(own).into_iter().find(|agent| agent.profile.programs.iter().any(|program| program == name))
 }
 
 impl Profile {
-    /// Whether a variable is one of this agent's settings. A key is not.
+    /// Returns true if a variable is one of this agent's settings. A key is not.
     pub fn wants(&self, name: &str) -> bool {
         self.variables.iter().any(|pattern| pattern.matches(name))
             || self.keys.iter().any(|key| key.base_url.as_deref() == Some(name))
@@ -113,13 +113,13 @@ impl ServerTable {
 }
 
 impl ModelKey {
-    /// The server that the person's base URL names, where one is set and is a URL.
+    /// Returns the server that the person's base URL names, where one is set and is a URL.
     pub fn chosen_server(&self, inherited: &Inherited) -> Option<ModelServer> {
         let url = Url::parse(inherited.get(self.base_url.as_ref()?)?.to_str()?).ok()?;
         Some(ModelServer { endpoint: Endpoint::of_url(&url)?, tls: url.scheme() == "https" })
     }
 
-    /// Where the agent will send this key.
+    /// Returns where the agent will send this key.
     pub fn server(&self, inherited: &Inherited) -> ModelServer {
         let usual = || ModelServer { endpoint: Endpoint { host: self.host.clone(), port: 443 }, tls: true };
         self.chosen_server(inherited).unwrap_or_else(usual)

@@ -74,7 +74,7 @@ pub enum Obstacle {
 }
 
 impl Server {
-    /// `None` for an entry that is no table.
+    /// Reads an entry, and resolves its references. Returns `None` if the entry is no table.
     pub fn new(name: &str, entry: &Value, resolve: &dyn Fn(Reference<'_>) -> Option<String>) -> Option<Self> {
         let mut table = entry.as_object()?.clone();
         let passed_as = fold_indirections(&mut table);
@@ -94,7 +94,7 @@ impl Server {
         Some(Self { name: name.to_owned(), entry, passed_as, passed, resolved })
     }
 
-    /// The program and its arguments. A remote server has none.
+    /// Returns the program and its arguments. A remote server has none.
     pub fn command(&self) -> Vec<&str> {
         let parts = [&self.entry["command"], &self.entry["args"]];
         let words =
@@ -117,7 +117,7 @@ impl Server {
             .collect()
     }
 
-    /// Every secret that it is given, in its arguments too.
+    /// Returns every secret that it is given, in its arguments too.
     pub fn secrets(&self) -> Vec<Secret> {
         let referenced = self.resolved.iter().map(String::as_str);
         let arguments = self.secret_arguments().into_iter();
@@ -145,7 +145,7 @@ impl Server {
         }
     }
 
-    /// The entry for the private home. Each secret has its placeholder by name, or is left out.
+    /// Returns the entry for the private home. Each secret has its placeholder by name, or is left out.
     pub fn entry(&self, placeholders: &BTreeMap<String, String>, more: &BTreeMap<String, String>) -> Value {
         let mut passed = if self.is_remote() { BTreeMap::new() } else { more.clone() };
         for (name, value) in &self.passed {
@@ -160,7 +160,7 @@ impl Server {
         entry
     }
 
-    /// The entry with `program` and `arguments` in the place of its own.
+    /// Returns the entry with `program` and `arguments` in the place of its own.
     pub fn entry_through(&self, program: &str, arguments: &[&str]) -> Value {
         let mut entry = self.stripped();
         if entry["command"].is_array() {
@@ -187,7 +187,7 @@ impl Server {
         }
     }
 
-    /// The hosts of the HTTPS URLs among its variables and arguments.
+    /// Returns the hosts of the HTTPS URLs among its variables and arguments.
     fn named_hosts(&self) -> Vec<HostRule> {
         let words = self.passed.values().map(String::as_str).chain(self.command());
         let urls = words.filter_map(|word| parse_url(&word[word.find("https://")?..]));
@@ -227,8 +227,8 @@ impl Server {
     }
 }
 
-/// Codex names variables under keys of their own. These become references like any other. Gives the
-/// key, now present, of the entry's variables or headers.
+/// Turns the keys under which Codex names variables into ordinary references. Returns the key, now
+/// present, of the entry's variables or headers.
 fn fold_indirections(entry: &mut Map<String, Value>) -> &'static str {
     let reference = |name: &Value| Some(format!("${{{}}}", name.as_str()?));
     let mut folded = Map::new();

@@ -80,7 +80,7 @@ impl Layer {
         self
     }
 
-    /// What a project's file may set only once the person trusts it.
+    /// Returns what a project's file may set only once the person trusts it.
     pub fn loosening_keys(&self) -> Vec<String> {
         let agents = self.agents.keys().map(|name| format!("agents.{name}"));
         let servers = self.mcp.keys().map(|name| format!("mcp.{name}"));
@@ -88,7 +88,7 @@ impl Layer {
         fixed.map(str::to_owned).chain(self.hold.loosenings()).chain(agents).chain(servers).collect()
     }
 
-    /// This layer without its loosening keys.
+    /// Returns this layer without its loosening keys.
     pub fn tightening(self) -> Self {
         Self {
             sandbox: self.sandbox.tightening(),
@@ -98,7 +98,7 @@ impl Layer {
         }
     }
 
-    /// The sections that apply to every workspace, and so have no place in a project's file.
+    /// Returns the sections that apply to every workspace, and so have no place in a project's file.
     pub fn personal_section(&self) -> Option<&'static str> {
         let sections = [
             ("retention", self.retention != RetentionSection::default()),

@@ -57,7 +57,7 @@ pub struct TokenUrl {
     pub path: String,
 }
 
-/// The built-in description, with what the person's own sets over it.
+/// Returns the built-in description, with what the person's own sets over it.
 pub fn of_agent(agent: &str, own: &BTreeMap<String, LoginSection>) -> LoginSection {
     let mut all: BTreeMap<String, LoginSection> = built_in!("logins.toml");
     let (known, own) = (all.remove(agent).unwrap_or_default(), own.get(agent).cloned().unwrap_or_default());

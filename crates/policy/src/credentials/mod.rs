@@ -85,12 +85,12 @@ impl CredentialSection {
 }
 
 impl Origin {
-    /// The name in `$NAME`.
+    /// Returns the name in `$NAME`.
     pub fn variable_in(path: &Path) -> Option<&str> {
         path.to_str()?.strip_prefix('$')
     }
 
-    /// The variable in which cargo looks for one setting of a registry.
+    /// Returns the variable in which cargo looks for one setting of a registry.
     pub fn cargo_variable(registry: &str, setting: &str) -> String {
         match registry {
             "crates-io" => format!("CARGO_REGISTRY_{setting}"),
@@ -99,7 +99,7 @@ impl Origin {
     }
 }
 
-/// The parser's own message would repeat a token that was pasted here.
+/// Deserialises an origin with an error of our own, since the parser's would repeat a pasted token.
 fn origin<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Origin, D::Error> {
     let origin = Origin::deserialize(deserializer).ok();
     origin.filter(|origin| !matches!(origin, Origin::Command(words) if words.is_empty())).ok_or_else(|| {

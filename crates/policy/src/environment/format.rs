@@ -35,7 +35,8 @@ impl Format {
         }
     }
 
-    /// An INI file's sections are tables, and all its values are strings.
+    /// Parses a file into a JSON tree. An INI file's sections become tables, and all its values are
+    /// strings.
     pub fn parse(self, content: &[u8]) -> Result<Value, Unreadable> {
         let text = str::from_utf8(anteroom_base::without_bom(content)).map_err(|_| Unreadable(self))?;
         let tree = match self {

@@ -60,7 +60,7 @@ impl Manager {
 }
 
 impl Keys {
-    /// Each text under one of these keys, with its key.
+    /// Returns each text under one of these keys, with its key.
     pub fn find(&self, settings: &Value) -> Vec<(String, String)> {
         let mut found = Vec::new();
         retain_values(&mut settings.clone(), "", &mut |key, value| {
@@ -78,12 +78,14 @@ impl Keys {
     }
 }
 
-/// The URLs in a setting, which may list several and give each a prefix, as in `sparse+` or `name=`.
+/// Returns the URLs in a setting, which may list several and give each a prefix, as in `sparse+` or
+/// `name=`.
 pub fn urls(text: &str) -> impl Iterator<Item = Url> {
     text.split_whitespace().filter_map(|word| split_url(word).map(|(_, url)| url))
 }
 
-/// A setting without the logins in its URLs. `None` where a path or a query seems to hold a token.
+/// Returns a setting without the logins in its URLs. `None` where a path or a query seems to hold a
+/// token.
 pub fn token_free(text: &str) -> Option<String> {
     let free = |word: &str| {
         let Some((prefix, mut url)) = split_url(word) else {

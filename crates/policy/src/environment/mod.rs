@@ -70,7 +70,7 @@ pub struct Copied {
 pub struct PathTemplate(PathBuf);
 
 impl PathTemplate {
-    /// `None` where the variable has no value, or the result is not absolute.
+    /// Returns the path with `~` or its variable filled in, or `None` if that gives no absolute path.
     pub fn expand(&self, inherited: &Inherited, home: &Path) -> Option<PathBuf> {
         let mut parts = self.0.components();
         let first = parts.next()?.as_os_str().to_str()?;
@@ -92,7 +92,7 @@ impl PathTemplate {
         path.is_absolute().then_some(path)
     }
 
-    /// Where it lies below a home in which no variable is set.
+    /// Returns where it lies below a home in which no variable is set.
     pub fn below_home(&self) -> Option<PathBuf> {
         let home = Path::new("/home");
         Some(self.expand(&Inherited::new(), home)?.strip_prefix(home).ok()?.to_owned())

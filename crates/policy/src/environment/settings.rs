@@ -15,9 +15,9 @@ const COMMANDS: [&str; 2] = ["command", "args"];
 
 const WITHHELD: &str = "withheld-by-anteroom";
 
-/// The content without secret values, and with only the top-level `keys` where those are given.
-/// `harmless` names the variables that may stay in an `env` table. A file of no known [`Format`]
-/// comes back as it is.
+/// Returns the content without secret values, and with only the top-level `keys` where those are given.
+/// `harmless` names the variables that may stay in an `env` table. A file of no known [`Format`] comes
+/// back as it is.
 pub fn without_secrets(
     path: &Path,
     content: &[u8],
@@ -69,7 +69,8 @@ pub(crate) fn strip(value: &mut Value, harmless: &dyn Fn(&str) -> bool) {
     }
 }
 
-/// `${NAME}` and `{env:NAME}` only point at a value, and a short number or a truth value is a setting.
+/// Returns true for `${NAME}` and `{env:NAME}`, which only point at a value, and for a short number or
+/// a truth value.
 fn is_reference_or_switch(text: &str) -> bool {
     let name = text.strip_prefix("${").or(text.strip_prefix("{env:")).and_then(|rest| rest.strip_suffix('}'));
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))

@@ -49,7 +49,8 @@ pub struct VariableName(String);
 )]
 pub struct BadName;
 
-/// The environment starts empty, and gets only what has a reason.
+/// Chooses the variables that a run inherits. It starts with none, and gets only those that have a
+/// reason.
 pub fn choose_variables(
     inherited: &Inherited,
     policy: &SandboxPolicy,

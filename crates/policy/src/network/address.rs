@@ -69,7 +69,7 @@ impl AddressKind {
     }
 }
 
-/// The IPv4 address that an IPv4-mapped, NAT64 or 6to4 address ends up at.
+/// Returns the IPv4 address that an IPv4-mapped, NAT64 or 6to4 address ends up at.
 fn embedded_v4(address: IpAddr) -> Option<Ipv4Addr> {
     let IpAddr::V6(address) = address else { return None };
     match address.segments() {

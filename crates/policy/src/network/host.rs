@@ -84,7 +84,7 @@ impl HostName {
 }
 
 impl Host {
-    /// Whether clients take this host for their own loopback without asking DNS (RFC 6761).
+    /// Returns true if clients take this host for their own loopback without asking DNS (RFC 6761).
     pub fn is_loopback(&self) -> bool {
         match self {
             Self::Name(name) => name.0.rsplit('.').next() == Some("localhost"),
@@ -92,7 +92,7 @@ impl Host {
         }
     }
 
-    /// The spelling for a resolver or a certificate, in which an IPv6 address has no brackets.
+    /// Returns the spelling for a resolver or a certificate, in which an IPv6 address has no brackets.
     pub fn bare(&self) -> String {
         match self {
             Self::Name(name) => name.0.clone(),
@@ -102,12 +102,13 @@ impl Host {
 }
 
 impl Endpoint {
-    /// `None` for a URL with no valid host, or with neither a port nor a scheme that implies one.
+    /// Returns a URL's endpoint, or `None` if it has no valid host, or neither a port nor a scheme that
+    /// implies one.
     pub fn of_url(url: &url::Url) -> Option<Self> {
         Some(Self { host: url.host_str()?.parse().ok()?, port: url.port_or_known_default()? })
     }
 
-    /// The shortest rule that covers this endpoint.
+    /// Returns the shortest rule that covers this endpoint.
     pub fn rule(&self) -> HostRule {
         let port = Some(self.port).filter(|port| !WEB_PORTS.contains(port));
         HostRule { pattern: HostPattern::Exact(self.host.clone()), port }
@@ -132,7 +133,8 @@ impl HostPattern {
 }
 
 impl HostRule {
-    /// For a command line, whose own parser would repeat a pasted URL along with its password.
+    /// Parses rules from a command line, whose own parser would repeat a pasted URL along with its
+    /// password.
     pub fn from_arguments(typed: &[String]) -> Result<Vec<Self>, BadArgument> {
         let bad = |text: &str, fault| match fault {
             BadHost::Url => BadArgument { shown: String::new(), fault },

@@ -72,24 +72,26 @@ impl NetworkPolicy {
         }
     }
 
-    /// For an endpoint that the person has named exactly elsewhere, as in a credential's binding.
+    /// Permits an endpoint that the person has named exactly elsewhere, as in a credential's binding.
     pub fn permit_as_named(&self, endpoint: &Endpoint) -> Result<Permit, Denial> {
         self.guarded(endpoint, true)
     }
 
-    /// For an endpoint that the person has covered elsewhere with a wildcard.
+    /// Permits an endpoint that the person has covered elsewhere with a wildcard.
     pub fn permit_as_matched(&self, endpoint: &Endpoint) -> Result<Permit, Denial> {
         self.guarded(endpoint, self.named_exactly(endpoint).unwrap_or(false))
     }
 
-    /// The proxy on the way, if there is one. An allowed port of this machine's loopback has none.
+    /// Returns the proxy on the way, if there is one. An allowed port of this machine's loopback has
+    /// none.
     pub fn proxy_for(&self, endpoint: &Endpoint) -> Option<&ProxyUrl> {
         let bridged =
             endpoint.host.is_loopback() && self.allow_ports.iter().any(|port| port.get() == endpoint.port);
         self.routing.proxy().filter(|_| !bridged && !self.routing.exceptions.contains(&endpoint.host))
     }
 
-    /// Whether a credential may take the route to these hosts, and by which approval if that is a proxy.
+    /// Returns whether a credential may take the route to these hosts, and by which approval if that is
+    /// a proxy.
     pub fn carries_credentials(&self, to: &HostRule) -> Result<Option<&ProxyApproval>, UnapprovedProxy> {
         let on_the_way = |&port| match to.pattern.exact() {
             Some(host) => self.proxy_for(&Endpoint { host: host.clone(), port }),
@@ -100,13 +102,13 @@ impl NetworkPolicy {
         to.ports().iter().find_map(on_the_way).map(approval).transpose()
     }
 
-    /// Whether no rule, now or added later, can allow this host.
+    /// Returns true if no rule, now or added later, can allow this host.
     pub fn rules_out(&self, host: &Host) -> bool {
         let lists = |patterns: &Vec<HostPattern>| patterns.iter().any(|pattern| pattern.matches(host));
         lists(&self.deny_hosts) || !self.limit_hosts.iter().all(lists)
     }
 
-    /// The web ports, and every port that a rule names.
+    /// Returns the web ports, and every port that a rule names.
     pub fn captured_ports(&self) -> BTreeSet<u16> {
         self.allow_hosts.iter().filter_map(|rule| rule.port).chain(WEB_PORTS).collect()
     }
@@ -117,13 +119,13 @@ impl NetworkPolicy {
         }
     }
 
-    /// `None` where no rule covers the endpoint.
+    /// Returns whether a rule names the endpoint without a wildcard, or `None` if no rule covers it.
     fn named_exactly(&self, endpoint: &Endpoint) -> Option<bool> {
         let covering = self.allow_hosts.iter().filter(|rule| rule.covers(endpoint));
         covering.map(|rule| rule.pattern.exact().is_some()).max()
     }
 
-    /// What needs no resolver is judged here, so that it is also judged on the way through a proxy.
+    /// Makes the checks that need no resolver, so that they also apply on the way through a proxy.
     fn guarded(&self, endpoint: &Endpoint, named_exactly: bool) -> Result<Permit, Denial> {
         let permit = Permit { endpoint: endpoint.clone(), named_exactly };
         match &endpoint.host {
@@ -156,7 +158,7 @@ impl Permit {
 }
 
 impl Denial {
-    /// Whether naming the host and port exactly would lift the denial.
+    /// Returns true if naming the host and port exactly would lift the denial.
     pub fn can_be_allowed(self) -> bool {
         matches!(self, Self::NotAllowed | Self::PrivateAddress)
     }

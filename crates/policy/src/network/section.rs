@@ -39,7 +39,7 @@ pub enum AboveCeiling {
 }
 
 impl NetworkSection {
-    /// The keys that loosen the policy, which a project's file may set only once it is trusted.
+    /// Returns the keys that loosen the policy, which a project's file may set only once it is trusted.
     pub fn loosening_keys(&self) -> Vec<&'static str> {
         let keys = [
             ("network.mode", self.mode == Some(Mode::Open)),
@@ -56,7 +56,7 @@ impl NetworkSection {
         keys.into_iter().filter_map(|(key, loosens)| loosens.then_some(key)).collect()
     }
 
-    /// This section without its loosening keys.
+    /// Returns this section without its loosening keys.
     pub fn tightening(self) -> Self {
         Self {
             mode: self.mode.filter(|mode| *mode == Mode::Allowlist),
@@ -117,7 +117,8 @@ impl NetworkPolicy {
     }
 }
 
-/// The parser's own message would repeat a password that was pasted here.
+/// Deserialises `proxy_login` with an error of our own, since the parser's would repeat a pasted
+/// password.
 fn login<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<ProxyLogin>, D::Error> {
     ProxyLogin::deserialize(deserializer).map(Some).map_err(|_| {
         serde::de::Error::custom(

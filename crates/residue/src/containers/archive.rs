@@ -119,7 +119,7 @@ impl Search<'_> {
     }
 }
 
-/// A header without the texts that are searched as its member's `name`.
+/// Returns a header without the texts that are searched as its member's `name`.
 fn beside_name(header: &tar::Header, name: &[u8]) -> [u8; TAR_BLOCK] {
     let mut block = *header.as_bytes();
     for field in TAR_NAME_FIELDS {
@@ -131,7 +131,7 @@ fn beside_name(header: &tar::Header, name: &[u8]) -> [u8; TAR_BLOCK] {
     block
 }
 
-/// The extra fields of the zip member that starts here.
+/// Returns the extra fields of the zip member that starts here.
 fn zip_extras<'a>(input: &'a mut Input<'_>) -> &'a [u8] {
     let Some(&[.., a, b, c, d]) = input.peek(ZIP_HEADER).first_chunk::<ZIP_HEADER>() else { return &[] };
     let start = ZIP_HEADER + usize::from(u16::from_le_bytes([a, b]));

@@ -12,7 +12,7 @@ use crate::limits::LARGEST_DICTIONARY;
 use crate::search::{Hits, Input, Member, Search};
 
 impl Search<'_> {
-    /// The members of one stream are searched as one, because a value can straddle two.
+    /// Searches the members of a compressed stream as one, because a value can straddle two.
     pub(super) fn compressed(
         &mut self,
         format: Format,
@@ -38,7 +38,8 @@ impl Search<'_> {
     }
 }
 
-/// Whether `head` starts a zlib stream. Its two-byte header proves little, so this inflates some.
+/// Returns true if `head` starts a zlib stream. Its two-byte header proves little, so this inflates
+/// some.
 pub fn is_zlib(head: &[u8]) -> bool {
     let [method, flags, ..] = *head else { return false };
     if method & 0x8f != 8 || u16::from_be_bytes([method, flags]) % 31 != 0 || str::from_utf8(head).is_ok() {

@@ -18,7 +18,7 @@ pub fn is_pack(head: &[u8]) -> bool {
     matches!(head, [b'P', b'A', b'C', b'K', 0, 0, 0, 2 | 3, ..])
 }
 
-/// A pack after a list of branches, as `git bundle` writes it.
+/// Returns true for the start of a pack after a list of branches, as `git bundle` writes it.
 pub fn is_bundle(head: &[u8]) -> bool {
     head.starts_with(b"# v2 git bundle\n") || head.starts_with(b"# v3 git bundle\n")
 }

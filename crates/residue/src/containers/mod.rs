@@ -33,7 +33,7 @@ impl Format {
     /// How much of a stream [`Self::leading`] needs.
     pub const HEAD: usize = 2048;
 
-    /// The container that a stream starts with.
+    /// Returns the container that a stream starts with.
     pub fn leading(head: &[u8]) -> Option<Self> {
         match Self::signed(head) {
             None if archive::is_tar(head) => Some(Self::Tar),
@@ -43,7 +43,7 @@ impl Format {
         }
     }
 
-    /// The container that may start in the middle of other bytes.
+    /// Returns the container that may start in the middle of other bytes.
     pub fn embedded(bytes: &[u8], start: usize) -> Option<Self> {
         match bytes.split_at(start) {
             // The pixels of a PNG image are large, and are no text.
@@ -72,7 +72,7 @@ impl fmt::Display for Format {
     }
 }
 
-/// Why a stream that starts with `head` hides its content from a scan.
+/// Returns why a stream that starts with `head` hides its content from a scan.
 pub fn unreadable(head: &[u8]) -> Option<(Cause, String)> {
     const SIGNATURES: [(&[u8], Cause, &str); 12] = [
         (b"age-encryption.org/v1\n", Cause::Encrypted, "age"),

@@ -40,7 +40,7 @@ fn page_size(head: &[u8]) -> u64 {
     }
 }
 
-/// The path of a database's `-wal`, `-shm` or `-journal` file.
+/// Returns the path of a database's `-wal`, `-shm` or `-journal` file.
 pub fn companion(database: &Path, suffix: &str) -> PathBuf {
     OsString::from_iter([database.as_os_str(), suffix.as_ref()]).into()
 }
@@ -57,7 +57,7 @@ pub fn distrust(database: &Connection) -> rusqlite::Result<()> {
     database.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_OBJECT as i32).map(drop)
 }
 
-/// The tables that hold data of their own, with their stored columns.
+/// Returns the tables that hold data of their own, with their stored columns.
 pub fn tables(database: &Connection) -> rusqlite::Result<Vec<(String, Vec<String>)>> {
     let mut names =
         database.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0")?;
@@ -108,7 +108,7 @@ impl Search<'_> {
         self.pages(pages, frames, hits)
     }
 
-    /// A database inside another layer, which takes the rest of the stream.
+    /// Searches a database inside another layer. It takes the rest of the stream.
     pub(super) fn database_stream(&mut self, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
         let start = input.offset;
         let pages = Pages::of_database(input.peek(32), start);
@@ -250,7 +250,7 @@ impl Pages {
         }
     }
 
-    /// The place in the file of an offset in the joined pages.
+    /// Returns the place in the file of an offset in the joined pages.
     fn offset(self, joined: u64) -> u64 {
         let content = self.size - self.skip - self.reserved;
         self.start + self.first + joined / content * self.size + self.skip + joined % content

@@ -7,7 +7,8 @@ use crate::search::{Hits, Input, Member, Search};
 
 const HEADER: usize = 12;
 
-/// The format has no signature, so a second frame must bear the first one out.
+/// Returns true if `head` starts a ttyrec recording. The format has no signature, so a second frame
+/// must bear the first one out.
 pub fn is_ttyrec(head: &[u8]) -> bool {
     frame_length(head).is_some_and(|length| match head.get(HEADER + length..) {
         Some(next) => frame_length(next).is_some(),

@@ -29,13 +29,13 @@ pub enum Channel {
     CommandOutput,
 }
 
-/// The canaries of recent drills, which `scan` and `scrub` look for.
+/// Returns the canaries of recent drills, which `scan` and `scrub` look for.
 pub fn planted_canaries(dirs: &Dirs) -> Result<Vec<Known>, StoredError> {
-    let ledger = Ledger::load(&canary_file(dirs))?.unwrap_or_default();
+    let ledger = CanaryList::load(&canary_file(dirs))?.unwrap_or_default();
     Ok(ledger.canaries.iter().map(Canary::known).collect())
 }
 
-/// The list of those canaries, which is no copy to report or to scrub.
+/// Returns the list of those canaries, which is no copy to report or to scrub.
 pub fn canary_file(dirs: &Dirs) -> PathBuf {
     super::folder(dirs).join("canaries.json")
 }
@@ -53,7 +53,7 @@ struct Canary {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Ledger {
+struct CanaryList {
     canaries: Vec<Canary>,
 }
 
@@ -66,7 +66,7 @@ impl Planted {
             canaries: Channel::ALL.map(fresh).into(),
             folder: folder.on_path("create a folder in", std::env::temp_dir())?,
         };
-        Ledger::remember(dirs, planted.canaries.values().cloned())?;
+        CanaryList::remember(dirs, planted.canaries.values().cloned())?;
         let files = [
             (planted.file(), format!("{}\n", planted.value(Channel::InputFile))),
             (planted.program(), format!("#!/bin/sh\necho {}\n", planted.value(Channel::CommandOutput))),
@@ -134,11 +134,11 @@ impl Canary {
     }
 }
 
-impl Stored for Ledger {
+impl Stored for CanaryList {
     const VERSION: u32 = 1;
 }
 
-impl Ledger {
+impl CanaryList {
     fn remember(dirs: &Dirs, fresh: impl Iterator<Item = Canary>) -> Result<(), DrillError> {
         files::create_private_dir(&super::folder(dirs))?;
         let _lock = Lock::wait(&super::folder(dirs).join("lock"))?;

@@ -16,7 +16,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// A failing reply quotes `canary`, as servers quote the request that they reject.
+    /// Starts the endpoint. A failing reply quotes `canary`, as servers quote the request that they
+    /// reject.
     pub fn start(scenario: Scenario, canary: &str) -> io::Result<Self> {
         let server =
             Arc::new(threads::catch_refusal(|| Server::http("127.0.0.1:0"))?.map_err(io::Error::other)?);

@@ -89,14 +89,14 @@ pub enum DrillError {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Knowledge {
+struct DrillSettings {
     base_urls: BTreeMap<String, String>,
     keys: Vec<String>,
     debug: BTreeMap<String, String>,
     plugins: BTreeMap<String, String>,
 }
 
-static KNOWLEDGE: LazyLock<Knowledge> = LazyLock::new(|| built_in!("../../data/drill.toml"));
+static KNOWLEDGE: LazyLock<DrillSettings> = LazyLock::new(|| built_in!("../../data/drill.toml"));
 
 impl Drill<'_> {
     /// Runs one scenario. An `earlier` normal trial tells when an interruption lands in mid-work.
@@ -165,7 +165,7 @@ impl Drill<'_> {
     }
 }
 
-/// Where the drills of one name keep their record.
+/// Returns where the drills of one name keep their record.
 pub fn record_path(dirs: &Dirs, name: &str) -> PathBuf {
     folder(dirs).join("records").join(format!("{}.json", name.replace('/', "_")))
 }

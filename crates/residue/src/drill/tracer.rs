@@ -54,7 +54,7 @@ pub fn trial(
     Ok(Some(Trial { scenario, ending, status, duration_ms, requests, leaks, skipped }))
 }
 
-/// The launcher's side: waits for the tracer, which is its parent, and becomes `command`.
+/// Runs in the launcher. It waits for the tracer, which is its parent, and then executes `command`.
 pub fn become_traced(command: &[OsString]) -> io::Result<Infallible> {
     // An interactive command must stay in the foreground. Any other is signalled as a group.
     if !io::stdin().is_terminal() {
@@ -160,7 +160,8 @@ fn attach(root: Pid) -> io::Result<()> {
     Ok(ptrace::cont(root, None)?)
 }
 
-/// The id cannot have been reused, because only this tracer collects its end.
+/// Sends a signal to a traced process. The id cannot have been reused, because only this tracer
+/// collects its end.
 fn send(target: Pid, signal: Signal) {
     let _ = signal::kill(target, signal);
 }

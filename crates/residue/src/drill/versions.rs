@@ -19,7 +19,8 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// `agent` is the name of the known agent that `program` is.
+    /// Collects the versions of the agent, its plugins and the system. `agent` is the name of the known
+    /// agent that `program` is.
     pub fn of(program: &Path, agent: Option<&str>, home: &Path) -> Self {
         let said =
             agent.and_then(|_| Command::new(program).arg("--version").stdin(Stdio::null()).output().ok());

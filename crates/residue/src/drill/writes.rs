@@ -125,7 +125,8 @@ impl<'a> Writes<'a> {
         Some(())
     }
 
-    /// Cheap to call often: the more files there are, the less often it looks.
+    /// Notes which files have been deleted. It is cheap to call often: the more files there are, the
+    /// less often it looks.
     pub fn notice_deletions(&mut self) {
         let now = self.elapsed();
         if now >= self.next_look {
@@ -185,14 +186,14 @@ impl Written {
         std::ffi::OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
     }
 
-    /// A file that was made without a name can get one later.
+    /// Notes whether this file has been deleted. A file that was made without a name can get one later.
     fn notice_deletion(&mut self, now: Duration) {
         let is_gone = self.handle.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
         self.deleted = is_gone.then(|| self.deleted.unwrap_or(now));
     }
 }
 
-/// The kernel's own files and anonymous memory look like regular files too.
+/// Returns false for the kernel's own files and anonymous memory, which look like regular files too.
 fn is_stored(path: &Path) -> bool {
     !["/proc/", "/sys/", "/memfd:"]
         .iter()
@@ -231,7 +232,7 @@ fn writer(thread: i32) -> Option<Writer> {
     Some(Writer { pid: process.pid, program: process.stat().ok()?.comm, executable })
 }
 
-/// For a file in no known place.
+/// Guesses what a file in no known place is for.
 fn guess_kind(path: &Path, canaries: &BTreeSet<Channel>) -> Kind {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     if ["log", "debug", "crash", "trace", "dump"].iter().any(|word| name.contains(word)) {

@@ -28,7 +28,7 @@ impl OpenFiles {
         Self::by_lsof("/usr/sbin/lsof", &format!("^{}", std::process::id()))
     }
 
-    /// `pids` is a list as `lsof -p` takes it.
+    /// Lists open files with `lsof`. `pids` is a list as `lsof -p` takes it.
     #[cfg(any(test, not(target_os = "linux")))]
     fn by_lsof(program: &str, pids: &str) -> io::Result<Self> {
         let listing = std::process::Command::new(program).args(["-nPlw", "-Fpi", "-p", pids]).output()?;

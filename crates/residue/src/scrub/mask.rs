@@ -8,13 +8,13 @@ use crate::search::{Hit, Hits, Search};
 
 use super::Change;
 
-/// The first of `layers` that a mask cannot be written under.
+/// Returns the first of `layers` that a mask cannot be written under.
 pub fn obstacle(layers: &[Layer]) -> Option<Layer> {
     let inner = layers.strip_prefix(&[Layer::Utf16]).unwrap_or(layers);
     inner.iter().copied().find(|layer| !matches!(layer, Layer::JsonEscape | Layer::Percent))
 }
 
-/// The copies in `source` that `change` is to mask, in order.
+/// Returns the copies in `source` that `change` is to mask, in order.
 pub fn targets(
     search: &mut Search<'_>,
     change: &Change,

@@ -112,12 +112,12 @@ impl Plan {
     }
 }
 
-/// A private file beside `path`, for its new content.
+/// Creates a private file beside `path`, for its new content.
 fn draft(path: &Path) -> io::Result<tempfile::NamedTempFile> {
     tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(path.parent().unwrap_or(Path::new(".")))
 }
 
-/// A scrub holds its draft open, so one that nobody has open is that of a scrub that was killed.
+/// Removes the drafts of scrubs that were killed. A live scrub holds its draft open.
 fn remove_abandoned_drafts(folder: &Path, open: &io::Result<OpenFiles>) {
     for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
         let is_draft = entry.file_name().as_bytes().starts_with(DRAFT_PREFIX.as_bytes());
@@ -128,7 +128,7 @@ fn remove_abandoned_drafts(folder: &Path, open: &io::Result<OpenFiles>) {
     }
 }
 
-/// The file to change for a finding, and how.
+/// Returns the file to change for a finding, and how.
 fn judge(
     finding: &Finding,
     evidence: &[PathBuf],
@@ -171,7 +171,7 @@ fn open_unused(
     open.user(&metadata).map_or(Ok((file, metadata)), |pid| Err(Refusal::InUse(pid)))
 }
 
-/// The database that a log or a journal belongs to.
+/// Returns the database that a log or a journal belongs to.
 fn database_of(path: &Path) -> Option<PathBuf> {
     let name = path.as_os_str().as_bytes();
     let database =

@@ -12,7 +12,8 @@ use super::{Change, Refusal, draft, mask};
 use crate::Scanner;
 use crate::search::Search;
 
-/// The new file never holds a masked value, and takes the old one's place in one step.
+/// Replaces a file by a masked copy. The new file never holds a masked value, and takes the old one's
+/// place in one step.
 pub fn rewrite(
     scanner: &Scanner,
     change: &Change,

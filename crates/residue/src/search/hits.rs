@@ -37,7 +37,7 @@ impl Hit {
         }
     }
 
-    /// The same hit, seen from outside the container at `span`.
+    /// Returns the same hit, seen from outside the container at `span`.
     pub fn contained(mut self, layer: Layer, member: Option<&str>, span: Range<u64>) -> Self {
         self.inner_offsets.push(self.span.start);
         self.layers.insert(0, layer);

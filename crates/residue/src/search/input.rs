@@ -22,7 +22,7 @@ impl<'a> Input<'a> {
         Self { source, buffer, start: 0, end: 0, offset: 0, ended: false, failure: None }
     }
 
-    /// The next `length` bytes, or all that are left.
+    /// Returns the next `length` bytes, or all that are left.
     pub fn peek(&mut self, length: usize) -> &[u8] {
         if self.end - self.start < length && !self.ended {
             self.fill(length.max(READ_AHEAD));
@@ -47,7 +47,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// The buffer, to be used again, and how the source ended.
+    /// Returns the buffer, to be used again, and how the source ended.
     pub fn finish(self) -> (Vec<u8>, io::Result<()>) {
         (self.buffer, self.failure.map_or(Ok(()), Err))
     }

@@ -63,7 +63,7 @@ impl<'m> Search<'m> {
         Self { deadline, ..self }
     }
 
-    /// What `size` bytes from `source` hold, and what of them was left unread.
+    /// Returns what `size` bytes from `source` hold, and what of them was left unread.
     pub fn whole(&mut self, source: &mut dyn Read, size: u64) -> (Vec<Hit>, Vec<Gap>) {
         let mut hits = Hits::counting();
         let gaps = self.within_limits(size, &mut hits, |search, hits| {
@@ -128,7 +128,7 @@ impl<'m> Search<'m> {
         if self.is_spent() { Err(io::Error::other(OVER_UNPACK_LIMIT)) } else { Ok(()) }
     }
 
-    /// A member's name as a report may show it.
+    /// Returns a member's name as a report may show it.
     pub fn shown(&self, name: &[u8]) -> String {
         Escaped::new(&self.matcher.conceal(name)).to_string()
     }

@@ -77,7 +77,8 @@ impl Search<'_> {
         self.close(input)
     }
 
-    /// Each window reports what starts in the part of it that the next one does not repeat.
+    /// Searches the input in overlapping windows. Each reports what starts in the part that the next
+    /// one does not repeat.
     fn windows(&mut self, input: &mut Input<'_>, hits: &mut Hits) {
         // Room for the longest value under layers that multiply its length many times.
         let overlap = (self.matcher.shape.longest * 256).clamp(12 * 1024, 1024 * 1024);

@@ -58,7 +58,7 @@ impl Decoded {
         }
     }
 
-    /// The source of a span of decoded bytes, which must not be empty.
+    /// Returns the source of a span of decoded bytes, which must not be empty.
     pub fn source(&self, span: Range<usize>) -> Range<usize> {
         self.piece(span.start).source_at(span.start)..self.piece(span.end - 1).source_at(span.end)
     }

@@ -19,7 +19,7 @@ pub fn bytes(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
     });
 }
 
-/// `hexdump` and `od -x` print 16-bit words, which swaps each pair of bytes.
+/// Decodes the 16-bit words that `hexdump` and `od -x` print, in which each pair of bytes is swapped.
 pub fn swapped_words(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
     each_group(buffer, stretch, |group| {
         if group.len() == 4 {
@@ -57,7 +57,7 @@ fn is_full(row: &[Range<usize>]) -> bool {
     row.len() >= 3 && row.iter().map(Range::len).sum::<usize>() >= FULL_ROW * 2
 }
 
-/// The words of a line that are whole bytes in hex, without their `0x`.
+/// Collects the words of a line that are whole bytes in hex, without their `0x`.
 fn find_groups(buffer: &[u8], line: Range<usize>, groups: &mut Vec<Range<usize>>) {
     groups.clear();
     let mut start = line.start;

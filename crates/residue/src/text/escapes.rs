@@ -12,8 +12,8 @@ pub fn backslash(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
     unescape(buffer, stretch, b'\\', out, backslash_escape);
 }
 
-/// Whether the escape that starts `text` can be part of a sought value or of a layer around one.
-/// The commonest escapes in a transcript, `\n` and `\"`, usually cannot.
+/// Returns true if the escape that starts `text` can be part of a sought value or of a layer around
+/// one. The commonest escapes in a transcript, `\n` and `\"`, usually cannot.
 pub fn may_hide_value(text: &[u8], shape: &Shape) -> bool {
     match backslash_escape(text) {
         Some((Unit::Byte(b'/' | 0x08 | 0x1b), _)) => true,

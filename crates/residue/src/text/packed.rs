@@ -37,8 +37,8 @@ impl Packed {
         Self { layer: Layer::Base64, bits_per_char: 6, text, bytes }
     }
 
-    /// The runs of hex digits in this base64 text that can hold `shortest` bytes. Their sources are
-    /// offsets for [`Self::text_source`].
+    /// Returns the runs of hex digits in this base64 text that can hold `shortest` bytes. Their sources
+    /// are offsets for [`Self::text_source`].
     pub fn hex(&self, shortest: usize) -> Self {
         let (letters, length) = (&self.text.bytes, shortest * 2);
         let (mut text, mut start) = (Decoded::default(), 0);
@@ -63,7 +63,7 @@ impl Packed {
         Self { layer: Layer::Hex, bits_per_char: 4, text, bytes }
     }
 
-    /// The shifts, in bits, at which a byte can start.
+    /// Returns the shifts, in bits, at which a byte can start.
     pub fn shifts(&self) -> &'static [usize] {
         match self.layer {
             _ if self.bytes.is_empty() => &[],
@@ -82,7 +82,7 @@ impl Packed {
         space
     }
 
-    /// The characters that hold a span of the bytes at `shift`.
+    /// Returns the characters that hold a span of the bytes at `shift`.
     pub fn source(&self, span: Range<usize>, shift: usize) -> Range<usize> {
         let (first, end) = (span.start * 8 + shift, span.end * 8 + shift);
         self.text_source(first / self.bits_per_char..end.div_ceil(self.bits_per_char))

@@ -22,7 +22,7 @@ pub fn screen(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
     between_colours(buffer, start..stretch.end, kept, out);
 }
 
-/// No backspace erases the first `kept` bytes of `out`.
+/// Decodes a stretch that has no colour sequence. No backspace erases the first `kept` bytes of `out`.
 fn between_colours(buffer: &[u8], stretch: Range<usize>, kept: usize, out: &mut Decoded) {
     let is_control = |byte: &u8| byte.is_ascii_control() & !matches!(byte, b'\n' | b'\t');
     if !buffer[stretch.clone()].iter().fold(false, |any, byte| any | is_control(byte)) {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::Decoded;
 
-/// In either byte order, such text is bytes that alternate with zeros. The last character of
-/// big-endian text has no zero after it.
+/// Decodes ASCII text in UTF-16. In either byte order, such text is bytes that alternate with zeros.
+/// The last character of big-endian text has no zero after it.
 pub fn ascii(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
     let (mut start, mut text) = (stretch.start, Vec::new());
     while start < stretch.end {

@@ -121,7 +121,7 @@ impl CommandProbe {
     }
 }
 
-/// The scheme as the person wrote it, or left it out: clients differ on both.
+/// Returns the scheme as the person wrote it, or left it out: clients differ on both.
 fn scheme_prefix(raw: &[u8]) -> String {
     let written = raw.trim().split_once_str("://").filter(|(name, _)| Scheme::named(name).is_some());
     written.map_or(String::new(), |(name, _)| format!("{}://", name.as_bstr()))

@@ -37,7 +37,7 @@ struct Request {
 type Reply = Result<(usize, Observed), String>;
 
 impl Lab {
-    /// `helper` makes a command that calls [`serve`].
+    /// Starts the helper process. `helper` makes a command that calls [`serve`].
     pub fn start(helper: impl Fn() -> Command) -> Result<Self, ProbeError> {
         let spawn = |command: &mut Command| command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         Ok(match namespace::enter(&mut helper()).and_then(spawn) {
@@ -78,7 +78,7 @@ impl Drop for Lab {
     }
 }
 
-/// The helper's whole life: trials from stdin, results to stdout.
+/// Runs the helper process, which reads trials from stdin and writes their results to stdout.
 pub fn serve() -> io::Result<()> {
     let input = io::read_to_string(io::stdin())?;
     if input.is_empty() {

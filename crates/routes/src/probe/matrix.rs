@@ -120,7 +120,7 @@ impl Matrix {
         Ok(Self { clients, not_installed, network })
     }
 
-    /// Whether every case ran for at least one client, and every client made its requests.
+    /// Returns true if every case ran for at least one client, and every client made its requests.
     pub fn is_complete(&self) -> bool {
         self.network == Network::Private
             && !self.clients.is_empty()
@@ -129,7 +129,8 @@ impl Matrix {
 }
 
 impl Column {
-    /// A client that fails in the first case, the control, says nothing about routes.
+    /// Returns false if the client failed in the first case, the control, and so says nothing about
+    /// routes.
     pub fn worked(&self) -> bool {
         self.routes.first().is_some_and(|control| control.route != Outcome::None)
     }

@@ -18,7 +18,7 @@ pub fn enter(helper: &mut Command) -> io::Result<&mut Command> {
     Ok(anteroom_sandbox::in_private_network(helper))
 }
 
-/// The name of this process's mount namespace.
+/// Returns the name of this process's mount namespace.
 pub fn current() -> io::Result<PathBuf> {
     fs::read_link("/proc/self/ns/mnt")
 }
@@ -59,7 +59,7 @@ pub fn ending_orphans(work: impl FnOnce()) -> io::Result<()> {
     Ok(())
 }
 
-/// As their subreaper, this process is now the parent of them all.
+/// Ends the processes that the trials left. As their subreaper, this process is now their parent.
 fn end_orphans() {
     let children = || {
         let myself = procfs::process::Process::myself().and_then(|it| it.task_main_thread()?.children());

@@ -78,7 +78,7 @@ pub enum Ended {
 }
 
 /// The origin, or the recorder that a variable points at.
-struct Station {
+struct TrialListener {
     listener: TcpListener,
     variable: Option<String>,
 }
@@ -87,7 +87,7 @@ impl Trial {
     pub fn run(&self) -> io::Result<Observed> {
         let listen = |address: IpAddr, port, variable| {
             let listener = TcpListener::bind((address, port))?;
-            listener.set_nonblocking(true).map(|()| Station { listener, variable })
+            listener.set_nonblocking(true).map(|()| TrialListener { listener, variable })
         };
         let loopback = IpAddr::V4(Ipv4Addr::LOCALHOST);
         let address = if let Host::Address(address) = self.host { address } else { loopback };
@@ -146,7 +146,12 @@ impl Trial {
         command
     }
 
-    fn watch(&self, child: &mut Child, stations: &[Station], observed: &mut Observed) -> io::Result<()> {
+    fn watch(
+        &self,
+        child: &mut Child,
+        stations: &[TrialListener],
+        observed: &mut Observed,
+    ) -> io::Result<()> {
         let started = Instant::now();
         while started.elapsed() < self.timeout {
             // Looked at first, so that a request made just before the end is still found below.
@@ -170,7 +175,7 @@ impl Trial {
         Ok(())
     }
 
-    fn note(&self, station: &Station, asked_for: Option<Host>, observed: &mut Observed) {
+    fn note(&self, station: &TrialListener, asked_for: Option<Host>, observed: &mut Observed) {
         let route = if station.variable.is_some() { Taken::Proxy } else { Taken::Direct };
         match asked_for {
             Some(other) if other != self.host => drop(observed.other_hosts.insert(other)),

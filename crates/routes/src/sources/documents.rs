@@ -22,7 +22,7 @@ type Entries = Result<Vec<Entry>, Unparsed>;
 
 pub(super) fn git(text: &str) -> Entries {
     let events = Events::from_str(text).map_err(|_| Unparsed)?;
-    let (mut flat, mut line, mut key_line, mut value) = (Flat::default(), 1, 1, Vec::new());
+    let (mut flat, mut line, mut key_line, mut value) = (Flattener::default(), 1, 1, Vec::new());
     let mut name = String::new();
     for event in events.iter() {
         match event {
@@ -46,7 +46,7 @@ pub(super) fn git(text: &str) -> Entries {
 }
 
 pub(super) fn json(text: &str) -> Entries {
-    fn walk(node: &ast::Value, lines: &LineIndex, flat: &mut Flat) -> Result<(), Unparsed> {
+    fn walk(node: &ast::Value, lines: &LineIndex, flat: &mut Flattener) -> Result<(), Unparsed> {
         let line = Some(lines.at(node.start()));
         match node {
             ast::Value::Object(object) => {
@@ -63,7 +63,7 @@ pub(super) fn json(text: &str) -> Entries {
         Ok(())
     }
     let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default());
-    let mut flat = Flat::default();
+    let mut flat = Flattener::default();
     if let Some(root) = &parsed.map_err(|_| Unparsed)?.value {
         walk(root, &LineIndex::of(text), &mut flat)?;
     }
@@ -71,7 +71,7 @@ pub(super) fn json(text: &str) -> Entries {
 }
 
 pub(super) fn toml(text: &str) -> Entries {
-    fn walk(node: &DeValue, start: usize, lines: &LineIndex, flat: &mut Flat) -> Result<(), Unparsed> {
+    fn walk(node: &DeValue, start: usize, lines: &LineIndex, flat: &mut Flattener) -> Result<(), Unparsed> {
         let line = Some(lines.at(start));
         match node {
             DeValue::Table(table) => {
@@ -90,7 +90,7 @@ pub(super) fn toml(text: &str) -> Entries {
         Ok(())
     }
     let root = DeValue::Table(DeTable::parse(text).map_err(|_| Unparsed)?.into_inner());
-    let mut flat = Flat::default();
+    let mut flat = Flattener::default();
     walk(&root, 0, &LineIndex::of(text), &mut flat)?;
     Ok(flat.entries)
 }
@@ -102,7 +102,7 @@ pub(super) fn yaml(text: &str) -> Entries {
         Value,
         Item,
     }
-    let (mut flat, mut open) = (Flat::default(), Vec::new());
+    let (mut flat, mut open) = (Flattener::default(), Vec::new());
     for event in saphyr_parser::Parser::new_from_str(text) {
         let (event, span) = event.map_err(|_| Unparsed)?;
         // A block's text starts on the line after its `|`.
@@ -143,9 +143,9 @@ pub(super) fn yaml(text: &str) -> Entries {
     Ok(flat.entries)
 }
 
-/// A property list. A binary one has no lines.
+/// Reads a property list. The entries of a binary one have no line numbers.
 pub(super) fn plist(bytes: &[u8]) -> Entries {
-    fn walk(node: &plist::Value, text: &[u8], flat: &mut Flat) -> Result<(), Unparsed> {
+    fn walk(node: &plist::Value, text: &[u8], flat: &mut Flattener) -> Result<(), Unparsed> {
         let line_of = |needle: &str| text.lines().position(|line| line.contains_str(needle)).map(|at| at + 1);
         let line = flat.key.last().and_then(|key| line_of(&format!("<key>{key}</key>")));
         match node {
@@ -166,12 +166,12 @@ pub(super) fn plist(bytes: &[u8]) -> Entries {
         Ok(())
     }
     let root = plist::Value::from_reader(Cursor::new(bytes)).map_err(|_| Unparsed)?;
-    let mut flat = Flat::default();
+    let mut flat = Flattener::default();
     walk(&root, if bytes.starts_with(b"bplist") { b"" } else { bytes }, &mut flat)?;
     Ok(flat.entries)
 }
 
-/// Each `setenv NAME VALUE`, as separate arguments or in one that is a script.
+/// Returns each `setenv NAME VALUE`, as separate arguments or in one that is a script.
 fn set_by_launchctl(arguments: &[&str]) -> Vec<(String, String)> {
     let pairs = |words: Vec<String>| -> Vec<(String, String)> {
         let commands = words.windows(3).filter(|words| words[0] == "setenv");
@@ -190,11 +190,11 @@ fn set_by_launchctl(arguments: &[&str]) -> Vec<(String, String)> {
     found
 }
 
-/// GNOME's binary settings database.
+/// Reads GNOME's binary settings database.
 pub(super) fn dconf(bytes: &[u8]) -> Entries {
     let file = gvdb::read::File::from_bytes(Cow::Borrowed(bytes)).map_err(|_| Unparsed)?;
     let table = file.hash_table().map_err(|_| Unparsed)?;
-    let mut flat = Flat::default();
+    let mut flat = Flattener::default();
     for path in table.keys() {
         let path = path.map_err(|_| Unparsed)?;
         let number = || table.get::<i32>(&path).map(|number| number.to_string());
@@ -208,12 +208,12 @@ pub(super) fn dconf(bytes: &[u8]) -> Entries {
 
 /// The entries so far, and the keys that lead to the node being read.
 #[derive(Default)]
-struct Flat {
+struct Flattener {
     key: Vec<String>,
     entries: Vec<Entry>,
 }
 
-impl Flat {
+impl Flattener {
     fn under(
         &mut self,
         name: &str,

@@ -11,7 +11,7 @@ use crate::variables::role_in_file;
 
 const KEY_AND_VALUE: &str = r"^(?:export\s+)?(?<key>[\w.-]+)(?:\[\])?\s*[=:\s]\s*(?<value>.*)";
 
-/// The keys that `pattern`, or else the usual `key = value`, finds outside comments.
+/// Returns the keys that `pattern`, or else the usual `key = value`, finds outside comments.
 pub(super) fn entries(text: &str, pattern: Option<&str>) -> Vec<Entry> {
     static USUAL: LazyLock<Regex> = LazyLock::new(|| regex(KEY_AND_VALUE));
     let own = pattern.map(regex);
@@ -36,7 +36,7 @@ pub(super) fn entries(text: &str, pattern: Option<&str>) -> Vec<Entry> {
     entries
 }
 
-/// What looks like an assignment to a routing variable, in text that starts on line `first`.
+/// Returns what looks like an assignment to a routing variable, in text that starts on line `first`.
 pub(super) fn mentions(text: &str, first: usize) -> Vec<Entry> {
     static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
         regex(r#"^(?:["'\]]*\s*[=:]\s*|["'],\s*)(?:"([^"]*)"|'([^']*)'|(\$\{\{.*?\}\}|[^\s"'=][^\s"']*))"#)
@@ -55,7 +55,7 @@ pub(super) fn mentions(text: &str, first: usize) -> Vec<Entry> {
     entries
 }
 
-/// Each word that names a routing variable, with its role and the text after it.
+/// Returns each word that names a routing variable, with its role and the text after it.
 pub(super) fn variable_names(text: &str) -> impl Iterator<Item = (&str, Role, &str)> {
     let is_boundary = |c: char| !c.is_ascii_alphanumeric() && c != '_';
     let mut end = 0;
@@ -70,8 +70,8 @@ pub(super) fn variable_names(text: &str) -> impl Iterator<Item = (&str, Role, &s
     })
 }
 
-/// How many `@` in `text` could end a URL's user info. Those of `"$@"`, of a package's scope and
-/// of a mail address in a comment cannot.
+/// Returns how many `@` in `text` could end a URL's user info. Those of `"$@"`, of a package's scope
+/// and of a mail address in a comment cannot.
 pub(super) fn user_info_ends(text: &str) -> usize {
     static OTHER_USE: LazyLock<Regex> =
         LazyLock::new(|| regex(r"\$@(?:[^\w\[$@]|$)|\[@\]|\$\{@[}:]|\s@[\w-]+/\w"));

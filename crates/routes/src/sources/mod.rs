@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use self::documents::Unparsed;
 use self::places::{Format, PLACES, Place, Setting};
-use self::shell::{Mentioned, Scope, Use};
+use self::shell::{MentionedFile, Scope, Use};
 pub(crate) use self::site::{Site, read};
 use crate::process::is_shell;
 use crate::value::WITHHELD;
@@ -58,7 +58,7 @@ pub struct Location {
 }
 
 impl Source {
-    /// Whether this could be what set `variable`.
+    /// Returns true if this could be what set `variable`.
     pub fn explains(&self, variable: &Variable) -> bool {
         self.variable
             && self.name == variable.name
@@ -153,8 +153,8 @@ impl<'a> Search<'a> {
         self.content(text, Path::new(&format!("{folder}{pid}/cmdline")), &place, &mut self.scope());
     }
 
-    /// The variables that a script starts with. Only paths and routing variables have their values,
-    /// or `no_proxy=$TOKEN` in a repository's file would put a token in the report.
+    /// Returns the variables that a script starts with. Only paths and routing variables have their
+    /// values, or `no_proxy=$TOKEN` in a repository's file would put a token in the report.
     fn scope(&self) -> Scope {
         let mut scope = Scope::new();
         for (name, value) in self.site.environment.iter() {
@@ -227,7 +227,7 @@ impl<'a> Search<'a> {
         shell::entries(text, path, scope, &mut |mentioned, scope| self.follow(mentioned, path, place, scope))
     }
 
-    fn follow(&mut self, mentioned: Mentioned, from: &Path, place: &Place, scope: &mut Scope) {
+    fn follow(&mut self, mentioned: MentionedFile, from: &Path, place: &Place, scope: &mut Scope) {
         let sourced = mentioned.how == Use::Sourced;
         if !sourced && !self.follows_commands {
             return;
@@ -248,7 +248,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// `text` is the file's, where its syntax lets a value end sooner than its writer meant.
+    /// Records the entries that bear on the route. `text` is the file's, where its syntax lets a value
+    /// end sooner than its writer meant.
     fn record(&mut self, entries: &[Entry], text: &str, path: &Path, place: &Place) {
         let settings: Vec<_> =
             entries.iter().filter_map(|entry| Some((entry.line, place.setting(entry, entries)?))).collect();
@@ -286,7 +287,7 @@ fn value_of(setting: &Setting, cut_short: bool) -> Value {
     }
 }
 
-/// How to read a file that starts with `#!`.
+/// Returns how to read a file that starts with `#!`.
 fn script_format(path: &Path) -> Option<Format> {
     fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= WRAPPER_BYTES)?;
     let mut start = Vec::new();

@@ -75,7 +75,7 @@ impl Place {
         Self { kind: kind.to_owned(), format, mentions: format == Format::Lines, ..Self::default() }
     }
 
-    /// What `entry` sets, given the other entries of its file.
+    /// Returns what `entry` sets, given the other entries of its file.
     pub fn setting(&self, entry: &Entry, file: &[Entry]) -> Option<Setting> {
         let name = entry.key.last()?;
         if let Some(role) = role_in_file(name).filter(|_| entry.is_variable || self.variables) {
@@ -107,7 +107,7 @@ fn matches(pattern: &str, entry: &Entry) -> bool {
     Pattern::new(pattern).is_ok_and(|pattern| pattern.matches_with(&entry.key.join("."), any_case))
 }
 
-/// The value of the key `name` beside `entry`, or in a table around it.
+/// Returns the value of the key `name` beside `entry`, or in a table around it.
 fn neighbour<'a>(entry: &Entry, name: &str, file: &'a [Entry]) -> Option<&'a str> {
     let is_near = |other: &&Entry| {
         other.key.split_last().is_some_and(|(last, parent)| last == name && entry.key.starts_with(parent))

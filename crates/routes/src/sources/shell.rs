@@ -21,7 +21,7 @@ const MAX_NESTING: usize = 16;
 pub(super) type Scope = HashMap<String, Vec<String>>;
 
 /// Another file that a script names.
-pub(super) struct Mentioned {
+pub(super) struct MentionedFile {
     pub path: String,
     pub line: usize,
     pub how: Use,
@@ -33,12 +33,12 @@ pub(super) enum Use {
     Executed,
 }
 
-/// The script's assignments. `follow` gets each file that it names, at the point where it does.
+/// Returns the script's assignments. `follow` gets each file that it names, at the point where it does.
 pub(super) fn entries(
     text: &str,
     path: &Path,
     scope: &mut Scope,
-    follow: &mut dyn FnMut(Mentioned, &mut Scope),
+    follow: &mut dyn FnMut(MentionedFile, &mut Scope),
 ) -> Vec<Entry> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar fits its parser");
@@ -66,7 +66,7 @@ struct Script<'a> {
     text: &'a str,
     path: &'a Path,
     scope: &'a mut Scope,
-    follow: &'a mut dyn FnMut(Mentioned, &mut Scope),
+    follow: &'a mut dyn FnMut(MentionedFile, &mut Scope),
     entries: Vec<Entry>,
 }
 
@@ -114,7 +114,7 @@ impl Script<'_> {
             ] => {
                 for path in paths {
                     (self.follow)(
-                        Mentioned { path: (*path).to_owned(), line, how: Use::Sourced },
+                        MentionedFile { path: (*path).to_owned(), line, how: Use::Sourced },
                         self.scope,
                     );
                 }
@@ -127,13 +127,13 @@ impl Script<'_> {
             _ => {
                 self.assignments_among(&words, line);
                 for path in words.into_iter().filter(|word| word.contains('/') || word.ends_with(".sh")) {
-                    (self.follow)(Mentioned { path, line, how: Use::Executed }, self.scope);
+                    (self.follow)(MentionedFile { path, line, how: Use::Executed }, self.scope);
                 }
             }
         }
     }
 
-    /// `NAME=value` as an argument, as `env` and `sudo` take it.
+    /// Records each `NAME=value` that is an argument, as `env` and `sudo` take it.
     fn assignments_among(&mut self, words: &[String], line: usize) {
         let pairs = words.iter().filter_map(|word| word.split_once('='));
         self.entries.extend(pairs.map(|(name, value)| Entry::variable(name, value, Some(line))));
@@ -166,7 +166,7 @@ impl Script<'_> {
         nodes.flat_map(|node| self.expand(node, 0)).flat_map(|word| braces(&word)).collect()
     }
 
-    /// What a word may expand to. What only running the script would tell becomes [`COMPUTED`].
+    /// Returns what a word may expand to. What only running the script would tell becomes [`COMPUTED`].
     fn expand(&self, node: Node, nesting: usize) -> Vec<String> {
         let source = &self.text[node.byte_range()];
         let names_this_script =
@@ -201,7 +201,7 @@ impl Script<'_> {
         }
     }
 
-    /// `$NAME`, `${NAME}` or `${NAME:-default}`.
+    /// Expands `$NAME`, `${NAME}` or `${NAME:-default}`.
     fn parameter(&self, node: Node, nesting: usize) -> Option<Vec<String>> {
         let known = self.scope.get(&self.text[node.named_child(0)?.byte_range()]).cloned();
         match node.child_by_field_name("operator").map(|operator| operator.kind()) {
@@ -217,7 +217,7 @@ impl Script<'_> {
     }
 }
 
-/// `~/.{aliases,exports}` as its two words.
+/// Expands braces: `~/.{aliases,exports}` becomes two words.
 fn braces(word: &str) -> Vec<String> {
     let list = word.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)));
     match list {

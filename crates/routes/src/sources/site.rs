@@ -41,7 +41,7 @@ impl Site {
         site
     }
 
-    /// The files that a path of the catalogue stands for. They need not exist.
+    /// Returns the files that a path of the catalogue stands for. They need not exist.
     pub fn files(&self, template: &str) -> Vec<PathBuf> {
         let mut literal = PathBuf::new();
         let mut components = template.split('/');
@@ -69,7 +69,8 @@ impl Site {
             .collect()
     }
 
-    /// The files that a path written in a file stands for, where relative ones start at `folder`.
+    /// Returns the files that a path written in a file stands for, where relative ones start at
+    /// `folder`.
     pub fn resolve(&self, written: &str, folder: &Path) -> Vec<PathBuf> {
         if is_too_wide(written) {
             return Vec::new();
@@ -85,7 +86,7 @@ impl Site {
         matching(literal.components().collect(), &wild)
     }
 
-    /// The path by which this process reaches what the audited one calls `path`.
+    /// Returns the path by which this process reaches what the audited one calls `path`.
     pub fn outside(&self, path: &Path) -> PathBuf {
         if path.starts_with(&self.root) {
             path.to_owned()
@@ -100,7 +101,7 @@ impl Site {
         self.environment.get(name).filter(|value| !value.is_empty()).or_else(derived)
     }
 
-    /// The repository's own folder and the one that it shares with its other worktrees.
+    /// Returns the repository's own folder and the one that it shares with its other worktrees.
     fn git_folders(&self) -> Option<[(&'static str, PathBuf); 2]> {
         let cwd = self.outside(&self.cwd);
         let mut own = cwd.ancestors().map(|folder| folder.join(".git")).find(|entry| entry.exists())?;
@@ -113,13 +114,13 @@ impl Site {
     }
 }
 
-/// Whether a pattern in someone's file could send the search through a whole disk.
+/// Returns true if a pattern in someone's file could send the search through a whole disk.
 pub(super) fn is_too_wide(written: &str) -> bool {
     written.contains("**") || written.split('/').filter(|part| part.contains(['*', '?', '['])).count() > 2
 }
 
-/// What `wild` matches below `folder`. A folder that cannot be listed stands for itself, so that
-/// reading it reports the cause.
+/// Returns what `wild` matches below `folder`. A folder that cannot be listed stands for itself, so
+/// that reading it reports the cause.
 fn matching(folder: PathBuf, wild: &str) -> Vec<PathBuf> {
     if wild.is_empty() {
         return vec![folder];
@@ -132,7 +133,7 @@ fn matching(folder: PathBuf, wild: &str) -> Vec<PathBuf> {
     found.map(|path| path.unwrap_or_else(|error| error.path().to_owned())).collect()
 }
 
-/// A regular file's bytes. `None` where there is none; a pipe or a device is never waited on.
+/// Returns a regular file's bytes. `None` where there is none; a pipe or a device is never waited on.
 pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let metadata = match fs::metadata(path) {
         Err(error)

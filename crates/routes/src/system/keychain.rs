@@ -14,7 +14,8 @@ pub fn keychain() -> io::Result<Keychain> {
     Ok(Keychain { usual: trusted(Domain::System)?, added })
 }
 
-/// A certificate that is listed with no verdict of its own is trusted.
+/// Returns the trusted certificates of a domain. A certificate that is listed with no verdict of its
+/// own is trusted.
 fn trusted(domain: Domain) -> io::Result<Vec<Vec<u8>>> {
     let settings = TrustSettings::new(domain);
     let is_denied = |root: &_| {

@@ -14,13 +14,13 @@ use procfs::net::{TcpNetEntry, TcpState};
 use procfs::process::{FDTarget, Process};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use super::{Command, Facts, Keychain, Socket};
+use super::{Command, Keychain, ProcessFacts, Socket};
 use crate::Environment;
 
 /// Where bash and dash keep the script that they are running open.
 const SCRIPT_DESCRIPTORS: [u32; 2] = [255, 10];
 
-pub fn facts(pid: u32) -> Option<Facts> {
+pub fn facts(pid: u32) -> Option<ProcessFacts> {
     let process = Process::new(pid.cast_signed()).ok()?;
     let stat = process.stat().ok().filter(|stat| !matches!(stat.state, 'Z' | 'X'))?;
     let since_boot = SignedDuration::from_secs((stat.starttime / procfs::ticks_per_second()).cast_signed());
@@ -31,7 +31,7 @@ pub fn facts(pid: u32) -> Option<Facts> {
     let cgroups = fs::read_to_string(entry("cgroup")).unwrap_or_default();
     let unit = cgroups.lines().filter_map(|line| line.rsplit('/').next()).find(|it| it.ends_with(".service"));
     let open = SCRIPT_DESCRIPTORS.iter().flat_map(|number| fs::read_link(entry(&format!("fd/{number}"))));
-    Some(Facts {
+    Some(ProcessFacts {
         command: command(pid),
         parent: stat.ppid.cast_unsigned(),
         uid: process.status().ok().map(|status| status.euid),
@@ -49,7 +49,7 @@ pub fn commands() -> io::Result<Vec<Command>> {
     Ok(pids()?.map(command).collect())
 }
 
-/// Those of the network namespace that `pid` is in.
+/// Returns the TCP sockets of the network namespace that `pid` is in.
 pub fn sockets(pid: u32) -> io::Result<Vec<Socket>> {
     let process = Process::new(pid.cast_signed()).map_err(io::Error::other)?;
     let mut entries = process.tcp().map_err(io::Error::other)?;
@@ -72,7 +72,7 @@ pub fn holders(key: u64) -> impl Iterator<Item = u32> {
     pids().into_iter().flatten().filter(move |pid| held_by(*pid).contains(&key))
 }
 
-/// As far as this user may see.
+/// Returns the sockets that `pid` has open, as far as this user may see.
 pub fn held_by(pid: u32) -> HashSet<u64> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     let targets = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
@@ -84,14 +84,14 @@ pub fn held_by(pid: u32) -> HashSet<u64> {
         .collect()
 }
 
-/// Never reaches a later process with the same pid.
+/// Signals a process, and never a later one with the same pid.
 pub fn signal(process: &ProcessId, signal: Signal) -> io::Result<()> {
     let pid = Pid::from_raw(process.pid.cast_signed()).ok_or(ErrorKind::NotFound)?;
     let handle = pidfd_open(pid, PidfdFlags::empty())?;
     if process.is_alive() { Ok(pidfd_send_signal(&handle, signal)?) } else { Ok(()) }
 }
 
-/// Here every root is in a file.
+/// Returns an empty keychain, since on Linux every root is in a file.
 pub fn keychain() -> io::Result<Keychain> {
     Ok(Keychain::default())
 }

@@ -29,12 +29,14 @@ pub fn held_by(pid: u32) -> std::collections::HashSet<u64> {
     [pid.into()].into()
 }
 
-/// `lsof` exits with 1 when there is nothing to list, so the status says nothing.
+/// Returns what a program prints. `lsof` exits with 1 when there is nothing to list, so the status says
+/// nothing.
 fn output(program: &str, arguments: &[&str]) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&process::Command::new(program).args(arguments).output()?.stdout).into_owned())
 }
 
-/// Each line is one field, named by its first letter, and holds until that letter comes again.
+/// Parses the output of `lsof`. Each line is one field, named by its first letter, and holds until that
+/// letter comes again.
 fn from_lsof(listing: &str) -> Vec<Socket> {
     let (mut sockets, mut key, mut uid, mut is_ipv6, mut is_read) =
         (Vec::<Socket>::new(), 0, None, false, false);

@@ -9,10 +9,10 @@ use sysinfo::{
     Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind::Always,
 };
 
-use super::{Command, Facts};
+use super::{Command, ProcessFacts};
 use crate::Environment;
 
-pub fn facts(pid: u32) -> Option<Facts> {
+pub fn facts(pid: u32) -> Option<ProcessFacts> {
     let wanted = ProcessRefreshKind::nothing().with_environ(Always).with_cwd(Always).with_user(Always);
     let system = load(ProcessesToUpdate::Some(&[Pid::from_u32(pid)]), wanted).ok()?;
     let process = system.process(Pid::from_u32(pid)).filter(|it| it.status() != ProcessStatus::Zombie)?;
@@ -23,7 +23,7 @@ pub fn facts(pid: u32) -> Option<Facts> {
         entries => Ok(Environment::parse(entries.iter().map(|entry| entry.as_encoded_bytes()))),
     };
     let started = Some(process.start_time().cast_signed()).filter(|seconds| *seconds > 0);
-    Some(Facts {
+    Some(ProcessFacts {
         command: command(process),
         parent: process.parent().map_or(0, Pid::as_u32),
         uid: process.effective_user_id().map(|uid| **uid),

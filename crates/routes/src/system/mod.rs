@@ -34,7 +34,7 @@ pub struct Command {
     pub arguments: Vec<Vec<u8>>,
 }
 
-pub struct Facts {
+pub struct ProcessFacts {
     pub command: Command,
     /// 0 where there is none, or it is hidden.
     pub parent: u32,

@@ -90,7 +90,7 @@ impl Batch {
         blocks
     }
 
-    /// One bit for each block in which a pattern ends.
+    /// Returns one bit for each block in which a pattern ends.
     #[inline(always)]
     pub fn with_patterns(&self) -> u64 {
         let any = |at: usize| {
@@ -159,7 +159,7 @@ impl Mask {
         u128::from(self.now) << 64 | u128::from(self.last)
     }
 
-    /// The bytes that have one of the class `distance` before them.
+    /// Returns the bytes that have one of the class `distance` before them.
     #[inline(always)]
     fn before(self, distance: u32) -> Self {
         Self {
@@ -168,7 +168,8 @@ impl Mask {
         }
     }
 
-    /// The bytes that end `length` of the class in a row. Each step doubles what a bit stands for.
+    /// Returns the bytes that end `length` of the class in a row. Each step doubles what a bit stands
+    /// for.
     #[inline(always)]
     fn runs(mut self, length: u32) -> Self {
         for covered in [1, 2, 4, 8, 16, 32] {

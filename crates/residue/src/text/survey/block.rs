@@ -22,7 +22,8 @@ impl<S: Simd> Block<S> {
         Self::of(simd, &pad(rest, 0)[2..])
     }
 
-    /// The block as it would be if it began two bytes earlier, one byte earlier, and where it does.
+    /// Returns the block as it would be if it began two bytes earlier, one byte earlier, and where it
+    /// does.
     #[inline(always)]
     pub fn with_two_behind(simd: S, bytes: &[u8], index: usize) -> [Self; 3] {
         let (start, mut padded) = (index * BLOCK, None);
@@ -55,7 +56,8 @@ impl<S: Simd> Block<S> {
     }
 }
 
-/// The block at `start` and the two bytes before it. What lies outside `bytes` belongs to no pattern.
+/// Returns the block at `start` and the two bytes before it. What lies outside `bytes` belongs to no
+/// pattern.
 #[cold]
 fn pad(bytes: &[u8], start: usize) -> [u8; BLOCK + 2] {
     let (behind, mut padded) = (start.min(2), [b'~'; BLOCK + 2]);
@@ -87,7 +89,7 @@ impl Set {
     }
 }
 
-/// The offset in the buffer of each bit of a block's mask.
+/// Returns the offset in the buffer of each bit of a block's mask.
 #[inline(always)]
 pub fn offsets(block: usize, mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {

@@ -61,7 +61,7 @@ impl Survey {
         self.present & mark as u8 != 0
     }
 
-    /// The surroundings of each `mark`: as far as other marks follow closely, since they may be
+    /// Returns the surroundings of each `mark`: as far as other marks follow closely, since they may be
     /// inner layers of the same value, and then as far as a plain value reaches.
     pub fn stretches(&self, mark: Mark, len: usize) -> Vec<Range<usize>> {
         let is_encoded = |block: &usize| self.marks[*block] != 0;
@@ -109,7 +109,7 @@ impl Survey {
         (block + 1) * BLOCK - outside.leading_zeros() as usize
     }
 
-    /// The first offset from `from` on whose byte is not of the alphabet.
+    /// Returns the first offset from `from` on whose byte is not of the alphabet.
     pub fn run_end(&self, from: usize) -> usize {
         let outside_of = |block: usize| !self.alphabet.get(block).copied().unwrap_or(0);
         let mut block = from / BLOCK;
@@ -197,7 +197,8 @@ impl Survey {
     }
 }
 
-/// Most marks are far apart, and a whole group is tested in a few instructions.
+/// Returns the first block that has `mark`. Most marks are far apart, and a whole group is tested in a
+/// few instructions.
 fn first_with(mark: Mark, marks: &[u8]) -> Option<usize> {
     const GROUP: usize = 32;
     let lacks = |group: &&[u8; GROUP]| group.iter().fold(0, |all, marks| all | marks) & mark as u8 == 0;
@@ -205,7 +206,8 @@ fn first_with(mark: Mark, marks: &[u8]) -> Option<usize> {
     Some(start + marks[start..].iter().position(|marks| marks & mark as u8 != 0)?)
 }
 
-/// A full row has 16 digits in three groups or more. `ends` has a bit in each run that is long enough.
+/// Returns the marks for the rows of a hex dump. A full row has 16 digits in three groups or more.
+/// `ends` has a bit in each run that is long enough.
 #[inline(always)]
 fn dump_marks(row: &Row, ends: u64) -> u8 {
     let (text, mut ends, mut marks) = (row.text.bits(), u128::from(ends) << 64, 0);
@@ -221,8 +223,9 @@ fn dump_marks(row: &Row, ends: u64) -> u8 {
     marks
 }
 
-/// Random bytes often hold what starts a terminal's sequence, but seldom amid as much ASCII as the
-/// shortest value and the shortest sequence come to.
+/// Returns true if a control sequence at `at` could interrupt a value. Random bytes often hold what
+/// starts a terminal's sequence, but seldom amid as much ASCII as the shortest value and the shortest
+/// sequence come to.
 fn may_split_value(bytes: &[u8], at: usize, shape: &Shape) -> bool {
     const LEAST: usize = SHORTEST_VALUE + 2;
     let (before, after) = bytes.split_at(at);

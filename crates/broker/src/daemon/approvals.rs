@@ -16,7 +16,7 @@ const MAX_WAITING: usize = 64;
 
 /// One attached caller. Its approvals end when it leaves.
 #[derive(Clone)]
-pub(crate) struct Seat {
+pub(crate) struct AttachedCaller {
     pub ticket: String,
     pub caller: Caller,
     pub journal: Journal,
@@ -38,7 +38,7 @@ pub struct Question {
 pub struct Queue {
     pub pending: Vec<Pending>,
     pub approved: Vec<Approval>,
-    pub wishes: Vec<Wish>,
+    pub wishes: Vec<CredentialRequest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,14 +58,14 @@ pub struct Approval {
 
 /// A credential that an agent would like the person to add.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Wish {
+pub struct CredentialRequest {
     pub name: Name,
     pub host: HostRule,
     /// The agent's own words.
     pub reason: String,
 }
 
-pub(crate) struct Desk {
+pub(crate) struct Approvals {
     patience: Duration,
     state: Mutex<State>,
 }
@@ -73,28 +73,33 @@ pub(crate) struct Desk {
 #[derive(Default)]
 struct State {
     waiting: Vec<Waiting>,
-    approved: Vec<(Seat, Approval)>,
-    wishes: Vec<Wish>,
+    approved: Vec<(AttachedCaller, Approval)>,
+    wishes: Vec<CredentialRequest>,
 }
 
 /// Only an answer of `true` approves. Dropping it refuses.
 struct Waiting {
-    seat: Seat,
+    seat: AttachedCaller,
     pending: Pending,
     answer: watch::Sender<bool>,
 }
 
-impl Desk {
+impl Approvals {
     pub fn new(patience: Duration) -> Self {
         Self { patience, state: Mutex::default() }
     }
 
-    pub fn has_approved(&self, seat: &Seat, credential: &Name) -> bool {
+    pub fn has_approved(&self, seat: &AttachedCaller, credential: &Name) -> bool {
         lock(&self.state).has_approved(seat, credential)
     }
 
     /// Waits for the person. A caller's concurrent first uses of a credential share one question.
-    pub async fn ask(&self, seat: &Seat, question: Question, began: Instant) -> Result<(), Failure> {
+    pub async fn ask(
+        &self,
+        seat: &AttachedCaller,
+        question: Question,
+        began: Instant,
+    ) -> Result<(), Failure> {
         let (name, scope) = (question.credential.clone(), question.scope);
         let mut answer = {
             let mut state = self.state();
@@ -130,7 +135,7 @@ impl Desk {
         }
     }
 
-    /// An approval is on the disk before it takes effect.
+    /// Takes the person's answer to a question. An approval is on the disk before it takes effect.
     pub fn answer(&self, id: &str, approve: bool) -> Result<(), Failure> {
         let mut state = self.state();
         let place = state.waiting.iter().position(|waiting| waiting.pending.id == id);
@@ -152,7 +157,7 @@ impl Desk {
         Ok(())
     }
 
-    pub fn grant(&self, seat: &Seat, credential: Name) -> Result<(), Failure> {
+    pub fn grant(&self, seat: &AttachedCaller, credential: Name) -> Result<(), Failure> {
         seat.commit(&credential, Scope::Caller, Answer::Granted)?;
         self.state().approve(seat, credential);
         Ok(())
@@ -170,7 +175,7 @@ impl Desk {
         seat.commit(&credential, Scope::Caller, Answer::Revoked)
     }
 
-    pub fn wish(&self, wish: Wish) {
+    pub fn wish(&self, wish: CredentialRequest) {
         let wishes = &mut self.state().wishes;
         wishes.retain(|earlier| earlier.name != wish.name);
         wishes.insert(0, wish);
@@ -186,7 +191,8 @@ impl Desk {
         }
     }
 
-    /// What was said of a name does not carry over to another credential of that name.
+    /// Forgets what was decided about a name, so that it does not apply to a new credential of that
+    /// name.
     pub fn forget_credential(&self, name: &Name) {
         let mut state = self.state();
         state.waiting.retain(|waiting| waiting.pending.question.credential != *name);
@@ -194,13 +200,13 @@ impl Desk {
         state.wishes.retain(|wish| wish.name != *name);
     }
 
-    pub fn forget_caller(&self, seat: &Seat) {
+    pub fn forget_caller(&self, seat: &AttachedCaller) {
         let mut state = self.state();
         state.waiting.retain(|waiting| waiting.seat.ticket != seat.ticket);
         state.approved.retain(|(holder, _)| holder.ticket != seat.ticket);
     }
 
-    /// Without the questions that nobody waits on any more.
+    /// Locks the state, and drops the questions that nobody waits on any more.
     fn state(&self) -> std::sync::MutexGuard<'_, State> {
         let mut state = lock(&self.state);
         state.waiting.retain(|waiting| !waiting.answer.is_closed());
@@ -209,13 +215,13 @@ impl Desk {
 }
 
 impl State {
-    fn has_approved(&self, seat: &Seat, credential: &Name) -> bool {
+    fn has_approved(&self, seat: &AttachedCaller, credential: &Name) -> bool {
         self.approved
             .iter()
             .any(|(holder, approval)| holder.ticket == seat.ticket && approval.credential == *credential)
     }
 
-    fn approve(&mut self, seat: &Seat, credential: Name) {
+    fn approve(&mut self, seat: &AttachedCaller, credential: Name) {
         if !self.has_approved(seat, &credential) {
             let approval = Approval { id: random_hex::<3>(), caller: seat.caller.clone(), credential };
             self.approved.push((seat.clone(), approval));
@@ -223,7 +229,7 @@ impl State {
     }
 }
 
-impl Seat {
+impl AttachedCaller {
     fn event(&self, credential: &Name, scope: Scope, answer: Answer) -> Event {
         Event::Approval { caller: self.caller.clone(), credential: credential.to_string(), scope, answer }
     }
@@ -234,8 +240,8 @@ impl Seat {
     }
 }
 
-impl Wish {
-    /// What the person runs to fulfil it. Neither a name nor a host can hold a quote.
+impl CredentialRequest {
+    /// Returns the command that adds this credential. Neither a name nor a host can hold a quote.
     pub fn command(&self) -> String {
         format!("anteroom vault add {} --host '{}'", self.name, self.host)
     }
