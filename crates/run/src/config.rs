@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::{Stored, exact_path};
 use anteroom_base::{Dirs, Escaped, OnPath};
+use anteroom_journal::{Event, Journal};
 use anteroom_policy::config::{Config, Layer, Layers};
 use anteroom_policy::environment::Inherited;
 use anyhow::{Context, Result, bail, ensure};
@@ -118,7 +119,14 @@ impl ProjectFile {
         Ok(Trusted::load(&trust_record(place))?.is_some_and(|trusted| trusted == self.identity))
     }
 
+    /// Journals that the person trusts the file as it is now, and then records that.
     pub fn trust(&self, place: &Place) -> Result<()> {
+        Journal::open(&place.dirs)?.commit(Event::Trusted { path: self.path().to_owned() })?;
+        self.trust_as_copy(place)
+    }
+
+    /// Records trust with no entry in the journal, for a passing copy of a file that is trusted already.
+    pub fn trust_as_copy(&self, place: &Place) -> Result<()> {
         files::create_private_dir(&place.dirs.workspace(&place.workspace))?;
         Ok(self.identity.save(&trust_record(place), Durability::Synced)?)
     }

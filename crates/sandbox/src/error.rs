@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
+use anteroom_base::threads;
 use serde::{Deserialize, Serialize};
 
 const WITHOUT: &str = "`--isolation none` runs without kernel enforcement";
@@ -45,12 +46,15 @@ impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     fn during(self, step: impl Into<String>) -> Result<T, Error> {
         self.map_err(|error| {
             let error: io::Error = error.into();
-            let remedy = match error.kind() {
-                ErrorKind::Unsupported => "; the sandbox needs Linux 5.12 or later",
-                ErrorKind::StorageFull => "; free some space on that disk and try again",
-                _ => "",
+            let cause = match error.kind() {
+                ErrorKind::Unsupported => format!("{error}; the sandbox needs Linux 5.12 or later"),
+                ErrorKind::StorageFull => format!("{error}; free some space on that disk and try again"),
+                ErrorKind::NotConnected | ErrorKind::ConnectionAborted => {
+                    format!("the workspace's view has stopped, as it does if {}", threads::LIMIT_REACHED)
+                }
+                _ => error.to_string(),
             };
-            Error::Step { step: step.into(), cause: format!("{error}{remedy}") }
+            Error::Step { step: step.into(), cause }
         })
     }
 }

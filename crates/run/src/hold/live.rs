@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use anteroom_base::{Escaped, OnPath};
+use anteroom_base::{Escaped, OnPath, threads};
 use anteroom_hold::view::{Changes, Mount, View};
 use anteroom_hold::{Changed, GitFolders, Hold, Report};
 use anteroom_sandbox::Identity;
@@ -31,7 +31,8 @@ impl Live {
         let (Identity { uid, gid }, subtree) = (Identity::current().inside(), part.scope().to_owned());
         let mount =
             Mount { device, subtree, uid, gid, init_pid: Some(init_pid), read_only: read_only.collect() };
-        let view = View::start(part.clone(), mount).on_path("serve a view of", path)?;
+        let view =
+            View::start(part.clone(), mount).map_err(threads::explain).on_path("serve a view of", path)?;
         self.views.push((part.clone(), view));
         Ok(())
     }

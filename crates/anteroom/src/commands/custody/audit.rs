@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anteroom_base::stored::Versioned;
+use anteroom_base::without_bom;
 use anteroom_base::{Dirs, Escaped, OnPath, RunId};
 use anteroom_broker::Vault;
 use anteroom_journal::{self as journal, Anchor, Exported, ReaderKey, Record};
@@ -162,7 +163,7 @@ fn anchor_of(text: &str) -> Result<Anchor> {
     let mut last = None;
     for line in BufReader::new(File::open(path).on_path("read an anchor from", path)?).lines() {
         let line = line.on_path("read", path)?;
-        let line = line.trim_start_matches('\u{feff}');
+        let line = str::from_utf8(without_bom(line.as_bytes()))?;
         last = serde_json::from_str(line).map(|Line { anchor }| anchor).ok().or(line.parse().ok()).or(last);
     }
     last.with_context(|| {

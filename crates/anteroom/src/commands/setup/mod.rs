@@ -29,7 +29,7 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<Outcome> {
         match self {
-            Self::Init(arguments) => init::run(&arguments),
+            Self::Init(arguments) => init::run(arguments),
             Self::Doctor(format) => doctor::run(format),
             Self::Trust(arguments) => trust::run(&arguments),
             Self::Wrapper(arguments) => wrapper::run(&arguments),

@@ -3,7 +3,6 @@
 use std::io::Write;
 
 use anteroom_base::Escaped;
-use anteroom_journal::{Event, Journal};
 use anteroom_run::config::{self, ProjectFile};
 use anteroom_run::place::{self, Place};
 use anyhow::{Context, Result, ensure};
@@ -62,11 +61,6 @@ fn grant(place: &Place, arguments: &Arguments) -> Result<Vec<String>> {
         let question = format!("It loosens {}. Trust it?", Escaped::new(&loosened.join(", ")));
         ensure!(prompt::confirm(&question)?, "nothing was trusted");
     }
-    record(place, &file)?;
+    file.trust(place)?;
     Ok(loosened)
-}
-
-pub(super) fn record(place: &Place, file: &ProjectFile) -> Result<()> {
-    Journal::open(&place.dirs)?.commit(Event::Trusted { path: file.path().to_owned() })?;
-    file.trust(place)
 }

@@ -52,7 +52,7 @@ impl Stage {
         stage.write(SCRIPT, include_str!("actor.sh"))?;
         stage.commit_base()?;
         if project.map_or(Ok(false), |file| file.is_trusted(real))? {
-            ProjectFile::read(&stage.place)?.map(|copy| copy.trust(&stage.place)).transpose()?;
+            ProjectFile::read(&stage.place)?.map(|copy| copy.trust_as_copy(&stage.place)).transpose()?;
         }
         for folder in [&stage.place.workspace, &stage.outside] {
             let daemon = socket::listen(&folder.join(SOCKET))?;

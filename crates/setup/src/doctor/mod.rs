@@ -3,8 +3,6 @@
 mod kernel;
 mod leaks;
 
-use std::io::Write;
-
 use anteroom_base::Escaped;
 use anteroom_policy::config::Config;
 use anteroom_routes::{Environment, Preflight};
@@ -12,24 +10,27 @@ use anteroom_run::config;
 use anteroom_run::place::Place;
 use anteroom_run::receipt::some_of;
 use anteroom_sandbox::runs::{Runs, State};
-use anyhow::Result;
 use serde::Serialize;
-use serde_json::json;
 
-use crate::commands::hook;
-use crate::output::{self, BAD, GOOD, JsonFlag, Outcome, WARN};
-
+/// The outcome of one check.
 #[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    status: Status,
-    detail: String,
-    fix: Option<String>,
+pub struct Check {
+    pub name: &'static str,
+    pub status: Status,
+    pub detail: String,
+    pub fix: Option<String>,
+}
+
+/// A hook that is in an agent's own settings.
+pub struct InstalledHook {
+    pub agent: String,
+    /// Why the agent would not run it in this workspace.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Status {
+pub enum Status {
     Ok,
     /// Worth knowing, and no finding.
     Note,
@@ -50,9 +51,9 @@ impl Check {
     }
 }
 
-pub fn run(format: JsonFlag) -> Result<Outcome> {
-    let place = Place::here()?;
-    let (config_check, config) = configuration(&place);
+/// Runs every check, in the order in which they are shown.
+pub fn check_all(place: &Place, installed: &[InstalledHook]) -> Vec<Check> {
+    let (config_check, config) = configuration(place);
     let sandbox = kernel::sandbox();
     let view = (sandbox.status == Status::Ok).then(kernel::view);
     let checks = [
@@ -61,20 +62,14 @@ pub fn run(format: JsonFlag) -> Result<Outcome> {
         kernel::user(),
         Some(config_check),
         Some(route(&config)),
-        Some(leaks::debug_flags(&place, &config)),
-        Some(leaks::state(&place)),
-        Some(leaks::synced(&place)),
-        Some(leaks::backups(&place)),
-        hooks(&place),
-        Some(runs(&place)),
+        Some(leaks::debug_flags(place, &config)),
+        Some(leaks::state(place)),
+        Some(leaks::synced(place)),
+        Some(leaks::backups(place)),
+        hooks(installed),
+        Some(runs(place)),
     ];
-    let checks: Vec<Check> = checks.into_iter().flatten().collect();
-    if format.json {
-        output::print_json(&json!({ "checks": checks }))?
-    } else {
-        print(&checks)?
-    }
-    Ok(Outcome::findings_if(checks.iter().any(|check| check.status == Status::Problem)))
+    checks.into_iter().flatten().collect()
 }
 
 fn configuration(place: &Place) -> (Check, Config) {
@@ -111,8 +106,7 @@ fn route(config: &Config) -> Check {
 }
 
 /// `None` where no hook is installed, since a run brings its own.
-fn hooks(place: &Place) -> Option<Check> {
-    let installed = hook::installed(place);
+fn hooks(installed: &[InstalledHook]) -> Option<Check> {
     let faulty = installed.iter().find_map(|hook| Some((hook, hook.fault.as_ref()?)));
     if let Some((hook, fault)) = faulty {
         let detail = format!("{} does not run the hook: {fault}", hook.agent);
@@ -122,7 +116,7 @@ fn hooks(place: &Place) -> Option<Check> {
             format!("mend that, or run `anteroom init --hooks {}`", hook.agent),
         ));
     }
-    let agents = some_of(installed.iter().map(|hook| hook.agent));
+    let agents = some_of(installed.iter().map(|hook| &hook.agent));
     (!installed.is_empty()).then(|| Check::ok("hooks", format!("active for {agents}")))
 }
 
@@ -141,18 +135,4 @@ fn runs(place: &Place) -> Check {
     }
     let detail = format!("abandoned, with scratch left: {}", some_of(abandoned));
     Check::problem("runs", detail, "look with `anteroom runs show ID`, then `anteroom runs remove ID`")
-}
-
-fn print(checks: &[Check]) -> std::io::Result<()> {
-    let mut out = output::stdout();
-    for Check { name, status, detail, fix } in checks {
-        let (style, word) = match status {
-            Status::Ok => (GOOD, "ok"),
-            Status::Note => (WARN, "note"),
-            Status::Problem => (BAD, "problem"),
-        };
-        writeln!(out, "{style}{word:<8}{style:#}{name:<10} {detail}")?;
-        fix.as_ref().map(|fix| writeln!(out, "{:<19}fix: {fix}", "")).transpose()?;
-    }
-    Ok(())
 }

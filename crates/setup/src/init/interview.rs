@@ -11,8 +11,8 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Person;
 use super::edit::{File, Setting};
-use crate::prompt;
 
 pub struct Interview<'a> {
     pub place: &'a Place,
@@ -27,6 +27,7 @@ pub struct Interview<'a> {
     /// Whether this is a project, and one whose file can be added to and then trusted.
     pub has_project: bool,
     yes: bool,
+    person: &'a dyn Person,
 }
 
 #[derive(Serialize)]
@@ -39,7 +40,7 @@ pub struct Offer {
 }
 
 impl<'a> Interview<'a> {
-    pub fn begin(place: &'a Place, yes: bool) -> Result<Self> {
+    pub fn begin(place: &'a Place, yes: bool, person: &'a dyn Person) -> Result<Self> {
         let loaded = config::load_with(place, Default::default())?;
         let unread = "nothing is offered for this project until you have read its anteroom.toml and run \
                       `anteroom trust`";
@@ -53,6 +54,7 @@ impl<'a> Interview<'a> {
             settings: Vec::new(),
             place,
             yes,
+            person,
         })
     }
 
@@ -63,14 +65,14 @@ impl<'a> Interview<'a> {
 
     /// An offer that only its own flag accepts. Under `--yes` it is not asked.
     pub fn offer_by(&mut self, what: String, flag: String, is_given: bool) -> io::Result<bool> {
-        let accepted = is_given || !self.yes && prompt::confirm(&format!("Let agents {what}?"))?;
+        let accepted = is_given || !self.yes && self.person.confirm(&format!("Let agents {what}?"))?;
         self.offers.push(Offer { what, accepted, flag });
         Ok(accepted)
     }
 
     /// The person's own words, or `None` where there are none or nobody is to be asked.
     pub fn ask(&self, question: &str) -> io::Result<Option<String>> {
-        if self.yes { Ok(None) } else { prompt::ask(question) }
+        if self.yes { Ok(None) } else { self.person.ask(question) }
     }
 
     /// Adds each key of `values` to the table at `at`.

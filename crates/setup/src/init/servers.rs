@@ -49,7 +49,8 @@ fn offer_host(interview: &mut Interview<'_>, name: &str) -> Result<bool> {
     let shown = Escaped::new(name);
     let question =
         format!("The MCP server {shown} has a secret. Which host is it for? (Enter, if it is for none)");
-    while let Some(answer) = interview.ask(&question)? {
+    let mut asked = question.clone();
+    while let Some(answer) = interview.ask(&asked)? {
         match answer.parse::<HostRule>() {
             Ok(host) => {
                 let what =
@@ -57,7 +58,7 @@ fn offer_host(interview: &mut Interview<'_>, name: &str) -> Result<bool> {
                 interview.set(File::Personal, &["mcp", name], json!({ "hosts": [host] }));
                 return Ok(interview.offer_by(what, String::new(), true)?);
             }
-            Err(error) => crate::output::report_error(&error.into()),
+            Err(error) => asked = format!("{error}\n{question}"),
         }
     }
     Ok(false)

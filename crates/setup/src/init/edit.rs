@@ -11,8 +11,6 @@ use anteroom_run::place::Place;
 use anyhow::{Context, Result, ensure};
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 
-use crate::commands::setup::trust;
-
 const FIRST_CONFIG: &str = include_str!("first-config.toml");
 const FIRST_PROJECT_FILE: &str = "# What agents get in this project, for each person who has run `anteroom trust`.\n\
                                   version = 1\n";
@@ -69,7 +67,7 @@ pub fn save(place: &Place, settings: &[Setting]) -> Result<Vec<PathBuf>> {
         let text = edited(before.as_ref().map_or(FIRST_PROJECT_FILE.as_bytes(), |file| &file.text), &added);
         let file = ProjectFile::new(place, text.context("cannot add to anteroom.toml")?.into_bytes())?;
         files::write_atomic(file.path(), &file.text, 0o644, Durability::Synced)?;
-        trust::record(place, &file)?;
+        file.trust(place)?;
         written.push(file.path().to_owned());
     }
     Ok(written)
