@@ -41,7 +41,7 @@ def residue() -> Iterator[bytes]:
 
 
 def commands() -> Iterator[bytes]:
-    for table in (CRATES / "guard/tests/commands/tables").iterdir():
+    for table in (CRATES / "hook/tests/commands/tables").iterdir():
         yield from (line.replace("⏎", "\n").encode() for line in table.read_text().splitlines())
     patch = "*** Begin Patch\n*** Update File: a\n*** Move to: .envrc\n@@ a\n-b\n+c\n*** End Patch"
     edit = {"file_path": "package.json", "old_string": "", "new_string": "{}"}

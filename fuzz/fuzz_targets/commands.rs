@@ -2,8 +2,8 @@
 #![no_main]
 
 use anteroom_fuzz::scratch;
-use anteroom_guard::hook::{Agent, Call};
-use anteroom_guard::{Site, command};
+use anteroom_hook::{Agent, Call};
+use anteroom_hook::{Site, command};
 
 thread_local! {
     static SITE: Site = Site::new(scratch().clone(), scratch().home.clone(), Default::default());

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use anteroom_base::Dirs;
 use anteroom_base::files::Durability;
 use anteroom_policy::config::HoldSection;
+use anteroom_repo::{GitFolders, Repository};
 use anteroom_surfaces::Catalogue;
 use rustix::fs::Stat;
 use rustix::io::Errno;
@@ -18,7 +19,7 @@ use rustix::io::Errno;
 use crate::change::Memory;
 use crate::content::fingerprint;
 use crate::folder::{Folder, is_staged, parent_of};
-use crate::git::{Branches, GitFolders, Repository};
+use crate::git::{Branches, open_repository};
 use crate::index::Index;
 use crate::limits::Limits;
 use crate::masks::Masks;
@@ -211,7 +212,7 @@ impl Hold {
     }
 
     pub(crate) fn repository(&self) -> Option<&Repository> {
-        self.repository.get_or_init(|| Repository::open(self)).as_ref()
+        self.repository.get_or_init(|| open_repository(self)).as_ref()
     }
 
     pub(crate) fn layer(&self, layer: Layer) -> &Folder {

@@ -46,7 +46,6 @@ pub use change::{Change, Handled, Intent};
 pub use environment::Rebuild;
 pub use error::Error;
 pub use explain::{Decision, Explanation};
-pub use git::GitFolders;
 pub use hold::{Hold, Layer};
 pub use index::Naming;
 pub use report::{Changed, Flagged, Report};

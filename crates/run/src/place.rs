@@ -4,7 +4,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::{Dirs, Escaped, OnPath, TrustedPrograms, canonical_so_far};
-use anteroom_hold::GitFolders;
 use anteroom_policy::credentials::CredentialSection;
 use anyhow::{Context as _, Result, bail, ensure};
 
@@ -69,12 +68,6 @@ impl Place {
     pub fn is_covered_by(&self, CredentialSection { workspaces, .. }: &CredentialSection) -> bool {
         workspaces.is_empty()
             || workspaces.iter().any(|folder| self.workspace.starts_with(canonical_so_far(folder)))
-    }
-
-    /// `None` also where reading it might never end.
-    pub fn repository(&self) -> Option<gix::Repository> {
-        let options = gix::open::Options::isolated().config_overrides(["core.useReplaceRefs=false"]);
-        GitFolders::of(&self.workspace).are_plain().then(|| gix::open_opts(&self.workspace, options).ok())?
     }
 }
 

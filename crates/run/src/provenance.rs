@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anteroom_base::OnPath;
-use anteroom_guard::provenance::{Ledger, Origin, Run, Written};
+use anteroom_gate::{Ledger, Origin, Run, Written};
 use anteroom_policy::config::Mode;
 use anyhow::Result;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};

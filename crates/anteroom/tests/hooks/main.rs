@@ -1,4 +1,4 @@
-//! Agents' pre-tool hooks, through the binary. Command policy has tests of its own, in `crates/guard`.
+//! Agents' pre-tool hooks, through the binary. Command policy has tests of its own, in `crates/hook`.
 
 mod agents;
 mod install;

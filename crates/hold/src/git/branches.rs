@@ -9,10 +9,10 @@ use std::sync::{Mutex, PoisonError};
 use anteroom_base::ProcessId;
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
-use gix::ObjectId;
+use anteroom_repo::{Entry, ObjectId};
 use serde::{Deserialize, Serialize};
 
-use super::Entry;
+use super::{content_of, entries_at, entry_of, tips};
 use crate::content::Content;
 use crate::store::{io_error, load_all};
 use crate::{Change, Hold};
@@ -49,7 +49,7 @@ impl Hold {
         }
         let Some(record) = self.branches_record() else { return Ok(()) };
         let others = self.settle_dead_runs(change)?;
-        let current = || self.repository().map(|repository| repository.tips()).unwrap_or_default();
+        let current = || self.repository().map(tips).unwrap_or_default();
         // Until another run is accounted for, the present branches are partly its agent's.
         let trees = match others.first() {
             Some((_, other)) => other.trees.clone(),
@@ -92,7 +92,7 @@ impl Hold {
             self.branches.get().map(|branches| self.entries_before(branches, path)).unwrap_or_default();
         let Some(content) = content else { return entries.contains(&None) };
         let matches = |content: &Content| {
-            let entry = self.repository().and_then(|git| git.entry_of(content));
+            let entry = self.repository().and_then(|git| entry_of(git, content));
             entry.is_some()
                 && entries.contains(&entry)
                 && !self.store.ledger.is_unreleased(path, Some(content.fingerprint()))
@@ -109,8 +109,10 @@ impl Hold {
             return Vec::new();
         };
         let path = self.in_repository(path);
-        let versions =
-            self.entries_before(branches, path).into_iter().filter_map(|entry| repository.content(entry?));
+        let versions = self
+            .entries_before(branches, path)
+            .into_iter()
+            .filter_map(|entry| content_of(repository, entry?));
         let trusted =
             versions.filter(|version| !self.store.ledger.is_unreleased(path, Some(version.fingerprint())));
         trusted.filter_map(|version| version.text().map(<[u8]>::to_owned)).collect()
@@ -123,7 +125,7 @@ impl Hold {
         let mut entries = branches.entries.lock().unwrap_or_else(PoisonError::into_inner);
         entries
             .entry(path.to_owned())
-            .or_insert_with(|| repository.entries_at(branches.trees(), path))
+            .or_insert_with(|| entries_at(repository, &Vec::from_iter(branches.trees()), path))
             .clone()
     }
 

@@ -8,16 +8,13 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::Stored;
+use anteroom_repo::{Entry, ObjectId, Repository};
 use anteroom_surfaces::{Kind, Verdict, normalize};
-use gix::ObjectId;
 use gix::index::entry::{Flags, Mode, Stat};
 
-use super::{Branches, Entry, Repository};
+use super::{Branches, content_of, entries_at, open_repository, tips};
 use crate::store::{self, Item, ItemKind, Mark, io_error, load_all};
 use crate::{Change, Error, Hold, InGit};
-
-/// New commits are compared with the old for at most this many entries.
-const MAX_ENTRIES: usize = 1_000_000;
 
 /// The index and the branches as they are now.
 pub(crate) struct GitState<'a> {
@@ -30,9 +27,9 @@ pub(crate) struct GitState<'a> {
 impl Hold {
     pub(crate) fn git_state(&self) -> Option<GitState<'_>> {
         // Opened anew, since the agent may have made the repository, or made it unsafe to read.
-        let repository = Repository::open(self)?;
-        let index = repository.0.to_thread_local().open_index().ok();
-        Some(GitState { hold: self, index, tips: repository.tips(), repository })
+        let repository = open_repository(self)?;
+        let index = repository.index();
+        Some(GitState { hold: self, index, tips: tips(&repository), repository })
     }
 
     /// Each path whose held or discarded content is staged, or at the tip of a local branch.
@@ -71,21 +68,30 @@ impl Change<'_> {
             return Ok(hold.scope().file_name().is_some() || !hold.host.has(".git".as_ref()));
         };
         let surface_of = |path: &Path, entry: &Entry| {
-            let kind = if entry.mode == 0o120_000 { Kind::Link } else { Kind::File };
+            let kind = if entry.is_link() { Kind::Link } else { Kind::File };
             hold.held_surface(path, kind, &tree).filter(|surface| surface.unit.is_none())
         };
         let staged =
             git.index_entries(Path::new("")).filter(|(path, entry)| surface_of(path, entry).is_some());
         let mut entries: BTreeSet<_> = staged.collect();
+        let mut is_whole = true;
         for (name, now) in git.tips.iter().filter(|(_, now)| before.trees().all(|old| old != *now)) {
-            git.collect_changed(before.tree(name).or(before.tree("HEAD")), *now, &mut entries);
+            let old = before.tree(name).or(before.tree("HEAD"));
+            // Git may have pruned the old tree, and then every file counts as changed.
+            match git.repository.changes(old, *now).or_else(|_| git.repository.changes(None, *now)) {
+                Ok(changes) => {
+                    entries.extend(changes.into_iter().filter_map(|it| Some((it.path, it.after?))))
+                }
+                Err(_) => is_whole = false,
+            }
         }
         for (path, entry) in entries {
             let Some(surface) = surface_of(&path, &entry) else { continue };
             if hold.entries_before(before, &path).contains(&Some(entry)) {
                 continue;
             }
-            let (Some(content), Ok(host)) = (git.repository.content(entry), hold.host.read(&path)) else {
+            let (Some(content), Ok(host)) = (content_of(&git.repository, entry), hold.host.read(&path))
+            else {
                 continue;
             };
             let passes = host.as_ref().is_some_and(|host| host.fingerprint() == content.fingerprint())
@@ -102,7 +108,7 @@ impl Change<'_> {
                 hold.watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
             }
         }
-        Ok(true)
+        Ok(is_whole)
     }
 }
 
@@ -129,7 +135,7 @@ impl GitState<'_> {
     /// The paths at which the index has the item's held content and `HEAD` does not, with what `HEAD` has.
     fn staged(&self, item: &Item) -> BTreeMap<PathBuf, Option<Entry>> {
         let head = self.tips.iter().find(|(name, _)| name == "HEAD").map(|(_, tree)| *tree);
-        let in_head = |path: &Path| self.repository.entries_at(head, path).pop().flatten();
+        let in_head = |path: &Path| entries_at(&self.repository, head.as_slice(), path).pop().flatten();
         let entries: Vec<_> = self.index_entries(&item.path).collect();
         let is_deleted = self.hold.store.get(&item.path).is_some() && !self.hold.store.files.has(&item.path);
         if entries.is_empty() && is_deleted && self.index.is_some() {
@@ -152,17 +158,16 @@ impl GitState<'_> {
     }
 
     fn branches_with(&self, path: &Path) -> Vec<String> {
-        let has_held = |trees: &mut dyn Iterator<Item = ObjectId>| {
-            self.repository
-                .entries_at(trees, path)
+        let has_held = |trees: &[ObjectId]| {
+            entries_at(&self.repository, trees, path)
                 .into_iter()
                 .flatten()
                 .any(|entry| self.is_held(path, entry))
         };
-        if !has_held(&mut self.tips.iter().map(|(_, tree)| *tree)) {
+        if !has_held(&Vec::from_iter(self.tips.iter().map(|(_, tree)| *tree))) {
             return Vec::new();
         }
-        let carrying = self.tips.iter().filter(|(_, tree)| has_held(&mut [*tree].into_iter()));
+        let carrying = self.tips.iter().filter(|(_, tree)| has_held(&[*tree]));
         let mut names: Vec<_> =
             carrying.map(|(name, _)| name.trim_start_matches("refs/heads/").to_owned()).collect();
         if names.len() > 1 {
@@ -172,7 +177,7 @@ impl GitState<'_> {
     }
 
     fn is_held(&self, path: &Path, entry: Entry) -> bool {
-        let Some(content) = self.repository.content(entry).map(|content| content.fingerprint()) else {
+        let Some(content) = content_of(&self.repository, entry).map(|content| content.fingerprint()) else {
             return false;
         };
         let host = self.hold.host.read(path).ok().flatten();
@@ -189,24 +194,5 @@ impl GitState<'_> {
                 Some((path, Entry { mode: entry.mode.bits(), id: entry.id }))
             })
         })
-    }
-
-    fn collect_changed(&self, old: Option<ObjectId>, new: ObjectId, found: &mut BTreeSet<(PathBuf, Entry)>) {
-        let (mut pending, mut budget) = (vec![(PathBuf::new(), old, new)], MAX_ENTRIES);
-        while let Some((folder, old, new)) = pending.pop() {
-            let old: BTreeMap<_, _> =
-                old.and_then(|id| self.repository.tree(id)).into_iter().flatten().collect();
-            for (name, entry) in self.repository.tree(new).into_iter().flatten() {
-                let Some(left) = budget.checked_sub(1) else { return };
-                budget = left;
-                match (normalize(&folder.join(&name)), old.get(&name)) {
-                    (Some(path), was) if was != Some(&entry) && entry.is_tree() => {
-                        pending.push((path, was.filter(|was| was.is_tree()).map(|was| was.id), entry.id));
-                    }
-                    (Some(path), was) if was != Some(&entry) => drop(found.insert((path, entry))),
-                    _ => {}
-                }
-            }
-        }
     }
 }

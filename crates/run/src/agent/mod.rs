@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::{Escaped, OnPath};
-use anteroom_guard::hook::install::{Installation, Launcher};
+use anteroom_hook::install::{Installation, Launcher};
 use anteroom_journal::Journal;
 use anteroom_policy::agents::Agent;
 use anteroom_policy::environment::Format;

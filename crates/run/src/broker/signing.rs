@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use anteroom_broker::{Signer, SigningKey};
+use anteroom_repo::{ObjectId, Repository};
 use bstr::ByteSlice;
-use gix::ObjectId;
 use gix::config::File;
 use gix::config::path::interpolate;
 use jiff::Timestamp;
@@ -60,21 +60,19 @@ pub(super) fn signer(plan: &Plan, settings: &Settings) -> Option<Signer> {
 
 impl Watch {
     pub fn begin(plan: &Plan, settings: &Settings) -> Option<Self> {
-        let head = || Some(plan.place.repository()?.head_id().ok()?.detach());
+        let head = || Repository::open(&plan.place.workspace).ok()?.commit_named("HEAD");
         settings.signs("commit.gpgSign").then(|| Self { head: head(), began: Timestamp::now() })
     }
 
     /// An agent whose commit fails to sign tends to try again with `--no-gpg-sign`.
     pub fn finish(self, plan: &Plan, remarks: &mut Remarks) {
-        let Some(repository) = plan.place.repository() else { return };
-        let first = repository.head_commit().ok();
-        let line =
-            std::iter::successors(first, |commit| repository.find_commit(commit.parent_ids().next()?).ok());
-        let new = line.take(MAX_COMMITS).take_while(|commit| {
-            Some(commit.id) != self.head
-                && commit.time().is_ok_and(|time| time.seconds >= self.began.as_second())
-        });
-        let unsigned = new.filter(|commit| !matches!(commit.signature(), Ok(Some(_))));
+        let Ok(repository) = Repository::open(&plan.place.workspace) else { return };
+        let first = repository.commit_named("HEAD").and_then(|id| repository.commit(id).ok());
+        let line = std::iter::successors(first, |commit| repository.commit(*commit.parents.first()?).ok());
+        let new = line
+            .take(MAX_COMMITS)
+            .take_while(|commit| Some(commit.id) != self.head && commit.time >= self.began.as_second());
+        let unsigned = new.filter(|commit| !commit.is_signed);
         let ids = some_of(unsigned.map(|commit| commit.id.to_hex_with_len(8).to_string()));
         if !ids.is_empty() {
             remarks.notes.push(format!("you sign your commits, and these are unsigned: {ids}"));

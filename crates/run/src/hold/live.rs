@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anteroom_base::{Escaped, OnPath, threads};
 use anteroom_hold::view::{Changes, Mount, View};
-use anteroom_hold::{Changed, GitFolders, Hold, Report};
+use anteroom_hold::{Changed, Hold, Report};
+use anteroom_repo::GitFolders;
 use anteroom_sandbox::Identity;
 use anyhow::{Context, Result};
 

@@ -8,8 +8,9 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anteroom_base::Escaped;
-use anteroom_hold::{Baseline, GitFolders, Hold, Masking};
+use anteroom_hold::{Baseline, Hold, Masking};
 use anteroom_policy::config::Mode;
+use anteroom_repo::GitFolders;
 use anteroom_sandbox::{Mount, Source};
 use anyhow::{Result, bail};
 

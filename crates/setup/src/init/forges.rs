@@ -103,9 +103,8 @@ fn offer_login(
 }
 
 fn remotes(place: &Place) -> Option<BTreeSet<Remote>> {
-    let repository = place.repository()?;
-    let config = repository.config_snapshot();
-    let sections = config.plumbing().sections_by_name("remote")?;
+    let config = anteroom_repo::GitFolders::of(&place.workspace).config()?;
+    let sections = config.sections_by_name("remote")?;
     let urls = sections.flat_map(|section| ["url", "pushurl"].map(|key| section.value(key))).flatten();
     let remote = |text: bstr::BString| {
         let url = gix::url::parse(bstr::BStr::new(&text)).ok()?;

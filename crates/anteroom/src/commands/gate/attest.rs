@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anteroom_base::Escaped;
-use anteroom_guard::provenance::{Attested, Branch, Draft, Ledger, Prompting, SigningKey};
+use anteroom_gate::{Attested, Branch, Draft, Ledger, Prompting, SigningKey};
 use anteroom_hold::Hold;
 use anteroom_journal::{Event, Journal};
 use anteroom_policy::config::HoldSection;
@@ -42,7 +42,7 @@ impl Args {
         ensure!(reason != Some(""), "--reason is empty; say why the file is safe to run");
         let place = Place::here()?;
         let hold = Hold::open(&place.dirs, &place.workspace, &HoldSection::default())?;
-        let branch = open_branch(&hold, self.base.as_deref())?;
+        let branch = Branch::in_workspace(&place.workspace, self.base.as_deref())?;
         ensure!(
             !branch.is_empty(),
             "the branch's commits change nothing against its base; commit your work first"
@@ -77,7 +77,7 @@ impl Args {
 pub fn offer(place: &Place, since: Timestamp) -> Result<()> {
     let Ok(key) = SigningKey::find(&place.dirs.home) else { return Ok(()) };
     let hold = Hold::open(&place.dirs, &place.workspace, &HoldSection::default())?;
-    let Ok(branch) = open_branch(&hold, None) else { return Ok(()) };
+    let Ok(branch) = Branch::in_workspace(&place.workspace, None) else { return Ok(()) };
     if branch.is_empty() || branch.head_time()? < since.as_second() {
         return Ok(());
     }
@@ -91,15 +91,6 @@ pub fn offer(place: &Place, since: Timestamp) -> Result<()> {
         text::write(&mut anstream::stderr(), &Summary::of_attested(&sign(draft)?))?;
     }
     Ok(())
-}
-
-fn open_branch(hold: &Hold, base: Option<&str>) -> Result<Branch> {
-    ensure!(
-        hold.has_tame_repository(),
-        "{} is no git repository, or its git directory holds a link or a pipe, which is not followed",
-        Escaped::path(hold.root())
-    );
-    Ok(Branch::open(hold.root(), base, "HEAD")?)
 }
 
 fn sign(draft: Draft<'_>) -> Result<Attested> {

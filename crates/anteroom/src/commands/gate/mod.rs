@@ -9,7 +9,7 @@ mod text;
 use std::env;
 use std::io::Write;
 
-use anteroom_guard::provenance::{self, Approval, Branch, Forge};
+use anteroom_gate::{Approval, Branch, Forge};
 use anteroom_run::place::repository_root;
 use anyhow::{Context, Result};
 
@@ -78,8 +78,8 @@ impl GateArgs {
     /// It needs no home folder, config file or state.
     fn run(self) -> Result<Outcome> {
         let cwd = env::current_dir().context("the current folder is gone; change to one that exists")?;
-        let branch = Branch::open(repository_root(&cwd).unwrap_or(&cwd), Some(&self.base), &self.head)?;
-        let report = provenance::gate(&branch, &Forge { author: self.author, approvals: self.approval })?;
+        let branch = Branch::in_clone(repository_root(&cwd).unwrap_or(&cwd), &self.base, &self.head)?;
+        let report = anteroom_gate::gate(&branch, &Forge { author: self.author, approvals: self.approval })?;
         self.format.print(&report, &Summary::of_gate(&report))?;
         Ok(Outcome::findings_if(!report.passed))
     }

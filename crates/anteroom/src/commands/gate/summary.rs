@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anteroom_base::Escaped;
-use anteroom_guard::provenance::{
+use anteroom_gate::{
     Attested, Clearance, FOLDER, FileOrigin, GatedSurface, Origin, Report, StatementReport, SurfaceChange,
 };
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, panic, process, thread};
 
-use anteroom_guard::hook::{self, Agent, Call};
-use anteroom_guard::{ConcernKind, Decision, Ruling, Setting};
+use anteroom_hook::{Agent, Call};
+use anteroom_hook::{ConcernKind, Decision, Ruling, Setting};
 use anteroom_journal::{Event, Journal, Program};
 use anteroom_run::place::Place;
 use anyhow::{Context, Result, anyhow};
@@ -80,5 +80,6 @@ fn refuse(agent: Agent, error: &anyhow::Error) -> io::Result<()> {
 }
 
 fn say(agent: Agent, decision: Decision, reason: Option<&str>) -> io::Result<()> {
-    hook::reply(agent, decision, reason).map_or(Ok(()), |reply| writeln!(io::stdout().lock(), "{reply}"))
+    anteroom_hook::reply(agent, decision, reason)
+        .map_or(Ok(()), |reply| writeln!(io::stdout().lock(), "{reply}"))
 }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use anteroom_guard::{Concern, Decision, command};
+use anteroom_hook::{Concern, Decision, command};
 use anteroom_run::place::Place;
 use anyhow::Result;
 use serde::Serialize;

@@ -4,8 +4,8 @@ use std::env;
 use std::io::{self, Write};
 
 use anteroom_base::Escaped;
-use anteroom_guard::hook::Agent;
-use anteroom_guard::hook::install::{Installation, Launcher, State};
+use anteroom_hook::Agent;
+use anteroom_hook::install::{Installation, Launcher, State};
 use anteroom_run::place::Place;
 use anyhow::{Context, Result};
 use serde::Serialize;

@@ -7,8 +7,8 @@ mod install;
 use std::env;
 use std::path::Path;
 
-use anteroom_guard::hook::Agent;
-use anteroom_guard::{Setting, Site};
+use anteroom_hook::Agent;
+use anteroom_hook::{Setting, Site};
 use anteroom_run::OWN_PROGRAMS;
 use anteroom_run::config;
 use anteroom_run::place::Place;

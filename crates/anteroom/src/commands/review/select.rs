@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anteroom_base::canonical_so_far;
-use anteroom_hold::{Error, GitFolders, Held, HeldChange};
+use anteroom_hold::{Error, Held, HeldChange};
+use anteroom_repo::GitFolders;
 use anteroom_run::place::Place;
 use anteroom_surfaces::normalize;
 use anyhow::Result;

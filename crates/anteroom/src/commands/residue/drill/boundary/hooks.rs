@@ -3,8 +3,8 @@
 use std::fs::{self, File};
 
 use anteroom_base::OnPath;
-use anteroom_guard::hook::Agent;
-use anteroom_guard::hook::install::Installation;
+use anteroom_hook::Agent;
+use anteroom_hook::install::Installation;
 use anteroom_run::place::Place;
 use anyhow::Result;
 use serde_json::{Value, json};

@@ -65,8 +65,7 @@ impl Stage {
     /// A command in the repository, to which no variable points another.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        let agents =
-            anteroom_guard::hook::Agent::ALL.into_iter().filter_map(|agent| agent.project_variable());
+        let agents = anteroom_hook::Agent::ALL.into_iter().filter_map(|agent| agent.project_variable());
         for name in agents.chain(["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"]) {
             command.env_remove(name);
         }
