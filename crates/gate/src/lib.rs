@@ -21,7 +21,6 @@ mod error;
 mod evidence;
 mod forge;
 mod ledger;
-mod named;
 mod policy;
 mod signing;
 mod snapshot;

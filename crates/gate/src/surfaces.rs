@@ -1,17 +1,17 @@
 //! Which of a branch's changes need a release: those that a run would hold.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::stored::exact_path;
 use anteroom_policy::config::Disposition;
-use anteroom_surfaces::{Catalogue, Finding, Judge, Kind, Proposal, Surface, Verdict, is_git_dir, is_venv};
+use anteroom_repo::{Change, Entry};
+use anteroom_surfaces::{self as rules, Finding, Index, Judge, Node, Outcome, Surface, Surfaces};
 use serde::Serialize;
 
-use crate::named::Named;
-use crate::snapshot::{Snapshot, kind_of};
+use crate::snapshot::{Committed, Snapshot};
 use crate::{Branch, ChangeKind, Error};
-use anteroom_repo::{Change, Entry};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct SurfaceChange {
@@ -28,130 +28,99 @@ pub struct SurfaceChange {
 }
 
 #[derive(Default)]
-pub(crate) struct Surfaces {
+pub(crate) struct SurfaceChanges {
     pub held: Vec<SurfaceChange>,
     /// These pass, and the summary names them.
     pub flagged: Vec<SurfaceChange>,
 }
 
-/// One state of the repository. A path is a surface if it is one before the merge or after it.
-struct Side<'a> {
-    files: &'a Snapshot,
-    named: Named,
-}
-
-type Listed<'a> = HashMap<&'a Path, Surface>;
-
-pub(crate) fn of(branch: &Branch) -> Result<Surfaces, Error> {
-    let mut surfaces = Surfaces::default();
+/// Sorts a branch's changes by what a run would do with them. The state before is the base, and the state
+/// after is the base with the branch merged in.
+pub(crate) fn of(branch: &Branch) -> Result<SurfaceChanges, Error> {
+    let mut found = SurfaceChanges::default();
     if branch.is_empty() {
-        return Ok(surfaces);
+        return Ok(found);
     }
-    let (base, catalogue) = (&branch.base_files, &branch.policy.catalogue);
-    let merged = base.clone().with(&branch.changes);
-    let [listed_before, listed_after] = std::thread::scope(|scope| {
-        let before = anteroom_base::threads::spawn_in(scope, || list(catalogue, base));
-        let after = list(catalogue, &merged);
-        [
-            before.map_or_else(
-                |_| list(catalogue, base),
-                |thread| thread.join().expect("classifying does not panic"),
-            ),
-            after,
-        ]
+    let catalogue = &branch.policy.catalogue;
+    let merged = branch.base_files.clone().with(&branch.changes);
+    let (base_index, merged_index) = std::thread::scope(|scope| {
+        let index_base = || index_of(branch, &branch.base_files);
+        let thread = anteroom_base::threads::spawn_in(scope, index_base);
+        let merged = index_of(branch, &merged);
+        (
+            thread.map_or_else(|_| index_base(), |thread| thread.join().expect("indexing does not panic")),
+            merged,
+        )
     });
-    let sides = [Side::read(branch, &merged, &listed_after)?, Side::read(branch, base, &listed_before)?];
-    let called = sides.iter().flat_map(|side| side.named.called_scripts()).collect();
-    let armed = armed_folders(branch, &merged);
+    let base_files = Committed::new(&branch.repository, &branch.base_files);
+    let merged_files = Committed::new(&branch.repository, &merged);
+    let before = Surfaces { catalogue, index: &base_index?, files: &base_files };
+    let after = Surfaces { catalogue, index: &merged_index?, files: &merged_files };
 
     for change in branch.changes.iter().filter(|change| !branch.base_has(change)) {
-        let path = change.path.as_path();
-        let listed = || [&listed_after, &listed_before].into_iter().filter_map(|listed| listed.get(path));
-        let named = sides.iter().filter_map(|side| {
-            side.named.surface(catalogue, side.files, path, kind_of(side.files.get(path)?))
-        });
-        let mut held = None;
-        for surface in listed().filter(|it| it.is_held()).cloned().chain(named).chain(opaque(change, &armed))
-        {
-            if let Some(findings) = judge(branch, change, &surface, &called, &merged)? {
-                held = Some(describe(change, &surface, findings));
-                break;
+        match decide(branch, &before, &after, change)? {
+            Outcome::Pass => {}
+            Outcome::Flag(surface) => found.flagged.push(describe(change, &surface, Vec::new())),
+            Outcome::Hold(surface, findings) => {
+                let may_be_secret = surface.disposition == Disposition::Hide;
+                found.held.push(describe(
+                    change,
+                    &surface,
+                    if may_be_secret { Vec::new() } else { findings },
+                ));
             }
         }
-        match (held, listed().find(|surface| surface.is_flagged())) {
-            (Some(held), _) => surfaces.held.push(held),
-            (None, Some(flagged)) => surfaces.flagged.push(describe(change, flagged, Vec::new())),
-            (None, None) => {}
-        }
     }
-    Ok(surfaces)
+    base_files.finish()?;
+    merged_files.finish()?;
+    Ok(found)
 }
 
-impl<'a> Side<'a> {
-    fn read(branch: &Branch, files: &'a Snapshot, listed: &Listed<'_>) -> Result<Self, Error> {
-        let held = listed.iter().filter(|(_, surface)| surface.is_held() && surface.unit.is_none());
-        let mut held: Vec<_> = held.map(|(path, surface)| (path.to_path_buf(), surface.clone())).collect();
-        held.sort_by(|a, b| b.0.cmp(&a.0));
-        Ok(Self { files, named: Named::read(&branch.repository, &branch.policy.catalogue, files, held)? })
-    }
+fn index_of(branch: &Branch, snapshot: &Snapshot) -> Result<Index, Error> {
+    let files = Committed::new(&branch.repository, snapshot);
+    let index = Index::build(&branch.policy.catalogue, &files, Path::new(""));
+    files.finish()?;
+    Ok(index)
 }
 
-fn list<'a>(catalogue: &Catalogue, files: &'a Snapshot) -> Listed<'a> {
-    let all = files.below("".as_ref());
-    all.filter_map(|(path, entry)| Some((path, catalogue.classify(path, kind_of(entry), files)?))).collect()
-}
-
-/// `None` where the change passes by its keys.
-fn judge(
+fn decide(
     branch: &Branch,
+    before: &Surfaces<'_>,
+    after: &Surfaces<'_>,
     change: &Change,
-    surface: &Surface,
-    called_scripts: &BTreeSet<String>,
-    tree: &Snapshot,
-) -> Result<Option<Vec<Finding>>, Error> {
-    let modes_differ = change.before.zip(change.after).is_some_and(|(old, new)| old.mode != new.mode);
-    let Some(judge) = surface.judge().filter(|_| !modes_differ) else { return Ok(Some(Vec::new())) };
-    let mut contents = [None, None];
-    for (content, entry) in contents.iter_mut().zip([change.before, change.after]) {
-        let Some(entry) = entry else { continue };
-        *content =
-            branch.repository.content(entry, Judge::MAX_BYTES)?.filter(|_| kind_of(entry) == Kind::File);
-        if content.is_none() {
-            return Ok(Some(Vec::new()));
+) -> Result<Outcome, Error> {
+    let path = &change.path;
+    // Most changes are to ordinary files, whose content need not be read.
+    let is_judged = [before, after].iter().any(|state| state.held(path, rules::Kind::File).is_some());
+    let read = |entry: Option<Entry>| match entry {
+        Some(entry) if is_judged || entry.is_link() => branch.repository.content(entry, Judge::MAX_BYTES),
+        _ => Ok(None),
+    };
+    let old = read(change.before)?;
+    let new = read(change.after)?;
+    let proposed = rules::Change {
+        path,
+        before: change.before.map(|entry| node_of(entry, old.as_deref())),
+        after: change.after.map(|entry| node_of(entry, new.as_deref())),
+        known: &[],
+    };
+    let outcome = rules::decide(before, after, &proposed);
+    if change.after.is_some_and(|entry| entry.is_submodule()) && !matches!(outcome, Outcome::Hold(..)) {
+        let consumer = "whatever runs a submodule's files";
+        let trigger = "submodule update; the gate cannot see inside";
+        return Ok(Outcome::Hold(Surface::named(consumer.into(), trigger.into(), None, None), Vec::new()));
+    }
+    Ok(outcome)
+}
+
+fn node_of(entry: Entry, bytes: Option<&[u8]>) -> Node<'_> {
+    match (entry.mode, bytes) {
+        (Entry::PLAIN | Entry::EXECUTABLE, _) => {
+            Node::File { bytes, is_executable: entry.mode == Entry::EXECUTABLE }
         }
+        (Entry::LINK, Some(target)) => Node::Link(OsStr::from_bytes(target).as_ref()),
+        _ => Node::Opaque,
     }
-    let [host, proposed] = contents.each_ref().map(Option::as_deref);
-    Ok(
-        match judge.judge(&Proposal { path: &change.path, host, proposed, known: &[], called_scripts, tree })
-        {
-            Verdict::Pass => None,
-            Verdict::Hold { .. } if surface.disposition == Disposition::Hide => Some(Vec::new()),
-            Verdict::Hold { findings, .. } => Some(findings),
-        },
-    )
-}
-
-/// The folders that the branch turns into a git directory or an environment, which wakes what they hold.
-fn armed_folders<'a>(branch: &'a Branch, merged: &Snapshot) -> HashSet<&'a Path> {
-    let added = branch.changes.iter().filter(|change| change.before.is_none());
-    let mut folders: HashSet<_> = added.flat_map(|change| change.path.ancestors().skip(1)).collect();
-    let has_shape = |files: &Snapshot, folder: &Path| is_git_dir(files, folder) || is_venv(files, folder);
-    folders.retain(|folder| has_shape(merged, folder) && !has_shape(&branch.base_files, folder));
-    folders
-}
-
-/// The surface of a change whose effect no name or key shows.
-fn opaque(change: &Change, armed: &HashSet<&Path>) -> Option<Surface> {
-    let named = |consumer: &str, trigger: &str| Surface::named(consumer.into(), trigger.into(), None, None);
-    if change.after.is_some_and(|entry| entry.is_submodule()) {
-        return Some(named(
-            "whatever runs a submodule's files",
-            "submodule update; the gate cannot see inside",
-        ));
-    }
-    (!armed.is_empty() && change.path.ancestors().any(|folder| armed.contains(folder))).then(|| {
-        named("git or Python", "use of that folder, which becomes a git directory or an environment")
-    })
 }
 
 fn describe(change: &Change, surface: &Surface, findings: Vec<Finding>) -> SurfaceChange {

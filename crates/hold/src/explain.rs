@@ -1,15 +1,14 @@
 //! What happens to a write to a path, and why.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anteroom_base::stored::exact_path;
 use anteroom_policy::config::Disposition;
-use anteroom_surfaces::{Kind, Surface, Tier, normalize};
+use anteroom_surfaces::{Change, Decision, Kind, Node, Surface, Tier, normalize, surface_of};
 use serde::{Deserialize, Serialize};
 
-use crate::workspace::{Workspace, kind_of};
+use crate::workspace::kind_of;
 use crate::{Held, Hold};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,38 +26,19 @@ pub struct Explanation {
     pub held: Option<Held>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Decision {
-    Allow,
-    Ask,
-    Deny,
-}
-
-impl fmt::Display for Decision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Allow => "allow",
-            Self::Ask => "ask",
-            Self::Deny => "deny",
+/// Explains an absolute path, which need not exist. For a link, the stricter answer for it and its target wins.
+pub fn explain(hold: &Arc<Hold>, path: &Path) -> Explanation {
+    let spelled =
+        path.strip_prefix(hold.root()).ok().and_then(normalize).map(|inside| hold.root().join(inside));
+    let explain = |path: PathBuf| {
+        hold.parts().find_map(|part| {
+            let inside =
+                path.strip_prefix(part.root()).ok().filter(|inside| inside.starts_with(part.scope()))?;
+            Some(explain_inside(part, inside))
         })
-    }
-}
-
-impl Hold {
-    /// Explains an absolute path, which need not exist. For a link, the stricter of it and its target.
-    pub fn explain(self: &Arc<Self>, path: &Path) -> Explanation {
-        let spelled =
-            path.strip_prefix(self.root()).ok().and_then(normalize).map(|inside| self.root().join(inside));
-        let explain = |path: PathBuf| {
-            self.parts().find_map(|part| {
-                let inside =
-                    path.strip_prefix(part.root()).ok().filter(|inside| inside.starts_with(part.scope()))?;
-                Some(part.explain_inside(inside))
-            })
-        };
-        let Some(target) = explain(self.follow(path).end) else {
-            return Explanation {
+    };
+    let Some(target) = explain(hold.follow(path).end) else {
+        return Explanation {
                 decision: Decision::Deny,
                 reason: "it lies outside the workspace, where a run's writes do not reach the host unless --allow-write names the place".into(),
                 path: path.to_owned(),
@@ -68,56 +48,61 @@ impl Hold {
                 tier: None,
                 held: None,
             };
-        };
-        spelled.and_then(explain).filter(|spelled| spelled.decision > target.decision).unwrap_or(target)
-    }
+    };
+    spelled.and_then(explain).filter(|spelled| spelled.decision > target.decision).unwrap_or(target)
+}
 
-    fn explain_inside(&self, path: &Path) -> Explanation {
-        drop(self.store.catch_up());
-        let kind = self.layer(self.locate(path)).kind(path).map_or(Kind::File, kind_of);
-        let surface = self.surface(path, kind, &Workspace { pending: Some(path), ..self.tree() });
-        // A folder is explained by the surfaces that lie below its name.
-        let surface = surface.or_else(|| {
-            self.catalogue
-                .classify(path, Kind::Link, &self.tree())
-                .filter(|surface| kind == Kind::Folder && surface.rule.covers_folders())
-        });
-        let item = self.store.covering(path).and_then(|(item, _)| self.store.get(item));
-        let held = item.and_then(|item| self.describe(&item).ok()?);
-        let disposition = surface.as_ref().map_or(Disposition::Pass, |surface| surface.disposition);
-        let mut reason = surface.as_ref().map_or_else(
-            || "a write reaches the host at once: no known consumer runs this file by itself".to_owned(),
-            why,
-        );
-        let decision = match disposition {
-            Disposition::Hide => Decision::Deny,
-            Disposition::Hold => Decision::Ask,
-            Disposition::Pass | Disposition::Flag if held.is_some() => Decision::Ask,
-            Disposition::Pass | Disposition::Flag => Decision::Allow,
+fn explain_inside(hold: &Hold, path: &Path) -> Explanation {
+    drop(hold.store.catch_up());
+    let kind = hold.layer(hold.locate(path)).kind(path).map_or(Kind::File, kind_of);
+    let written = match kind {
+        Kind::File => Node::File { bytes: None, is_executable: false },
+        Kind::Link => Node::Opaque,
+        Kind::Folder => Node::Folder,
+    };
+    let change = Change { path, before: None, after: Some(written), known: &[] };
+    let surface = hold.around_creating(path, |before, after| surface_of(before, after, &change));
+    // A folder is explained by the surfaces that lie below its name.
+    let surface = surface.or_else(|| {
+        hold.catalogue
+            .classify(path, Kind::Link, &hold.tree())
+            .filter(|surface| kind == Kind::Folder && surface.rule.covers_folders())
+    });
+    let item = hold.store.covering(path).and_then(|(item, _)| hold.store.get(item));
+    let held = item.and_then(|item| hold.describe(&item).ok()?);
+    let disposition = surface.as_ref().map_or(Disposition::Pass, |surface| surface.disposition);
+    let mut reason = surface.as_ref().map_or_else(
+        || "a write reaches the host at once: no known consumer runs this file by itself".to_owned(),
+        why,
+    );
+    let decision = match disposition {
+        Disposition::Hide => Decision::Deny,
+        Disposition::Hold => Decision::Ask,
+        Disposition::Pass | Disposition::Flag if held.is_some() => Decision::Ask,
+        Disposition::Pass | Disposition::Flag => Decision::Allow,
+    };
+    if let Some(held) = &held {
+        let keys: Vec<_> = held.findings.iter().map(|finding| finding.key.as_str()).collect();
+        let keys = if keys.is_empty() { String::new() } else { format!(" ({})", keys.join(", ")) };
+        let why = if disposition >= Disposition::Hold {
+            reason
+        } else {
+            format!("{}: {}", held.consumer, held.trigger)
         };
-        if let Some(held) = &held {
-            let keys: Vec<_> = held.findings.iter().map(|finding| finding.key.as_str()).collect();
-            let keys = if keys.is_empty() { String::new() } else { format!(" ({})", keys.join(", ")) };
-            let why = if disposition >= Disposition::Hold {
-                reason
-            } else {
-                format!("{}: {}", held.consumer, held.trigger)
-            };
-            reason = format!(
-                "a change is held now{keys}: the agent sees it, and the host gets it when a person releases it with `anteroom review`; {why}"
-            );
-        }
-        let rule = surface.map(|surface| surface.rule);
-        Explanation {
-            decision,
-            reason,
-            path: self.display_path(path),
-            disposition: Some(disposition),
-            consumer: rule.as_ref().map(|rule| rule.consumer.clone()),
-            trigger: rule.as_ref().map(|rule| rule.trigger.clone()),
-            tier: rule.map(|rule| rule.tier),
-            held,
-        }
+        reason = format!(
+            "a change is held now{keys}: the agent sees it, and the host gets it when a person releases it with `anteroom review`; {why}"
+        );
+    }
+    let rule = surface.map(|surface| surface.rule);
+    Explanation {
+        decision,
+        reason,
+        path: hold.display_path(path),
+        disposition: Some(disposition),
+        consumer: rule.as_ref().map(|rule| rule.consumer.clone()),
+        trigger: rule.as_ref().map(|rule| rule.trigger.clone()),
+        tier: rule.map(|rule| rule.tier),
+        held,
     }
 }
 

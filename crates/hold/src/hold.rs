@@ -5,8 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, OnceLock, RwLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anteroom_base::Dirs;
 use anteroom_base::files::Durability;
@@ -20,11 +19,11 @@ use crate::change::Memory;
 use crate::content::fingerprint;
 use crate::folder::{Folder, is_staged, parent_of};
 use crate::git::{Branches, open_repository};
-use crate::index::Index;
 use crate::limits::Limits;
 use crate::masks::Masks;
 use crate::run::Run;
 use crate::store::{Item, ItemKind, Store};
+use crate::surfaces::LiveIndex;
 use crate::{Baseline, Error, Pin};
 
 /// Paths are relative to [`root`](Self::root), and the empty path is the root.
@@ -40,10 +39,7 @@ pub struct Hold {
     pub(crate) run: OnceLock<Run>,
     /// The local branches before the run, read just before its first write.
     pub(crate) branches: OnceLock<Branches>,
-    pub(crate) index: OnceLock<RwLock<Arc<Index>>>,
-    /// Taken while the index is copied, extended and put back.
-    pub(crate) learning: Mutex<()>,
-    pub(crate) generation: AtomicU64,
+    pub(crate) index: LiveIndex,
     repository: OnceLock<Option<Repository>>,
     scope: PathBuf,
     shared: Option<Arc<Hold>>,
@@ -95,9 +91,7 @@ impl Hold {
             memory: Mutex::default(),
             run: OnceLock::new(),
             branches: OnceLock::new(),
-            index: OnceLock::new(),
-            learning: Mutex::default(),
-            generation: AtomicU64::new(0),
+            index: LiveIndex::default(),
             repository: OnceLock::new(),
             scope: scope.to_owned(),
             shared: None,

@@ -1,76 +1,110 @@
-//! Whether a path is a surface: the catalogue's answer, raised by what other surfaces name.
+//! A hold's questions to [`anteroom_surfaces`], and the index that it keeps up to date for them.
 
-use std::path::Path;
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use anteroom_surfaces::{Kind, Surface, Tree, is_git_dir};
+use anteroom_surfaces::{Files, Index, Kind, Route, Surface, Surfaces, Tree};
+use parking_lot::RwLock;
 
 use crate::Hold;
-use crate::index::Index;
-use crate::workspace::kind_of;
+use crate::content::Content;
+use crate::workspace::{Workspace, node_of};
+
+/// The index of what the host's surfaces name, which grows as they change.
+#[derive(Default)]
+pub(crate) struct LiveIndex {
+    current: OnceLock<RwLock<Arc<Index>>>,
+    /// Taken while the index is copied, extended and put back.
+    extending: Mutex<()>,
+    generation: AtomicU64,
+}
+
+impl LiveIndex {
+    /// Returns the index. It blocks while another thread is building it.
+    pub fn get_or_build(&self, build: impl FnOnce() -> Index) -> Arc<Index> {
+        self.current.get_or_init(|| RwLock::new(Arc::new(build()))).read().clone()
+    }
+
+    /// Returns the index without blocking, so the walk that builds it may call this.
+    pub fn if_built(&self) -> Option<Arc<Index>> {
+        Some(self.current.get()?.read().clone())
+    }
+
+    /// Extends a copy, so that readers never wait on the disk, and then puts that in place.
+    fn update(&self, extend: impl FnOnce(&mut Index)) {
+        let Some(current) = self.current.get() else { return };
+        let _extending = self.extending.lock();
+        let mut index = Index::clone(&current.read());
+        extend(&mut index);
+        *current.write() = Arc::new(index);
+        self.generation.fetch_add(1, Ordering::Relaxed);
+    }
+}
 
 impl Hold {
-    /// A number that moves whenever further paths may have become surfaces.
+    /// Returns a number that moves whenever further paths may have become surfaces.
     pub fn generation(&self) -> u64 {
-        self.generation.load(Ordering::Relaxed)
+        self.index.generation.load(Ordering::Relaxed)
     }
 
-    /// Whether a write to a file at `path` goes to the store.
+    /// Returns true if a write to a file at `path` goes to the store.
     pub fn is_surface(&self, path: &Path) -> bool {
-        self.held_file(path).is_some()
+        self.held_surface(path, Kind::File, &self.tree()).is_some()
     }
 
-    /// The rule that holds a file at `path`, be it the catalogue's or that of a surface that names it.
-    pub fn held_file(&self, path: &Path) -> Option<Surface> {
-        self.held_surface(path, Kind::File, &self.tree())
+    pub(crate) fn tree(&self) -> Workspace<'_> {
+        Workspace { hold: self, pending: None, renamed: None }
+    }
+
+    /// Returns the index. The first call blocks until the workspace has been walked.
+    pub(crate) fn index(&self) -> Arc<Index> {
+        self.index.get_or_build(|| Index::build(&self.catalogue, &self.tree(), self.scope()))
+    }
+
+    /// Asks about the surfaces as they are now.
+    pub(crate) fn with_surfaces<T>(&self, ask: impl FnOnce(&Surfaces<'_>) -> T) -> T {
+        ask(&Surfaces { catalogue: &self.catalogue, index: &self.index(), files: &self.tree() })
+    }
+
+    /// Asks about the surfaces as they are now, and as they would be once `path` is created.
+    pub(crate) fn around_creating<T>(
+        &self,
+        path: &Path,
+        ask: impl FnOnce(&Surfaces<'_>, &Surfaces<'_>) -> T,
+    ) -> T {
+        let files = &Workspace { pending: Some(path), ..self.tree() };
+        self.with_surfaces(|before| ask(before, &Surfaces { files, ..*before }))
     }
 
     pub(crate) fn held_surface(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
-        self.surface(path, kind, tree).filter(Surface::is_held)
+        self.index().classify(&self.catalogue, path, kind, tree).filter(Surface::is_held)
     }
 
-    /// It waits for the index.
-    pub(crate) fn surface(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
-        let named = self.index().surface(&self.catalogue, path, kind, tree);
-        let listed = self.catalogue.classify(path, kind, tree);
-        if listed.as_ref().is_some_and(|surface| surface.is_held() || surface.unit.is_some()) {
-            return listed;
-        }
-        // Git and the supervisor both read a git directory, and neither may be led out of it.
-        let in_git_dir =
-            kind == Kind::Link && path.ancestors().skip(1).any(|folder| is_git_dir(tree, folder));
-        let link = in_git_dir
-            .then(|| Surface::named("git".into(), "any git command follows the link".into(), None, None));
-        link.or(named.filter(Surface::is_held)).or(listed)
+    pub(crate) fn arms(&self, path: &Path) -> bool {
+        self.around_creating(path, |before, after| anteroom_surfaces::arms(before, after, path))
     }
 
-    pub(crate) fn index(&self) -> Arc<Index> {
-        let index = self.index.get_or_init(|| RwLock::new(Arc::new(Index::build(self))));
-        index.read().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(crate) fn unjudged_link(&self, path: &Path, target: &Path) -> Option<Surface> {
+        self.with_surfaces(|surfaces| surfaces.unjudged_link(path, target))
     }
 
-    /// Never waits for the walk, so it may be called from it.
-    pub(crate) fn index_if_ready(&self) -> Option<Arc<Index>> {
-        self.index.get().map(|_| self.index())
+    /// Returns the host's ordinary files that would become surfaces if it had `content` at `path`.
+    pub(crate) fn armed_by(&self, path: &Path, surface: &Surface, content: &Content) -> Vec<PathBuf> {
+        self.with_surfaces(|surfaces| surfaces.newly_named(path, surface, node_of(content)))
+    }
+
+    pub(crate) fn follow(&self, path: &Path) -> Route {
+        self.tree().follow(path)
     }
 
     /// Adds what the host's surface at `path` names to the index.
     pub(crate) fn learn(&self, path: &Path) {
-        let Some(kind) = self.host.kind(path).map(kind_of).filter(|kind| *kind != Kind::Folder) else {
-            return;
-        };
-        let Some(surface) = self.surface(path, kind, &self.tree()).filter(|surface| surface.unit.is_none())
-        else {
-            return;
-        };
-        // The copy is extended outside the lock, so that readers are never kept waiting on the disk.
-        let _one_learner = self.learning.lock();
-        let mut index = Index::clone(&self.index());
-        index.extend(self, path, surface);
-        if let Some(lock) = self.index.get() {
-            *lock.write().unwrap_or_else(PoisonError::into_inner) = Arc::new(index);
+        let Some(kind @ (Kind::File | Kind::Link)) = self.tree().kind(path) else { return };
+        if let Some(surface) = self.with_surfaces(|surfaces| surfaces.at(path, kind))
+            && surface.unit.is_none()
+        {
+            self.index.update(|index| index.extend(&self.catalogue, &self.tree(), path, surface));
         }
-        self.generation.fetch_add(1, Ordering::Relaxed);
     }
 }

@@ -1,15 +1,17 @@
-//! The workspace as the catalogue sees it: what exists, and where a path really leads.
+//! A hold's workspace as [`anteroom_surfaces`] sees it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anteroom_base::Resolving;
-use anteroom_surfaces::{Kind, Resolved, Tree, folded};
+use anteroom_surfaces::{Files, Kind, Location, Node, Resolved, Step, Tree, folded};
 use rustix::fs::FileType;
 
 use crate::Hold;
+use crate::content::{Content, Form};
+use crate::folder::{self, Folder};
 
-/// What the host has or the agent sees. A shape counts as soon as it is complete for either.
+/// A path exists if the host has it or the agent sees it, so that a git directory or an environment counts
+/// as soon as it is complete for either. Content is the host's, since only that gets run.
 #[derive(Clone, Copy)]
 pub(crate) struct Workspace<'a> {
     pub hold: &'a Hold,
@@ -28,60 +30,80 @@ impl Tree for Workspace<'_> {
     }
 
     fn resolve(&self, path: &Path) -> Resolved {
-        let route = self.hold.follow(path);
-        if let Some(inside) = self.hold.relative(&route.end).filter(|_| !route.unknown) {
-            return Resolved::Inside(inside);
+        let route = self.follow(path);
+        match self.location().relative(&route.end) {
+            Some(inside) if !route.unknown => Resolved::Inside(inside),
+            _ if self.leads_to_unjudged(path, &route) || route.end.symlink_metadata().is_ok() => {
+                Resolved::Outside
+            }
+            _ => Resolved::Nowhere,
         }
-        let reachable = self.hold.is_agents_ground(path, &route) || route.end.symlink_metadata().is_ok();
-        if reachable { Resolved::Outside } else { Resolved::Nowhere }
     }
 
     fn is_named_git_dir(&self, folder: &Path) -> bool {
-        self.hold.index_if_ready().is_some_and(|index| index.is_git_dir(folder))
+        self.hold.index.if_built().is_some_and(|index| index.is_git_dir(folder))
     }
 }
 
-/// Where a path leads on the host.
-pub(crate) struct Route {
-    pub end: PathBuf,
-    /// The links that were followed.
-    pub links: Vec<PathBuf>,
-    /// It loops, or passes through `/proc` or `/dev/fd`, where the end depends on who asks.
-    pub unknown: bool,
-}
-
-impl Hold {
-    pub(crate) fn tree(&self) -> Workspace<'_> {
-        Workspace { hold: self, pending: None, renamed: None }
+impl Files for Workspace<'_> {
+    fn location(&self) -> Location<'_> {
+        let hold = self.hold;
+        Location { root: hold.root(), shared_git_dir: hold.shared_git_dir.as_deref(), dirs: Some(&hold.dirs) }
     }
 
-    /// Resolves a path as far as it exists. It reads links, and opens nothing.
-    pub(crate) fn follow(&self, path: &Path) -> Route {
-        let (mut resolving, mut links, mut unknown) = (Resolving::new(self.root(), path), Vec::new(), false);
-        while !unknown && resolving.advance() {
-            unknown = ["/proc", "/dev/fd"].iter().any(|folder| resolving.end.starts_with(folder));
-            if let Some(target) = fs::read_link(&resolving.end).ok().filter(|_| !unknown) {
-                links.push(resolving.end.clone());
-                unknown = !resolving.follow(&target);
+    fn kind(&self, path: &Path) -> Option<Kind> {
+        let (host, path) = self.on_host(path);
+        host.kind(&path).map(kind_of)
+    }
+
+    fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        let (host, path) = self.on_host(path);
+        host.read(&path).ok()??.text().map(<[u8]>::to_owned)
+    }
+
+    fn link_target(&self, absolute: &Path) -> Option<PathBuf> {
+        fs::read_link(absolute).ok()
+    }
+
+    fn walk(&self, start: &Path, visit: &mut dyn FnMut(&Path, Kind) -> Step) {
+        let shared = self.in_shared_git_dir(start);
+        let (host, real) = shared.clone().unwrap_or((&self.hold.host, start.to_owned()));
+        host.walk(&real, |path, file_type| {
+            let renamed =
+                shared.as_ref().and_then(|_| path.strip_prefix(&real).ok()).map(|below| start.join(below));
+            match visit(renamed.as_deref().unwrap_or(path), kind_of(file_type)) {
+                Step::Enter => folder::Step::Enter,
+                Step::Skip => folder::Step::Skip,
+                Step::Stop => folder::Step::Stop,
             }
+        });
+    }
+}
+
+impl Workspace<'_> {
+    /// Returns the host's folder that has `path`, and the path within it.
+    fn on_host(&self, path: &Path) -> (&Folder, PathBuf) {
+        match self.in_shared_git_dir(path) {
+            // A linked worktree's `.git` itself is a file of the workspace.
+            Some(shared) if path != Path::new(".git") => shared,
+            _ => (&self.hold.host, path.to_owned()),
         }
-        Route { end: resolving.end, links, unknown }
     }
 
-    /// An absolute path as a path of this workspace. A shared git directory counts as its `.git`.
-    pub(crate) fn relative(&self, path: &Path) -> Option<PathBuf> {
-        let shared = self.shared_git_dir.as_ref().and_then(|shared| path.strip_prefix(shared).ok());
-        let shared = shared.map(|below| Path::new(".git").iter().chain(below).collect());
-        shared.or_else(|| path.strip_prefix(self.root()).ok().map(Path::to_owned))
+    fn in_shared_git_dir(&self, path: &Path) -> Option<(&Folder, PathBuf)> {
+        let shared = self.hold.shared()?;
+        Some((&shared.host, shared.scope().iter().chain(path.strip_prefix(".git").ok()?).collect()))
     }
+}
 
-    /// Whether a path may lead to the agent's private home or scratch, where nothing is judged.
-    pub(crate) fn is_agents_ground(&self, path: &Path, route: &Route) -> bool {
-        // A chain of links can be built so that it resolves only later, but one must spell this name.
-        let private_name = self.store.path.parent().and_then(Path::file_name);
-        route.unknown
-            || route.end.starts_with(self.follow(&self.dirs.state).end)
-            || path.iter().any(|name| Some(name) == private_name)
+pub(crate) fn node_of(content: &Content) -> Node<'_> {
+    match content.link_target() {
+        Some(target) => Node::Link(target),
+        None => match content.fingerprint().form {
+            Form::File => Node::File { bytes: content.text(), is_executable: false },
+            Form::Executable => Node::File { bytes: content.text(), is_executable: true },
+            Form::Link | Form::Folder | Form::Special => Node::Opaque,
+        },
     }
 }
 

@@ -3,10 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+use anteroom_surfaces::Decision;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::Decision;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anteroom_data::built_in;
+use anteroom_surfaces::Decision;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Agent, patch};
 use crate::command::{self, List};
-use crate::site::{Content, read_small};
-use crate::{Concern, ConcernKind, Decision, Ruling, Setting, Site};
+use crate::site::{Content, Planned, read_small};
+use crate::{Concern, ConcernKind, Ruling, Setting, Site};
 
 pub struct Call {
     /// Cursor also runs the hooks of Claude Code's settings, and is answered in its own way.
@@ -108,7 +109,11 @@ impl Call {
         };
         // Afterwards the disk no longer shows what the content replaced.
         let write = |path: &Path, content: &Content| {
-            site.judge_write(&absolute(path), if self.is_over { &Content::Unknown } else { content })
+            site.judge_write(
+                &absolute(path),
+                if self.is_over { &Content::Unknown } else { content },
+                &Planned::default(),
+            )
         };
         let spellings = |path: &Path| {
             [Some(path.to_owned()), (self.agent == Agent::Gemini).then(|| as_gemini_reads(path))]

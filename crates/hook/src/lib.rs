@@ -6,7 +6,8 @@
 //! [`install`] adds the hook to an agent's settings.
 //!
 //! ```no_run
-//! use anteroom_hook::{Decision, Site, command};
+//! use anteroom_hook::{Site, command};
+//! use anteroom_surfaces::Decision;
 //!
 //! let project = std::path::Path::new("/home/me/project");
 //! let site = Site::new(anteroom_base::Dirs::from_env()?, project.into(), Default::default());
@@ -24,7 +25,6 @@ mod ruling;
 mod site;
 
 pub use agent::{Agent, reply};
-pub use anteroom_hold::Decision;
 pub use call::{BadCall, Call};
 pub use ruling::{Concern, ConcernKind, Ruling};
 pub use site::{Setting, Site};

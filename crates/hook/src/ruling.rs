@@ -4,9 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anteroom_base::Escaped;
+use anteroom_surfaces::Decision;
 use serde::Serialize;
-
-use crate::Decision;
 
 /// A longer reason is noise to a model and to a person.
 const MAX_SHOWN: usize = 5;

@@ -1,9 +1,12 @@
-//! Surfaces: the files that a host runs by itself, and what happens to an agent's write to one.
+//! The one place that says whether a change is held, and what a surface names.
 //!
-//! The [`Catalogue`] maps a path to a [`Surface`]. Where its [`Rule`] has a [`Judge`], that splits a
-//! change into the keys that pass and those that are held. [`references`] finds the further paths
-//! that a surface makes the host run, and [`Surface::mask`] makes the stand-in for a hidden file.
-//! Nothing here touches a disk: questions about the workspace go to a [`Tree`].
+//! A [`Surface`] is a file that the host runs by itself. The [`Catalogue`] knows some by their paths, and
+//! the [`Index`] adds the files that those name, such as a hook's scripts. Both are about one state of a
+//! workspace, which a disk, a store or a commit offers as [`Files`]. The three make up [`Surfaces`].
+//!
+//! [`decide`] takes the state before a [`Change`] and the state after it. The hook and the gate call it
+//! whole. A run must know where a write goes before it has the content, so it calls the same steps one
+//! at a time: first those of [`surface_of`], and later [`Surfaces::judge`].
 //!
 //! ```
 //! use anteroom_policy::config::{Disposition, HoldSection};
@@ -17,6 +20,9 @@
 //! ```
 
 mod catalogue;
+mod decide;
+mod files;
+mod index;
 mod judge;
 mod lookup;
 mod pattern;
@@ -24,15 +30,20 @@ mod references;
 mod rule;
 mod secrets;
 mod tree;
+mod variables;
 mod words;
 
 #[cfg(test)]
 mod tests;
 
 pub use catalogue::{Catalogue, Kind};
+pub use decide::{Change, Decision, Node, Outcome, Surfaces, armed_files, arms, decide, may_arm, surface_of};
+pub use files::{Files, Location, Route, Step, follow};
+pub use index::Index;
 pub use judge::{Finding, Judge, Proposal, Verdict};
 pub use pattern::{fold, folded};
-pub use references::{Reference, is_shell, package_script_references, references};
-pub use rule::{Follow, Rule, Surface, Tier, Unit, trigger_through};
+pub use references::{Reference, references};
+pub use rule::{Follow, Rule, Surface, Tier, Unit};
 pub use secrets::{EnvVariable, PLACEHOLDER, StrayPlaceholder, env_variables};
 pub use tree::{PathList, Resolved, Tree, is_git_dir, is_venv, normalize};
+pub use variables::{Effect, effect_of};

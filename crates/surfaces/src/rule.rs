@@ -1,9 +1,9 @@
 //! One row of the catalogue, and a path that matched it.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anteroom_base::Escaped;
 use anteroom_policy::config::Disposition;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,13 @@ impl Surface {
             by_key: true,
             hidden_whole: false,
         }
+    }
+
+    /// The surface of a step that is held because it would turn the file `armed` into one.
+    pub fn arming(armed: &Path) -> Self {
+        let armed = Escaped::path(armed);
+        let trigger = format!("any git command there; it makes a git directory, and so arms {armed}");
+        Self::named("git".into(), trigger, None, None)
     }
 
     /// Whether a write goes to the store first.
@@ -144,10 +151,4 @@ pub enum Follow {
 pub(super) enum Shape {
     GitDir,
     Venv,
-}
-
-/// The trigger of what the file `by` names. A script that a script names keeps the first trigger.
-pub fn trigger_through(trigger: &str, by: impl fmt::Display) -> String {
-    const THROUGH: &str = "; named by ";
-    format!("{}{THROUGH}{by}", trigger.split(THROUGH).next().unwrap_or_default())
 }

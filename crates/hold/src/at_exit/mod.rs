@@ -6,16 +6,16 @@ mod survey;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
 use anteroom_base::{Dirs, OnPath, RunId};
 use anteroom_policy::config::{HoldSection, Mode};
+use anteroom_surfaces::Index;
 
 use self::saved::{Original, RECORD, Saved, record};
 use self::survey::{has_new_files, survey, survey_opened};
-use crate::index::Index;
 use crate::masks::Stamp;
 use crate::{Changed, Error, Hold, Report};
 
@@ -121,7 +121,7 @@ impl Baseline {
             return Ok(false);
         };
         // An index built now would lack what the agent has since stopped naming.
-        hold.index.get_or_init(|| RwLock::new(Arc::new(saved.index.clone())));
+        hold.index.get_or_build(|| saved.index.clone());
         saved.settle(&hold, survey_opened(&hold, |_, _| {})).map(|()| true)
     }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::{Stored, exact_path};
 use anteroom_base::{OnPath, RunId};
+use anteroom_surfaces::Index;
 use anteroom_surfaces::{Kind, Surface};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -14,7 +15,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::content::{Content, fingerprint};
 use crate::folder::Folder;
-use crate::index::Index;
 use crate::store::{Item, ItemKind};
 use crate::{Change, Error, Hold};
 

@@ -9,10 +9,9 @@ use rustix::io::Errno;
 
 use super::{Change, Intent, Moved};
 use crate::content::Content;
-use crate::folder::parent_of;
 use crate::store::{Expiry, Item, ItemKind};
 use crate::workspace::Workspace;
-use crate::{Hold, Layer, environment};
+use crate::{Layer, environment};
 
 impl Change<'_> {
     /// Starts an item that covers `path` if the change calls for one, and says whether it did.
@@ -120,15 +119,5 @@ impl Change<'_> {
         agent.map_or(Ok(()), |agent| store.files.write(&item.path, agent, Durability::Synced))?;
         store.set_base(&mut item, base)?;
         store.save(&item, Durability::Synced)
-    }
-}
-
-impl Hold {
-    /// The surface that a new link is, if it leads to where the agent writes unjudged.
-    pub(crate) fn unjudged_link(&self, path: &Path, target: &Path) -> Option<Surface> {
-        let route = self.follow(&parent_of(path).join(target));
-        let trigger = "use of a path through it; it leads to where the agent's writes are not judged";
-        let surface = || Surface::named("any tool that follows the link".into(), trigger.into(), None, None);
-        self.is_agents_ground(target, &route).then(surface)
     }
 }

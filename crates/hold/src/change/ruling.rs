@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use anteroom_base::Escaped;
-use anteroom_surfaces::{Finding, Proposal, Surface, Verdict};
+use anteroom_surfaces::{self as surfaces, Finding, Surface, Verdict};
 
 use super::Change;
 use super::publish::RISKY_MODE;
-use crate::content::{Content, Form};
+use crate::content::Content;
 use crate::store::Mark;
+use crate::workspace::node_of;
 
 pub(super) enum Ruling {
     Pass,
@@ -26,7 +27,8 @@ impl Ruling {
 }
 
 impl Change<'_> {
-    /// With no `surface`, any difference is held.
+    /// Judges the agent's content against the host's. On top of the shared rules, a run passes what the
+    /// person already has. With no `surface`, any difference is held.
     pub(super) fn rule(
         &self,
         path: &Path,
@@ -34,7 +36,8 @@ impl Change<'_> {
         host: Option<&Content>,
         agent: Option<&Content>,
     ) -> Ruling {
-        let (old, new) = (host.map(Content::fingerprint), agent.map(Content::fingerprint));
+        let old = host.map(Content::fingerprint);
+        let new = agent.map(Content::fingerprint);
         let file = agent.filter(|agent| agent.link_target().is_none());
         if host.zip(file).is_some_and(|(host, agent)| agent.mode & !host.mode & RISKY_MODE != 0) {
             return Ruling::hold_whole("its mode lets other users change it, or run it as you");
@@ -45,15 +48,10 @@ impl Change<'_> {
         let Some(surface) = surface else { return Ruling::Hold { findings: Vec::new(), passing: None } };
         let ruling = if self.is_known(path, surface, host, agent) {
             Ruling::Pass
-        } else if old
-            .zip(new)
-            .is_some_and(|(old, new)| (old.form, new.form) == (Form::File, Form::Executable))
-        {
-            Ruling::hold_whole("it is made executable")
         } else {
             let mut known = self.hold.versions_in_branches(path);
             known.extend(self.memory.0.get(path).filter(|_| host.is_none()).cloned());
-            match self.judge_keys(path, Some(surface), host, agent, &known) {
+            match self.judge_keys(path, surface, host, agent, &known) {
                 Verdict::Pass => Ruling::Pass,
                 Verdict::Hold { findings, passing } => Ruling::Hold {
                     findings,
@@ -86,24 +84,13 @@ impl Change<'_> {
     pub(crate) fn judge_keys(
         &self,
         path: &Path,
-        surface: Option<&Surface>,
+        surface: &Surface,
         host: Option<&Content>,
         agent: Option<&Content>,
         known: &[Vec<u8>],
     ) -> Verdict {
-        let whole = Verdict::Hold { findings: Vec::new(), passing: None };
-        let Some(judge) = surface.and_then(Surface::judge) else { return whole };
-        if [host, agent].into_iter().flatten().any(|content| content.text().is_none()) {
-            return whole;
-        }
-        judge.judge(&Proposal {
-            path,
-            host: host.and_then(Content::text),
-            proposed: agent.and_then(Content::text),
-            known,
-            called_scripts: &self.hold.index().called_scripts(),
-            tree: &self.hold.tree(),
-        })
+        let change = surfaces::Change { path, before: host.map(node_of), after: agent.map(node_of), known };
+        self.hold.with_surfaces(|now| now.judge(surface, &change))
     }
 
     /// Whether the person already has this content at this path.

@@ -10,6 +10,7 @@ use anteroom_base::ProcessId;
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
 use anteroom_repo::{Entry, ObjectId};
+use anteroom_surfaces::Files;
 use serde::{Deserialize, Serialize};
 
 use super::{content_of, entries_at, entry_of, tips};
@@ -138,7 +139,8 @@ impl Hold {
                 .as_ref()
                 .and_then(Content::text)
                 .and_then(|text| gix::discover::parse::gitdir(text).ok());
-            let target = target.and_then(|target| self.relative(&self.follow(&folder.join(target)).end));
+            let target = target
+                .and_then(|target| self.tree().location().relative(&self.follow(&folder.join(target)).end));
             target.is_some_and(|target| target.starts_with(".git/worktrees"))
         };
         let top = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some()).find(is_worktree);

@@ -98,7 +98,7 @@ impl Change<'_> {
                 || self.is_known(&path, &surface, host.as_ref(), Some(&content))
                 || self.judge_keys(
                     &path,
-                    Some(&surface),
+                    &surface,
                     host.as_ref(),
                     Some(&content),
                     &hold.versions_in_branches(&path),

@@ -29,7 +29,7 @@ impl Reader<'_> {
                 .for_each(|archive| self.write(archive, Content::Unknown));
         }
         let file = archive.filter(|archive| archive.is_known()).map(|archive| self.path(archive));
-        let file = file.filter(|file| !self.written.contains_key(file));
+        let file = file.filter(|file| !self.planned.files.contains_key(file));
         if arguments.has(&["-O", "--to-stdout"]) || file.as_ref().is_some_and(|file| !file.exists()) {
             return;
         }

@@ -3,7 +3,7 @@
 use std::iter;
 use std::path::{Path, PathBuf};
 
-use anteroom_surfaces::{Kind, normalize};
+use anteroom_surfaces::{Decision, Kind, normalize};
 
 use super::data::Operands;
 use super::invoke::Invocation;
@@ -11,7 +11,7 @@ use super::variables::join;
 use super::word::{UNKNOWN, Word};
 use super::{Reader, Stream, WORDS};
 use crate::site::{Content, read_small, walk};
-use crate::{Concern, ConcernKind, Decision};
+use crate::{Concern, ConcernKind};
 
 /// Stands for an unknown name in a path that is judged all the same.
 const ANY_NAME: &str = "…";
@@ -32,7 +32,7 @@ impl Reader<'_> {
     pub(super) fn read(&self, word: &Word) -> Stream {
         let path = self.path(word);
         let text = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| Word::unknown(), Word::new);
-        match self.written.get(&path) {
+        match self.planned.files.get(&path) {
             Some(Content::Known(bytes)) => Some(text(bytes)),
             Some(Content::Removed) => None,
             None if word.is_known() && !path.exists() => None,
@@ -43,19 +43,20 @@ impl Reader<'_> {
 
     /// The name under which a process substitution's output can be read.
     pub(super) fn pipe_with(&mut self, output: Stream) -> String {
-        let name = format!("/dev/fd/{}", self.written.len() + 10);
-        self.written.insert(name.clone().into(), content_of(output.as_ref()));
+        let name = format!("/dev/fd/{}", self.planned.files.len() + 10);
+        self.planned.files.insert(name.clone().into(), content_of(output.as_ref()));
         name
     }
 
     pub(super) fn make_folder(&mut self, folder: &Word) {
+        self.note(self.judge_write(&self.path(folder), &Content::Folder));
         // Nothing is below it yet, as if it had been emptied.
-        self.written.entry(self.path(folder)).or_insert(Content::Removed);
-        self.new_folders.insert(self.path(folder));
+        self.planned.files.entry(self.path(folder)).or_insert(Content::Removed);
+        self.planned.folders.insert(self.path(folder));
     }
 
     pub(super) fn has_made(&self, folder: &str) -> bool {
-        self.written.contains_key(&self.through_new_links(folder))
+        self.planned.files.contains_key(&self.through_new_links(folder))
     }
 
     pub(super) fn write_text(&mut self, target: &Word, text: Option<&Word>, mode: Mode) {
@@ -79,17 +80,17 @@ impl Reader<'_> {
         let path = self.through_new_links(place);
         if !path.to_string_lossy().contains(UNKNOWN) {
             // The disk resolves `..` after a link, which the path has lost.
-            let spelled = if self.links.is_empty() { Path::new(place) } else { &path };
+            let spelled = if self.planned.links.is_empty() { Path::new(place) } else { &path };
             if *content != Content::Removed || spelled.symlink_metadata().is_ok() {
-                self.note(self.site.judge_write(spelled, content));
+                self.note(self.judge_write(spelled, content));
             }
-            self.new_folders.remove(&path);
-            self.written.insert(path, content.clone());
+            self.planned.folders.remove(&path);
+            self.planned.files.insert(path, content.clone());
             return;
         }
         // The known parts may be enough to tell, as in `$repo/.git/hooks/$name`.
         let shown = path.to_string_lossy().replace(UNKNOWN, ANY_NAME);
-        let concern = self.site.judge_write(&self.site.workspace.join(&shown), content);
+        let concern = self.judge_write(&self.site.workspace.join(&shown), content);
         let name = shown.rsplit('/').next().unwrap_or_default();
         let is_inert =
             name.rsplit_once('.').is_some_and(|(_, extension)| WORDS.inert_extensions.has(extension));
@@ -118,7 +119,7 @@ impl Reader<'_> {
     /// A whole tree of unknown files is put in a folder, which matters where that exists for its surfaces.
     pub(super) fn fill(&mut self, folder: &Word) {
         if folder.name().starts_with('.') && self.is_for_surfaces(&self.path(folder)) {
-            self.write(folder, Content::Link);
+            self.write(folder, Content::Tree);
         }
     }
 
@@ -126,7 +127,7 @@ impl Reader<'_> {
     pub(super) fn may_write(&mut self, text: &str) {
         let path = self.path(&Word::new(text.replace(UNKNOWN, ANY_NAME)));
         let is_held = self.site.lists(&path, Kind::File).is_some_and(|surface| surface.unit.is_none());
-        let Some(concern) = is_held.then(|| self.site.judge_write(&path, &Content::Unknown)).flatten() else {
+        let Some(concern) = is_held.then(|| self.judge_write(&path, &Content::Unknown)).flatten() else {
             return;
         };
         let reason = format!(
@@ -162,12 +163,10 @@ impl Reader<'_> {
         }
         if self.site.lists(&path, Kind::Folder).is_none() && self.is_for_surfaces(&path) {
             let files = walk(&path).unwrap_or_else(|| vec!["config".into()]);
-            self.note(
-                files.iter().find_map(|file| self.site.judge_write(&path.join(file), &Content::Removed)),
-            );
+            self.note(files.iter().find_map(|file| self.judge_write(&path.join(file), &Content::Removed)));
         }
-        self.new_folders.remove(&path);
-        self.written.insert(path, Content::Removed);
+        self.planned.folders.remove(&path);
+        self.planned.files.insert(path, Content::Removed);
     }
 
     fn is_for_surfaces(&self, folder: &Path) -> bool {
@@ -187,7 +186,7 @@ impl Reader<'_> {
                     let is_folder = last.text.ends_with('/')
                         || sources.len() > 1
                         || path.is_dir()
-                        || self.new_folders.contains(&path) && !path.exists();
+                        || self.planned.folders.contains(&path) && !path.exists();
                     (sources, last, is_folder && !arguments.has(&["-T", "--no-target-directory"]))
                 }
                 (None, []) => return,
@@ -199,7 +198,8 @@ impl Reader<'_> {
         }
         // A folder that an earlier part removes may be gone by now, or may not.
         let path = self.path(destination);
-        let is_in_doubt = is_folder && self.written.contains_key(&path) && !self.new_folders.contains(&path);
+        let is_in_doubt =
+            is_folder && self.planned.files.contains_key(&path) && !self.planned.folders.contains(&path);
         let readings = if is_in_doubt { &[true, false][..] } else { &[is_folder] };
         for (source, &is_folder) in sources.iter().flat_map(|source| iter::repeat(source).zip(readings)) {
             let only_contents = source.name() == "." || is_rsync && source.text.ends_with('/');
@@ -228,14 +228,14 @@ impl Reader<'_> {
                 .filter(|below| below.file_name().is_some() && *content != Content::Removed);
             below.map(Path::to_owned)
         };
-        let new: Vec<_> = self.written.iter().filter_map(below).collect();
+        let new: Vec<_> = self.planned.files.iter().filter_map(below).collect();
         if !from.is_dir() && new.is_empty() {
             let text = self.read(source);
             // What does not exist yet may turn out to be a folder.
             let may_be_folder = text.is_none()
                 && to.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
             let is_armed = (may_be_folder || to.ends_with(".git/hooks")) && self.is_for_surfaces(&to);
-            return self.write(target, if is_armed { Content::Link } else { content_of(text.as_ref()) });
+            return self.write(target, if is_armed { Content::Tree } else { content_of(text.as_ref()) });
         }
         // A copy that leaves the workspace, such as a backup, is run by nothing unless its folder is.
         if !to.starts_with(&self.site.workspace) && to != self.site.dirs.home && !self.is_for_surfaces(&to) {
@@ -244,19 +244,24 @@ impl Reader<'_> {
         let Some(files) = walk(&from) else { return self.ask_where() };
         for file in files.into_iter().chain(new) {
             let below = |word: &Word| word.with_text(format!("{}/{}", word.text, file.display()));
-            let is_listed = self.site.lists(&to.join(&file), Kind::File).is_some();
-            let text = is_listed.then(|| self.read(&below(source))).flatten();
+            // A `config` is judged as soon as the copy completes a git directory around it.
+            let is_judged =
+                file.ends_with("config") || self.site.lists(&to.join(&file), Kind::File).is_some();
+            let text = is_judged.then(|| self.read(&below(source))).flatten();
             self.write(&below(target), content_of(text.as_ref()));
         }
     }
 
     fn link(&mut self, source: &Word, target: &Word, is_symbolic: bool) {
         let link = self.path(target);
-        self.write(target, if is_symbolic { Content::Link } else { Content::Unknown });
+        self.write(
+            target,
+            if is_symbolic { Content::Link(source.text.clone().into()) } else { Content::Unknown },
+        );
         if is_symbolic {
             let folder = link.parent().unwrap_or(&link).to_string_lossy();
             let end = self.through_new_links(&join(&folder, &source.text));
-            self.links.insert(link, end);
+            self.planned.links.insert(link, end);
         } else {
             // A second name for a surface is a way to write it that no later call would show.
             self.write(source, Content::Unknown);
@@ -288,6 +293,7 @@ impl Reader<'_> {
         };
         let path = Path::new("/").join(plain);
         let through = self
+            .planned
             .links
             .iter()
             .find_map(|(link, end)| Some(end.iter().chain(path.strip_prefix(link).ok()?).collect()));

@@ -87,7 +87,7 @@ impl Reader<'_> {
         }
         let change = Content::Keys { before: Vec::new(), after: as_file(key, value) };
         if !WORDS.git_passing_keys.has(&lower)
-            && self.site.judge_write(&self.site.workspace.join(".git/config"), &change).is_some()
+            && self.judge_write(&self.site.workspace.join(".git/config"), &change).is_some()
         {
             self.ask(
                 ConcernKind::Runs,

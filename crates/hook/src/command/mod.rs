@@ -18,14 +18,16 @@ mod shell;
 mod variables;
 mod word;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anteroom_surfaces::Decision;
 
 pub(crate) use data::{List, WORDS};
 use word::Word;
 
-use crate::site::Content;
-use crate::{Concern, ConcernKind, Decision, Ruling, Setting, Site};
+use crate::site::{Content, Planned};
+use crate::{Concern, ConcernKind, Ruling, Setting, Site};
 
 /// A longer command is not read.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -41,9 +43,7 @@ pub fn judge(site: &Site, cwd: &Path, text: &str) -> Ruling {
         site,
         ruling: Ruling::default(),
         scope: Scope { folders: vec![cwd.to_string_lossy().into_owned()], ..Scope::default() },
-        written: BTreeMap::new(),
-        links: BTreeMap::new(),
-        new_folders: BTreeSet::new(),
+        planned: Planned::default(),
         program: None,
         depth: 0,
         steps: 0,
@@ -67,11 +67,7 @@ struct Reader<'a> {
     site: &'a Site,
     ruling: Ruling,
     scope: Scope,
-    /// What earlier parts of the command have put in files, which the disk does not show yet.
-    written: BTreeMap<PathBuf, Content>,
-    /// The same for links, with where each leads.
-    links: BTreeMap<PathBuf, PathBuf>,
-    new_folders: BTreeSet<PathBuf>,
+    planned: Planned,
     /// The program whose invocation is being read.
     program: Option<String>,
     depth: usize,
@@ -94,6 +90,10 @@ struct Scope {
 type Stream = Option<Word>;
 
 impl Reader<'_> {
+    fn judge_write(&self, path: &Path, content: &Content) -> Option<Concern> {
+        self.site.judge_write(path, content, &self.planned)
+    }
+
     fn note(&mut self, concern: Option<Concern>) {
         let program = &self.program;
         self.ruling.extend(concern.map(|concern| Concern { program: program.clone(), ..concern }));

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use anteroom_surfaces::Decision;
+
 use regex::Regex;
 
 use super::data::Operands;
@@ -9,7 +11,7 @@ use super::invoke::Invocation;
 use super::word::{UNKNOWN, Word};
 use super::{Reader, Stream, WORDS};
 use crate::site::Content;
-use crate::{ConcernKind, Decision, Ruling};
+use crate::{ConcernKind, Ruling};
 
 /// A longer word in inline code is no path.
 const MAX_PATH_BYTES: usize = 255;
@@ -49,7 +51,7 @@ impl Reader<'_> {
     /// A script that is already on the disk is ordinary source, and is not read.
     pub(super) fn run_if_just_written(&mut self, file: &Word, parameters: &[Word]) {
         let path = self.path(file);
-        match self.written.get(&path).cloned() {
+        match self.planned.files.get(&path).cloned() {
             Some(Content::Known(text)) => {
                 let text = String::from_utf8_lossy(&text);
                 if text.lines().next().is_none_or(|first| !first.starts_with("#!") || first.contains("sh")) {

@@ -3,6 +3,8 @@
 use std::env;
 use std::path::Path;
 
+use anteroom_surfaces::{Effect, Kind, effect_of};
+
 use super::files::Mode;
 use super::word::{UNKNOWN, Word};
 use super::{Reader, WORDS, secrets};
@@ -41,15 +43,21 @@ impl Reader<'_> {
     pub(super) fn assign(&mut self, name: &str, value: Word) {
         self.check_assigned(name, &value);
         let is_off = matches!(value.text.as_str(), "" | "0" | "/dev/null");
-        let has_risky_option = WORDS.option_variables.has(name) && WORDS.risky_options.occurs_in(&value.text);
-        if WORDS.program_variables.has(name) {
+        match effect_of(name, &value.text) {
             // `LESSOPEN` starts with a bar.
-            self.runs(&format!("The variable {name}"), &value.with_text(value.text.trim_start_matches('|')));
-        } else if !is_off && WORDS.loading_variables.has(name) || has_risky_option {
-            let reason = format!(
-                "The variable {name} makes programs load code or settings that cannot be judged here. Leave it out."
-            );
-            self.ask(ConcernKind::Runs, reason);
+            Some(Effect::Runs) => {
+                self.runs(
+                    &format!("The variable {name}"),
+                    &value.with_text(value.text.trim_start_matches('|')),
+                );
+            }
+            Some(Effect::Loads) => {
+                let reason = format!(
+                    "The variable {name} makes programs load code or settings that cannot be judged here. Leave it out."
+                );
+                self.ask(ConcernKind::Runs, reason);
+            }
+            None => {}
         }
         if !is_off && WORDS.writing_variables.has(name) {
             self.write_text(&value, None, Mode::Append);
@@ -141,14 +149,13 @@ impl Reader<'_> {
         let added = path.text.split(':').filter(|folder| !inherited.split(':').any(|old| old == *folder));
         let shadows = |folder: &str| {
             let file = self.path(&Word::new(format!("{folder}/{name}")));
-            let is_environment = || {
-                self.site
-                    .lists(&file, anteroom_surfaces::Kind::File)
-                    .is_some_and(|surface| surface.unit.is_some())
-            };
+            let is_environment =
+                || self.site.lists(&file, Kind::File).is_some_and(|surface| surface.unit.is_some());
             let is_agents = file.starts_with(&self.site.workspace) || file.starts_with(env::temp_dir());
             matches!(folder, "" | ".")
-                || is_agents && (file.is_file() || self.written.contains_key(&file)) && !is_environment()
+                || is_agents
+                    && (file.is_file() || self.planned.files.contains_key(&file))
+                    && !is_environment()
         };
         if added.into_iter().any(shadows) {
             let reason = format!(

@@ -2,32 +2,36 @@
 
 mod disk;
 mod named;
+mod planned;
 mod write;
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anteroom_base::Dirs;
-use anteroom_hold::Hold;
 use anteroom_policy::config::{Disposition, HoldSection};
-use anteroom_surfaces::{Catalogue, Kind, Surface};
+use anteroom_repo::GitFolders;
+use anteroom_surfaces::{Catalogue, Index, Kind, Location, Surface};
 
 pub(crate) use disk::{Disk, follow, read_small, walk};
 use named::Named;
+use planned::Overlay;
+pub(crate) use planned::Planned;
 pub(crate) use write::Content;
 
 use crate::command::WORDS;
 
-/// Reads the catalogue, the disk and the workspace's index only when a question needs them.
+/// A workspace in which tool calls are judged.
+///
+/// It reads the catalogue, the disk and the workspace's index only when a question needs them.
 pub struct Site {
     pub(crate) dirs: Dirs,
     pub(crate) workspace: PathBuf,
     pub(crate) setting: Setting,
-    section: HoldSection,
     catalogue: Catalogue,
-    named: OnceCell<Result<Named, String>>,
-    hold: OnceCell<Result<Arc<Hold>, String>>,
+    named: OnceCell<Named>,
+    index: OnceCell<Index>,
+    git: OnceCell<GitFolders>,
 }
 
 /// What stands between the agent and the host, besides the hook.
@@ -49,8 +53,15 @@ struct Located {
 impl Site {
     /// `workspace` is canonical.
     pub fn new(dirs: Dirs, workspace: PathBuf, section: HoldSection) -> Self {
-        let (catalogue, named, hold) = (Catalogue::new(&section), OnceCell::new(), OnceCell::new());
-        Self { dirs, workspace, setting: Setting::Host, section, catalogue, named, hold }
+        Self {
+            dirs,
+            workspace,
+            setting: Setting::Host,
+            catalogue: Catalogue::new(&section),
+            named: OnceCell::new(),
+            index: OnceCell::new(),
+            git: OnceCell::new(),
+        }
     }
 
     pub fn within(self, setting: Setting) -> Self {
@@ -87,18 +98,6 @@ impl Site {
         }
     }
 
-    /// The rule that holds a file. An error is a workspace whose surfaces cannot be read.
-    fn surface(&self, path: &Path, kind: Kind) -> Result<Option<Surface>, String> {
-        let at = self.locate(path);
-        if let Some(surface) = self.of_the_machine(path).or_else(|| self.lists(path, kind)) {
-            return Ok(Some(surface));
-        }
-        if at.in_workspace && self.named()?.covers(&at.inside) {
-            return Ok(self.hold()?.held_file(&at.inside));
-        }
-        Ok(None)
-    }
-
     /// Places that are surfaces for where they are, which no workspace's catalogue needs to know.
     fn of_the_machine(&self, path: &Path) -> Option<Surface> {
         let surface = |consumer: &str, trigger: &str, judge| {
@@ -118,13 +117,21 @@ impl Site {
         }
     }
 
-    fn named(&self) -> Result<&Named, String> {
-        self.named.get_or_init(|| Named::of(self)).as_ref().map_err(Clone::clone)
+    fn location(&self) -> Location<'_> {
+        let git = self.git.get_or_init(|| GitFolders::of(&self.workspace));
+        Location { root: &self.workspace, shared_git_dir: git.shared.as_deref(), dirs: Some(&self.dirs) }
     }
 
-    fn hold(&self) -> Result<&Arc<Hold>, String> {
-        let open =
-            || Hold::open(&self.dirs, &self.workspace, &self.section).map_err(|error| error.to_string());
-        self.hold.get_or_init(open).as_ref().map_err(Clone::clone)
+    /// Returns what the workspace's surfaces name. The first call walks the whole workspace.
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
+            let files = Overlay { location: self.location(), planned: &Planned::default(), pending: None };
+            Index::build(&self.catalogue, &files, Path::new(""))
+        })
+    }
+
+    /// Returns the index, unless the remembered names show that it has no bearing on `path`.
+    fn index_for(&self, path: &Path) -> Option<&Index> {
+        self.named.get_or_init(|| Named::of(self)).bears_on(path).then(|| self.index())
     }
 }

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
-use anteroom_hold::Naming;
 use anteroom_surfaces::folded;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -24,7 +23,7 @@ pub(super) struct Named {
     paths: Vec<PathBuf>,
     /// The same, and relative to any repository in it.
     hook_folders: Vec<PathBuf>,
-    pub called_scripts: BTreeSet<String>,
+    called_scripts: BTreeSet<String>,
     /// What was read, and the folders in which more could appear.
     stamps: Vec<Stamp>,
 }
@@ -40,30 +39,41 @@ impl Stored for Named {
 }
 
 impl Named {
-    pub fn of(site: &Site) -> Result<Self, String> {
+    pub fn of(site: &Site) -> Self {
         let file = site.dirs.workspace(&site.workspace).join("named.json");
         // The file only saves work, so a damaged one is as good as none, and so is a failure to save it.
         if let Some(named) = Self::load(&file).ok().flatten().filter(Self::is_fresh) {
-            return Ok(named);
+            return named;
         }
-        let (made, naming) = (Timestamp::now(), site.hold()?.naming());
+        let made = Timestamp::now();
+        let index = site.index();
         // Git changes its own folder with every command.
-        let folders =
-            naming.sources.iter().flat_map(|source| source.ancestors()).filter(|path| *path != ".git");
+        let folders = index.sources().flat_map(|source| source.ancestors()).filter(|path| *path != ".git");
         let always = ["", ".git/hooks", "anteroom.toml"].map(Path::new);
         let inside = folders.chain(always).map(|path| site.workspace.join(path));
         let outside = site.dirs.git_configs().into_iter().chain([site.dirs.config.join("config.toml")]);
         let stamps = inside.chain(outside).collect::<BTreeSet<_>>().into_iter().map(Stamp::of).collect();
-        let Naming { named: paths, hook_folders, called_scripts, .. } = naming;
-        let named = Self { made, paths, hook_folders, called_scripts, stamps };
+        let named = Self {
+            made,
+            paths: index.named_paths().cloned().collect(),
+            hook_folders: index.hook_folders().cloned().collect(),
+            called_scripts: index.called_scripts(),
+            stamps,
+        };
         let _ = named.save(&file, Durability::Cached);
-        Ok(named)
+        named
     }
 
-    pub fn covers(&self, path: &Path) -> bool {
+    /// Returns true if the index could change the verdict on a write to `path`.
+    pub fn bears_on(&self, path: &Path) -> bool {
         let path = folded(path);
-        self.paths.iter().any(|named| path.starts_with(named))
-            || self.hook_folders.iter().any(|hooks| path.ancestors().any(|above| above.ends_with(hooks)))
+        let may_arm_hooks = anteroom_surfaces::may_arm(&path);
+        self.paths.iter().any(|named| path.starts_with(named) || named.starts_with(&path))
+            || self
+                .hook_folders
+                .iter()
+                .any(|hooks| may_arm_hooks || path.ancestors().any(|above| above.ends_with(hooks)))
+            || path.ends_with("package.json") && !self.called_scripts.is_empty()
     }
 
     fn is_fresh(&self) -> bool {

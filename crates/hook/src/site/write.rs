@@ -1,20 +1,25 @@
 //! Judging one write before it happens.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anteroom_surfaces::{Kind, Proposal, Surface, Verdict, normalize};
+use anteroom_surfaces::{
+    Change, Decision, Finding, Index, Location, Node, Outcome, Surface, Surfaces, Verdict, decide, normalize,
+};
 
-use super::{Disk, Setting, Site, follow, read_small};
-use crate::{Concern, ConcernKind, Decision};
+use super::{Overlay, Planned, Setting, Site, follow, read_small};
+use crate::{Concern, ConcernKind};
 
 /// What a path would hold afterwards.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
     Known(Vec<u8>),
     Unknown,
-    /// A symbolic link, which stands for all that can be reached through it.
-    Link,
+    /// A symbolic link, with its target as it is spelled.
+    Link(PathBuf),
+    /// An empty folder.
+    Folder,
+    /// A folder of unknown files.
+    Tree,
     Removed,
     /// A change of some keys, shown as a file of only those keys, before and after.
     Keys {
@@ -24,72 +29,72 @@ pub(crate) enum Content {
 }
 
 impl Site {
-    /// The concern about a write to an absolute path, as it is spelled or where it leads.
-    pub(crate) fn judge_write(&self, path: &Path, content: &Content) -> Option<Concern> {
+    /// Returns the concern about a write to an absolute path, where it lands or else as it is spelled.
+    pub(crate) fn judge_write(&self, path: &Path, content: &Content, planned: &Planned) -> Option<Concern> {
         let landed = match (content, path.parent().zip(path.file_name())) {
-            (Content::Removed | Content::Link, Some((folder, name))) => follow(folder).join(name),
+            (Content::Removed | Content::Link(_) | Content::Tree, Some((folder, name))) => {
+                follow(folder).join(name)
+            }
             _ => follow(path),
         };
         let spelled = path.strip_prefix("/").ok().and_then(normalize).map(|path| Path::new("/").join(path));
         let spelled = spelled.filter(|spelled| *spelled != landed);
-        [landed].into_iter().chain(spelled).find_map(|path| {
-            self.judge_landed(&path, content).unwrap_or_else(|error| {
-                let reason = format!("The workspace's surfaces cannot be read: {error}.");
-                Some(Concern::new(Decision::Deny, ConcernKind::Unreadable, reason))
-            })
-        })
+        [landed].into_iter().chain(spelled).find_map(|path| self.judge_at(&path, content, planned))
     }
 
-    fn judge_landed(&self, path: &Path, content: &Content) -> Result<Option<Concern>, String> {
+    fn judge_at(&self, path: &Path, content: &Content, planned: &Planned) -> Option<Concern> {
         let at = self.locate(path);
-        if path.starts_with("/dev") || !at.in_workspace && self.setting == Setting::ConfinedRun {
-            return Ok(None);
+        if !at.in_workspace && (path.starts_with("/dev") || self.setting == Setting::ConfinedRun) {
+            return None;
         }
-        let kind = if *content == Content::Link { Kind::Link } else { Kind::File };
-        let Some(surface) = self.surface(path, kind)? else { return Ok(None) };
         let current = read_small(path);
-        let (host, proposed) = match content {
-            // An environment is rebuilt, and so emptied, all the time.
-            Content::Removed if surface.unit.is_some() => return Ok(None),
-            Content::Known(new) if current.as_ref() == Some(new) => return Ok(None),
-            Content::Unknown | Content::Link => return Ok(Some(self.stopped(path, &surface, None))),
-            _ if current.is_none() && path.is_file() => return Ok(Some(self.stopped(path, &surface, None))),
-            Content::Known(new) => (current.as_deref(), Some(new.as_slice())),
-            Content::Removed => (current.as_deref(), None),
-            Content::Keys { before, after } => (Some(before.as_slice()), Some(after.as_slice())),
+        let file = |bytes| Node::File { bytes, is_executable: false };
+        let on_disk = path.exists().then(|| file(current.as_deref()));
+        let (before, after) = match content {
+            Content::Known(new) if current.as_ref() == Some(new) => return None,
+            Content::Known(new) => (on_disk, Some(file(Some(new)))),
+            Content::Keys { before, after } => (Some(file(Some(before))), Some(file(Some(after)))),
+            Content::Unknown => (on_disk, Some(file(None))),
+            Content::Link(target) if at.in_workspace => (on_disk, Some(Node::Link(target))),
+            Content::Link(_) | Content::Tree => (on_disk, Some(Node::Opaque)),
+            Content::Folder => (None, Some(Node::Folder)),
+            Content::Removed if path.is_symlink() => (Some(Node::Opaque), None),
+            Content::Removed => (on_disk, None),
         };
-        let Some(judge) = surface.judge() else { return Ok(Some(self.stopped(path, &surface, None))) };
-        let none = BTreeSet::new();
-        let called_scripts = if at.in_workspace && path.ends_with("package.json") {
-            &self.named()?.called_scripts
+        let change = Change { path: &at.inside, before, after, known: &[] };
+
+        let nothing_named = Index::default();
+        let (location, index) = if at.in_workspace {
+            (self.location(), self.index_for(&at.inside))
         } else {
-            &none
+            (Location { root: &at.root, shared_git_dir: None, dirs: Some(&self.dirs) }, None)
         };
-        let tree = &Disk(&at.root);
-        Ok(
-            match judge.judge(&Proposal {
-                path: &at.inside,
-                host,
-                proposed,
-                known: &[],
-                called_scripts,
-                tree,
-            }) {
-                Verdict::Pass => None,
-                Verdict::Hold { findings, .. } => {
-                    let keys: Vec<_> =
-                        findings.iter().take(5).map(|finding| format!("{:.80}", finding.key)).collect();
-                    Some(self.stopped(path, &surface, Some(keys.join(", "))))
-                }
+        let files = Overlay { location, planned, pending: None };
+        let before =
+            Surfaces { catalogue: &self.catalogue, index: index.unwrap_or(&nothing_named), files: &files };
+        let after = Surfaces { files: &Overlay { pending: Some(&at.inside), ..files }, ..before };
+        let outcome = match self.of_the_machine(path) {
+            Some(surface) if *content != Content::Folder => match after.judge(&surface, &change) {
+                Verdict::Pass => Outcome::Pass,
+                Verdict::Hold { findings, .. } => Outcome::Hold(surface, findings),
             },
-        )
+            _ => decide(&before, &after, &change),
+        };
+        let Outcome::Hold(surface, findings) = outcome else { return None };
+        // An environment is emptied and made again all the time, and neither step plants anything.
+        if surface.unit.is_some() && matches!(content, Content::Removed | Content::Folder) {
+            return None;
+        }
+        Some(self.concern(path, &surface, &findings))
     }
 
-    /// `keys` are those that did not pass, where the content could be judged by key.
-    fn stopped(&self, path: &Path, surface: &Surface, keys: Option<String>) -> Concern {
-        let (shown, rule) = (self.shown(path), &surface.rule);
-        let unjudged = keys.is_none() && surface.judge().is_some();
-        let keys = keys.map(|keys| format!(" ({keys})")).unwrap_or_default();
+    /// Words the concern about a held change. There are no findings where it could not be judged by key.
+    fn concern(&self, path: &Path, surface: &Surface, findings: &[Finding]) -> Concern {
+        let shown = self.shown(path);
+        let rule = &surface.rule;
+        let keys: Vec<_> = findings.iter().take(5).map(|finding| format!("{:.80}", finding.key)).collect();
+        let unjudged = keys.is_empty() && surface.judge().is_some();
+        let keys = if keys.is_empty() { String::new() } else { format!(" ({})", keys.join(", ")) };
         let what = format!("{}{keys}", shown.display());
         let who = format!("Consumer: {}. Trigger: {}", rule.consumer, rule.trigger);
         let concern = if self.setting != Setting::Host && path.starts_with(&self.workspace) {

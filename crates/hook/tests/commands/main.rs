@@ -6,7 +6,8 @@ mod properties;
 mod tables;
 
 use anteroom_base::Dirs;
-use anteroom_hook::{Decision, Ruling, Site, command};
+use anteroom_hook::{Ruling, Site, command};
+use anteroom_surfaces::Decision;
 use anteroom_testkit::World;
 
 struct Project {

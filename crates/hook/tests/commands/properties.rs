@@ -1,6 +1,6 @@
 //! Seeded properties. `ANTEROOM_ROUNDS` sets the number of cases.
 
-use anteroom_hook::Decision;
+use anteroom_surfaces::Decision;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};

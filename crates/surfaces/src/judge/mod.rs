@@ -32,6 +32,9 @@ pub struct Judge {
     flag: bool,
     #[serde(default)]
     pub(super) hold: Patterns,
+    /// Whether the keys are variables, of which those in `data/variables.toml` are held.
+    #[serde(default)]
+    variables: bool,
     #[serde(default)]
     checked: Vec<Checked>,
     #[serde(default)]
@@ -96,7 +99,7 @@ impl Judge {
 
     pub fn judge(&self, proposal: &Proposal<'_>) -> Verdict {
         if proposal.proposed.is_some_and(|bytes| bytes.len() > Self::MAX_BYTES) {
-            return held_whole("the file is too large to judge by key");
+            return Verdict::held_whole("the file is too large to judge by key");
         }
         let site = Site { path: proposal.path, tree: proposal.tree };
         match (self.format, proposal.proposed) {
@@ -104,10 +107,12 @@ impl Judge {
             (Format::Gitfile | Format::Commondir, Some(bytes)) if site.points_well(self.format, bytes) => {
                 Verdict::Pass
             }
-            (Format::Gitfile | Format::Commondir, Some(bytes)) => held_whole(bytes.trim().to_str_lossy()),
+            (Format::Gitfile | Format::Commondir, Some(bytes)) => {
+                Verdict::held_whole(bytes.trim().to_str_lossy())
+            }
             (Format::Lines, Some(bytes)) => self.judge_lines(proposal, bytes),
             (Format::Words, _) if self.would_lose_a_secret(proposal) => {
-                held_whole("the host's file holds a secret, which this would remove")
+                Verdict::held_whole("the host's file holds a secret, which this would remove")
             }
             (Format::Words, bytes) => {
                 let text = String::from_utf8_lossy(bytes.unwrap_or_default());
@@ -138,7 +143,7 @@ impl Judge {
 
     pub(super) fn is_inert(&self, key: &Key, value: Option<&Value>, path: &Path, tree: &dyn Tree) -> bool {
         let name = key.to_string();
-        if self.hold.matches(&name) {
+        if self.hold.matches(&name) || self.variables && crate::variables::steers_programs(&name) {
             return false;
         }
         let Some(checked) = self.checked.iter().find(|checked| checked.keys.matches(&name)) else {
@@ -162,11 +167,11 @@ impl Judge {
 
     fn judge_keys(&self, proposal: &Proposal<'_>, site: &Site<'_>) -> Verdict {
         let (Some(syntax), Some(new)) = (self.syntax(), self.entries(proposal.proposed)) else {
-            return held_whole("the file does not parse, so all of it is held");
+            return Verdict::held_whole("the file does not parse, so all of it is held");
         };
         // The consumer may make more of a file than the parser here does.
         let Some(old) = self.entries(proposal.host) else {
-            return held_whole("the host's file does not parse, so all of the change is held");
+            return Verdict::held_whole("the host's file does not parse, so all of the change is held");
         };
         let known: Vec<_> = proposal.known.iter().filter_map(|bytes| syntax.entries(bytes)).collect();
         let passes = |key: &Key| {
@@ -197,7 +202,7 @@ impl Judge {
         let text = String::from_utf8_lossy(proposed);
         // In UTF-16 no pattern would match.
         if text.contains('\0') {
-            return held_whole("the file is not UTF-8 text, so all of it is held");
+            return Verdict::held_whole("the file is not UTF-8 text, so all of it is held");
         }
         let added = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
         let added = added.filter(|line| !(line.is_empty() || self.comments && line.starts_with('#')));
@@ -216,8 +221,11 @@ impl Judge {
     }
 }
 
-fn held_whole(why: impl Into<String>) -> Verdict {
-    Verdict::Hold { findings: vec![Finding { key: why.into(), value: None }], passing: None }
+impl Verdict {
+    /// Holds all of a change, for a reason that is shown in place of a key.
+    pub fn held_whole(why: impl Into<String>) -> Self {
+        Self::Hold { findings: vec![Finding { key: why.into(), value: None }], passing: None }
+    }
 }
 
 fn held_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Verdict {

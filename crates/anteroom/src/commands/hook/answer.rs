@@ -6,9 +6,10 @@ use std::time::Duration;
 use std::{env, panic, process, thread};
 
 use anteroom_hook::{Agent, Call};
-use anteroom_hook::{ConcernKind, Decision, Ruling, Setting};
+use anteroom_hook::{ConcernKind, Ruling, Setting};
 use anteroom_journal::{Event, Journal, Program};
 use anteroom_run::place::Place;
+use anteroom_surfaces::Decision;
 use anyhow::{Context, Result, anyhow};
 
 use crate::output::{self, Outcome};

@@ -2,8 +2,9 @@
 
 use std::io::Write;
 
-use anteroom_hook::{Concern, Decision, command};
+use anteroom_hook::{Concern, command};
 use anteroom_run::place::Place;
+use anteroom_surfaces::Decision;
 use anyhow::Result;
 use serde::Serialize;
 

@@ -4,7 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anteroom_base::{Escaped, OnPath};
-use anteroom_hold::{Decision, Explanation};
+use anteroom_hold::Explanation;
+use anteroom_surfaces::Decision;
 use anyhow::Result;
 
 use crate::output::{self, BAD, GOOD, JsonFlag, Outcome, WARN};
