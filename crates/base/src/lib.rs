@@ -40,7 +40,7 @@ pub use programs::TrustedPrograms;
 pub use resolving::{Resolving, canonical_so_far};
 pub use run_id::RunId;
 pub use secret::Secret;
-pub use text::{Escaped, without_bom};
+pub use text::{Escaped, split_bom, without_bom};
 
 /// For state that no panic leaves half changed, so that one failed request does not stop the next.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

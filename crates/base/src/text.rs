@@ -43,6 +43,11 @@ pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
+/// Splits text into its byte order mark, which may be empty, and the rest.
+pub fn split_bom(text: &str) -> (&str, &str) {
+    text.split_at(text.len() - without_bom(text.as_bytes()).len())
+}
+
 fn is_invisible(c: char) -> bool {
     matches!(c,
         '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'

@@ -4,10 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anteroom_base::OnPath;
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::exact_path;
+use anteroom_base::{Dirs, OnPath};
 use anteroom_hold::{Hold, Side};
+use anteroom_journal::{Event, Journal};
+use anteroom_surfaces::normalize;
 use jiff::Timestamp;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -73,19 +75,35 @@ impl<'a> Draft<'a> {
         Ok(draft)
     }
 
-    /// Releases the committed change at `path`, or those below it. Returns each with its SHA-256.
-    pub fn release(&mut self, path: &Path, reason: &str) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
-        let chosen: Vec<_> = self.unreleased.extract_if(.., |change| change.path.starts_with(path)).collect();
-        if chosen.is_empty() && !self.releases.iter().any(|release| release.path.starts_with(path)) {
-            return Err(Error::NothingToRelease(path.to_owned()));
+    /// Releases the committed changes at or below some absolute paths, and records that in the journal.
+    pub fn release(&mut self, paths: &[PathBuf], reason: &str, dirs: &Dirs) -> Result<(), Error> {
+        let reason = reason.trim();
+        if reason.is_empty() {
+            return Err(Error::NoReason);
         }
-        let mut released = Vec::new();
-        for change in chosen {
-            self.releases.push(self.release_of(&change, reason.to_owned()));
-            let sha256 = change.after.map(|entry| sha256(self.branch, entry)).transpose()?.flatten();
-            released.push((change.path, sha256));
+        let mut events = Vec::new();
+        for path in paths {
+            let inside = path.strip_prefix(self.workspace).ok().and_then(normalize);
+            let path = inside.ok_or_else(|| Error::Outside(path.clone()))?;
+            let chosen: Vec<_> =
+                self.unreleased.extract_if(.., |change| change.path.starts_with(&path)).collect();
+            if chosen.is_empty() && !self.releases.iter().any(|release| release.path.starts_with(&path)) {
+                return Err(Error::NothingToRelease(path));
+            }
+            for change in chosen {
+                self.releases.push(self.release_of(&change, reason.to_owned()));
+                events.push(Event::Release {
+                    workspace: self.workspace.to_owned(),
+                    sha256: change.after.map(|entry| sha256(self.branch, entry)).transpose()?.flatten(),
+                    path: change.path,
+                    reason: reason.to_owned(),
+                });
+            }
         }
-        Ok(released)
+        if !events.is_empty() {
+            Journal::open(dirs)?.commit_all(events)?;
+        }
+        Ok(())
     }
 
     /// Writes the statement into the working tree, for the person to commit.

@@ -50,7 +50,8 @@ impl Branch {
     /// Opens the branch that is checked out in a workspace, where an agent may have been. Without `base`,
     /// that is the remote's default branch, or else a local `main` or `master`.
     pub fn in_workspace(workspace: &Path, base: Option<&str>) -> Result<Self, Error> {
-        Self::read(Repository::open(workspace)?, base, "HEAD")
+        let branch = Self::read(Repository::open(workspace)?, base, "HEAD")?;
+        if branch.is_empty() { Err(Error::NothingCommitted) } else { Ok(branch) }
     }
 
     fn read(repository: Repository, base: Option<&str>, head: &str) -> Result<Self, Error> {
@@ -77,7 +78,7 @@ impl Branch {
         Ok(Self { repository, base, head, fork, base_files, policy, changes, statement_changes })
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.changes.is_empty()
     }
 

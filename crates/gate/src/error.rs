@@ -54,6 +54,14 @@ pub enum Error {
     NothingToRelease(PathBuf),
     #[error("{} is a link or a file, where statements need a folder; remove it", Escaped::path(.0))]
     NotAFolder(PathBuf),
+    #[error("the branch's commits change nothing against its base; commit your work first")]
+    NothingCommitted,
+    #[error("--reason is empty; say why the file is safe to run")]
+    NoReason,
+    #[error("{} is outside the repository", Escaped::path(.0))]
+    Outside(PathBuf),
+    #[error(transparent)]
+    Journal(#[from] anteroom_journal::Error),
     #[error(transparent)]
     File(#[from] FileError),
     #[error(transparent)]

@@ -1,7 +1,8 @@
 //! The agents that have a pre-tool hook, and the reply that each of them obeys.
 
-use std::fmt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::{env, fmt};
 
 use anteroom_surfaces::Decision;
 use serde::Serialize;
@@ -25,6 +26,13 @@ impl Agent {
     /// Gemini CLI hangs without a terminal.
     pub fn obeyed(self, decision: Decision) -> Decision {
         if decision == Decision::Ask && self != Self::Claude { Decision::Deny } else { decision }
+    }
+
+    /// Returns the folder whose policy applies: the one in which the agent started, wherever its shell
+    /// has gone since. If that folder is gone, it is the nearest one above.
+    pub fn project_folder(self, cwd: &Path) -> PathBuf {
+        let project = self.project_variable().and_then(env::var_os).map(PathBuf::from);
+        project.as_deref().unwrap_or(cwd).ancestors().find(|folder| folder.is_dir()).unwrap_or(cwd).to_owned()
     }
 
     /// The variable in which the agent tells its hooks where it was started.

@@ -18,7 +18,7 @@ pub struct Call {
     pub agent: Agent,
     pub cwd: Option<PathBuf>,
     /// The tool has run already, so there is nothing left to stop.
-    pub is_over: bool,
+    is_over: bool,
     action: Option<Action>,
 }
 
@@ -97,9 +97,10 @@ impl Call {
         })
     }
 
-    /// False for a tool that only reads, so that nothing need be loaded for it.
+    /// Returns false where nothing need be loaded: for a tool that only reads, and for one that has already
+    /// run outside any run, where there is no held write to tell the agent of.
     pub fn needs_judging(&self) -> bool {
-        self.action.is_some()
+        self.action.is_some() && (!self.is_over || std::env::var_os("ANTEROOM_RUN").is_some())
     }
 
     /// `cwd` is absolute.

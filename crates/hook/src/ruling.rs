@@ -4,8 +4,11 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anteroom_base::Escaped;
+use anteroom_journal::{Event, Journal, Program};
 use anteroom_surfaces::Decision;
 use serde::Serialize;
+
+use crate::{Agent, Setting, Site};
 
 /// A longer reason is noise to a model and to a person.
 const MAX_SHOWN: usize = 5;
@@ -57,6 +60,22 @@ impl Ruling {
     /// The strictest come first.
     pub fn concerns(&self) -> &[Concern] {
         &self.concerns
+    }
+
+    /// Writes what was stopped to the journal. A confined run cannot reach that, and has its own receipt.
+    pub fn record(&self, site: &Site, agent: Agent) -> Result<(), anteroom_journal::Error> {
+        if site.setting == Setting::ConfinedRun || self.decision() == Decision::Allow {
+            return Ok(());
+        }
+        let stopped = self.concerns.iter().filter(|concern| concern.kind != ConcernKind::Held);
+        Journal::open(&site.dirs)?.append_all(stopped.map(|concern| Event::Stopped {
+            agent: agent.to_string(),
+            workspace: site.workspace.clone(),
+            decision: agent.obeyed(concern.decision).to_string(),
+            concern: concern.kind.to_string(),
+            path: concern.path.clone(),
+            program: concern.program.as_ref().map(Program::named),
+        }))
     }
 
     /// The reasons behind the decision, or `None` where there is nothing to say.

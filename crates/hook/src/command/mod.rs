@@ -51,7 +51,7 @@ pub fn judge(site: &Site, cwd: &Path, text: &str) -> Ruling {
     if text.len() > MAX_BYTES {
         reader.ask(ConcernKind::Unreadable, "The command is longer than the limit of 1 MiB. Split it up.");
     } else {
-        reader.script(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), None);
+        reader.script(&anteroom_base::split_bom(text).1.replace("\r\n", "\n"), None);
     }
     if reader.steps > MAX_STEPS {
         let reason = format!(

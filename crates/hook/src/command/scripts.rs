@@ -173,7 +173,7 @@ impl Reader<'_> {
         let Some(name) = operands.find(|word| !matches!(*word, "run" | "run-script")) else { return };
         let manifest = self.read(&Word::new("package.json")).unwrap_or_default();
         let manifest: serde_json::Value =
-            serde_json::from_str(manifest.text.trim_start_matches('\u{feff}')).unwrap_or_default();
+            serde_json::from_str(anteroom_base::split_bom(&manifest.text).1).unwrap_or_default();
         // A script may call itself.
         let mark = format!("running {name}");
         if self.scope.variables.contains_key(&mark) {

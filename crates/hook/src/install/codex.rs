@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use anteroom_base::split_bom;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
@@ -88,9 +89,7 @@ impl Trust {
         if self.original.contains("\r\n") {
             text = text.replace("\r\n", "\n").replace('\n', "\r\n");
         }
-        if self.original.starts_with('\u{feff}') && !text.starts_with('\u{feff}') {
-            text.insert(0, '\u{feff}');
-        }
+        let text = [split_bom(&self.original).0, split_bom(&text).1].concat();
         Edit { path: self.path.clone(), text }
     }
 

@@ -10,7 +10,7 @@ use super::{Agent, Edit, Error, Read, call_of, unusable};
 pub(super) struct Settings {
     path: PathBuf,
     agent: Agent,
-    byte_order_mark: &'static str,
+    byte_order_mark: String,
     root: CstRootNode,
 }
 
@@ -31,11 +31,10 @@ pub(super) enum Gap {
 impl Settings {
     pub fn read(path: &Path, agent: Agent, read: Read<'_>) -> Result<Self, Error> {
         let text = read(path)?.unwrap_or_default();
-        let (byte_order_mark, text) =
-            text.strip_prefix('\u{feff}').map_or(("", &*text), |rest| ("\u{feff}", rest));
+        let (byte_order_mark, text) = anteroom_base::split_bom(&text);
         let root = CstRootNode::parse(text, &Default::default())
             .map_err(|error| unusable(path, format!("is not valid JSON (line {})", error.line_display())))?;
-        Ok(Self { path: path.to_owned(), agent, byte_order_mark, root })
+        Ok(Self { path: path.to_owned(), agent, byte_order_mark: byte_order_mark.to_owned(), root })
     }
 
     pub fn value(&self) -> Value {

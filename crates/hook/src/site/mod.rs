@@ -6,11 +6,13 @@ mod planned;
 mod write;
 
 use std::cell::OnceCell;
+use std::env;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Dirs;
 use anteroom_policy::config::{Disposition, HoldSection};
 use anteroom_repo::GitFolders;
+use anteroom_sandbox::runs::{Runs, State};
 use anteroom_surfaces::{Catalogue, Index, Kind, Location, Surface};
 
 pub(crate) use disk::{Disk, follow, read_small, walk};
@@ -41,6 +43,20 @@ pub enum Setting {
     /// A run with `--isolation none`: the workspace is settled at exit, and the home is real.
     UnconfinedRun,
     ConfinedRun,
+}
+
+impl Setting {
+    /// Finds out whether this process is in a run. A project's settings can give the agent any variable,
+    /// so `ANTEROOM_RUN` counts only beside a sandbox's folder `own_programs`, or for a run that is alive.
+    pub fn detect(dirs: &Dirs, own_programs: &Path) -> Self {
+        match env::var("ANTEROOM_RUN").ok().and_then(|id| id.parse().ok()) {
+            Some(_) if own_programs.is_dir() => Self::ConfinedRun,
+            Some(id) if Runs::new(dirs).get(&id).is_ok_and(|run| run.state == State::Running) => {
+                Self::UnconfinedRun
+            }
+            _ => Self::Host,
+        }
+    }
 }
 
 /// An absolute path, split where the catalogue's patterns start.

@@ -76,6 +76,5 @@ pub(crate) fn strings(value: &Value) -> Vec<String> {
 
 /// A UTF-8 file's byte order mark, which may be empty, and its text.
 pub(super) fn split_bom(content: &[u8]) -> Option<(&str, &str)> {
-    let text = str::from_utf8(content).ok()?;
-    Some(text.split_at(text.len() - text.strip_prefix('\u{feff}').unwrap_or(text).len()))
+    str::from_utf8(content).ok().map(anteroom_base::split_bom)
 }

@@ -204,7 +204,7 @@ impl Judge {
         if text.contains('\0') {
             return Verdict::held_whole("the file is not UTF-8 text, so all of it is held");
         }
-        let added = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
+        let added = anteroom_base::split_bom(&text).1.split(['\n', '\r']).map(str::trim);
         let added = added.filter(|line| !(line.is_empty() || self.comments && line.starts_with('#')));
         let added = added.filter(|line| !had.contains(line.as_bytes()));
         held_lines(added.filter(|line| self.hold.matches(line) || !self.inert.matches(line)))

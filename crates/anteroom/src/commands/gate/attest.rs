@@ -2,14 +2,11 @@
 
 use std::path::PathBuf;
 
-use anteroom_base::Escaped;
 use anteroom_gate::{Attested, Branch, Draft, Ledger, Prompting, SigningKey};
 use anteroom_hold::Hold;
-use anteroom_journal::{Event, Journal};
 use anteroom_policy::config::HoldSection;
 use anteroom_run::place::{Place, refuse_inside_a_run};
-use anteroom_surfaces::normalize;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::summary::Summary;
@@ -38,33 +35,15 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<Outcome> {
         refuse_inside_a_run("attest")?;
-        let reason = self.reason.as_deref().map(str::trim);
-        ensure!(reason != Some(""), "--reason is empty; say why the file is safe to run");
         let place = Place::here()?;
         let hold = Hold::open(&place.dirs, &place.workspace, &HoldSection::default())?;
         let branch = Branch::in_workspace(&place.workspace, self.base.as_deref())?;
-        ensure!(
-            !branch.is_empty(),
-            "the branch's commits change nothing against its base; commit your work first"
-        );
         let key = self.key.as_deref().map_or_else(|| SigningKey::find(&place.dirs.home), SigningKey::at)?;
 
         let mut draft = Draft::new(&branch, &key, &hold, &Ledger::of(&place.dirs, &place.workspace))?;
-        let mut events = Vec::new();
-        for path in &self.release {
-            let (workspace, reason) = (&place.workspace, reason.unwrap_or_default());
-            let inside = place.cwd.join(path).strip_prefix(workspace).ok().and_then(normalize);
-            let inside =
-                inside.with_context(|| format!("{} is outside the repository", Escaped::path(path)))?;
-            events.extend(draft.release(&inside, reason)?.into_iter().map(|(path, sha256)| Event::Release {
-                workspace: workspace.clone(),
-                path,
-                sha256,
-                reason: reason.to_owned(),
-            }));
-        }
-        if !events.is_empty() {
-            Journal::open(&place.dirs)?.commit_all(events)?;
+        if let Some(reason) = &self.reason {
+            let paths: Vec<_> = self.release.iter().map(|path| place.cwd.join(path)).collect();
+            draft.release(&paths, reason, &place.dirs)?;
         }
         let attested = sign(draft)?;
         self.format.print(&attested, &Summary::of_attested(&attested))?;
@@ -78,7 +57,7 @@ pub fn offer(place: &Place, since: Timestamp) -> Result<()> {
     let Ok(key) = SigningKey::find(&place.dirs.home) else { return Ok(()) };
     let hold = Hold::open(&place.dirs, &place.workspace, &HoldSection::default())?;
     let Ok(branch) = Branch::in_workspace(&place.workspace, None) else { return Ok(()) };
-    if branch.is_empty() || branch.head_time()? < since.as_second() {
+    if branch.head_time()? < since.as_second() {
         return Ok(());
     }
     let draft = Draft::new(&branch, &key, &hold, &Ledger::of(&place.dirs, &place.workspace))?;

@@ -4,15 +4,10 @@ mod answer;
 mod check;
 mod install;
 
-use std::env;
-use std::path::Path;
-
-use anteroom_hook::Agent;
-use anteroom_hook::{Setting, Site};
+use anteroom_hook::{Agent, Setting, Site};
 use anteroom_run::OWN_PROGRAMS;
 use anteroom_run::config;
 use anteroom_run::place::Place;
-use anteroom_sandbox::runs::{Runs, State};
 use anyhow::Result;
 
 pub use self::check::check_command;
@@ -40,16 +35,5 @@ impl Command {
 
 fn site(place: &Place) -> Result<Site> {
     let site = Site::new(place.dirs.clone(), place.workspace.clone(), config::load(place)?.hold);
-    Ok(site.within(setting(place)))
-}
-
-/// A project's settings can give the agent any variable, so that alone does not make a run.
-fn setting(place: &Place) -> Setting {
-    match env::var("ANTEROOM_RUN").ok().and_then(|id| id.parse().ok()) {
-        Some(_) if Path::new(OWN_PROGRAMS).is_dir() => Setting::ConfinedRun,
-        Some(id) if Runs::new(&place.dirs).get(&id).is_ok_and(|run| run.state == State::Running) => {
-            Setting::UnconfinedRun
-        }
-        _ => Setting::Host,
-    }
+    Ok(site.within(Setting::detect(&place.dirs, OWN_PROGRAMS.as_ref())))
 }
