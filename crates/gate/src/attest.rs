@@ -161,14 +161,14 @@ impl<'a> Draft<'a> {
             let text = text?;
             if evidence::key_that_signed(&text, &signature?).as_ref() == Some(self.key.public.key_data()) {
                 self.superseded.push(file.clone());
-                valid.extend(evidence::about(self.branch, path, &text)?);
+                valid.extend(evidence::read_for_branch(self.branch, path, &text)?);
             }
         }
         Ok(valid)
     }
 }
 
-/// What the ledger says of the content that the branch has.
+/// Returns what the ledger says of the content that the branch has.
 fn recorded_origins(branch: &Branch, ledger: &Ledger) -> Result<Vec<FileOrigin>, Error> {
     let changes: HashMap<_, _> = branch.changes.iter().map(|change| (&change.path, change.after)).collect();
     let (mut hashes, mut origins) = (HashMap::new(), Vec::new());
@@ -188,7 +188,7 @@ fn recorded_origins(branch: &Branch, ledger: &Ledger) -> Result<Vec<FileOrigin>,
     Ok(origins)
 }
 
-/// The files that are moved or copied from the base.
+/// Returns the files that are moved or copied from the base.
 fn moved_from_base(branch: &Branch) -> Vec<FileOrigin> {
     let ids = branch.base_files.below("".as_ref()).map(|(_, entry)| entry.id);
     let known: HashSet<_> = ids.filter(|id| !id.is_empty_blob()).collect();

@@ -82,12 +82,13 @@ impl Branch {
         self.changes.is_empty()
     }
 
-    /// When the newest commit was made, by its own account, in seconds since the epoch.
+    /// Returns when the newest commit was made, by its own account, in seconds since the epoch.
     pub fn head_time(&self) -> Result<i64, Error> {
         Ok(self.repository.commit(self.head)?.time)
     }
 
-    /// The lower-case addresses of those who wrote it. To merge, or to add a statement, is not to write.
+    /// Returns the lower-case addresses of those who wrote it. To merge, or to add a statement, is
+    /// not to write.
     pub(crate) fn author_emails(&self) -> Result<BTreeSet<String>, Error> {
         let mut emails = BTreeSet::new();
         for id in self.repository.commits(self.base, self.head)? {
@@ -101,7 +102,7 @@ impl Branch {
         Ok(emails)
     }
 
-    /// Whether merging leaves the base's file as it is.
+    /// Returns true if merging leaves the base's file as it is.
     pub(crate) fn base_has(&self, change: &Change) -> bool {
         self.base_files.get(&change.path) == change.after
     }

@@ -32,7 +32,7 @@ pub(crate) struct Examined {
     pub statement: Result<Statement, Standing>,
 }
 
-/// The statements that the branch adds.
+/// Returns the statements that the branch adds.
 pub(crate) fn committed(branch: &Branch) -> Result<Vec<Examined>, Error> {
     let entries: HashMap<_, _> = branch.statement_changes.iter().map(|it| (&it.path, it.after)).collect();
     let read = |path: &PathBuf| {
@@ -47,7 +47,7 @@ pub(crate) fn committed(branch: &Branch) -> Result<Vec<Examined>, Error> {
         let key = signature.and_then(|signature| key_that_signed(&text, &signature));
         let signer = key.as_ref().and_then(|key| branch.policy.signer_of(key));
         let statement = match signer {
-            Some(_) => about(branch, path, &text)?,
+            Some(_) => read_for_branch(branch, path, &text)?,
             None if key.is_none() => Err(Standing::Forged),
             None if branch.policy.gate.signers.is_empty() => Err(Standing::Unchecked),
             None => Err(Standing::UnknownSigner),
@@ -64,7 +64,11 @@ pub(crate) fn key_that_signed(text: &[u8], signature: &[u8]) -> Option<KeyData> 
 }
 
 /// Reads a statement whose signature is good, if it was made for this branch and is not used up.
-pub(crate) fn about(branch: &Branch, path: &Path, text: &[u8]) -> Result<Result<Statement, Standing>, Error> {
+pub(crate) fn read_for_branch(
+    branch: &Branch,
+    path: &Path,
+    text: &[u8],
+) -> Result<Result<Statement, Standing>, Error> {
     let parse = || {
         let statement = serde_json::from_slice::<Statement>(text).ok().filter(|it| it.version == VERSION)?;
         Some((

@@ -80,7 +80,7 @@ impl Ledger {
     }
 }
 
-/// The plain files of a folder that need not exist, in order.
+/// Returns the plain files of a folder that need not exist, in order.
 pub(crate) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

@@ -26,8 +26,8 @@ pub enum Prompting {
 const USUAL_FILES: [&str; 5] = ["id_ed25519", "id_ed25519_sk", "id_ecdsa", "id_ecdsa_sk", "id_rsa"];
 
 impl SigningKey {
-    /// The key that the person signs commits with, or else their default SSH key. A repository's own
-    /// git configuration has no say.
+    /// Returns the key that the person signs commits with, or else their default SSH key. A
+    /// repository's own git configuration has no say.
     pub fn find(home: &Path) -> Result<Self, Error> {
         let git = gix::config::File::from_globals().ok();
         let setting = |key: &str| Some(git.as_ref()?.string(key)?.to_string());
@@ -44,7 +44,7 @@ impl SigningKey {
         Self::at(&candidates.find(|file| file.is_file()).ok_or(Error::NoKey)?)
     }
 
-    /// A private key's file, or the `.pub` file of a key in the SSH agent.
+    /// Reads a private key's file, or the `.pub` file of a key in the SSH agent.
     pub fn at(file: &Path) -> Result<Self, Error> {
         let file = file.canonicalize().on_path("read the key", file)?;
         let public = PublicKey::read_openssh_file(&file)
@@ -58,7 +58,7 @@ impl SigningKey {
         self.public.fingerprint(HashAlg::Sha256).to_string()
     }
 
-    /// As `gate.signers` takes it.
+    /// Returns the public key in the form that `gate.signers` takes.
     pub fn public_line(&self) -> String {
         PublicKey::from(self.public.key_data().clone()).to_string()
     }

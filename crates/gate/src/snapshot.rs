@@ -15,7 +15,7 @@ use anteroom_surfaces::{Files, Judge, Kind, Location, Resolved, Step, Tree, norm
 pub(crate) struct Snapshot(BTreeMap<OsString, Entry>);
 
 impl Snapshot {
-    /// The files once `changes` are made.
+    /// Returns the files once `changes` are made.
     pub fn with(mut self, changes: &[Change]) -> Self {
         for Change { path, after, .. } in changes {
             match after {
@@ -30,7 +30,7 @@ impl Snapshot {
         self.0.get(path.as_os_str()).copied()
     }
 
-    /// Every file in `folder` or deeper. The root's path is empty.
+    /// Returns every file in `folder` or deeper. The root's path is empty.
     pub fn below(&self, folder: &Path) -> impl Iterator<Item = (&Path, Entry)> + use<'_> {
         let prefix = folder.join("").into_os_string();
         let after = self.0.range::<OsStr, _>((Bound::Included(&*prefix), Bound::Unbounded));

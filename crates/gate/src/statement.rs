@@ -83,7 +83,8 @@ impl Origin {
     }
 }
 
-/// Named by content, so that branches never conflict and a used statement cannot return under a new name.
+/// Returns a statement's path. It is named by its content, so that branches never conflict and a
+/// used statement cannot return under a new name.
 pub(crate) fn path_of(statement: &[u8]) -> PathBuf {
     Path::new(FOLDER).join(hex::encode(&Sha256::digest(statement)[..NAME_BYTES])).with_extension("json")
 }
@@ -98,7 +99,8 @@ pub(crate) fn is_statement(path: &Path) -> bool {
         .is_some_and(|name| name.len() == 2 * NAME_BYTES && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-/// Only these need no release. Anything else in their folder is a surface.
+/// Returns true for a change to a statement or its signature. Anything else in their folder is a
+/// surface.
 pub(crate) fn is_part_of_one(change: &Change) -> bool {
     let path = &change.path;
     let is_signature = || path.extension() == Some("sig".as_ref()) && is_statement(&path.with_extension(""));

@@ -57,7 +57,8 @@ pub struct ApprovalReport {
     pub uncounted: Option<Uncounted>,
 }
 
-/// A branch passes if each changed surface is released and no statement is bad, or if it is approved.
+/// Judges a branch. A branch passes if each changed surface is released and no statement is bad, or
+/// if it is approved.
 pub fn gate(branch: &Branch, forge: &Forge) -> Result<Report, Error> {
     let (surfaces, examined) = (surfaces::of(branch)?, evidence::committed(branch)?);
     let statements: Vec<_> = examined.iter().map(StatementReport::of).collect();
@@ -132,7 +133,7 @@ fn weigh(
     }
 }
 
-/// Each changed file's origin. A claim counts only for the content that the file has now.
+/// Returns each changed file's origin. A claim counts only for the content that the file has now.
 pub(crate) fn origins<'a>(branch: &Branch, claims: impl Iterator<Item = &'a FileOrigin>) -> Vec<FileOrigin> {
     let mut by_path = HashMap::<_, Vec<_>>::new();
     claims.for_each(|claim| by_path.entry(claim.path.as_os_str()).or_default().push(claim));

@@ -22,8 +22,8 @@ pub enum Agent {
 impl Agent {
     pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Cursor, Self::Opencode];
 
-    /// What the agent is told. Only Claude Code can be trusted with "ask": Codex runs the call, and
-    /// Gemini CLI hangs without a terminal.
+    /// Returns what the agent is told. Only Claude Code can be trusted with "ask": Codex runs the
+    /// call, and Gemini CLI hangs without a terminal.
     pub fn obeyed(self, decision: Decision) -> Decision {
         if decision == Decision::Ask && self != Self::Claude { Decision::Deny } else { decision }
     }
@@ -35,7 +35,7 @@ impl Agent {
         project.as_deref().unwrap_or(cwd).ancestors().find(|folder| folder.is_dir()).unwrap_or(cwd).to_owned()
     }
 
-    /// The variable in which the agent tells its hooks where it was started.
+    /// Returns the variable in which the agent tells its hooks where it was started.
     pub fn project_variable(self) -> Option<&'static str> {
         match self {
             Self::Claude => Some("CLAUDE_PROJECT_DIR"),
@@ -46,7 +46,8 @@ impl Agent {
     }
 }
 
-/// What to print, if anything. No reply says "allow", which would skip the agent's own questions.
+/// Returns what to print, if anything. No reply says "allow", which would skip the agent's own
+/// questions.
 pub fn reply(agent: Agent, decision: Decision, reason: Option<&str>) -> Option<Value> {
     let Some(reason) = reason.map(|reason| format!("anteroom: {reason}")) else {
         // Cursor counts silence as a failure of a hook that fails closed.

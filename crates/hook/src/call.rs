@@ -103,7 +103,7 @@ impl Call {
         self.action.is_some() && (!self.is_over || std::env::var_os("ANTEROOM_RUN").is_some())
     }
 
-    /// `cwd` is absolute.
+    /// Judges the call as made from the absolute folder `cwd`.
     pub fn judge(&self, site: &Site, cwd: &Path) -> Ruling {
         let absolute = |path: &Path| {
             path.strip_prefix("~").map_or_else(|_| cwd.join(path), |below| site.dirs.home.join(below))
@@ -207,14 +207,16 @@ fn text(input: &Value, names: &List) -> Option<String> {
     names.iter().find_map(|name| input[name].as_str()).map(str::to_owned)
 }
 
-/// Gemini CLI drops NUL characters and a leading `@`, and decodes `%2E` and its kin.
+/// Returns the path that Gemini CLI would really use. Gemini CLI drops NUL characters and a leading
+/// `@`, and decodes `%2E` and its kin.
 fn as_gemini_reads(path: &Path) -> PathBuf {
     let text = path.to_string_lossy().replace('\0', "");
     let text = text.strip_prefix('@').map_or(&*text, |rest| rest.trim_start_matches(['/', '\\']));
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned().into()
 }
 
-/// Agents also apply an edit that fits only loosely, with a result that cannot be foreseen here.
+/// Returns what a file would hold after some edits. Agents also apply an edit that fits only
+/// loosely, with a result that cannot be foreseen here.
 fn edited(path: &Path, edits: &[Edit]) -> Content {
     let unix = |text: &str| text.replace("\r\n", "\n");
     let apply = |text: String, edit: &Edit| {

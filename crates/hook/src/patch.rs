@@ -2,7 +2,8 @@
 
 use crate::site::Content;
 
-/// Each path that a patch changes, with what it would hold. `read` gives a file's current text.
+/// Returns each path that a patch changes, with what it would hold. `read` gives a file's current
+/// text.
 pub(crate) fn changes(patch: &str, read: impl Fn(&str) -> Option<String>) -> Vec<(String, Content)> {
     let lines: Vec<_> = patch.lines().collect();
     let mut changes: Vec<(String, Content)> = Vec::new();
@@ -30,13 +31,14 @@ pub(crate) fn changes(patch: &str, read: impl Fn(&str) -> Option<String>) -> Vec
     changes
 }
 
-/// Codex ignores the white space around a header.
+/// Splits a header line into its action and its path. Codex ignores the white space around a
+/// header.
 fn header(line: &str) -> Option<(&str, &str)> {
     let (verb, path) = line.trim().strip_prefix("*** ")?.split_once(" File:")?;
     Some((verb, path.trim()))
 }
 
-/// `None` where a hunk's place is not certain.
+/// Applies a patch's hunks to a file's text. Returns `None` where the place of one is not certain.
 fn updated(text: &str, body: &[&str]) -> Option<String> {
     let (mut lines, mut at): (Vec<&str>, _) = (text.lines().collect(), 0);
     for hunk in body.chunk_by(|_, next| !next.starts_with("@@")) {

@@ -57,7 +57,7 @@ impl Ruling {
         self.concerns.first().map_or(Decision::Allow, |concern| concern.decision)
     }
 
-    /// The strictest come first.
+    /// Returns the concerns, with the strictest first.
     pub fn concerns(&self) -> &[Concern] {
         &self.concerns
     }
@@ -78,7 +78,7 @@ impl Ruling {
         }))
     }
 
-    /// The reasons behind the decision, or `None` where there is nothing to say.
+    /// Returns the reasons behind the decision, or `None` where there is nothing to say.
     pub fn reason(&self) -> Option<String> {
         let deciding = self.concerns.iter().filter(|concern| concern.decision == self.decision());
         let reasons: Vec<_> = deciding.map(|concern| concern.reason.as_str()).collect();
@@ -112,16 +112,17 @@ impl FromIterator<Concern> for Ruling {
 
 impl Concern {
     pub(crate) fn new(decision: Decision, kind: ConcernKind, reason: String) -> Self {
-        Self { decision, kind, reason: presentable(&reason), program: None, path: None, consumer: None }
+        Self { decision, kind, reason: for_display(&reason), program: None, path: None, consumer: None }
     }
 
     pub(crate) fn at(self, path: PathBuf, consumer: &str) -> Self {
-        Self { path: Some(presentable(&path.to_string_lossy())), consumer: Some(consumer.to_owned()), ..self }
+        Self { path: Some(for_display(&path.to_string_lossy())), consumer: Some(consumer.to_owned()), ..self }
     }
 }
 
-/// Names come from the agent, so they may hold a token or a terminal's escapes.
-fn presentable(text: &str) -> String {
+/// Redacts and escapes text for display. Names come from the agent, so they may hold a token or a
+/// terminal's escapes.
+fn for_display(text: &str) -> String {
     Escaped::new(&anteroom_secrets::redact(text.as_bytes())).to_string()
 }
 

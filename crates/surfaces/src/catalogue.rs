@@ -43,8 +43,8 @@ impl Catalogue {
         }
     }
 
-    /// The strictest rule for a path relative to the workspace's root, or `None` for an ordinary
-    /// path. `tree` is asked only when a pattern has matched.
+    /// Returns the strictest rule for a path relative to the workspace's root, or `None` for an
+    /// ordinary path. `tree` is asked only when a pattern has matched.
     pub fn classify(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
         self.classify_at(self.level, path, kind, tree)
     }
@@ -70,7 +70,8 @@ impl Catalogue {
         }
     }
 
-    /// The rule that hides this file's secrets, if one does. Most names are ruled out without `tree`.
+    /// Returns the rule that hides this file's secrets, if one does. Most names are ruled out
+    /// without `tree`.
     pub fn hiding(&self, path: &Path, tree: &dyn Tree) -> Option<Surface> {
         // The view asks for each request. A launch asks only about the root, and so reads no rule.
         let names = path.as_os_str().as_bytes().split(|&byte| byte == b'/').filter(|name| !name.is_empty());
@@ -90,7 +91,7 @@ impl Catalogue {
         surface.flatten().filter(|surface| surface.disposition == Disposition::Hide)
     }
 
-    /// The `.env` variables whose real values the agent may read.
+    /// Returns the `.env` variables whose real values the agent may read.
     pub fn revealed(&self) -> &[String] {
         &self.reveal
     }
@@ -106,7 +107,8 @@ fn at_level(level: Level, mut surface: Surface) -> Surface {
     surface
 }
 
-/// The outermost environment swallows all below it; after that, a whole file beats a judged one.
+/// Ranks the rules that match one path. The outermost environment swallows all below it; after
+/// that, a whole file beats a judged one.
 fn strictness(surface: &Surface) -> impl Ord + use<> {
     let environment = surface.environment().map(|root| Reverse(root.iter().count()));
     (
@@ -221,7 +223,9 @@ impl Query<'_> {
         Some(Surface { rule: rule.clone(), disposition, base, unit, by_key: true, hidden_whole: false })
     }
 
-    /// A branch may be called `Makefile` or `fix/package.json`, but no part of its name starts with a dot.
+    /// Returns true if the name at `start` is that of a ref, a worktree or a submodule, and not a
+    /// file's. A branch may be called `Makefile` or `fix/package.json`, but no part of its name
+    /// starts with a dot.
     fn is_among_git_names(&self, start: usize) -> bool {
         let before = &self.names[..start];
         self.names[start] != ".git"

@@ -62,7 +62,8 @@ pub struct Location<'a> {
 }
 
 impl Location<'_> {
-    /// The location of a commit. Its root has a name that no path can spell to climb back in.
+    /// Returns the location of a commit. Its root has a name that no path can spell to climb back
+    /// in.
     pub fn of_a_commit() -> Self {
         Self { root: Path::new("/\0"), shared_git_dir: None, dirs: None }
     }

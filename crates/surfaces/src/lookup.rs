@@ -29,7 +29,7 @@ impl<'a> FromIterator<(usize, &'a str)> for Lookup {
 }
 
 impl Lookup {
-    /// Literal ones first, and then in their own order.
+    /// Returns the numbers of the patterns that may match a name, with the literal ones first.
     pub fn candidates(&self, name: &str) -> impl Iterator<Item = usize> {
         let (key, Ends(first, last)) = (key(name), Ends::of(name));
         let from_key = &self.literal[self.literal.partition_point(|(other, _)| *other < key)..];

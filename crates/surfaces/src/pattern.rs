@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-/// A name as a case-insensitive file system compares it: without case, the marks that HFS+ ignores,
-/// or the trailing dots and spaces that Windows drops.
+/// Returns a name as a case-insensitive file system compares it: without case, the marks that HFS+
+/// ignores, or the trailing dots and spaces that Windows drops.
 pub fn fold(name: &OsStr) -> Cow<'_, str> {
     let plain = |text: &str| {
         text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) && !text.ends_with(['.', ' '])
@@ -29,7 +29,7 @@ pub fn fold(name: &OsStr) -> Cow<'_, str> {
     folded.trim_end_matches(['.', ' ']).to_owned().into()
 }
 
-/// Each name of a path, as [`fold`] gives it.
+/// Returns each name of a path, as [`fold`] gives it.
 pub fn folded(path: &Path) -> PathBuf {
     path.iter().map(|name| fold(name).into_owned()).collect()
 }
@@ -98,13 +98,14 @@ impl<'a> PathPattern<'a> {
         split(self.names).next().filter(|_| self.length > 0)
     }
 
-    /// Whether `names` and this pattern agree for as long as both last.
+    /// Returns true if `names` and this pattern agree for as long as both last.
     pub fn agrees_with(&self, names: &[Cow<'_, str>]) -> bool {
         split(self.names).zip(names).all(|(pattern, name)| wildcard(pattern, name))
     }
 }
 
-/// Names are too short for the search that `str::split` starts to pay.
+/// Splits a path at its slashes. Names are too short for the search that `str::split` starts to
+/// pay.
 fn split(names: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     names.as_bytes().split(|&byte| byte == b'/').map(move |bytes| {

@@ -23,19 +23,20 @@ pub enum Reference {
 }
 
 impl Surface {
-    /// Whether [`references`] can find anything in it.
+    /// Returns true if [`references`] can find anything in it.
     pub(super) fn names_others(&self) -> bool {
         let format = self.rule.judge().map(|judge| judge.format);
         self.rule.follow.is_some() || matches!(format, Some(Format::Gitfile | Format::Commondir))
     }
 }
 
-/// Only shell is read for further names: in other languages any word could pass for one.
-pub fn is_shell(script: &Path) -> bool {
+/// Returns true if a script's name suggests shell. Only shell is read for further names: in other
+/// languages any word could pass for one.
+pub(crate) fn is_shell(script: &Path) -> bool {
     script.extension().is_none_or(|extension| extension.as_encoded_bytes().ends_with(b"sh"))
 }
 
-/// The references in the surface at `path`.
+/// Returns the references in the surface at `path`.
 pub fn references(surface: &Surface, path: &Path, content: &[u8], tree: &dyn Tree) -> Vec<Reference> {
     let judge = surface.rule.judge();
     if let Some(format @ (Format::Gitfile | Format::Commondir)) = judge.map(|judge| judge.format) {
@@ -50,8 +51,8 @@ pub fn references(surface: &Surface, path: &Path, content: &[u8], tree: &dyn Tre
     reader.found
 }
 
-/// The references in each script of the `package.json` at `path`, by the script's name.
-pub fn package_script_references(
+/// Returns the references in each script of the `package.json` at `path`, by the script's name.
+pub(crate) fn package_script_references(
     surface: &Surface,
     path: &Path,
     content: &[u8],

@@ -27,7 +27,7 @@ pub struct Surface {
 }
 
 impl Surface {
-    /// A surface that no pattern names, such as a script that a hook runs.
+    /// Returns a surface that no pattern names, such as a script that a hook runs.
     pub fn named(consumer: String, trigger: String, follow: Option<Follow>, judge: Option<&str>) -> Self {
         let rule = Rule { consumer, trigger, follow, judge: judge.map(str::to_owned), ..Rule::default() };
         Self {
@@ -40,29 +40,29 @@ impl Surface {
         }
     }
 
-    /// The surface of a step that is held because it would turn the file `armed` into one.
+    /// Returns the surface of a step that is held because it would turn the file `armed` into one.
     pub fn arming(armed: &Path) -> Self {
         let armed = Escaped::path(armed);
         let trigger = format!("any git command there; it makes a git directory, and so arms {armed}");
         Self::named("git".into(), trigger, None, None)
     }
 
-    /// Whether a write goes to the store first.
+    /// Returns true if a write goes to the store first.
     pub fn is_held(&self) -> bool {
         self.disposition >= Disposition::Hold
     }
 
-    /// Whether the receipt names a change that reached the host.
+    /// Returns true if the receipt names a change that reached the host.
     pub fn is_flagged(&self) -> bool {
         self.disposition == Disposition::Flag || self.judge().is_some_and(Judge::flags)
     }
 
-    /// The folder that is held as one item, if this path lies in one.
+    /// Returns the folder that is held as one item, if this path lies in one.
     pub fn environment(&self) -> Option<&PathBuf> {
         self.unit.as_ref().filter(|_| self.is_held())
     }
 
-    /// What tells inert keys from the rest. Without one, any change is held whole.
+    /// Returns what tells inert keys from the rest. Without one, any change is held whole.
     pub fn judge(&self) -> Option<&'static Judge> {
         self.rule.judge().filter(|_| self.by_key)
     }
@@ -106,7 +106,7 @@ impl Rule {
         self.within == Some(Shape::GitDir)
     }
 
-    /// Whether it is about whole folders, and not just some names in them.
+    /// Returns true if the rule is about whole folders, and not just some names in them.
     pub fn covers_folders(&self) -> bool {
         self.paths.iter().any(|path| path.contains('/'))
     }

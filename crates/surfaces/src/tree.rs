@@ -7,13 +7,13 @@ use super::fold;
 
 /// A workspace. Paths are relative to its root.
 pub trait Tree {
-    /// Whether anything, even a dangling link, has this path.
+    /// Returns true if anything, even a dangling link, has this path.
     fn has(&self, path: &Path) -> bool;
 
-    /// Where a path leads once `..` and links are followed. It may be absolute.
+    /// Returns where a path leads once `..` and links are followed. It may be absolute.
     fn resolve(&self, path: &Path) -> Resolved;
 
-    /// Whether git is sent to this folder whatever its shape.
+    /// Returns true if git is sent to this folder whatever its shape.
     fn is_named_git_dir(&self, _folder: &Path) -> bool {
         false
     }
@@ -27,7 +27,7 @@ pub enum Resolved {
     Outside,
 }
 
-/// Whether git would read its configuration and hooks from `folder`.
+/// Returns true if git would read its configuration and hooks from `folder`.
 pub fn is_git_dir(tree: &dyn Tree, folder: &Path) -> bool {
     let has = |name| tree.has(&folder.join(name));
     folder.file_name().is_some_and(|name| fold(name) == ".git")
@@ -35,13 +35,14 @@ pub fn is_git_dir(tree: &dyn Tree, folder: &Path) -> bool {
         || has("HEAD") && (has("objects") && has("refs") || has("commondir"))
 }
 
-/// Whether `folder` is a Python or conda environment. The root never is: it would hold everything.
+/// Returns true if `folder` is a Python or conda environment. The root never is, since that would
+/// hold everything.
 pub fn is_venv(tree: &dyn Tree, folder: &Path) -> bool {
     folder.file_name().is_some()
         && ["pyvenv.cfg", "conda-meta"].iter().any(|name| tree.has(&folder.join(name)))
 }
 
-/// A relative path without `.` and `..`, or `None` if it is absolute or climbs out.
+/// Returns a relative path without `.` and `..`, or `None` if it is absolute or climbs out.
 pub fn normalize(path: &Path) -> Option<PathBuf> {
     let mut normal = PathBuf::new();
     for component in path.components() {

@@ -53,7 +53,7 @@ impl Reader<'_> {
             None if is_root => {
                 let reason = format!(
                     "{} unpacks files whose names cannot be read in advance, and some may be files that the host runs. Unpack into a new folder.",
-                    self.who()
+                    self.program_label()
                 );
                 self.ask(ConcernKind::Unresolved, reason);
             }
@@ -93,7 +93,7 @@ impl Reader<'_> {
             if !patch.is_known() {
                 let reason = format!(
                     "{} applies a patch that cannot be read in advance. Save it to a file first, and apply that in a second command.",
-                    self.who()
+                    self.program_label()
                 );
                 self.ask(ConcernKind::Unresolved, reason);
             }
@@ -117,7 +117,8 @@ fn patched_path(line: &str, stripped: usize) -> Option<&str> {
     name.splitn(stripped + 1, '/').last().filter(|_| name != "/dev/null")
 }
 
-/// The names in a zip, tar or gzipped tar archive, or `None` for any other kind or one over the limits.
+/// Returns the names in a zip, tar or gzipped tar archive, or `None` for any other kind or one over
+/// the limits.
 fn members(path: &Path, is_tar: bool) -> Option<Vec<String>> {
     let mut file = BufReader::new(path.is_file().then(|| File::open(path).ok())??);
     let names: Vec<String> = if is_tar {

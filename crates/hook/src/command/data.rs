@@ -82,7 +82,7 @@ pub(super) enum Operands {
 }
 
 impl Program {
-    /// The entry for a program, or for a verb of the command `of`.
+    /// Returns the entry for a program, or for a verb of the command `of`.
     pub fn find(of: &str, name: &str) -> Option<Self> {
         let may_match = |entry: &&str| {
             let names = entry.split('"').nth(1).unwrap_or_default();

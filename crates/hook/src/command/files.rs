@@ -23,12 +23,12 @@ pub(super) enum Mode {
 }
 
 impl Reader<'_> {
-    /// Where a word leads from the likeliest folder.
+    /// Returns where a word leads from the likeliest folder.
     pub(super) fn path(&self, word: &Word) -> PathBuf {
         self.through_new_links(&join(&self.scope.folders[0], &word.text))
     }
 
-    /// A file's text as it would be by now. `None` where it would not exist.
+    /// Returns a file's text as it would be by now. `None` where it would not exist.
     pub(super) fn read(&self, word: &Word) -> Stream {
         let path = self.path(word);
         let text = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| Word::unknown(), Word::new);
@@ -41,7 +41,7 @@ impl Reader<'_> {
         }
     }
 
-    /// The name under which a process substitution's output can be read.
+    /// Returns the name under which a process substitution's output can be read.
     pub(super) fn pipe_with(&mut self, output: Stream) -> String {
         let name = format!("/dev/fd/{}", self.planned.files.len() + 10);
         self.planned.files.insert(name.clone().into(), content_of(output.as_ref()));
@@ -104,35 +104,37 @@ impl Reader<'_> {
     pub(super) fn ask_where(&mut self) {
         let reason = format!(
             "{} writes to a place that cannot be told before it runs, and that may be a file which the host runs. Write the path out.",
-            self.who()
+            self.program_label()
         );
         self.ask(ConcernKind::Unresolved, reason);
     }
 
-    /// Files of unknown names are put in a folder.
+    /// Judges a write of files with unknown names into a folder.
     pub(super) fn write_below(&mut self, folder: &Word) {
         if folder.is_known() {
             self.write(&folder.with_text(format!("{}/{ANY_NAME}", folder.text)), Content::Unknown);
         }
     }
 
-    /// A whole tree of unknown files is put in a folder, which matters where that exists for its surfaces.
+    /// Judges the filling of a folder with unknown files, which matters for a folder such as
+    /// `.vscode`.
     pub(super) fn fill(&mut self, folder: &Word) {
-        if folder.name().starts_with('.') && self.is_for_surfaces(&self.path(folder)) {
+        if folder.name().starts_with('.') && self.is_surface_folder(&self.path(folder)) {
             self.write(folder, Content::Tree);
         }
     }
 
-    /// Text that names a path, in a program whose use of it cannot be told.
+    /// Asks if `text` names a surface, for a program that may or may not write it.
     pub(super) fn may_write(&mut self, text: &str) {
         let path = self.path(&Word::new(text.replace(UNKNOWN, ANY_NAME)));
-        let is_held = self.site.lists(&path, Kind::File).is_some_and(|surface| surface.unit.is_none());
+        let is_held =
+            self.site.listed_surface(&path, Kind::File).is_some_and(|surface| surface.unit.is_none());
         let Some(concern) = is_held.then(|| self.judge_write(&path, &Content::Unknown)).flatten() else {
             return;
         };
         let reason = format!(
             "{} may change {}, which the host acts on by itself. Consumer: {}. Read it with `cat`, or change it with your edit tool, where the change can be judged.",
-            self.who(),
+            self.program_label(),
             concern.path.as_deref().unwrap_or_default(),
             concern.consumer.as_deref().unwrap_or_default(),
         );
@@ -154,14 +156,14 @@ impl Reader<'_> {
         }
     }
 
-    /// Removing a whole project or a build's output plants nothing, so only a folder that exists for
-    /// its surfaces, such as `.husky`, is looked into.
+    /// Judges a removal. Removing a whole project or a build's output plants nothing, so only a
+    /// folder that exists for its surfaces, such as `.husky`, is looked into.
     pub(super) fn remove(&mut self, target: &Word) {
         let path = self.path(target);
         if !path.is_dir() || path.is_symlink() {
             return self.write(target, Content::Removed);
         }
-        if self.site.lists(&path, Kind::Folder).is_none() && self.is_for_surfaces(&path) {
+        if self.site.listed_surface(&path, Kind::Folder).is_none() && self.is_surface_folder(&path) {
             let files = walk(&path).unwrap_or_else(|| vec!["config".into()]);
             self.note(files.iter().find_map(|file| self.judge_write(&path.join(file), &Content::Removed)));
         }
@@ -169,12 +171,15 @@ impl Reader<'_> {
         self.planned.files.insert(path, Content::Removed);
     }
 
-    fn is_for_surfaces(&self, folder: &Path) -> bool {
+    fn is_surface_folder(&self, folder: &Path) -> bool {
         folder.ends_with(".git")
-            || self.site.lists(folder, Kind::Link).is_some_and(|surface| surface.rule.covers_folders())
+            || self
+                .site
+                .listed_surface(folder, Kind::Link)
+                .is_some_and(|surface| surface.rule.covers_folders())
     }
 
-    /// `cp`, `mv`, `ln` and their kin.
+    /// Judges `cp`, `mv`, `ln` and programs like them.
     pub(super) fn transfer(&mut self, call: &Invocation<'_>) {
         let (Invocation { program, arguments, .. }, here) = (call, Word::new("."));
         let (sources, destination, is_folder) =
@@ -234,11 +239,12 @@ impl Reader<'_> {
             // What does not exist yet may turn out to be a folder.
             let may_be_folder = text.is_none()
                 && to.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-            let is_armed = (may_be_folder || to.ends_with(".git/hooks")) && self.is_for_surfaces(&to);
+            let is_armed = (may_be_folder || to.ends_with(".git/hooks")) && self.is_surface_folder(&to);
             return self.write(target, if is_armed { Content::Tree } else { content_of(text.as_ref()) });
         }
         // A copy that leaves the workspace, such as a backup, is run by nothing unless its folder is.
-        if !to.starts_with(&self.site.workspace) && to != self.site.dirs.home && !self.is_for_surfaces(&to) {
+        if !to.starts_with(&self.site.workspace) && to != self.site.dirs.home && !self.is_surface_folder(&to)
+        {
             return self.write_below(target);
         }
         let Some(files) = walk(&from) else { return self.ask_where() };
@@ -246,7 +252,7 @@ impl Reader<'_> {
             let below = |word: &Word| word.with_text(format!("{}/{}", word.text, file.display()));
             // A `config` is judged as soon as the copy completes a git directory around it.
             let is_judged =
-                file.ends_with("config") || self.site.lists(&to.join(&file), Kind::File).is_some();
+                file.ends_with("config") || self.site.listed_surface(&to.join(&file), Kind::File).is_some();
             let text = is_judged.then(|| self.read(&below(source))).flatten();
             self.write(&below(target), content_of(text.as_ref()));
         }
@@ -268,7 +274,8 @@ impl Reader<'_> {
         }
     }
 
-    /// `wget URL` and `curl -O URL` name the file after the URL.
+    /// Judges the files that a download creates. `wget URL` and `curl -O URL` name the file after
+    /// the URL.
     pub(super) fn check_downloads(&mut self, call: &Invocation<'_>) {
         let Invocation { program, arguments, .. } = call;
         let is_wget = self.program.as_deref() == Some("wget") && !arguments.has(&["-O", "--output-document"]);
@@ -286,7 +293,8 @@ impl Reader<'_> {
         named.iter().for_each(|name| self.write(&Word::new(format!("{folder}/{name}")), Content::Unknown));
     }
 
-    /// The path without `.` and `..`, led through the links that the command has made so far.
+    /// Returns the path without `.` and `..`, led through the links that the command has made so
+    /// far.
     fn through_new_links(&self, place: &str) -> PathBuf {
         let Some(plain) = Path::new(place).strip_prefix("/").ok().and_then(normalize) else {
             return place.into();

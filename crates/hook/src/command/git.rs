@@ -74,7 +74,7 @@ impl Reader<'_> {
         true
     }
 
-    /// `git -c KEY=VALUE`.
+    /// Judges a setting that is given as `git -c KEY=VALUE`.
     pub(super) fn check_git_setting(&mut self, setting: &Word) {
         let (key, value) = setting.text.split_once('=').unwrap_or((&setting.text, "true"));
         let (lower, what) = (key.to_lowercase(), format!("The git setting {}", key.replace(UNKNOWN, "…")));
@@ -132,7 +132,8 @@ impl Reader<'_> {
         }
     }
 
-    /// Git takes the nearest folder that has a `.git`, or is shaped like one.
+    /// Returns the config file of the repository that git would use. Git takes the nearest folder
+    /// that has a `.git`, or is shaped like one.
     fn git_config_file(&self, named: Option<&Word>) -> PathBuf {
         let folder = self.path(&Word::new("."));
         let found = || {
@@ -151,7 +152,8 @@ impl Reader<'_> {
         pointed_to(&git_dir.join("commondir"), "").unwrap_or(git_dir).join("config")
     }
 
-    /// Every conditional include is taken to apply.
+    /// Collects the settings of a git config file and of what it includes. Every conditional
+    /// include is taken to apply.
     fn read_settings(&self, file: &Path, depth: usize, entries: &mut Vec<Entry>) {
         let Some(content) = read_small(file).filter(|_| depth <= MAX_INCLUDE_DEPTH) else { return };
         let origin = gix::config::file::Metadata::api();
@@ -188,7 +190,8 @@ fn pointed_to(file: &Path, start: &str) -> Option<PathBuf> {
     Some(file.with_file_name(text.strip_prefix(start)?.trim_end()))
 }
 
-/// A config file with this one setting. An unknown part of the key makes a file that does not parse.
+/// Returns a config file with this one setting. An unknown part of the key makes a file that does
+/// not parse.
 fn as_file(key: &str, value: &str) -> Vec<u8> {
     let quote = |text: &str| {
         format!(

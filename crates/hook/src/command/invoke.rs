@@ -59,7 +59,8 @@ impl Reader<'_> {
         printed.or(output)
     }
 
-    /// `command` is the program's name and the verbs so far, as `git/remote`.
+    /// Judges a program, and then each of its verbs in turn. `command` is the program's name and
+    /// the verbs so far, as `git/remote`.
     pub(super) fn follow(
         &mut self,
         command: &str,
@@ -98,7 +99,7 @@ impl Reader<'_> {
         output
     }
 
-    /// `what`, such as an option or a variable, makes a program run `command`.
+    /// Judges a `command` that a program runs because of `what`, such as an option or a variable.
     pub(super) fn runs(&mut self, what: &str, command: &Word) {
         self.in_subshell(|reader| reader.script(&command.text, None));
         let program = command.text.split_whitespace().next().unwrap_or("true");
@@ -111,7 +112,7 @@ impl Reader<'_> {
     }
 
     fn check_options(&mut self, Invocation { program, arguments, words, .. }: &Invocation<'_>) {
-        let who = self.who();
+        let who = self.program_label();
         for target in arguments.values(&program.writes).filter(|target| target.text != "-") {
             self.write_text(target, None, Mode::Replace);
         }
@@ -146,7 +147,7 @@ impl Reader<'_> {
     }
 
     fn check_effects(&mut self, call: &Invocation<'_>) -> Stream {
-        let (Invocation { program, arguments, .. }, who) = (call, self.who());
+        let (Invocation { program, arguments, .. }, who) = (call, self.program_label());
         if arguments.has_any(&program.unless) {
             return None;
         }
@@ -211,7 +212,7 @@ impl Reader<'_> {
         None
     }
 
-    /// Little can be said of a program whose operands have no known meaning.
+    /// Makes the few checks that are possible for a program whose operands have no known meaning.
     fn check_unlisted(&mut self, Invocation { program, arguments, words, .. }: &Invocation<'_>) {
         arguments
             .values(&program.code)
@@ -261,12 +262,12 @@ impl Reader<'_> {
     fn deny_daemon(&mut self, daemon: &str) {
         let reason = format!(
             "{} reaches {daemon}, which acts with its own privileges, outside any sandbox. Do without it, or ask the person to run this.",
-            self.who()
+            self.program_label()
         );
         self.deny(ConcernKind::Daemon, reason);
     }
 
-    /// What the commands that usually make a path or a file's content would print.
+    /// Returns what the commands that usually make a path or a file's content would print.
     fn printed_by(&mut self, name: &str, words: &[Word], input: &Stream) -> Stream {
         let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
         let path = |path: std::path::PathBuf| Word::new(path.to_string_lossy());
@@ -312,7 +313,7 @@ impl Reader<'_> {
     }
 }
 
-/// `tar xCf DIR FILE` is `tar -x -C DIR -f FILE`.
+/// Spells out old-style options, so that `tar xCf DIR FILE` becomes `tar -x -C DIR -f FILE`.
 fn with_dashes(words: &[Word]) -> Vec<Word> {
     let Some((first, mut rest)) = words.split_first().filter(|(first, _)| !first.text.starts_with('-'))
     else {

@@ -110,8 +110,8 @@ impl Reader<'_> {
         self.note(Some(Concern::new(Decision::Deny, kind, reason)));
     }
 
-    /// The program, as a reason names it.
-    fn who(&self) -> String {
+    /// Returns the program, as a reason names it.
+    fn program_label(&self) -> String {
         self.program.as_ref().map_or_else(|| "The command".to_owned(), |name| format!("`{name}`"))
     }
 

@@ -25,7 +25,8 @@ enum Takes {
 }
 
 impl Arguments {
-    /// Once `options_end_after` operands have been seen, all that follows is operands too.
+    /// Sorts words into options and operands. Once `options_end_after` operands have been seen, all
+    /// that follows is operands too.
     pub fn parse(program: &Program, words: &[Word], options_end_after: Option<usize>) -> Self {
         let (mut parsed, mut words) = (Self::default(), words.iter());
         while let Some(word) = words.next() {
@@ -103,7 +104,8 @@ impl Arguments {
     }
 }
 
-/// Every listed option. The dangerous come first, so that an ambiguous abbreviation is taken for one.
+/// Returns every listed option. The dangerous come first, so that an ambiguous abbreviation is
+/// taken for one.
 fn known(program: &Program) -> impl Iterator<Item = (&str, Takes)> {
     let Program { runs, loads, writes, into, folder, settings, code, source, sends, logs_in, valued, .. } =
         program;

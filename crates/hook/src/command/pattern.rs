@@ -45,7 +45,7 @@ pub(super) fn unescape(text: &str) -> String {
     .collect()
 }
 
-/// The escapes of `$'...'` and `printf`. One that is not known here leaves unknown text.
+/// Decodes the escapes of `$'...'` and `printf`. One that is not known here leaves unknown text.
 pub(super) fn decode_escapes(text: &str) -> String {
     let (mut decoded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('\\') {
@@ -115,7 +115,8 @@ fn choices(text: &str) -> Option<Vec<String>> {
     Some(done)
 }
 
-/// As in the shell, a pattern that matches nothing stands for itself.
+/// Expands a pattern to the paths that match it. As in the shell, a pattern that matches nothing
+/// stands for itself.
 fn matching_paths(pattern: &str, folder: &str) -> Vec<String> {
     let is_pattern = |text: &str| unquoted(text).any(|(_, character)| "*?[".contains(character));
     if !is_pattern(pattern) {

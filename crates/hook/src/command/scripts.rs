@@ -48,7 +48,8 @@ impl Reader<'_> {
         self.script(&text.text, input)
     }
 
-    /// A script that is already on the disk is ordinary source, and is not read.
+    /// Judges a script that the same command has written. A script that is already on the disk is
+    /// ordinary source, and is not read.
     pub(super) fn run_if_just_written(&mut self, file: &Word, parameters: &[Word]) {
         let path = self.path(file);
         match self.planned.files.get(&path).cloned() {
@@ -69,12 +70,13 @@ impl Reader<'_> {
     fn ask_what_runs(&mut self) {
         let reason = format!(
             "{} runs text that cannot be read in advance. Save it to a file and read it first, or write the commands out.",
-            self.who()
+            self.program_label()
         );
         self.ask(ConcernKind::Unresolved, reason);
     }
 
-    /// Another language is not parsed. Its inline code asks if it both writes and names a surface.
+    /// Judges an interpreter's inline code. Another language is not parsed. Its inline code asks if
+    /// it both writes and names a surface.
     pub(super) fn check_code(&mut self, call: &Invocation<'_>) {
         let (Invocation { program, arguments, .. }, operands) = (call, call.operands());
         if let Some(module) = arguments.values(&program.source).next() {
@@ -113,7 +115,7 @@ impl Reader<'_> {
         }
     }
 
-    /// `sed` and `awk`, whose scripts can write files and run commands.
+    /// Judges `sed` and `awk`, whose scripts can write files and run commands.
     pub(super) fn check_filter(&mut self, call: &Invocation<'_>) {
         let (Invocation { program, arguments, .. }, mut files) = (call, call.operands());
         let mut scripts: Vec<_> = arguments.values(&program.code).cloned().collect();
@@ -167,7 +169,8 @@ impl Reader<'_> {
         }
     }
 
-    /// The project's own scripts are everyday commands, so only what would be denied outright counts.
+    /// Judges a script of `package.json` that the command runs. The project's own scripts are
+    /// everyday commands, so only what would be denied outright counts.
     pub(super) fn check_package_script(&mut self, call: &Invocation<'_>) {
         let mut operands = call.operands().iter().map(|word| word.text.as_str());
         let Some(name) = operands.find(|word| !matches!(*word, "run" | "run-script")) else { return };

@@ -46,7 +46,7 @@ impl Reader<'_> {
             || is_passed_on && words.windows(2).any(after_option)
             || arguments.values(&program.logs_in).any(in_login)
         {
-            self.ask_about_literal(&format!("An argument of {}", self.who()));
+            self.ask_about_literal(&format!("An argument of {}", self.program_label()));
         }
         let mut has_payload_secret = false;
         for given in arguments.among(&program.sends) {
@@ -60,7 +60,7 @@ impl Reader<'_> {
                 || self.site.hides(&self.path(&file), payload.text.as_bytes())
             {
                 has_payload_secret = true;
-                self.ask_about_literal(&format!("The payload {} of {}", file.text, self.who()));
+                self.ask_about_literal(&format!("The payload {} of {}", file.text, self.program_label()));
             }
         }
         let carries = |word: &Word| {
@@ -71,7 +71,7 @@ impl Reader<'_> {
         let is_authenticated =
             || has_payload_secret || arguments.has_any(&program.logs_in) || words.iter().any(carries);
         if let Some(option) = arguments.among(&program.traces).next().filter(|_| is_authenticated()) {
-            self.ask_about_tracing(&format!("The option {} of {}", option.name, self.who()));
+            self.ask_about_tracing(&format!("The option {} of {}", option.name, self.program_label()));
         } else if self.scope.tracing && program.operands == Operands::Sent && is_authenticated() {
             self.ask_about_tracing("Tracing this command");
         }

@@ -28,7 +28,8 @@ fn field<'t>(node: Node<'t>, name: &str) -> Vec<Node<'t>> {
     node.children_by_field_name(name, &mut node.walk()).collect()
 }
 
-/// The grammar takes a line of several assignments for a prefix of the next line's command.
+/// Finds the assignments that stand on lines before a command. The grammar takes a line of several
+/// assignments for a prefix of the next line's command.
 fn earlier_assignments<'t>(source: Source<'_>, node: Node<'t>) -> Vec<Node<'t>> {
     let ends_line = |pair: &[Node<'_>]| {
         let gap = source.0.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or_default();
@@ -109,7 +110,8 @@ impl Reader<'_> {
         })
     }
 
-    /// The grammar gives a redirection to the whole list or pipeline, and the shell to its last command.
+    /// Reads a list or a pipeline. The grammar gives a redirection to the whole list or pipeline,
+    /// and the shell to its last command.
     fn list<'t>(
         &mut self,
         source: Source<'_>,

@@ -150,7 +150,7 @@ impl Reader<'_> {
         let shadows = |folder: &str| {
             let file = self.path(&Word::new(format!("{folder}/{name}")));
             let is_environment =
-                || self.site.lists(&file, Kind::File).is_some_and(|surface| surface.unit.is_some());
+                || self.site.listed_surface(&file, Kind::File).is_some_and(|surface| surface.unit.is_some());
             let is_agents = file.starts_with(&self.site.workspace) || file.starts_with(env::temp_dir());
             matches!(folder, "" | ".")
                 || is_agents

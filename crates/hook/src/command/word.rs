@@ -49,7 +49,7 @@ impl Word {
         self.with_text(&self.text[bytes..])
     }
 
-    /// The part after the last slash.
+    /// Returns the part after the last slash.
     pub fn name(&self) -> &str {
         self.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
     }
@@ -81,7 +81,7 @@ impl Unsplit {
 }
 
 impl Reader<'_> {
-    /// The arguments that a run of nodes becomes, with braces and patterns expanded.
+    /// Returns the arguments that a run of nodes becomes, with braces and patterns expanded.
     pub(super) fn fields(&mut self, source: Source<'_>, nodes: &[Node<'_>]) -> Vec<Word> {
         // The grammar ends a word at a continued line, and the shell does not.
         let is_one_word = |left: &Node<'_>, right: &Node<'_>| {
@@ -104,14 +104,14 @@ impl Reader<'_> {
         fields
     }
 
-    /// A node as one word, as on the right of an assignment.
+    /// Returns a node as one word, as on the right of an assignment.
     pub(super) fn value(&mut self, source: Source<'_>, node: Node<'_>) -> Word {
         let mut unsplit = Unsplit::default();
         self.expand(source, node, false, &mut unsplit);
         unsplit.word.with_text(pattern::unescape(&unsplit.word.text))
     }
 
-    /// The text between two offsets of a string or here-document, with its expansions.
+    /// Returns the text between two offsets of a string or here-document, with its expansions.
     pub(super) fn interpolate(
         &mut self,
         source: Source<'_>,
@@ -132,7 +132,8 @@ impl Reader<'_> {
         word
     }
 
-    /// The grammar leaves a here-document's backquotes as text, and the shell runs them.
+    /// Reads the plain text of a string or a here-document. The grammar leaves a here-document's
+    /// backquotes as text, and the shell runs them.
     fn quoted_text(&mut self, text: &str) -> Word {
         let (mut word, mut characters) = (Word::default(), text.chars());
         while let Some(character) = characters.next() {

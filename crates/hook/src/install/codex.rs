@@ -83,7 +83,8 @@ impl Trust {
         }
     }
 
-    /// The library writes neither a byte order mark nor carriage returns.
+    /// Returns the file's new text, with the byte order mark and line endings that `toml_edit`
+    /// drops.
     pub fn edit(&self) -> Edit {
         let mut text = self.document.to_string();
         if self.original.contains("\r\n") {
@@ -93,7 +94,8 @@ impl Trust {
         Edit { path: self.path.clone(), text }
     }
 
-    /// The key and hash of anteroom's hook: SHA-256 of its group as JSON, with the keys in order.
+    /// Returns the key and hash of anteroom's hook: SHA-256 of its group as JSON, with the keys in
+    /// order.
     fn identify(&self, settings: &Settings) -> Option<(String, String)> {
         let (position, hook) = settings.find(EVENT)?;
         let hook = hook.to_serde_value()?;
@@ -113,7 +115,8 @@ fn key(prefix: &str, Position { group, hook }: Position) -> String {
     format!("{prefix}{group}:{hook}")
 }
 
-/// A new table gets a header only once it has a value of its own.
+/// Returns the table `name`, which is created if it is missing. A new table gets a header only once
+/// it has a value of its own.
 fn table_in<'a>(parent: &'a mut dyn TableLike, name: &str) -> Option<&'a mut dyn TableLike> {
     if !parent.contains_key(name) {
         let mut table = Table::new();

@@ -61,7 +61,8 @@ pub enum Error {
 }
 
 impl Installation {
-    /// Where the agent keeps its settings for this person, with the variables that move them heeded.
+    /// Finds where the agent keeps its settings for this person, and heeds the variables that move
+    /// them.
     pub fn of(agent: Agent, dirs: &Dirs) -> Self {
         let moved = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let file = match agent {
@@ -74,7 +75,8 @@ impl Installation {
         file.map_or_else(|| Self::in_home(agent, &dirs.home), |file| Self { agent, file })
     }
 
-    /// At the usual place below `home`, which is the path by which the agent knows that folder.
+    /// Uses the agent's usual folder below `home`, which is the path by which the agent knows its
+    /// home.
     pub fn in_home(agent: Agent, home: &Path) -> Self {
         let file = match agent {
             Agent::Claude => ".claude/settings.json",
@@ -86,18 +88,19 @@ impl Installation {
         Self { agent, file: home.join(file) }
     }
 
-    /// Whether the agent has left its folder of settings here.
+    /// Returns true if the agent has left its folder of settings here.
     pub fn is_in_use(&self) -> bool {
         self.file.ancestors().nth(if self.agent == Agent::Opencode { 2 } else { 1 }).is_some_and(Path::is_dir)
     }
 
-    /// Says whether anything changed. An earlier installation is brought up to date in its place.
+    /// Installs the hook, or brings an earlier one up to date in its place. Returns true if
+    /// anything changed.
     pub fn install(&self, launcher: &Launcher<'_>) -> Result<bool, Error> {
         save_all(self.edits(launcher, &read_text)?)
     }
 
-    /// What the agent's files must hold for it to run the hook. It touches no file itself, so a caller
-    /// can use it on a folder whose links must not be followed.
+    /// Returns what the agent's files must hold for it to run the hook. It touches no file itself,
+    /// so a caller can use it on a folder whose links must not be followed.
     pub fn edits(&self, launcher: &Launcher<'_>, read: Read<'_>) -> Result<Vec<Edit>, Error> {
         let command = launcher.command(self.agent)?;
         if self.agent == Agent::Opencode {
@@ -116,7 +119,7 @@ impl Installation {
         Ok([settings.edit()].into_iter().chain(trust.map(|trust| trust.edit())).collect())
     }
 
-    /// Says whether there was anything to remove.
+    /// Removes the hook. Returns false if there was none.
     pub fn remove(&self) -> Result<bool, Error> {
         if self.agent == Agent::Opencode {
             return Ok(self.has_plugin(&read_text)?
@@ -134,7 +137,7 @@ impl Installation {
         Ok(removed && save_all([settings.edit()].into_iter().chain(trust.map(|trust| trust.edit())))?)
     }
 
-    /// The shell command by which the agent starts the hook, as it stands in its settings.
+    /// Returns the shell command by which the agent starts the hook, as it stands in its settings.
     pub fn command(&self) -> Result<Option<String>, Error> {
         let command = if self.agent == Agent::Opencode {
             let plugin = read_text(&self.file)?.unwrap_or_default();
@@ -148,7 +151,7 @@ impl Installation {
         Ok(command)
     }
 
-    /// Whether the hook would run for an agent that is started in `workspace`.
+    /// Returns true if the hook would run for an agent that is started in `workspace`.
     pub fn state(&self, workspace: &Path) -> Result<State, Error> {
         if self.agent == Agent::Opencode {
             return Ok(if self.has_plugin(&read_text)? { State::Active } else { State::Absent });
@@ -186,7 +189,8 @@ impl Installation {
         })
     }
 
-    /// The second, where there is one, carries the note that a file is held.
+    /// Returns the events that call the hook. The second, if any, carries the note that a file is
+    /// held.
     fn events(&self) -> &'static [&'static str] {
         match self.agent {
             Agent::Gemini => &["BeforeTool", "AfterTool"],
@@ -223,8 +227,9 @@ impl Installation {
 }
 
 impl Launcher<'_> {
-    /// Agents run a tool whose hook is missing or has crashed, unless it exits with 2 and says why.
-    /// The text has no variable and no braces, so that each agent's shell reads it alike.
+    /// Returns the shell command that starts the hook. Agents run a tool whose hook is missing or
+    /// has crashed, unless it exits with 2 and says why. The text has no variable and no braces, so
+    /// that each agent's shell reads it alike.
     fn command(&self, agent: Agent) -> Result<String, Error> {
         let folder = self.program.parent().filter(|_| self.program.ends_with("anteroom"));
         let search = folder.and_then(|folder| {
@@ -240,7 +245,7 @@ impl Launcher<'_> {
     }
 }
 
-/// By this an entry is known as anteroom's.
+/// Returns the words by which an entry in the agent's settings is recognised as anteroom's.
 fn call_of(agent: Agent) -> String {
     format!("anteroom hook {agent}")
 }
@@ -263,7 +268,8 @@ fn save_all(edits: impl IntoIterator<Item = Edit>) -> Result<bool, Error> {
     edits.into_iter().try_fold(false, |changed, edit| Ok(save(&edit.path, &edit.text)? | changed))
 }
 
-/// Keeps the file's mode, and a link that leads to it. Says whether the text is new.
+/// Writes a file, and keeps its mode and any link that leads to it. Returns true if the text is
+/// new.
 fn save(path: &Path, text: &str) -> Result<bool, Error> {
     let path = follow(path);
     if read_text(&path)?.unwrap_or_default() == text {

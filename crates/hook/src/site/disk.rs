@@ -24,12 +24,13 @@ impl Tree for Disk<'_> {
     }
 }
 
-/// Where a write to an absolute path lands. Unlike `canonicalize`, it follows a dangling link.
+/// Returns where a write to an absolute path lands. Unlike `canonicalize`, it follows a dangling
+/// link.
 pub(crate) fn follow(path: &Path) -> PathBuf {
     anteroom_surfaces::follow(path, |link| fs::read_link(link).ok()).end
 }
 
-/// The content of a plain file that is small enough to judge.
+/// Returns the content of a plain file that is small enough to judge.
 pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
     let size = path.metadata().ok().filter(fs::Metadata::is_file)?.len();
     let limit = Judge::MAX_BYTES as u64;
@@ -41,7 +42,7 @@ pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
     Some(content)
 }
 
-/// The files and links below a folder, relative to it, or `None` where there are too many.
+/// Returns the files and links below a folder, relative to it, or `None` where there are too many.
 pub(crate) fn walk(folder: &Path) -> Option<Vec<PathBuf>> {
     let files = WalkDir::new(folder).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
     let below = files.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()));

@@ -67,7 +67,7 @@ struct Located {
 }
 
 impl Site {
-    /// `workspace` is canonical.
+    /// Makes a site for the canonical folder `workspace`, outside any run.
     pub fn new(dirs: Dirs, workspace: PathBuf, section: HoldSection) -> Self {
         Self {
             dirs,
@@ -84,21 +84,21 @@ impl Site {
         Self { setting, ..self }
     }
 
-    /// Whether the catalogue alone holds this absolute path.
-    pub(crate) fn lists(&self, path: &Path, kind: Kind) -> Option<Surface> {
+    /// Returns the surface if the catalogue alone holds this absolute path.
+    pub(crate) fn listed_surface(&self, path: &Path, kind: Kind) -> Option<Surface> {
         let at = self.locate(path);
         self.catalogue.classify(&at.inside, kind, &Disk(&at.root)).filter(Surface::is_held)
     }
 
-    /// Whether a run would hide this file's content from the agent.
+    /// Returns true if a run would hide this file's content from the agent.
     pub(crate) fn hides(&self, path: &Path, content: &[u8]) -> bool {
-        self.lists(path, Kind::File).is_some_and(|surface| {
+        self.listed_surface(path, Kind::File).is_some_and(|surface| {
             surface.disposition == Disposition::Hide
                 && surface.mask(content, self.catalogue.revealed()).is_some()
         })
     }
 
-    /// Relative where it lies in the workspace.
+    /// Returns a path as it is shown: relative if it lies in the workspace.
     pub(crate) fn shown(&self, path: &Path) -> PathBuf {
         let inside = path.strip_prefix(&self.workspace).ok().filter(|inside| inside.file_name().is_some());
         inside.unwrap_or(path).to_owned()
@@ -114,8 +114,9 @@ impl Site {
         }
     }
 
-    /// Places that are surfaces for where they are, which no workspace's catalogue needs to know.
-    fn of_the_machine(&self, path: &Path) -> Option<Surface> {
+    /// Returns the surface for a place of the machine, such as `/etc`, which no workspace's
+    /// catalogue knows.
+    fn machine_surface(&self, path: &Path) -> Option<Surface> {
         let surface = |consumer: &str, trigger: &str, judge| {
             Some(Surface::named(consumer.to_owned(), trigger.to_owned(), None, judge))
         };

@@ -73,7 +73,7 @@ impl Site {
         let before =
             Surfaces { catalogue: &self.catalogue, index: index.unwrap_or(&nothing_named), files: &files };
         let after = Surfaces { files: &Overlay { pending: Some(&at.inside), ..files }, ..before };
-        let outcome = match self.of_the_machine(path) {
+        let outcome = match self.machine_surface(path) {
             Some(surface) if *content != Content::Folder => match after.judge(&surface, &change) {
                 Verdict::Pass => Outcome::Pass,
                 Verdict::Hold { findings, .. } => Outcome::Hold(surface, findings),

@@ -46,8 +46,8 @@ impl Site<'_> {
         }
     }
 
-    /// Whether a gitfile or `commondir` leads where git itself would make it lead.
-    pub fn points_well(&self, format: Format, content: &[u8]) -> bool {
+    /// Returns true if a gitfile or `commondir` leads where git itself would make it lead.
+    pub fn is_usual_pointer(&self, format: Format, content: &[u8]) -> bool {
         let Some(target) = pointer_target(format, self.path, content).and_then(|path| self.inside(path))
         else {
             return false;
@@ -88,6 +88,7 @@ impl Site<'_> {
         }
     }
 
+    /// Returns true if `value` is the worktree that git gives this submodule.
     /// `.git/modules/a/modules/b/config` belongs to the worktree `a/b`.
     fn is_submodule_worktree(&self, value: &str) -> bool {
         let names = self.folder().iter();
@@ -112,7 +113,7 @@ impl Site<'_> {
     }
 }
 
-/// The folder that the gitfile or `commondir` at `path` names, not yet resolved.
+/// Returns the folder that the gitfile or `commondir` at `path` names, not yet resolved.
 pub(crate) fn pointer_target(format: Format, path: &Path, content: &[u8]) -> Option<PathBuf> {
     let line = if format == Format::Gitfile { content.strip_prefix(b"gitdir: ")? } else { content };
     let line = line.trim_end_with(|c| matches!(c, '\r' | '\n'));

@@ -54,7 +54,8 @@ impl Statement<'_> {
         line.is_empty() || line.starts_with('#') && !line.contains('\r')
     }
 
-    /// A line that is no assignment is a command to a shell that sources the file, so it is a key too.
+    /// Returns the key and value of a statement. A line that is no assignment is a command to a
+    /// shell that sources the file, so it is a key too.
     fn entry(&self) -> Option<(Key, &str)> {
         match self.assignment {
             Some(Assignment { head, name, value, .. }) => {

@@ -73,7 +73,8 @@ fn parse(content: &[u8]) -> Option<CstRootNode> {
     CstRootNode::parse(text, &JSONC).ok()
 }
 
-/// `None` for an object with a repeated name, on whose value consumers disagree.
+/// Converts a node. Returns `None` for an object with a repeated name, on whose value consumers
+/// disagree.
 fn value_of(node: &CstNode) -> Option<Value> {
     let Some(object) = node.as_object() else { return node.to_serde_value() };
     let (mut seen, mut members) = (HashSet::new(), serde_json::Map::new());

@@ -18,10 +18,10 @@ impl fmt::Display for Key {
 pub(crate) type Entries = BTreeMap<Key, Value>;
 
 pub(super) trait Syntax: Sync {
-    /// `None` where the content does not parse.
+    /// Returns the keys with their values, or `None` where the content does not parse.
     fn entries(&self, content: &[u8]) -> Option<Entries>;
 
-    /// `onto` with each of `keys` as it is in `from`, or removed where `from` lacks it.
+    /// Returns `onto` with each of `keys` as it is in `from`, or removed where `from` lacks it.
     fn copy_keys(&self, onto: &[u8], from: Option<&[u8]>, keys: &[Key]) -> Option<Vec<u8>>;
 }
 
@@ -48,7 +48,7 @@ pub(super) fn changed_keys(old: &Entries, new: &Entries) -> Vec<Key> {
     removed.chain(new.keys().filter(|key| old.get(key) != new.get(key))).cloned().collect()
 }
 
-/// The leaves of an object, or `None` for any other value.
+/// Returns the leaves of an object, or `None` for any other value.
 pub(super) fn flatten(root: Value) -> Option<Entries> {
     fn descend(names: Vec<String>, value: Value, entries: &mut Entries) {
         match value {
@@ -65,7 +65,7 @@ pub(super) fn flatten(root: Value) -> Option<Entries> {
     Some(entries)
 }
 
-/// A value's text, or that of each of its elements.
+/// Returns a value's text, or that of each of its elements.
 pub(crate) fn strings(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => vec![text.clone()],
@@ -74,7 +74,7 @@ pub(crate) fn strings(value: &Value) -> Vec<String> {
     }
 }
 
-/// A UTF-8 file's byte order mark, which may be empty, and its text.
+/// Returns a UTF-8 file's byte order mark, which may be empty, and its text.
 pub(super) fn split_bom(content: &[u8]) -> Option<(&str, &str)> {
     str::from_utf8(content).ok().map(anteroom_base::split_bom)
 }

@@ -104,7 +104,9 @@ impl Judge {
         let site = Site { path: proposal.path, tree: proposal.tree };
         match (self.format, proposal.proposed) {
             (Format::Gitfile | Format::Commondir | Format::Lines, None) => Verdict::Pass,
-            (Format::Gitfile | Format::Commondir, Some(bytes)) if site.points_well(self.format, bytes) => {
+            (Format::Gitfile | Format::Commondir, Some(bytes))
+                if site.is_usual_pointer(self.format, bytes) =>
+            {
                 Verdict::Pass
             }
             (Format::Gitfile | Format::Commondir, Some(bytes)) => {
@@ -122,8 +124,8 @@ impl Judge {
         }
     }
 
-    /// The host's newer file with the keys changed as the agent changed them since `base`. `None`
-    /// where both changed one key differently, or the format has no keys.
+    /// Returns the host's newer file with the keys changed as the agent changed them since `base`.
+    /// `None` where both changed one key differently, or the format has no keys.
     pub fn merge(&self, base: Option<&[u8]>, agent: &[u8], host: &[u8]) -> Option<Vec<u8>> {
         let syntax = self.syntax()?;
         let (before, ours, theirs) = (self.entries(base)?, syntax.entries(agent)?, syntax.entries(host)?);
@@ -135,7 +137,8 @@ impl Judge {
         keys::transplant(syntax, host, Some(agent), &changed)
     }
 
-    /// `None` where the content does not parse, or the format has no keys.
+    /// Returns the keys with their values, or `None` where the content does not parse or has no
+    /// keys.
     pub(super) fn entries(&self, content: Option<&[u8]>) -> Option<Entries> {
         let syntax = self.syntax()?;
         content.map_or_else(|| Some(Entries::new()), |bytes| syntax.entries(bytes))
@@ -157,7 +160,8 @@ impl Judge {
         value.map_or(checked.check.is_some(), |value| strings(value).iter().all(passes))
     }
 
-    /// Only a judge that hides its files has no flag. The host's side may be the stand-in.
+    /// Returns true if the change would remove a secret from the host's file. Only a judge that
+    /// hides its files has no flag. The host's side may be the stand-in.
     fn would_lose_a_secret(&self, proposal: &Proposal<'_>) -> bool {
         let host = proposal.host.unwrap_or_default().to_str_lossy();
         !self.flag
