@@ -162,12 +162,14 @@ impl Surfaces<'_> {
         }
         let host = change.before.map(Node::bytes);
         let proposed = change.after.map(Node::bytes);
+        // A tracked `config` was no surface until its folder became a git directory, so nobody chose its keys.
+        let known = if surface.rule.is_within_git_dir() { &[] } else { change.known };
         match surface.judge() {
             Some(judge) if host != Some(None) && proposed != Some(None) => judge.judge(&Proposal {
                 path: change.path,
                 host: host.flatten(),
                 proposed: proposed.flatten(),
-                known: change.known,
+                known,
                 called_scripts: &self.index.called_scripts(),
                 tree: self,
             }),

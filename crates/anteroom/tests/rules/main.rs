@@ -51,6 +51,8 @@ table! {
     a_link_in_a_git_directory: "mkdir -p x/objects x/refs; touch x/objects/a x/refs/a x/HEAD", "ln -s ../README x/index", HELD;
 
     the_file_that_completes_a_git_directory: ALMOST_GIT, "echo 'ref: refs/heads/main' > x/HEAD", HELD;
+    a_tracked_config_put_back_in_a_new_git_directory:
+        ALMOST_GIT, "mv x/config kept; touch x/HEAD; cp kept x/config", HELD;
     a_file_that_completes_nothing: ALMOST_GIT, "echo 'ref: refs/heads/main' > x/TAIL", PASSES;
     the_folder_that_completes_a_git_directory:
         "mkdir -p x/refs x/hooks; touch x/refs/a x/HEAD x/hooks/update", "mkdir x/objects; touch x/objects/a", HELD;
