@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub trait Dial: Send + Sync {
+    /// Returns the authorities against which servers on these streams are verified.
+    fn authorities(&self) -> &crate::Authorities;
+
     /// Opens a TCP stream to `to`. The text of an error is shown to the agent.
     fn dial<'a>(&'a self, to: &'a Endpoint, purpose: Purpose) -> Dialing<'a>;
 }

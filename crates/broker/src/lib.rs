@@ -54,10 +54,9 @@ pub use daemon::{
 };
 pub use dial::{Dial, Dialed, Dialing, Io, Purpose};
 pub use failure::Failure;
-pub use http::{Body, FAILURE, certificates_in, client_config, launcher_roots, tls_provider, trust_also};
+pub use http::{Authorities, Body, FAILURE, certificates_in, tls_provider};
 pub use login::Login;
 pub use mcp::{Replies, serve as serve_mcp};
-pub use program::find_programs_in;
 pub use scrub::scrub;
 pub use session::{Door, PushCheck, Run, Session, SessionPlan, git_over_ssh, relay_mcp, sign};
 pub use signing::{Signer, SigningKey};

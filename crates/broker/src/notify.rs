@@ -5,29 +5,29 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::{lock, program};
+use anteroom_base::TrustedPrograms;
 
 /// An agent cannot raise notifications faster than this.
 const QUIET: Duration = Duration::from_secs(2);
 
 /// Does nothing where there is no desktop: the agent's own error also names `anteroom approve`.
-pub(crate) fn notify(summary: &str, text: &str) {
+pub(crate) fn notify(programs: &TrustedPrograms, summary: &str, text: &str) {
     static LAST: Mutex<Option<Instant>> = Mutex::new(None);
     let mut last = lock(&LAST);
     if last.is_some_and(|last| last.elapsed() < QUIET) {
         return;
     }
     *last = Some(Instant::now());
-    let mut command;
+    let tool = if cfg!(target_os = "macos") { "osascript" } else { "notify-send" };
+    let Ok(mut command) = program::command(programs, tool) else { return };
     if cfg!(target_os = "macos") {
         // As arguments, so that neither is read as script.
         let script =
             "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
-        command = program::command("osascript");
         command.args(["-e", script, "--", summary, text]);
     } else {
         // notify-send reads backslash escapes in the text, and the desktop reads markup.
         let text = text.replace('\\', "\\\\").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        command = program::command("notify-send");
         command.args(["--app-name=anteroom", "--", summary, &text]);
     }
     let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();

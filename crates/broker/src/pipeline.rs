@@ -12,6 +12,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anteroom_base::TrustedPrograms;
 use anteroom_journal::{Action, Caller, Durable, Event, Journal, RequestId, Scope, Status};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,8 @@ pub(crate) struct Pipeline {
     pub journal: Journal,
     pub caller: Caller,
     pub owner: CredentialOwner,
+    /// The programs that may be run to fetch a value or to sign.
+    pub programs: TrustedPrograms,
 }
 
 /// Who has the credentials, and so who approves their use.
@@ -70,6 +73,7 @@ pub(crate) struct UseApproved<'a>(Attempt<'a>, Arc<Credential>);
 pub(crate) struct Intended {
     credential: Arc<Credential>,
     intent: Durable,
+    programs: TrustedPrograms,
     timeout: Option<Duration>,
     outcome: Outcome,
 }
@@ -231,7 +235,13 @@ impl UseApproved<'_> {
             custody.touch();
         }
         let (intent, outcome) = pipeline.intend(&credential.description.name, target.action()).await?;
-        Ok(Intended { credential, intent, timeout: directions.timeout, outcome })
+        Ok(Intended {
+            programs: pipeline.programs.clone(),
+            credential,
+            intent,
+            timeout: directions.timeout,
+            outcome,
+        })
     }
 }
 
@@ -243,9 +253,9 @@ impl Intended {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let Self { credential, intent, timeout, mut outcome } = self;
+        let Self { credential, intent, programs, timeout, mut outcome } = self;
         let acting = async {
-            let value = credential.value(&intent).await?;
+            let value = credential.value(&programs, &intent).await?;
             let scrubber = value.scrubber.clone();
             match act(credential, value).await {
                 Ok(reply) => Ok((reply, scrubber)),

@@ -8,6 +8,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anteroom_base::Escaped;
+use anteroom_base::TrustedPrograms;
 use anteroom_journal::{Action, Status};
 use gix::objs::{CommitRef, TagRef};
 
@@ -38,7 +39,7 @@ impl Signer {
             kind_of(object).ok_or(Failure::Invalid("only a git commit or tag can be signed".into()))?;
         let name: Name = "signing-key".parse().expect("it is a valid name");
         let (_intent, mut outcome) = pipeline.intend(&name, Action::Sign { object: kind.into() }).await?;
-        let signed = self.run(object).await;
+        let signed = self.run(&pipeline.programs, object).await;
         outcome.status = if signed.is_ok() { Status::Exit(0) } else { Status::Failed };
         signed
             .map_err(|why| Failure::Failed(format!("{} could not sign: {why}", Escaped::path(&self.program))))
@@ -46,8 +47,8 @@ impl Signer {
 
     /// Runs the signing program. No prompt may appear on the terminal, which the agent's interface
     /// owns.
-    async fn run(&self, object: &[u8]) -> Result<Vec<u8>, String> {
-        let mut command = program::command(&self.program);
+    async fn run(&self, programs: &TrustedPrograms, object: &[u8]) -> Result<Vec<u8>, String> {
+        let mut command = program::command(programs, &self.program)?;
         let failed = |error: std::io::Error| error.to_string();
         if let SigningKey::Gpg(key) = &self.key {
             return succeed(command.args(["--batch", "-bsau"]).arg(key).env_remove("GPG_TTY"), object).await;
@@ -60,7 +61,7 @@ impl Signer {
         if let SigningKey::SshFile(file) = &self.key {
             command.arg(file);
         } else {
-            fs::write(&public, self.public_key().await?).map_err(failed)?;
+            fs::write(&public, self.public_key(programs).await?).map_err(failed)?;
             command.arg(&public).arg("-U");
         }
         fs::write(&payload, object).map_err(failed)?;
@@ -68,10 +69,12 @@ impl Signer {
         fs::read(signature).map_err(failed)
     }
 
-    async fn public_key(&self) -> Result<String, String> {
+    async fn public_key(&self, programs: &TrustedPrograms) -> Result<String, String> {
         let listed = match &self.key {
             SigningKey::SshPublic(key) => key.clone().into_bytes(),
-            SigningKey::SshCommand(line) => succeed(program::command("sh").arg("-c").arg(line), b"").await?,
+            SigningKey::SshCommand(line) => {
+                succeed(program::command(programs, "sh")?.arg("-c").arg(line), b"").await?
+            }
             SigningKey::Gpg(_) | SigningKey::SshFile(_) => Vec::new(),
         };
         let first =

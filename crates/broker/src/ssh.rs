@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anteroom_base::TrustedPrograms;
 use anteroom_base::{Escaped, Secret};
 use anteroom_journal::Status;
 use anteroom_policy::network::Endpoint;
@@ -55,12 +56,16 @@ impl Exec {
 
 /// Returns the keys that a `known_hosts` file lists for the endpoint and does not revoke, in OpenSSH's
 /// format. OpenSSH does the search, so its hashed names and patterns mean what they mean to `ssh`.
-pub fn known_host_keys(file: &Path, endpoint: &Endpoint) -> Result<Vec<String>, Failure> {
+pub fn known_host_keys(
+    programs: &TrustedPrograms,
+    file: &Path,
+    endpoint: &Endpoint,
+) -> Result<Vec<String>, Failure> {
     let host = endpoint.host.bare();
     let name = if endpoint.port == SSH_PORT { host } else { format!("[{host}]:{}", endpoint.port) };
-    let mut keygen = crate::program::blocking_command("ssh-keygen");
-    let found =
-        std::path::absolute(file).and_then(|file| keygen.args(["-q", "-F", &name, "-f"]).arg(file).output());
+    let found = crate::program::blocking_command(programs, "ssh-keygen").and_then(|mut keygen| {
+        keygen.args(["-q", "-F", &name, "-f"]).arg(std::path::absolute(file)?).output()
+    });
     let found =
         found.map_err(|error| Failure::because("give --host-key, as ssh-keygen cannot run", &error))?;
     let (mut keys, mut revoked) = (Vec::new(), Vec::new());

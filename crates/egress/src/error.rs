@@ -11,6 +11,8 @@ pub enum Error {
     File(#[from] FileError),
     #[error(transparent)]
     Journal(#[from] anteroom_journal::Error),
+    #[error(transparent)]
+    Authorities(#[from] anteroom_broker::Error),
     #[error("cannot set up the run's network: {0}; `anteroom doctor` checks this machine")]
     Start(io::Error),
     #[error("cannot make the run's certificate authority: {0}")]

@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn a_hello_gives_its_name_only_once_it_is_whole() {
-        let mut config = anteroom_broker::client_config(Vec::new());
+        let mut config =
+            anteroom_broker::Authorities::new(None).unwrap().connector().config().as_ref().clone();
         config.max_fragment_size = Some(64);
         let mut client = ClientConnection::new(Arc::new(config), "A.example".try_into().unwrap()).unwrap();
         let mut hello = Vec::new();

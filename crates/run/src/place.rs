@@ -79,6 +79,11 @@ fn is_reserved(folder: &Path) -> bool {
     }) || ["/proc", "/sys"].iter().any(|kernel| folder.starts_with(kernel))
 }
 
+/// Returns [`Place::programs`] for the current folder. If that folder is gone, only the system's are trusted.
+pub fn programs_here() -> TrustedPrograms {
+    Place::here().map_or_else(|_| TrustedPrograms::on_path("".as_ref(), [""; 0]), |place| place.programs())
+}
+
 /// The nearest folder at or above `folder` that holds a `.git`.
 pub fn repository_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())

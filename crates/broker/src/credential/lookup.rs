@@ -4,6 +4,7 @@ use std::env;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use anteroom_base::TrustedPrograms;
 use anteroom_base::{Escaped, OnPath, Secret};
 use anteroom_policy::credentials::Origin;
 use anteroom_policy::environment::Format;
@@ -28,16 +29,18 @@ pub(super) struct Lookup {
 pub(super) type Found = (Option<Kind>, Secret);
 
 impl Lookup {
-    pub async fn find(&self) -> Result<Found, String> {
+    pub async fn find(&self, programs: &TrustedPrograms) -> Result<Found, String> {
         match &self.origin {
             Origin::Given(value) => Ok((None, value.clone())),
             Origin::Variable(name) => Ok((None, variable(name)?)),
             Origin::File(path) => Ok((None, read(path).await?)),
             Origin::Command(words) => {
                 let (program, arguments) = words.split_first().ok_or("its command is empty")?;
-                Ok((None, printed_by(program::command(program).args(arguments), b"").await?))
+                let mut command = program::command(programs, program)
+                    .map_err(|why| format!("its command failed: {why}"))?;
+                Ok((None, printed_by(command.args(arguments), b"").await?))
             }
-            Origin::Git => self.ask_git().await,
+            Origin::Git => self.ask_git(programs).await,
             Origin::SshAgent => Err("an SSH agent gives out no key".into()),
             Origin::Cargo(registry) => {
                 let token = match variable(&Origin::cargo_variable(registry, "TOKEN")) {
@@ -71,10 +74,11 @@ impl Lookup {
 
     /// Asks git's credential helpers. Git runs outside any repository, so only the person's own are
     /// used.
-    async fn ask_git(&self) -> Result<Found, String> {
+    async fn ask_git(&self, programs: &TrustedPrograms) -> Result<Found, String> {
         let host = self.endpoint()?.rule();
         let path = self.path.as_deref().unwrap_or_default();
-        let mut git = program::command("git");
+        let mut git =
+            program::command(programs, "git").map_err(|why| format!("git could not be asked: {why}"))?;
         git.args(["credential", "fill"]).env("GIT_TERMINAL_PROMPT", "0").env("GIT_ASKPASS", "");
         let answer = printed_by(&mut git, format!("url=https://{host}{path}\n\n").as_bytes()).await;
         let answer = answer.map_err(|_| format!("git's credential helper has no login for {host}"))?;

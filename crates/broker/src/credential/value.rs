@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anteroom_base::Secret;
+use anteroom_base::TrustedPrograms;
 use anteroom_journal::Durable;
 use anteroom_policy::credentials::{CredentialSection, Origin};
 use anteroom_policy::network::Endpoint;
@@ -108,7 +109,11 @@ impl Credential {
         if let Source::Login(login) = &self.source { Some(login) } else { None }
     }
 
-    pub(crate) async fn value(&self, _intent: &Durable) -> Result<Arc<Value>, Failure> {
+    pub(crate) async fn value(
+        &self,
+        programs: &TrustedPrograms,
+        _intent: &Durable,
+    ) -> Result<Arc<Value>, Failure> {
         let _turn = self.turn.lock().await;
         let name = &self.description.name;
         let unreadable = |why| Failure::Unreadable(name.clone(), why);
@@ -120,14 +125,14 @@ impl Credential {
                 (token, _) => (None, token),
             },
             (Source::SshAgent { user }, _) => {
-                let host_keys = self.known_host_keys().map_err(unreadable)?;
+                let host_keys = self.known_host_keys(programs).map_err(unreadable)?;
                 return Ok(self.keep(Kind::Ssh { user: user.clone(), host_keys }, Secret::new([])));
             }
             (Source::Stored, latest) => return Ok(latest.expect("a stored value is kept from the start").1),
             (_, Some((until, value))) if Instant::now() < until => return Ok(value),
-            (Source::Lookup(lookup), _) => lookup.find().await.map_err(unreadable)?,
+            (Source::Lookup(lookup), _) => lookup.find(programs).await.map_err(unreadable)?,
             (Source::Shell(line), _) => {
-                let mut shell = program::command("/bin/sh");
+                let mut shell = program::command(programs, "/bin/sh").map_err(unreadable)?;
                 shell.arg("-c").arg(OsStr::from_bytes(line.expose()));
                 (None, printed_by(&mut shell, b"").await.map_err(unreadable)?)
             }
@@ -138,11 +143,12 @@ impl Credential {
         Ok(self.keep(kind, secret))
     }
 
-    fn known_host_keys(&self) -> Result<Vec<String>, String> {
+    fn known_host_keys(&self, programs: &TrustedPrograms) -> Result<Vec<String>, String> {
         let endpoint =
             self.description.binding.only_endpoint().ok_or(BadCredential::SshBinding.to_string())?;
         let file = std::env::home_dir().unwrap_or_default().join(".ssh/known_hosts");
-        let keys = crate::known_host_keys(&file, &endpoint).map_err(|failure| failure.to_string())?;
+        let keys =
+            crate::known_host_keys(programs, &file, &endpoint).map_err(|failure| failure.to_string())?;
         let unknown = || format!("~/.ssh/known_hosts has no key for {endpoint}; connect once with ssh");
         Some(keys).filter(|keys| !keys.is_empty()).ok_or_else(unknown)
     }

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use anteroom_base::TrustedPrograms;
 use anteroom_base::secret::random_hex;
 use anteroom_journal::{Action, Answer, Caller, Event, Journal, Scope};
 use anteroom_policy::network::HostRule;
@@ -67,6 +68,7 @@ pub struct CredentialRequest {
 
 pub(crate) struct Approvals {
     patience: Duration,
+    programs: TrustedPrograms,
     state: Mutex<State>,
 }
 
@@ -85,8 +87,8 @@ struct Waiting {
 }
 
 impl Approvals {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience, state: Mutex::default() }
+    pub fn new(patience: Duration, programs: TrustedPrograms) -> Self {
+        Self { patience, programs, state: Mutex::default() }
     }
 
     pub fn has_approved(&self, seat: &AttachedCaller, credential: &Name) -> bool {
@@ -117,7 +119,7 @@ impl Approvals {
                         "{} wants {name} for {}. Run `anteroom approve`.",
                         seat.caller, question.action
                     );
-                    notify("anteroom needs your approval", &text);
+                    notify(&self.programs, "anteroom needs your approval", &text);
                     let (answer, receiver) = watch::channel(false);
                     let pending = Pending { id: random_hex::<3>(), caller: seat.caller.clone(), question };
                     state.waiting.push(Waiting { seat: seat.clone(), pending, answer });

@@ -28,7 +28,7 @@ use crate::http::{self, Servers};
 use crate::pipeline::{CredentialOwner, Directions, Pipeline};
 use crate::scrub::Scrubber;
 use crate::wire::{self, Blob, Call, DialRequest};
-use crate::{Dial, Dialed, Dialing, Error, Exec, Failure, Name, Purpose, Run, lock, ssh};
+use crate::{Authorities, Dial, Dialed, Dialing, Error, Exec, Failure, Name, Purpose, Run, lock, ssh};
 
 pub(super) struct Attached {
     /// The kernel's word on who attached. No other process can use the ticket.
@@ -52,9 +52,19 @@ pub(super) async fn attach(
         Err(failure) => return reply::<()>(&mut stream, Err(failure)).await,
     };
     let (wanted, mut to_ask) = mpsc::unbounded_channel();
-    let dial = Arc::new(ThroughCaller { wanted, next: AtomicU64::new(0), waiting: Mutex::default() });
+    let dial = Arc::new(ThroughCaller {
+        wanted,
+        authorities: custody.authorities.clone(),
+        next: AtomicU64::new(0),
+        waiting: Mutex::default(),
+    });
     let owner = CredentialOwner::Vault { custody: custody.clone(), seat: seat.clone() };
-    let pipeline = Pipeline { journal: seat.journal.clone(), caller: seat.caller.clone(), owner };
+    let pipeline = Pipeline {
+        journal: seat.journal.clone(),
+        caller: seat.caller.clone(),
+        owner,
+        programs: custody.programs.clone(),
+    };
     let upstream = Servers::new(dial.clone());
     let attached = Attached { pid, seat: seat.clone(), pipeline, dial, upstream };
     lock(&custody.callers).insert(seat.ticket.clone(), Arc::new(attached));
@@ -195,6 +205,10 @@ struct ThroughCaller {
 }
 
 impl Dial for ThroughCaller {
+    fn authorities(&self) -> &Authorities {
+        &self.authorities
+    }
+
     fn dial<'a>(&'a self, to: &'a Endpoint, purpose: Purpose) -> Dialing<'a> {
         Box::pin(async move {
             let (id, (sender, dialed)) = (self.next.fetch_add(1, Ordering::Relaxed), oneshot::channel());

@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use anteroom_base::Dirs;
+use anteroom_base::TrustedPrograms;
 use anteroom_journal::{Journal, VaultChange};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
@@ -24,7 +25,7 @@ pub use approvals::{Approval, CredentialRequest, Pending, Question, Queue};
 pub(crate) use attached::identify;
 pub use start::{serve, start};
 
-use crate::{Change, Credential, Error, Failure, Vault, lock, wire};
+use crate::{Authorities, Change, Credential, Error, Failure, Vault, lock, wire};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Timeouts {
@@ -45,6 +46,8 @@ pub struct BrokerStatus {
 pub(crate) struct Custody {
     dirs: Dirs,
     vault: Vault,
+    programs: TrustedPrograms,
+    authorities: Arc<Authorities>,
     journal: Journal,
     idle: Duration,
     pub approvals: approvals::Approvals,
@@ -59,12 +62,20 @@ pub(crate) struct Custody {
 }
 
 impl Custody {
-    fn new(dirs: &Dirs, vault: Vault, timeouts: Timeouts) -> Result<Self, Error> {
+    fn new(
+        dirs: &Dirs,
+        vault: Vault,
+        timeouts: Timeouts,
+        programs: TrustedPrograms,
+        authorities: Authorities,
+    ) -> Result<Self, Error> {
         Ok(Self {
             dirs: dirs.clone(),
             journal: Journal::open(dirs)?,
             idle: timeouts.idle,
-            approvals: approvals::Approvals::new(timeouts.approval),
+            approvals: approvals::Approvals::new(timeouts.approval, programs.clone()),
+            programs,
+            authorities: authorities.into(),
             credentials: Mutex::new(Some(vault.credentials()?.into_iter().map(Arc::new).collect())),
             vault,
             last_used: Mutex::new(SystemTime::now()),

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anteroom_base::TrustedPrograms;
 use anteroom_base::files::Lock;
 use anteroom_base::threads;
 use anteroom_base::{Dirs, OnPath, socket};
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Custody, Timeouts};
 use crate::wire::{self, Exposed};
-use crate::{Error, Failure, Vault};
+use crate::{Authorities, Error, Failure, Vault};
 
 #[derive(Serialize, Deserialize)]
 struct Handover {
@@ -26,8 +27,13 @@ struct Handover {
 
 /// Starts the broker process, and waits until it answers on its socket. `broker` is a command that
 /// calls [`serve`].
-pub fn start(mut broker: Command, vault: &Vault, timeouts: Timeouts) -> Result<(), Error> {
-    broker.current_dir("/").env("PATH", crate::program::search_path());
+pub fn start(
+    mut broker: Command,
+    programs: &TrustedPrograms,
+    vault: &Vault,
+    timeouts: Timeouts,
+) -> Result<(), Error> {
+    broker.current_dir("/").env("PATH", programs.search_path());
     broker.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = broker.spawn().map_err(threads::explain).on_path("start", broker.get_program())?;
     let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {
@@ -39,13 +45,14 @@ pub fn start(mut broker: Command, vault: &Vault, timeouts: Timeouts) -> Result<(
 }
 
 /// Runs the broker process from start to end. Its parent waits in [`start`].
-pub fn serve(dirs: &Dirs) -> Result<(), Error> {
+pub fn serve(dirs: &Dirs, programs: TrustedPrograms, authorities: Authorities) -> Result<(), Error> {
     report(harden().map_err(|error| Failure::because("cannot protect the broker", &error).into()))?;
     let Handover { key, timeouts } = wire::receive_blocking(&mut io::stdin())?;
     let path = wire::socket(dirs);
     let (_only_one, custody, listener, runtime) = report((|| {
         let only_one = Lock::attempt(&wire::presence(dirs))?.ok_or(Error::AlreadyUnlocked)?;
-        let custody = Arc::new(Custody::new(dirs, Vault::with_key(dirs, &key.0)?, timeouts)?);
+        let custody =
+            Arc::new(Custody::new(dirs, Vault::with_key(dirs, &key.0)?, timeouts, programs, authorities)?);
         custody.journal.append(Event::Vault { change: VaultChange::Unlocked, credential: None })?;
         // A broker that was killed leaves its socket behind.
         let _ = fs::remove_file(&path);

@@ -19,7 +19,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 
 pub(crate) use inject::carries;
-pub use tls::{certificates_in, client_config, launcher_roots, tls_provider, trust_also};
+pub use tls::{Authorities, certificates_in, tls_provider};
 pub(crate) use upstream::{Connection, Protocols, Servers, Upstream, readdress};
 
 use crate::Failure;

@@ -1,7 +1,7 @@
 //! TLS to a server, verified against the platform's trust store.
 
 use std::path::Path;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::{env, fs, io};
 
 use anteroom_base::{FileError, OnPath, without_bom};
@@ -17,25 +17,41 @@ use tokio_rustls::TlsConnector;
 use super::{Connection, Protocols};
 use crate::{Dialed, Error};
 
-static PLATFORM: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| client_config(launcher_roots()).into());
-static APPROVED: OnceLock<Vec<CertificateDer<'static>>> = OnceLock::new();
-
-pub fn client_config(authorities: Vec<CertificateDer<'static>>) -> ClientConfig {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(authorities);
-    let builder = ClientConfig::builder_with_provider(tls_provider()).with_safe_default_protocol_versions();
-    builder.expect("ring supports the defaults").with_root_certificates(roots).with_no_client_auth()
+/// The certificate authorities that the supervisor trusts: the platform's, and the config's `ca_file`.
+pub struct Authorities {
+    approved: Vec<CertificateDer<'static>>,
+    /// It is built on first use, because the platform's store is slow to read and many runs never need it.
+    client: OnceLock<Arc<ClientConfig>>,
 }
 
-/// Adds the config's `ca_file` to what this process trusts. Call it before any connection.
-pub fn trust_also(ca_file: Option<&Path>) -> Result<(), Error> {
-    let Some(path) = ca_file else { return Ok(()) };
-    let approved = certificates_in(path)?;
-    if RootCertStore::empty().add_parsable_certificates(approved.clone()).0 == 0 {
-        return Err(Error::NoAuthority(path.to_owned()));
+impl Authorities {
+    /// Fails if `ca_file` cannot be read, or holds no authority.
+    pub fn new(ca_file: Option<&Path>) -> Result<Self, Error> {
+        let mut approved = Vec::new();
+        if let Some(path) = ca_file {
+            approved = certificates_in(path)?;
+            if RootCertStore::empty().add_parsable_certificates(approved.clone()).0 == 0 {
+                return Err(Error::NoAuthority(path.to_owned()));
+            }
+        }
+        Ok(Self { approved, client: OnceLock::new() })
     }
-    APPROVED.get_or_init(|| approved);
-    Ok(())
+
+    /// Returns a TLS client that verifies servers against these authorities.
+    pub fn connector(&self) -> TlsConnector {
+        let client = self.client.get_or_init(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(platform_roots().into_iter().chain(self.approved.clone()));
+            let builder =
+                ClientConfig::builder_with_provider(tls_provider()).with_safe_default_protocol_versions();
+            builder
+                .expect("ring supports the defaults")
+                .with_root_certificates(roots)
+                .with_no_client_auth()
+                .into()
+        });
+        client.clone().into()
+    }
 }
 
 /// Returns the certificates of a PEM file. Whatever else it holds, such as a key, is left out.
@@ -44,16 +60,15 @@ pub fn certificates_in(path: &Path) -> Result<Vec<CertificateDer<'static>>, File
     Ok(CertificateDer::pem_slice_iter(without_bom(&pem)).flatten().collect())
 }
 
-/// Returns the authorities that this process trusts. As in OpenSSL, `SSL_CERT_FILE` replaces the
+/// Returns the platform's authorities. As in OpenSSL, `SSL_CERT_FILE` replaces the
 /// system's bundle and leaves its folder of certificates.
-pub fn launcher_roots() -> Vec<CertificateDer<'static>> {
+fn platform_roots() -> Vec<CertificateDer<'static>> {
     let mut roots = rustls_native_certs::load_native_certs().certs;
     if env::var_os("SSL_CERT_FILE").is_some() && env::var_os("SSL_CERT_DIR").is_none() {
         for folder in openssl_probe::candidate_cert_dirs() {
             roots.extend(rustls_native_certs::load_certs_from_paths(None, Some(folder)).certs);
         }
     }
-    roots.extend(APPROVED.get().cloned().unwrap_or_default());
     roots
 }
 
@@ -64,13 +79,14 @@ pub fn tls_provider() -> Arc<CryptoProvider> {
 
 pub(super) async fn secure(
     dialed: Dialed,
+    authorities: &Authorities,
     endpoint: &Endpoint,
     protocols: Protocols,
 ) -> io::Result<Connection> {
     let offered =
         if protocols == Protocols::Any { vec![b"h2".into(), b"http/1.1".into()] } else { Vec::new() };
     let name = ServerName::try_from(endpoint.host.bare()).map_err(io::Error::other)?;
-    let connector = TlsConnector::from(PLATFORM.clone());
+    let connector = authorities.connector();
     let tls = connector.with_alpn(offered).connect(name.clone(), dialed.io).await.map_err(with_remedy)?;
     if dialed.public_roots_only && !is_public(tls.get_ref().1, &name) {
         return Err(io::Error::other(format!(

@@ -70,7 +70,9 @@ impl Upstream {
     pub fn over_tls(dial: Arc<dyn Dial>, purpose: Purpose) -> Self {
         Self::new(move |endpoint, protocols| {
             let dial = dial.clone();
-            Box::pin(async move { secure(dial.dial(&endpoint, purpose).await?, &endpoint, protocols).await })
+            Box::pin(async move {
+                secure(dial.dial(&endpoint, purpose).await?, dial.authorities(), &endpoint, protocols).await
+            })
         })
     }
 

@@ -7,6 +7,7 @@ mod link;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use anteroom_base::TrustedPrograms;
 use anteroom_base::{Dirs, RunId, Secret};
 use anteroom_journal::{Journal, Program};
 use anteroom_policy::network::{Endpoint, HostRule};
@@ -54,6 +55,7 @@ pub struct SessionPlan {
     /// Where the vault was open at launch.
     pub vault: Option<Attachment>,
     pub dial: Arc<dyn Dial>,
+    pub programs: TrustedPrograms,
     pub push_check: Option<PushCheck>,
 }
 
@@ -81,7 +83,8 @@ struct Inner {
 impl Session {
     /// Starts a session. It must be called within a Tokio runtime.
     pub fn new(plan: SessionPlan) -> Result<Self, Failure> {
-        let SessionPlan { dirs, journal, run, secrets, logins, signer, vault, dial, push_check } = plan;
+        let SessionPlan { dirs, journal, run, secrets, logins, signer, vault, dial, programs, push_check } =
+            plan;
         let token_urls = logins.iter().filter_map(|login| login.account.token_url.as_ref());
         let mut hosts: Vec<HostRule> = token_urls.map(|url| url.endpoint.clone().into()).collect();
         let logins = logins.into_iter().map(Credential::of_login);
@@ -97,7 +100,7 @@ impl Session {
         let owner = CredentialOwner::Launcher { secrets: secrets.clone(), broker: broker.clone() };
         Ok(Self(Arc::new(Inner {
             dirs,
-            pipeline: Pipeline { journal, caller, owner },
+            pipeline: Pipeline { journal, caller, owner, programs },
             secrets,
             inline,
             hosts,
@@ -228,7 +231,7 @@ impl Session {
 
     pub(crate) async fn wish(&self, wish: CredentialRequest) -> Result<(), Failure> {
         let text = format!("{} asks for {} for {}.", self.0.pipeline.caller, wish.name, wish.host);
-        crate::notify::notify("An agent would like a credential", &text);
+        crate::notify::notify(&self.0.pipeline.programs, "An agent would like a credential", &text);
         match self.0.broker.live().await {
             Err(Failure::Locked) => Ok(()),
             live => live?.call(Call::Wish(wish)).await.map(|((), _)| ()),

@@ -4,44 +4,54 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
-use anteroom_base::{Dirs, Escaped, Secret};
+use anteroom_base::{Dirs, Escaped, Secret, TrustedPrograms};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 
 use super::Vault;
 use crate::Error;
 use crate::program::blocking_command;
 
-pub(super) fn store(dirs: &Dirs, key: &Secret) -> Result<(), Error> {
+pub(super) fn store(programs: &TrustedPrograms, dirs: &Dirs, key: &Secret) -> Result<(), Error> {
     if !cfg!(target_os = "macos") {
-        return run(&mut secret_tool(dirs, &["store", "--label=anteroom vault"]), key.expose()).map(drop);
+        return run(&mut secret_tool(programs, dirs, &["store", "--label=anteroom vault"])?, key.expose())
+            .map(drop);
     }
     // `security` takes a password only as an argument, so the whole command goes on its input.
-    let command = format!("add-generic-password -U -s anteroom -a {} -w ", account(dirs));
-    let line = Secret::new([command.as_bytes(), key.expose(), b"\n"].concat());
-    run(blocking_command("security").arg("-i"), line.expose()).and_then(|_| fetch(dirs)).map(drop)
+    let start = format!("add-generic-password -U -s anteroom -a {} -w ", account(dirs));
+    let line = Secret::new([start.as_bytes(), key.expose(), b"\n"].concat());
+    run(command(programs, "security")?.arg("-i"), line.expose()).and_then(|_| fetch(programs, dirs)).map(drop)
 }
 
-pub(super) fn fetch(dirs: &Dirs) -> Result<Secret, Error> {
-    run(&mut tool(dirs, "lookup", &["find-generic-password", "-w"]), b"")
+pub(super) fn fetch(programs: &TrustedPrograms, dirs: &Dirs) -> Result<Secret, Error> {
+    run(&mut tool(programs, dirs, "lookup", &["find-generic-password", "-w"])?, b"")
 }
 
-pub(super) fn clear(dirs: &Dirs) -> Result<(), Error> {
-    run(&mut tool(dirs, "clear", &["delete-generic-password"]), b"").map(drop)
+pub(super) fn clear(programs: &TrustedPrograms, dirs: &Dirs) -> Result<(), Error> {
+    run(&mut tool(programs, dirs, "clear", &["delete-generic-password"])?, b"").map(drop)
 }
 
-fn tool(dirs: &Dirs, on_linux: &str, on_macos: &[&str]) -> Command {
+fn tool(
+    programs: &TrustedPrograms,
+    dirs: &Dirs,
+    on_linux: &str,
+    on_macos: &[&str],
+) -> Result<Command, Error> {
     if !cfg!(target_os = "macos") {
-        return secret_tool(dirs, &[on_linux]);
+        return secret_tool(programs, dirs, &[on_linux]);
     }
-    let mut security = blocking_command("security");
+    let mut security = command(programs, "security")?;
     security.args(on_macos).args(["-s", "anteroom", "-a", &account(dirs)]);
-    security
+    Ok(security)
 }
 
-fn secret_tool(dirs: &Dirs, arguments: &[&str]) -> Command {
-    let mut tool = blocking_command("secret-tool");
+fn secret_tool(programs: &TrustedPrograms, dirs: &Dirs, arguments: &[&str]) -> Result<Command, Error> {
+    let mut tool = command(programs, "secret-tool")?;
     tool.args(arguments).args(["application", "anteroom", "vault"]).arg(Vault::path(dirs));
-    tool
+    Ok(tool)
+}
+
+fn command(programs: &TrustedPrograms, name: &str) -> Result<Command, Error> {
+    blocking_command(programs, name).map_err(|error| Error::Keyring(format!("cannot run {name}: {error}")))
 }
 
 /// Returns the vault's path, as a word that needs no quoting.

@@ -5,6 +5,7 @@ mod keyring;
 use std::path::PathBuf;
 
 use age::{pq, scrypt};
+use anteroom_base::TrustedPrograms;
 use anteroom_base::files::{self, Durability, Lock};
 use anteroom_base::stored::Stored;
 use anteroom_base::{Dirs, Secret};
@@ -136,8 +137,8 @@ impl Vault {
 
     /// Opens the vault with the key in the OS keyring. Returns `None` unless the person chose the
     /// keyring.
-    pub fn with_keyring(dirs: &Dirs) -> Result<Option<Self>, Error> {
-        load(dirs)?.keyring.then(|| Self::with_key(dirs, &keyring::fetch(dirs)?)).transpose()
+    pub fn with_keyring(programs: &TrustedPrograms, dirs: &Dirs) -> Result<Option<Self>, Error> {
+        load(dirs)?.keyring.then(|| Self::with_key(dirs, &keyring::fetch(programs, dirs)?)).transpose()
     }
 
     pub(crate) fn with_key(dirs: &Dirs, key: &Secret) -> Result<Self, Error> {
@@ -157,12 +158,12 @@ impl Vault {
     }
 
     /// Puts the key in the OS keyring, or takes it out.
-    pub fn use_keyring(&self, wanted: bool) -> Result<(), Error> {
+    pub fn use_keyring(&self, programs: &TrustedPrograms, wanted: bool) -> Result<(), Error> {
         let _lock = lock(&self.dirs)?;
         let file = load(&self.dirs)?;
         match (wanted, file.keyring) {
-            (true, _) => keyring::store(&self.dirs, &self.key())?,
-            (false, true) => keyring::clear(&self.dirs)?,
+            (true, _) => keyring::store(programs, &self.dirs, &self.key())?,
+            (false, true) => keyring::clear(programs, &self.dirs)?,
             (false, false) => {}
         }
         self.save(&File { keyring: wanted, ..file })

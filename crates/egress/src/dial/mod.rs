@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use anteroom_base::Escaped;
-use anteroom_broker::{Dial, Dialed, Dialing, Io, Purpose};
+use anteroom_broker::{Authorities, Dial, Dialed, Dialing, Io, Purpose};
 use anteroom_policy::network::{
     Denial, Endpoint, Interception, NetworkPolicy, Permit, ProxyUrl, UnapprovedProxy,
 };
@@ -28,6 +28,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Dialer {
     policy: Mutex<NetworkPolicy>,
     proxy: Option<Proxy>,
+    authorities: Arc<Authorities>,
     /// Within a run, where the broker's own connections are noted for the receipt.
     pub(crate) ledger: OnceLock<Arc<Ledger>>,
 }
@@ -54,13 +55,18 @@ pub enum DialError {
 }
 
 impl Dialer {
-    /// Reads the proxy's login, where the route has one.
+    /// Reads `ca_file`, and the proxy's login where the route has one.
     pub fn new(policy: NetworkPolicy) -> Result<Self, Error> {
+        let authorities = Arc::new(Authorities::new(policy.ca_file.as_deref())?);
         let proxy = match policy.routing.proxy() {
-            Some(url) => Some(Proxy::new(url.clone(), login::read(policy.routing.login.as_ref(), url)?)),
+            Some(url) => Some(Proxy::new(
+                url.clone(),
+                login::read(policy.routing.login.as_ref(), url)?,
+                authorities.clone(),
+            )),
             None => None,
         };
-        Ok(Self { policy: Mutex::new(policy), proxy, ledger: OnceLock::new() })
+        Ok(Self { policy: Mutex::new(policy), proxy, authorities, ledger: OnceLock::new() })
     }
 
     pub(crate) fn policy(&self) -> MutexGuard<'_, NetworkPolicy> {
@@ -116,6 +122,10 @@ pub(crate) fn refuse_console(address: SocketAddr) -> Result<(), Denial> {
 }
 
 impl Dial for Dialer {
+    fn authorities(&self) -> &Authorities {
+        &self.authorities
+    }
+
     fn dial<'a>(&'a self, to: &'a Endpoint, purpose: Purpose) -> Dialing<'a> {
         Box::pin(async move {
             let dialed = self.connect_for(to, purpose).await.map_err(Stop::from);

@@ -1,10 +1,10 @@
 //! A tunnel through the approved proxy, which resolves the name itself.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anteroom_base::Secret;
-use anteroom_broker::{Io, client_config, launcher_roots};
+use anteroom_broker::{Authorities, Io};
 use anteroom_policy::network::{AddressKind, Endpoint, Permit, ProxyScheme, ProxyUrl};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -14,19 +14,18 @@ use hyper::header::{HOST, PROXY_AUTHORIZATION};
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
-use tokio_rustls::TlsConnector;
 
 use super::{DialError, direct};
 
 pub(super) struct Proxy {
     url: ProxyUrl,
     login: Option<Secret>,
-    tls: OnceLock<TlsConnector>,
+    authorities: Arc<Authorities>,
 }
 
 impl Proxy {
-    pub fn new(url: ProxyUrl, login: Option<Secret>) -> Self {
-        Self { url, login, tls: OnceLock::new() }
+    pub fn new(url: ProxyUrl, login: Option<Secret>, authorities: Arc<Authorities>) -> Self {
+        Self { url, login, authorities }
     }
 
     pub fn url(&self) -> &ProxyUrl {
@@ -72,10 +71,6 @@ impl Proxy {
             return Ok(Box::new(stream));
         }
         let name = ServerName::try_from(self.url.endpoint.host.bare()).map_err(io::Error::other)?;
-        Ok(Box::new(self.tls.get_or_init(connector).connect(name, stream).await?))
+        Ok(Box::new(self.authorities.connector().connect(name, stream).await?))
     }
-}
-
-fn connector() -> TlsConnector {
-    Arc::new(client_config(launcher_roots())).into()
 }

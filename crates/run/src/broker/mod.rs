@@ -136,7 +136,6 @@ impl Brokering {
         git: Option<git::Settings>,
         journal: &Journal,
     ) -> Result<Self> {
-        anteroom_broker::find_programs_in(plan.programs().folders());
         let dialer = Arc::new(Dialer::new(plan.config.network.clone())?);
         let logins = Logins::of(plan)?;
         let signing = git.as_ref().and_then(|git| signing::Watch::begin(plan, git));
@@ -151,6 +150,7 @@ impl Brokering {
             signer: git.and_then(|git| signing::signer(plan, &git)),
             vault,
             dial: dialer.clone(),
+            programs: plan.programs(),
             push_check: Some(push_check(plan)),
         })?;
         Door { outside: plan.scratch.door(), inside: plan.door_inside() }.open(session.clone())?;

@@ -33,7 +33,8 @@ pub fn plan(draft: &mut Draft) -> Result<()> {
     if draft.enforced().network && draft.config.network.mode == Mode::Open {
         draft.weakened.push("--network open: any public host can receive what the run can read".into());
     }
-    anteroom_broker::trust_also(draft.config.network.ca_file.as_deref())?;
+    // A file that holds no authority is to stop a dry run too.
+    anteroom_broker::Authorities::new(draft.config.network.ca_file.as_deref())?;
     trust::plan(draft);
     if needs_local_proxy(draft) {
         let reason = "the way to the broker and to your route";

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anteroom_base::{Dirs, Escaped, Secret};
 use anteroom_broker::{BadCredential, Binding, Description, Kind, Name, input, known_host_keys};
 use anteroom_policy::network::{Endpoint, HostRule};
+use anteroom_run::place::programs_here;
 use anyhow::{Context, Result, bail, ensure};
 
 #[derive(clap::Args)]
@@ -123,7 +124,7 @@ impl Add {
             port: self.host[0].port.unwrap_or(anteroom_broker::SSH_PORT),
         };
         let file = self.known_hosts.clone().unwrap_or_else(|| dirs.home.join(".ssh/known_hosts"));
-        let keys = known_host_keys(&file, &endpoint)?;
+        let keys = known_host_keys(&programs_here(), &file, &endpoint)?;
         let file = Escaped::path(&file);
         ensure!(
             !keys.is_empty(),

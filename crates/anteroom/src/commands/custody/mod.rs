@@ -8,7 +8,6 @@ mod shims;
 mod timeline;
 mod vault;
 
-use anteroom_run::place::Place;
 use anyhow::Result;
 
 pub use self::access::{Access, Passphrase};
@@ -49,9 +48,6 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<Outcome> {
-        if let (Self::Vault(_) | Self::Mcp, Ok(place)) = (&self, Place::here()) {
-            anteroom_broker::find_programs_in(place.programs().folders());
-        }
         match self {
             Self::Vault(arguments) => arguments.run(),
             Self::Approve(arguments) => arguments.run(),

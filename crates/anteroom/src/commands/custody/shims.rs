@@ -12,6 +12,7 @@ use anteroom_broker::{Door, Exec, Failure, Replies, SSH_PORT, Session, SessionPl
 use anteroom_egress::Dialer;
 use anteroom_journal::Journal;
 use anteroom_policy::network::Endpoint;
+use anteroom_run::place::programs_here;
 use anteroom_run::{DOOR, DOOR_VARIABLE, config};
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
@@ -39,7 +40,6 @@ fn serve_alone() -> Result<()> {
     let dirs = Dirs::from_env()?;
     // The person's own config alone: a client starts this in any folder.
     let network = config::load_personal(&dirs)?.network;
-    anteroom_broker::trust_also(network.ca_file.as_deref())?;
     let dial = Arc::new(Dialer::new(network)?);
     let journal = Journal::open(&dirs)?;
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
@@ -56,6 +56,7 @@ fn serve_alone() -> Result<()> {
         signer: None,
         vault: None,
         dial,
+        programs: programs_here(),
         push_check: None,
     };
     // Reading stdin keeps one thread for itself.

@@ -5,9 +5,11 @@ use std::time::Duration;
 use std::{env, process};
 
 use anteroom_base::{Dirs, Escaped};
-use anteroom_broker::{BrokerStatus, Change, Control, Description, Error, Kind, Name, Timeouts, Vault};
+use anteroom_broker::{
+    Authorities, BrokerStatus, Change, Control, Description, Error, Kind, Name, Timeouts, Vault,
+};
 use anteroom_run::config;
-use anteroom_run::place::refuse_inside_a_run;
+use anteroom_run::place::{programs_here, refuse_inside_a_run};
 use anyhow::{Context, Result, ensure};
 use jiff::SignedDuration;
 use serde_json::json;
@@ -91,7 +93,9 @@ impl Arguments {
                 ensure!(!Vault::exists(&dirs), Error::Exists(Vault::path(&dirs)));
                 let vault = Vault::create(&dirs, &passphrase.choose()?, Vault::WORK_FACTOR)?;
                 if keyring {
-                    vault.use_keyring(true).context("the vault was made, and opens with its passphrase")?;
+                    vault
+                        .use_keyring(&programs_here(), true)
+                        .context("the vault was made, and opens with its passphrase")?;
                 }
                 status(&dirs, format)?;
             }
@@ -132,8 +136,8 @@ impl Arguments {
             }
             Action::List => list(&Access::open(&dirs, &passphrase)?.list()?, format)?,
             Action::Serve => {
-                anteroom_broker::trust_also(config::load_personal(&dirs)?.network.ca_file.as_deref())?;
-                anteroom_broker::serve(&dirs)?;
+                let authorities = Authorities::new(config::load_personal(&dirs)?.network.ca_file.as_deref())?;
+                anteroom_broker::serve(&dirs, programs_here(), authorities)?;
             }
         }
         Ok(Outcome::Clean)
@@ -145,7 +149,8 @@ impl Unlock {
         ensure!(Vault::exists(dirs), Error::NoVault);
         let config = config::load_personal(dirs)?;
         // The broker process has no terminal on which to complain of it.
-        anteroom_broker::trust_also(config.network.ca_file.as_deref())?;
+        Authorities::new(config.network.ca_file.as_deref())?;
+        let programs = programs_here();
         let configured = Duration::from_mins(config.broker_idle_minutes.into());
         let timeouts =
             Timeouts { idle: self.idle_timeout.unwrap_or(configured), approval: self.approval_timeout };
@@ -154,20 +159,20 @@ impl Unlock {
             return Ok(());
         }
         let with_passphrase = |why: &str| anyhow::Ok(Vault::with_passphrase(dirs, &passphrase.get(why)?)?);
-        let vault = match if needs_proof { Ok(None) } else { Vault::with_keyring(dirs) } {
+        let vault = match if needs_proof { Ok(None) } else { Vault::with_keyring(&programs, dirs) } {
             Ok(Some(vault)) => vault,
             Ok(None) => with_passphrase("unlocking needs the passphrase")?,
             Err(error @ Error::Keyring(_)) => with_passphrase(&error.to_string())?,
             Err(error) => return Err(error.into()),
         };
         if self.keyring || self.no_keyring {
-            vault.use_keyring(self.keyring)?;
+            vault.use_keyring(&programs, self.keyring)?;
         }
         if Control::connect(dirs)?.is_none() {
             let mut broker =
                 process::Command::new(env::current_exe().context("cannot find anteroom itself")?);
             broker.args(["vault", "serve"]);
-            anteroom_broker::start(broker, &vault, timeouts)?;
+            anteroom_broker::start(broker, &programs, &vault, timeouts)?;
         }
         Ok(())
     }
