@@ -14,12 +14,13 @@ pub struct Reservation {
     _name: Option<UnixDatagram>,
 }
 
-/// Call it before listening, so that no connection can come first.
+/// Closes `port` to every run. Call it before listening, so that no connection can come first.
 pub fn reserve(port: u16) -> io::Result<Reservation> {
     Ok(Reservation { _name: name(port).as_ref().map(UnixDatagram::bind_addr).transpose()? })
 }
 
-/// Ask once connected, and before sending. Where the kernel will not say, the answer is yes.
+/// Returns true if `address` is a console's, or if the kernel will not say. Ask once connected, and
+/// before sending.
 pub fn is_console(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
         && name(address.port()).is_some_and(|name| {

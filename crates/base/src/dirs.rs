@@ -37,7 +37,7 @@ impl Dirs {
         })
     }
 
-    /// The person's own git settings. The later file wins.
+    /// Returns the person's own git settings. The later file wins.
     pub fn git_configs(&self) -> [PathBuf; 2] {
         [self.config.with_file_name("git/config"), self.home.join(".gitconfig")]
     }
@@ -46,7 +46,7 @@ impl Dirs {
         self.state.join("runs")
     }
 
-    /// The folder of one run's manifest and receipt.
+    /// Returns the folder of one run's manifest and receipt.
     pub fn run(&self, id: &RunId) -> PathBuf {
         self.runs().join(id.as_str())
     }
@@ -55,8 +55,8 @@ impl Dirs {
         self.state.join("workspaces")
     }
 
-    /// The folder of what persists for the workspace at the canonical path `root`: its private home
-    /// (`home`) and its held files (`hold`).
+    /// Returns the folder of what persists for the workspace at the canonical path `root`: its
+    /// private home (`home`) and its held files (`hold`).
     pub fn workspace(&self, root: &Path) -> PathBuf {
         self.workspaces().join(hex::encode(&Sha256::digest(root.as_os_str().as_bytes())[..12]))
     }

@@ -37,7 +37,7 @@ impl<T, E: Into<io::Error>> OnPath<T> for Result<T, E> {
     }
 }
 
-/// On Linux, a path that leads to exactly this open file, whatever has become of its name.
+/// Returns a path that, on Linux, leads to exactly this open file, whatever has become of its name.
 pub fn by_descriptor(file: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
@@ -54,7 +54,7 @@ pub fn write_atomic(path: &Path, content: &[u8], mode: u32, durability: Durabili
     stream_atomic(path, mode, durability, |out| out.write_all(content))
 }
 
-/// [`write_atomic`] for content that need not be in memory at once.
+/// Does what [`write_atomic`] does, for content that need not be in memory at once.
 pub fn stream_atomic(
     path: &Path,
     mode: u32,
@@ -80,7 +80,7 @@ pub fn stream_atomic(
     write().on_path("write", path)
 }
 
-/// The file's bytes, or `None` where there is no such file.
+/// Returns the file's bytes, or `None` where there is no such file.
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
     match fs::read(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
@@ -111,7 +111,7 @@ impl Lock {
         Ok(lock)
     }
 
-    /// `None` while another process holds the lock.
+    /// Takes the lock without waiting. Returns `None` while another process holds it.
     pub fn attempt(path: &Path) -> Result<Option<Self>, FileError> {
         let lock = Self::open(path)?;
         match lock.0.try_lock() {

@@ -42,7 +42,8 @@ pub use run_id::RunId;
 pub use secret::Secret;
 pub use text::{Escaped, split_bom, without_bom};
 
-/// For state that no panic leaves half changed, so that one failed request does not stop the next.
+/// Locks a mutex even if it is poisoned, so that one failed request does not stop the next. Use it
+/// only for state that a panic cannot leave half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -14,12 +14,12 @@ pub struct Resolving {
 }
 
 impl Resolving {
-    /// A relative `path` starts at `folder`.
+    /// Starts to resolve `path`. A relative one starts at `folder`.
     pub fn new(folder: &Path, path: &Path) -> Self {
         Self { end: folder.to_owned(), rest: path.to_owned(), links: 0 }
     }
 
-    /// Takes the next name. False where none is left.
+    /// Appends the next name to `end`. Returns false if none is left.
     pub fn advance(&mut self) -> bool {
         let mut components = self.rest.components();
         match components.next() {
@@ -32,7 +32,8 @@ impl Resolving {
         true
     }
 
-    /// Goes on as if `end` were a link to `target`. False, with nothing changed, after too many links.
+    /// Goes on as if `end` were a link to `target`. After too many links it changes nothing, and
+    /// returns false.
     #[must_use]
     pub fn follow(&mut self, target: &Path) -> bool {
         let is_allowed = self.links < MAX_LINKS;

@@ -31,7 +31,7 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
     bytes
 }
 
-/// `N` random bytes, as lower-case hex.
+/// Returns `N` random bytes, as lower-case hex.
 pub fn random_hex<const N: usize>() -> String {
     hex::encode(random_bytes::<N>())
 }

@@ -23,7 +23,7 @@ fn through_folder<T>(path: &Path, act: impl FnOnce(PathBuf) -> io::Result<T>) ->
     act(short.join(name))
 }
 
-/// Another name for the folder, good for as long as the first value lives.
+/// Returns another name for the folder, good for as long as the first value lives.
 #[cfg(target_os = "linux")]
 fn short_name(folder: &Path) -> io::Result<(std::fs::File, PathBuf)> {
     let folder = std::fs::File::open(folder)?;

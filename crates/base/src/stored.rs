@@ -11,7 +11,7 @@ use crate::{Escaped, FileError};
 pub trait Stored: Serialize + DeserializeOwned {
     const VERSION: u32;
 
-    /// `None` where the file does not exist.
+    /// Reads the record, or returns `None` if the file does not exist.
     fn load(path: &Path) -> Result<Option<Self>, StoredError> {
         let Some(bytes) = files::read_if_present(path)? else { return Ok(None) };
         let damaged = |cause| StoredError::Damaged { path: path.to_owned(), cause };

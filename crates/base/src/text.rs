@@ -38,7 +38,7 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
-/// Windows editors start a file with a byte order mark.
+/// Returns the text without the byte order mark with which Windows editors start a file.
 pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

@@ -82,7 +82,8 @@ mod tests {
     #[test]
     fn removes_deep_and_closed_folders_and_spares_what_links_point_at() {
         let place = tempfile::tempdir().unwrap();
-        let (doomed, spared) = (place.path().join("doomed"), place.path().join("spared"));
+        let doomed = place.path().join("doomed");
+        let spared = place.path().join("spared");
         fs::create_dir_all(doomed.join("closed/inner")).unwrap();
         fs::create_dir_all(spared.join("file")).unwrap();
         symlink(&spared, doomed.join("closed/inner/link")).unwrap();

@@ -39,7 +39,7 @@ impl Authority {
         Ok(Self { certificate, issuer: Issuer::new(params, key), servers: Mutex::default() })
     }
 
-    /// What a server needs in order to answer as `host`.
+    /// Returns what a server needs in order to answer as `host`.
     pub fn server(&self, host: &Host) -> io::Result<Arc<ServerConfig>> {
         let mut servers = lock(&self.servers);
         if let Some(server) = servers.get(host) {
@@ -79,7 +79,8 @@ fn named(mut params: CertificateParams, name: &str) -> CertificateParams {
     params
 }
 
-/// A kind of name that the constraints do not mention is unconstrained, so both kinds always appear.
+/// Limits the authority to `hosts`. A kind of name that the constraints do not mention is
+/// unconstrained, so both kinds always appear.
 fn constraints(hosts: &[HostRule]) -> NameConstraints {
     let subtree = |rule: &HostRule| match &rule.pattern {
         HostPattern::Exact(Host::Name(name)) | HostPattern::Below(name) => {

@@ -15,11 +15,11 @@ use crate::dial::refuse_console;
 use crate::egress::Gateway;
 use crate::relay::relay;
 
-/// `--allow-port`: from the run to a server on the host.
+/// Carries one connection of `--allow-port`, from the run to a server on the host.
 pub(crate) async fn outwards(gateway: &Gateway, stream: TcpStream, port: u16) {
     let endpoint = Endpoint { host: Host::Address(LOOPBACKS[0]), port };
-    let Some(visit) = gateway.ledger.visit(endpoint, None) else { return };
-    let client = Client::new(stream, &[], visit);
+    let Some(record) = gateway.log.open_record(endpoint, None) else { return };
+    let client = Client::new(stream, &[], record);
     let connecting = async {
         let server = connect_to_localhost(port, host_socket).await?;
         refuse_console(server.peer_addr()?)?;
@@ -27,16 +27,16 @@ pub(crate) async fn outwards(gateway: &Gateway, stream: TcpStream, port: u16) {
     };
     match connecting.await {
         Ok(server) => {
-            client.visit.reached(ConnectionStatus::Tunnelled);
+            client.record.reached(ConnectionStatus::Tunnelled);
             relay(client, server).await;
         }
-        Err(error) => client.turn_away(error.into()).await,
+        Err(error) => client.refuse(error.into()).await,
     }
 }
 
-/// `--expose`: from the host to a server in the run.
+/// Carries one connection of `--expose`, from the host to a server in the run.
 pub(crate) async fn inwards(capture: Arc<Capture>, stream: TcpStream) {
-    let (Ok(address), Some(_slot)) = (stream.local_addr(), capture.gateway.ledger.slot()) else { return };
+    let (Ok(address), Some(_slot)) = (stream.local_addr(), capture.gateway.log.slot()) else { return };
     match connect_to_localhost(address.port(), |ip| capture.namespaces.inside_tcp(ip)).await {
         Ok(server) if stream.set_nodelay(true).is_ok() => relay(stream, server).await,
         // A reset is the nearest thing to the refusal that a closed port gives.
@@ -44,7 +44,7 @@ pub(crate) async fn inwards(capture: Arc<Capture>, stream: TcpStream) {
     }
 }
 
-/// A server on `localhost` may have bound either family.
+/// Connects by IPv4 or IPv6, because a server on `localhost` may have bound either.
 async fn connect_to_localhost(
     port: u16,
     socket: impl Fn(IpAddr) -> io::Result<TcpSocket>,

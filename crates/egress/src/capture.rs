@@ -77,7 +77,7 @@ impl Capture {
             return Err(Error::RuledOut(rule.clone()));
         }
         self.listen_for(&allowance)?;
-        self.gateway.ledger.journal.append(Event::HostAllowed { host: allowance.to_string() })?;
+        self.gateway.log.journal.append(Event::HostAllowed { host: allowance.to_string() })?;
         let mut policy = self.gateway.dialer.policy();
         match allowance {
             Allowance::Host(rule) => policy.allow(rule),
@@ -89,7 +89,7 @@ impl Capture {
 
     pub(crate) fn summary_so_far(&self) -> Summary {
         let policy = self.gateway.dialer.policy().clone();
-        let mut summary = self.gateway.ledger.summary(lock(&self.names).unused(), &policy);
+        let mut summary = self.gateway.log.summary(lock(&self.names).unused(), &policy);
         summary.refused.retain(|Refused { host, port, reason, allow, .. }| {
             let endpoint = Endpoint { host: host.clone(), port: port.unwrap_or(443) };
             match reason {
@@ -144,7 +144,8 @@ impl Capture {
     }
 
     fn listen_inside(self: &Arc<Self>, address: SocketAddr) -> Result<(), Error> {
-        let (mut listeners, port) = (lock(&self.listeners), address.port());
+        let mut listeners = lock(&self.listeners);
+        let port = address.port();
         if listeners.exposed.contains(&port) {
             return Err(Error::BothWays(port));
         }
@@ -195,14 +196,15 @@ impl Capture {
             return;
         }
         let Some(host) = self.host_behind(address) else { return };
-        let (endpoint, Gateway { dialer, ledger, .. }) =
-            (Endpoint { host, port: address.port() }, &*self.gateway);
+        let endpoint = Endpoint { host, port: address.port() };
+        let Gateway { dialer, log, .. } = &*self.gateway;
         if let Err(denial) = dialer.permit(&endpoint) {
-            ledger.note_stop(&endpoint, dialer.proxy_for(&endpoint), &Stop::Refused(denial.into()));
+            log.note_stop(&endpoint, dialer.proxy_for(&endpoint), &Stop::Refused(denial.into()));
         }
     }
 
-    /// The host that a client meant by an address. `None` for a port of the host's loopback.
+    /// Returns the host that a client meant by an address, or `None` for a port of the host's
+    /// loopback.
     fn host_behind(&self, address: SocketAddr) -> Option<Host> {
         let literal = Host::Address(address.ip());
         match address.ip() {
@@ -234,7 +236,8 @@ where
     });
 }
 
-/// The one lasting cause of a failed accept. It passes as connections close.
+/// Pauses after a failed accept. Its one lasting cause is a lack of descriptors, which passes as
+/// connections close.
 pub(crate) async fn out_of_descriptors() {
     tokio::time::sleep(Duration::from_millis(20)).await;
 }

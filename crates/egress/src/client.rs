@@ -10,7 +10,7 @@ use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-use crate::ledger::Visit;
+use crate::connection_log::ConnectionRecord;
 use crate::opening::{Hello, Opening, Unreadable};
 
 /// A stream whose first bytes can be looked at before they are read, and whose traffic is counted.
@@ -18,15 +18,15 @@ pub(crate) struct Client {
     stream: TcpStream,
     unread: BytesMut,
     finished: bool,
-    pub visit: Arc<Visit>,
+    pub record: Arc<ConnectionRecord>,
 }
 
 impl Client {
-    /// `early` is what has been read from the stream already.
-    pub fn new(stream: TcpStream, early: &[u8], visit: Arc<Visit>) -> Self {
+    /// Wraps a stream. `early` is what has been read from the stream already.
+    pub fn new(stream: TcpStream, early: &[u8], record: Arc<ConnectionRecord>) -> Self {
         // Only latency depends on it.
         let _ = stream.set_nodelay(true);
-        Self { stream, unread: early.into(), finished: false, visit }
+        Self { stream, unread: early.into(), finished: false, record }
     }
 
     /// Waits until the first bytes show the protocol. Nothing is lost if the wait is given up.
@@ -35,19 +35,20 @@ impl Client {
             if let Some(opening) = Opening::of(&self.unread)? {
                 return Ok(opening);
             }
-            if self.look_further().await == 0 {
+            if self.peek_more().await == 0 {
                 return Ok(Opening::Other);
             }
         }
     }
 
     /// Adds to the unread bytes, and says how many came. Zero means that no more will.
-    pub async fn look_further(&mut self) -> usize {
+    pub async fn peek_more(&mut self) -> usize {
         self.unread.reserve(4096);
         self.stream.read_buf(&mut self.unread).await.unwrap_or(0)
     }
 
-    /// The endpoint that a hello on a connection to `dialled` asks for. They differ only on loopback.
+    /// Returns the endpoint that a hello on a connection to `dialled` asks for. They differ only on
+    /// loopback.
     pub fn asked_for(&self, hello: Hello, dialled: &Endpoint) -> Endpoint {
         let address = self.stream.local_addr().ok().map(|address| Host::Address(address.ip()));
         let literal = address.filter(|_| matches!(dialled.host, Host::Name(_)) && dialled.host.is_loopback());
@@ -65,7 +66,7 @@ impl Client {
 
     fn count_written(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         written.map_ok(|count| {
-            self.visit.count_received(count);
+            self.record.count_received(count);
             count
         })
     }
@@ -93,7 +94,7 @@ impl AsyncRead for Client {
             let count = self.unread.len().min(buf.remaining());
             buf.put_slice(&self.unread.split_to(count));
         }
-        self.visit.count_sent(buf.filled().len() - before);
+        self.record.count_sent(buf.filled().len() - before);
         Poll::Ready(Ok(()))
     }
 }

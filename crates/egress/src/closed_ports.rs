@@ -33,7 +33,8 @@ pub(crate) fn watch(capture: &Arc<Capture>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     SockRef::from(&socket).attach_filter(&ONLY_SYN)?;
     // Reading a raw socket is reading datagrams.
-    let (socket, capture) = (UdpSocket::from_std(socket.into())?, capture.clone());
+    let socket = UdpSocket::from_std(socket.into())?;
+    let capture = capture.clone();
     tokio::spawn(async move {
         let mut packet = [0; HEADERS];
         while let Ok(length) = socket.recv(&mut packet).await {

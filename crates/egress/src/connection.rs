@@ -20,10 +20,10 @@ use crate::relay::relay;
 use crate::{DialError, Reason};
 
 /// On a web port the client nearly always speaks first, so its server is left alone for this long.
-const WEB_PATIENCE: Duration = Duration::from_secs(1);
+const WEB_OPENING_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a connection that has passed its checks goes on.
-enum Passage {
+enum Handling {
     Tunnel(Box<dyn Io>),
     /// Request by request, since each one names a host of its own.
     Http(Upstream),
@@ -31,7 +31,8 @@ enum Passage {
     Brokered(Terminator),
 }
 
-/// `early` is what has been read from the stream already.
+/// Checks one connection, and carries it to its end. `early` is what has been read from the stream
+/// already.
 pub(crate) async fn serve(
     gateway: &Arc<Gateway>,
     stream: TcpStream,
@@ -40,17 +41,17 @@ pub(crate) async fn serve(
     permit: Result<Permit, Denial>,
 ) {
     let proxy = gateway.dialer.proxy_for(&endpoint);
-    let Some(visit) = gateway.ledger.visit(endpoint, proxy) else { return };
-    let mut client = Client::new(stream, early, visit);
+    let Some(record) = gateway.log.open_record(endpoint, proxy) else { return };
+    let mut client = Client::new(stream, early, record);
     match admit(gateway, &mut client, permit).await {
-        Ok(Passage::Tunnel(server)) => {
-            client.visit.reached(ConnectionStatus::Tunnelled);
+        Ok(Handling::Tunnel(server)) => {
+            client.record.reached(ConnectionStatus::Tunnelled);
             relay(client, server).await;
         }
-        Ok(Passage::Http(upstream)) => http::forward(client, upstream).await,
+        Ok(Handling::Http(upstream)) => http::forward(client, upstream).await,
         // Boxed, so that a tunnel's task does not carry the room for these.
-        Ok(Passage::Brokered(terminator)) => Box::pin(Arc::new(terminator).serve(client)).await,
-        Err(stop) => Box::pin(client.turn_away(stop)).await,
+        Ok(Handling::Brokered(terminator)) => Box::pin(Arc::new(terminator).serve(client)).await,
+        Err(stop) => Box::pin(client.refuse(stop)).await,
     }
 }
 
@@ -58,7 +59,7 @@ async fn admit(
     gateway: &Gateway,
     client: &mut Client,
     permit: Result<Permit, Denial>,
-) -> Result<Passage, Stop> {
+) -> Result<Handling, Stop> {
     let permit = permit.map_err(Reason::from)?;
     let on_web_port = WEB_PORTS.contains(&permit.endpoint().port);
     if let Some(injection) = gateway.injection.as_ref().filter(|it| it.may_be_bound(permit.endpoint())) {
@@ -68,9 +69,9 @@ async fn admit(
         if let Opening::Tls(hello) = opening
             && let Some(terminator) = injection.terminator(client.asked_for(hello, permit.endpoint()))?
         {
-            return Ok(Passage::Brokered(terminator));
+            return Ok(Handling::Brokered(terminator));
         }
-    } else if on_web_port && let Ok(opening) = timeout(WEB_PATIENCE, client.opening()).await {
+    } else if on_web_port && let Ok(opening) = timeout(WEB_OPENING_TIMEOUT, client.opening()).await {
         check_name(&opening?, &permit)?;
     }
 
@@ -80,10 +81,10 @@ async fn admit(
     client.skip(exchanged.from_client);
     match opening {
         // Elsewhere an HTTP/2 server may well have greeted its client already.
-        Opening::Http(Version::Two) if !on_web_port => Ok(Passage::Tunnel(server)),
+        Opening::Http(Version::Two) if !on_web_port => Ok(Handling::Tunnel(server)),
         Opening::Http(_) if exchanged != Exchanged::default() => Err(Reason::Unreadable.into()),
-        Opening::Http(version) => Ok(Passage::Http(Upstream::plain(gateway, permit, server, version))),
-        Opening::Tls(_) | Opening::Ssh | Opening::Other => Ok(Passage::Tunnel(server)),
+        Opening::Http(version) => Ok(Handling::Http(Upstream::plain(gateway, permit, server, version))),
+        Opening::Tls(_) | Opening::Ssh | Opening::Other => Ok(Handling::Tunnel(server)),
     }
 }
 
@@ -96,7 +97,8 @@ fn check_name(opening: &Opening, permit: &Permit) -> Result<(), Reason> {
     }
 }
 
-/// All the names of loopback share one address, so a listener there cannot tell them apart.
+/// Returns true if a client's name for a host is the allowed one. All the names of loopback share
+/// one address, so a listener there cannot tell them apart.
 pub(crate) fn same_host(claimed: &Host, allowed: &Host) -> bool {
     claimed == allowed || (claimed.is_loopback() && allowed.is_loopback())
 }
@@ -114,7 +116,8 @@ struct Exchanged {
 async fn listen_to_both(client: &mut Client, server: &mut impl Io) -> Result<(Opening, Exchanged), Stop> {
     const PAUSE: Duration = Duration::from_millis(200);
     let lost = |cause| Stop::Failed(DialError::Connect(cause));
-    let (mut exchanged, mut greeting) = (Exchanged::default(), Vec::with_capacity(1024));
+    let mut exchanged = Exchanged::default();
+    let mut greeting = Vec::with_capacity(1024);
     let mut server_is_done = false;
     loop {
         if let Some(opening) = Opening::of(client.unread())? {
@@ -123,12 +126,12 @@ async fn listen_to_both(client: &mut Client, server: &mut impl Io) -> Result<(Op
         let waiting = client.unread().len() > exchanged.from_client;
         tokio::select! {
             biased;
-            count = client.look_further() => if count == 0 {
+            count = client.peek_more() => if count == 0 {
                 return Ok((Opening::Other, exchanged));
             },
             count = server.read_buf(&mut greeting), if !server_is_done => {
                 server_is_done = count.map_err(lost)? == 0;
-                client.visit.reached(ConnectionStatus::Tunnelled);
+                client.record.reached(ConnectionStatus::Tunnelled);
                 let passed = if server_is_done { client.shutdown().await } else { client.write_all(&greeting).await };
                 passed.map_err(lost)?;
                 exchanged.from_server += greeting.len();

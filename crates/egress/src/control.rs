@@ -16,7 +16,7 @@ use crate::capture::{Capture, out_of_descriptors};
 use crate::{Allowance, Summary};
 
 const MAX_REQUEST: u64 = 4096;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControlError {
@@ -45,12 +45,12 @@ pub fn socket_of(dirs: &Dirs, run: &RunId) -> PathBuf {
     dirs.run(run).join("network.sock")
 }
 
-/// Returns once the run's next connection will be judged with the allowance.
+/// Widens a live run. Returns once the run's next connection will be judged with the allowance.
 pub fn allow(socket: &Path, allowance: Allowance) -> Result<(), ControlError> {
     ask(socket, &Request::Allow(allowance)).map(drop)
 }
 
-/// Where a live run has been so far, without the refusals that have since been lifted.
+/// Asks a live run where it has been so far. Refusals that have since been lifted are left out.
 pub fn summary(socket: &Path) -> Result<Summary, ControlError> {
     match ask(socket, &Request::Summary)? {
         Reply::Summary(summary) => Ok(summary),
@@ -61,7 +61,7 @@ pub fn summary(socket: &Path) -> Result<Summary, ControlError> {
 fn ask(socket: &Path, request: &Request) -> Result<Reply, ControlError> {
     let mut stream = socket::connect(socket)?;
     let ask = || -> io::Result<Reply> {
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         stream.write_all(&line(request)?)?;
         let mut reply = String::new();
         io::BufReader::new(stream).read_line(&mut reply)?;
@@ -86,12 +86,13 @@ pub(crate) fn serve(capture: &Arc<Capture>, path: PathBuf) -> Result<Listening, 
     let listener = socket::listen(&path)?;
     let listening = Listening(path);
     let listener = listener.set_nonblocking(true).and_then(|()| UnixListener::from_std(listener));
-    let (listener, capture) = (listener.on_path("listen on", &listening.0)?, capture.clone());
+    let listener = listener.on_path("listen on", &listening.0)?;
+    let capture = capture.clone();
     tokio::spawn(async move {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    drop(tokio::spawn(tokio::time::timeout(PATIENCE, answer(capture.clone(), stream))))
+                    drop(tokio::spawn(tokio::time::timeout(TIMEOUT, answer(capture.clone(), stream))))
                 }
                 Err(_) => out_of_descriptors().await,
             }

@@ -82,7 +82,7 @@ impl Capture {
     }
 }
 
-/// `None` for what is not a query.
+/// Returns the reply to a query, or `None` if the bytes are not one.
 pub(crate) fn answer(
     query: &[u8],
     address_of: impl FnOnce(&HostName) -> Option<Ipv4Addr>,

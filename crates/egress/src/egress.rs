@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 
 use crate::capture::Capture;
-use crate::ledger::Ledger;
+use crate::connection_log::ConnectionLog;
 use crate::{Dialer, Error, Injection, LocalProxy, Namespaces, Summary, control, lock};
 
 /// How long the last bytes of a command that has exited may take to leave.
@@ -47,18 +47,18 @@ pub struct Egress {
 /// What all the connections of one run share.
 pub(crate) struct Gateway {
     pub dialer: Arc<Dialer>,
-    pub ledger: Arc<Ledger>,
+    pub log: Arc<ConnectionLog>,
     pub injection: Option<Injection>,
 }
 
 impl Egress {
-    /// Every listener is open when this returns.
+    /// Starts to serve on a thread of its own. Every listener is open when this returns.
     pub fn start(Setup { dialer, journal, injection }: Setup, entrance: Entrance) -> Result<Self, Error> {
         raise_descriptor_limit();
         let runtime = threads::runtime(1..=16).map_err(Error::Start)?;
-        let ledger = Arc::new(Ledger::new(journal));
-        dialer.ledger.get_or_init(|| ledger.clone());
-        let gateway = Arc::new(Gateway { dialer, ledger, injection });
+        let log = Arc::new(ConnectionLog::new(journal));
+        dialer.log.get_or_init(|| log.clone());
+        let gateway = Arc::new(Gateway { dialer, log, injection });
 
         let entered = runtime.enter();
         let (capture, control) = match entrance {
@@ -79,7 +79,7 @@ impl Egress {
                 // One turn of the reactor accepts what connected just before the end, and one starts it.
                 tokio::task::yield_now().await;
                 tokio::task::yield_now().await;
-                let _ = tokio::time::timeout(DRAIN, served.ledger.idle()).await;
+                let _ = tokio::time::timeout(DRAIN, served.log.idle()).await;
             });
             // This drops every task, which records its connection, and waits for no stuck resolver.
             runtime.shutdown_background();
@@ -99,13 +99,12 @@ impl Egress {
         // A panic has been printed already, and what was recorded until then still stands.
         let _ = self.thread.join();
         let names = self.capture.as_ref().map(|capture| lock(&capture.names));
-        self.gateway
-            .ledger
-            .summary(names.iter().flat_map(|names| names.unused()), &self.gateway.dialer.policy())
+        self.gateway.log.summary(names.iter().flat_map(|names| names.unused()), &self.gateway.dialer.policy())
     }
 }
 
-/// Each connection takes two descriptors, and the usual soft limit is 1,024.
+/// Raises the soft limit on descriptors to the hard one. Each connection takes two descriptors, and
+/// the usual soft limit is 1,024.
 fn raise_descriptor_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     // With a lower limit, connections only queue sooner.

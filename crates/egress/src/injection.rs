@@ -18,8 +18,8 @@ use tokio_rustls::TlsAcceptor;
 use crate::authority::Authority;
 use crate::client::Client;
 use crate::connection::same_host;
+use crate::connection_log::ConnectionRecord;
 use crate::http::{self, Recipient, Version};
-use crate::ledger::Visit;
 use crate::refusal::Stop;
 use crate::{DialError, Error};
 
@@ -29,7 +29,7 @@ pub struct Injection {
     authority: Authority,
 }
 
-/// Leave to answer one connection as its host.
+/// What is needed to end one connection's TLS in the name of its host.
 pub(crate) struct Terminator {
     session: Session,
     endpoint: Endpoint,
@@ -38,7 +38,8 @@ pub(crate) struct Terminator {
 
 type Reply = Response<Either<anteroom_broker::Body, Full<Bytes>>>;
 
-/// As PEM: the run's authority where it has one, then the certificates in these files and folders.
+/// Returns a PEM bundle of the run's authority, if it has one, and the certificates in these files
+/// and folders.
 pub fn bundle(injection: Option<&Injection>, sources: &[PathBuf]) -> String {
     let read = |path: &PathBuf| match path.is_dir() {
         true => load_certs_from_paths(None, Some(path)).certs,
@@ -52,7 +53,7 @@ pub fn bundle(injection: Option<&Injection>, sources: &[PathBuf]) -> String {
 }
 
 impl Injection {
-    /// `None` where the session has no credential to inject.
+    /// Makes the run's authority. Returns `None` if the session has no credential to inject.
     pub fn new(session: &Session) -> Result<Option<Self>, Error> {
         if session.hosts().is_empty() {
             return Ok(None);
@@ -60,7 +61,8 @@ impl Injection {
         Ok(Some(Self { session: session.clone(), authority: Authority::new(session.hosts())? }))
     }
 
-    /// On loopback, only the client's hello tells which of its names is meant.
+    /// Returns true if a credential may be bound to this endpoint. On loopback, only the client's
+    /// hello tells which of its names is meant.
     pub(crate) fn may_be_bound(&self, endpoint: &Endpoint) -> bool {
         let mut on_port = self.session.hosts().iter().filter(|rule| rule.ports().contains(&endpoint.port));
         on_port.any(|rule| {
@@ -68,7 +70,7 @@ impl Injection {
         })
     }
 
-    /// `None` for a host with no credential.
+    /// Prepares to end TLS for `asked`. Returns `None` for a host with no credential.
     pub(crate) fn terminator(&self, asked: Endpoint) -> Result<Option<Terminator>, DialError> {
         if !self.session.hosts().iter().any(|rule| rule.covers(&asked)) {
             return Ok(None);
@@ -80,39 +82,40 @@ impl Injection {
 
 impl Terminator {
     pub async fn serve(self: Arc<Self>, client: Client) {
-        let visit = client.visit.clone();
+        let record = client.record.clone();
         let stream = match self.acceptor.accept(client).await {
             Ok(stream) => stream,
-            Err(_) => return visit.stopped(&Stop::Failed(DialError::Distrusted)),
+            Err(_) => return record.stopped(&Stop::Failed(DialError::Distrusted)),
         };
         let version =
             if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Version::Two } else { Version::One };
         let _ = http::serve(stream, version, Recipient::Broker, move |request| {
-            self.clone().pass_on(visit.clone(), request)
+            self.clone().pass_on(record.clone(), request)
         })
         .await;
     }
 
     async fn pass_on(
         self: Arc<Self>,
-        visit: Arc<Visit>,
+        record: Arc<ConnectionRecord>,
         request: Request<Incoming>,
     ) -> Result<Reply, Infallible> {
         if let Err(reason) = http::check_names(&request, &self.endpoint.host) {
-            return Ok(http::stopped(&visit, reason.into()).map(Either::Right));
+            return Ok(http::stopped(&record, reason.into()).map(Either::Right));
         }
-        let mut under_way = UnderWay(Some(&visit));
+        let mut under_way = UnderWay(Some(&record));
         let reply = self.session.forward(&self.endpoint, request).await;
         under_way.0.take_if(|_| reply.headers().contains_key(anteroom_broker::FAILURE));
         Ok(reply.map(Either::Left))
     }
 }
 
-/// A request counts as sent unless the broker says otherwise, even if its client waits for no reply.
-struct UnderWay<'a>(Option<&'a Visit>);
+/// Marks a connection as brokered when it is dropped. A request counts as sent unless the broker
+/// says otherwise, even if its client waits for no reply.
+struct UnderWay<'a>(Option<&'a ConnectionRecord>);
 
 impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
-        self.0.inspect(|visit| visit.reached(ConnectionStatus::Brokered));
+        self.0.inspect(|record| record.reached(ConnectionStatus::Brokered));
     }
 }

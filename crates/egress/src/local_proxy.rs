@@ -25,7 +25,7 @@ use crate::capture::accept_each;
 use crate::egress::Gateway;
 use crate::{Error, connection};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct LocalProxy {
     listener: TcpListener,
@@ -41,7 +41,7 @@ impl LocalProxy {
         Ok(Self { listener, address, login: format!("anteroom:{}", random_hex::<16>()) })
     }
 
-    /// The value for the run's proxy variable.
+    /// Returns the value for the run's proxy variable.
     pub fn url(&self) -> String {
         format!("http://{}@{}", self.login, self.address)
     }
@@ -71,7 +71,7 @@ async fn arrive(gateway: Arc<Gateway>, expected: Arc<str>, stream: TcpStream) {
         ready(Ok::<_, Infallible>(reply))
     });
     let exchange = http1::Builder::new().serve_connection(TokioIo::new(stream), service).without_shutdown();
-    let Ok(Ok(parts)) = tokio::time::timeout(PATIENCE, exchange).await else { return };
+    let Ok(Ok(parts)) = tokio::time::timeout(TIMEOUT, exchange).await else { return };
     let Some(endpoint) = asked.get() else { return };
     let permit = gateway.dialer.policy().permit_as_named(endpoint);
     connection::serve(&gateway, parts.io.into_inner(), &parts.read_buf, endpoint.clone(), permit).await;

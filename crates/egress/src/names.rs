@@ -11,7 +11,8 @@ pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 /// How many names a run may look up. Past that, only those that a rule names exactly resolve.
 const MAX_NAMES: usize = 10_000;
 
-/// A name keeps its address for the whole run, so a client may cache it for as long as it likes.
+/// The table of names and their stand-in addresses. A name keeps its address for the whole run, so
+/// a client may cache it for as long as it likes.
 #[derive(Default)]
 pub(crate) struct Names {
     entries: Vec<Entry>,
@@ -24,13 +25,15 @@ struct Entry {
 }
 
 impl Names {
-    /// `None` once the table is full, unless the name is `essential`.
+    /// Returns the name's address, and gives it one on first use. Returns `None` once the table is
+    /// full, unless the name is `essential`.
     pub fn address_of(&mut self, name: &HostName, essential: impl FnOnce() -> bool) -> Option<Ipv4Addr> {
         let position = match self.positions.get(name) {
             Some(&position) => position,
             None if self.entries.len() >= MAX_NAMES && !essential() => return None,
             None => {
-                let (name, position) = (Arc::new(name.clone()), u32::try_from(self.entries.len()).ok()?);
+                let name = Arc::new(name.clone());
+                let position = u32::try_from(self.entries.len()).ok()?;
                 self.positions.insert(name.clone(), position);
                 self.entries.push(Entry { name, used: false });
                 position
@@ -39,7 +42,7 @@ impl Names {
         Some(Ipv4Addr::from_bits(NAME_SERVER.to_bits() + 1 + position))
     }
 
-    /// The name behind an address that a client has connected to.
+    /// Returns the name behind an address that a client has connected to.
     pub fn use_address(&mut self, address: Ipv4Addr) -> Option<HostName> {
         let position = address.to_bits().checked_sub(NAME_SERVER.to_bits() + 1)?;
         let entry = self.entries.get_mut(position as usize)?;
@@ -47,13 +50,13 @@ impl Names {
         Some(HostName::clone(&entry.name))
     }
 
-    /// Names that were looked up and led to no TCP connection.
+    /// Returns the names that were looked up and led to no TCP connection.
     pub fn unused(&self) -> impl Iterator<Item = &HostName> {
         self.entries.iter().filter(|entry| !entry.used).map(|entry| &*entry.name)
     }
 }
 
-/// Whether an address lies in 198.18.0.0/15.
+/// Returns true if an address lies in 198.18.0.0/15.
 pub(crate) fn is_stand_in(address: Ipv4Addr) -> bool {
     matches!(address.octets(), [198, 18 | 19, ..])
 }

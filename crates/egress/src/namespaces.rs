@@ -9,7 +9,7 @@ use tokio::net::{TcpListener, TcpSocket, UdpSocket};
 /// A run's two network namespaces. The command lives *inside*, where all of 198.18.0.0/15 is routed
 /// to the *gateway*, and 198.18.0.1 is the name server. Neither has a way out. Calls may block briefly.
 pub trait Namespaces: Send + Sync {
-    /// A fresh, unbound socket.
+    /// Returns a fresh, unbound socket.
     fn socket(&self, kind: Socket) -> io::Result<OwnedFd>;
 
     /// Routes one more address from the inside to the gateway.

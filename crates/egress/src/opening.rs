@@ -27,7 +27,8 @@ pub(crate) struct Hello {
 pub(crate) struct Unreadable;
 
 impl Opening {
-    /// `None` while more bytes could change the answer.
+    /// Recognises the protocol from its first bytes. Returns `None` while more bytes could change
+    /// the answer.
     pub fn of(bytes: &[u8]) -> Result<Option<Self>, Unreadable> {
         let opening = match bytes {
             [] | [0x14..=0x17] => None,
@@ -38,7 +39,8 @@ impl Opening {
         if opening.is_none() && bytes.len() > MAX_OPENING { Err(Unreadable) } else { Ok(opening) }
     }
 
-    /// Whatever a lenient server might take for HTTP counts as HTTP, and so meets a strict parser.
+    /// Recognises a protocol that opens with text. Whatever a lenient server might take for HTTP
+    /// counts as HTTP, and so meets a strict parser.
     fn of_text(text: &[u8]) -> Option<Self> {
         let line = text.split(|&byte| byte == b'\n').next()?;
         let word = line.split(u8::is_ascii_whitespace).next()?;

@@ -8,12 +8,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
 use crate::client::Client;
-use crate::ledger::MAX_CONNECTIONS;
+use crate::connection_log::MAX_CONNECTIONS;
 use crate::opening::{Opening, Unreadable};
 use crate::{DialError, http};
 
 /// How long a client gets to show its protocol, and then to read the answer.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why anteroom refused a connection or a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error)]
@@ -43,13 +43,13 @@ impl Reason {
 }
 
 impl Stop {
-    /// One line for the agent.
+    /// Returns one line for the agent.
     pub fn explain(&self, endpoint: &Endpoint) -> String {
         let verb = if matches!(self, Self::Refused(_)) { "refused" } else { "could not reach" };
         format!("anteroom {verb} {endpoint}: {}", self.cause(endpoint))
     }
 
-    /// With the remedy, where there is one.
+    /// Returns the cause in words, with the remedy where there is one.
     pub fn cause(&self, endpoint: &Endpoint) -> String {
         match self {
             Self::Refused(reason) if reason.can_be_allowed() => {
@@ -64,15 +64,15 @@ impl Stop {
 
 impl Client {
     /// Records the stop, and says why in the client's own protocol. Any other protocol gets a reset.
-    pub(crate) async fn turn_away(mut self, stop: Stop) {
-        self.visit.stopped(&stop);
-        let answer = match timeout(PATIENCE, self.opening()).await {
+    pub(crate) async fn refuse(mut self, stop: Stop) {
+        self.record.stopped(&stop);
+        let answer = match timeout(TIMEOUT, self.opening()).await {
             Ok(Ok(Opening::Http(version))) => {
-                let _ = timeout(PATIENCE, http::answer_with(&mut self, version, &stop)).await;
+                let _ = timeout(TIMEOUT, http::answer_with(&mut self, version, &stop)).await;
                 Vec::new()
             }
             Ok(Ok(Opening::Tls(_))) => tls_alert(&stop),
-            Ok(Ok(Opening::Ssh)) => ssh_disconnect(&stop.explain(&self.visit.endpoint)),
+            Ok(Ok(Opening::Ssh)) => ssh_disconnect(&stop.explain(&self.record.endpoint)),
             Ok(Ok(Opening::Other) | Err(Unreadable)) | Err(_) => return,
         };
         // Closing over unread bytes would reset the connection, and the answer could be lost.
@@ -81,11 +81,11 @@ impl Client {
             self.shutdown().await?;
             tokio::io::copy(&mut self, &mut tokio::io::sink()).await
         };
-        let _ = timeout(PATIENCE, part).await;
+        let _ = timeout(TIMEOUT, part).await;
     }
 }
 
-/// A fatal alert record. TLS has no room for words before a certificate is trusted.
+/// Returns a fatal alert record. TLS has no room for words before a certificate is trusted.
 fn tls_alert(stop: &Stop) -> Vec<u8> {
     use rustls::{AlertDescription, ContentType};
     let description = match stop {
@@ -95,7 +95,8 @@ fn tls_alert(stop: &Stop) -> Vec<u8> {
     vec![ContentType::Alert.into(), 3, 3, 0, 2, 2, description.into()]
 }
 
-/// A version line and a disconnect message (RFC 4253, 6 and 11.1), whose text OpenSSH prints.
+/// Returns a version line and a disconnect message (RFC 4253, 6 and 11.1), whose text OpenSSH
+/// prints.
 fn ssh_disconnect(explanation: &str) -> Vec<u8> {
     const DISCONNECT_HOST_NOT_ALLOWED: [u8; 5] = [1, 0, 0, 0, 1];
     let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes()[..], bytes].concat();

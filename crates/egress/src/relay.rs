@@ -9,14 +9,15 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 const FIRST_BUFFER: usize = 4 * 1024;
 const LARGEST_BUFFER: usize = 128 * 1024;
 
-/// Ends when both directions have, or when either peer resets.
+/// Copies both ways until both directions have ended, or either peer resets.
 pub(crate) async fn relay(near: impl Io, far: impl Io) {
-    let ((from_near, to_near), (from_far, to_far)) = (tokio::io::split(near), tokio::io::split(far));
+    let (from_near, to_near) = tokio::io::split(near);
+    let (from_far, to_far) = tokio::io::split(far);
     let _ = tokio::try_join!(pump(from_near, to_far), pump(from_far, to_near));
 }
 
-/// Fails only when reading does. A peer that no longer listens may still have last words, such as
-/// the reason why, and the other direction must live to carry them.
+/// Copies one direction. Fails only when reading does. A peer that no longer listens may still have
+/// last words, such as the reason why, and the other direction must live to carry them.
 async fn pump(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(FIRST_BUFFER);
     while from.read_buf(&mut buffer).await? > 0 {

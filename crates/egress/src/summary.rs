@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Reason;
 
-/// Each list is sorted by host.
+/// Where a run went. Each list is sorted by host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
     pub reached: Vec<Reached>,

@@ -71,7 +71,8 @@ impl Entry {
         Anchor { entry: self.number(), hash }
     }
 
-    /// The entry's number is the nonce, so a key must never seal the same number twice.
+    /// Encrypts the records into the entry. The entry's number is the nonce, so a key must never
+    /// seal the same number twice.
     pub fn seal(&mut self, key: &LessSafeKey, records: &[Record]) {
         self.records = to_json(&records);
         key.seal_in_place_append_tag(self.nonce(), Aad::from(self.previous.hash), &mut self.records)
@@ -89,7 +90,7 @@ impl Entry {
         Nonce::assume_unique_for_key(nonce)
     }
 
-    /// The bytes to append, and the chain's new end.
+    /// Signs the entry. Returns the bytes to append, and the chain's new end.
     pub fn sign(self, signer: &Ed25519KeyPair) -> (Vec<u8>, Anchor) {
         let anchor = self.anchor();
         let signature = signer.sign(&anchor.hash).as_ref().to_vec();
@@ -118,7 +119,8 @@ impl Line {
     }
 }
 
-/// Whether these bytes are what a crash leaves: a write that stopped, or pages that never arrived.
+/// Returns true if these bytes are what a crash leaves: a write that stopped, or pages that never
+/// arrived.
 pub(crate) fn looks_torn(line: &[u8]) -> bool {
     !line.ends_with(b"\n") || line.contains(&0)
 }

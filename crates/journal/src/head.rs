@@ -56,8 +56,8 @@ impl HeadFile {
 }
 
 impl LockedHead<'_> {
-    /// `None` where the head is missing or damaged. Its `written` end is one that must exist: after
-    /// a reboot, that is only what had been synced.
+    /// Reads the head, or returns `None` if it is missing or damaged. Its `written` end is one that
+    /// must exist, so after a reboot it is only what had been synced.
     pub fn read(&self) -> Result<Option<Head>, Error> {
         let mut bytes = [0; SIZE];
         let length = self.0.file.read_at(&mut bytes, 0).on_path("read", &self.0.path)?;

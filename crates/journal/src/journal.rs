@@ -65,7 +65,7 @@ impl Journal {
         Ok(Self { owner: Arc::new(Owner { shared, has_thread: OnceLock::new() }), run: None })
     }
 
-    /// The same journal, with every record marked as part of this run.
+    /// Returns the same journal, with every record marked as part of this run.
     pub fn for_run(&self, run: &RunId) -> Self {
         Self { owner: self.owner.clone(), run: Some(run.clone()) }
     }
@@ -74,7 +74,7 @@ impl Journal {
         self.append_all([event])
     }
 
-    /// Several records for the price of one signature.
+    /// Appends several records as one entry, which needs only one signature.
     pub fn append_all(&self, events: impl IntoIterator<Item = Event>) -> Result<(), Error> {
         let records = events.into_iter().map(|event| self.record(event)).collect();
         self.owner.shared.write(records, Need::Kernel)
@@ -84,13 +84,13 @@ impl Journal {
         self.commit_all([event])
     }
 
-    /// Several records for the price of one sync.
+    /// Commits several records as one entry, which needs only one sync.
     pub fn commit_all(&self, events: impl IntoIterator<Item = Event>) -> Result<Durable, Error> {
         let records = events.into_iter().map(|event| self.record(event)).collect();
         self.owner.shared.write(records, Need::Disk).map(Durable)
     }
 
-    /// Callers that arrive during one sync share the next.
+    /// Waits until the record is on the disk. Callers that arrive during one sync share the next.
     pub async fn commit_async(&self, event: Event) -> Result<Durable, Error> {
         let (waiter, done) = oneshot::channel();
         self.enqueue(event, Some(waiter));

@@ -21,7 +21,8 @@ use crate::layout::Layout;
 pub struct ReaderKey(pq::Identity);
 
 impl ReaderKey {
-    /// `None` where there is no journal yet, or the vault holds the key.
+    /// Reads the key's file. Returns `None` if there is no journal yet, or if the vault holds the
+    /// key.
     pub fn load(dirs: &Dirs) -> Result<Option<Self>, Error> {
         let path = Layout::new(dirs).reader_key();
         let text = files::read_if_present(&path)?.map(Secret::new);
@@ -80,7 +81,8 @@ impl WriterKeys {
         }
     }
 
-    /// The writer's file comes last, so that nothing is encrypted to a key that a crash could lose.
+    /// Makes and saves the journal's keys. The writer's file comes last, so that nothing is
+    /// encrypted to a key that a crash could lose.
     pub fn create(layout: &Layout) -> Result<Self, Error> {
         let reader = ReaderKey(pq::Identity::generate());
         files::write_atomic(&layout.reader_key(), reader.to_secret().expose(), 0o600, Durability::Synced)?;
@@ -89,7 +91,7 @@ impl WriterKeys {
         Self::load(layout)?.ok_or_else(|| Error::BadKey(layout.writer_keys()))
     }
 
-    /// A fresh key, and the same wrapped to the reader.
+    /// Returns a fresh key, and the same wrapped to the reader.
     pub fn new_key(&self) -> (LessSafeKey, Vec<u8>) {
         let key = Secret::new(random_bytes::<32>());
         let wrapped = age::encrypt(&self.recipient, key.expose()).expect("encrypting to memory cannot fail");

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anteroom_base::{Dirs, FileError, OnPath};
 
-/// The folder of the journal's segments.
+/// Returns the folder of the journal's segments.
 pub fn folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("journal")
 }
@@ -35,12 +35,12 @@ impl Layout {
         self.keys.join("journal-reader.txt")
     }
 
-    /// A segment is named after the number of its first entry.
+    /// Returns the path of the segment whose first entry has this number.
     pub fn segment(&self, first: u64) -> PathBuf {
         self.folder.join(format!("{first:016}.jsonl"))
     }
 
-    /// The segments that exist, oldest first.
+    /// Returns the segments that exist, oldest first.
     pub fn segments(&self) -> Result<Vec<u64>, FileError> {
         let listing = match fs::read_dir(&self.folder) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

@@ -27,14 +27,15 @@ pub struct Session {
     pub refusals: u64,
 }
 
-/// Oldest first.
+/// Groups records into sessions, oldest first.
 pub fn sessions(records: impl IntoIterator<Item = Record>) -> Vec<Session> {
     #[derive(PartialEq, Eq, Hash)]
     enum Key {
         Run(RunId),
         Client(Caller),
     }
-    let (mut sessions, mut places) = (Vec::<Session>::new(), HashMap::new());
+    let mut sessions = Vec::<Session>::new();
+    let mut places = HashMap::new();
     for Record { time, run, event } in records {
         let caller = match (&event, &run) {
             (Event::RunStarted { program, .. }, Some(id)) => {
@@ -114,13 +115,14 @@ pub struct Ending {
     pub duration_ms: u64,
 }
 
-/// The newest `limit` records that are `wanted`, oldest first.
+/// Returns the newest `limit` records that are `wanted`, oldest first.
 pub fn activity(
     records: impl IntoIterator<Item = Record>,
     wanted: impl Fn(&Record) -> bool,
     limit: usize,
 ) -> Vec<Activity> {
-    let (mut kept, mut dropped) = (VecDeque::<Activity>::new(), 0);
+    let mut kept = VecDeque::<Activity>::new();
+    let mut dropped = 0;
     let mut open = HashMap::<RequestId, usize>::new();
     for record in records {
         match &record.event {

@@ -17,8 +17,9 @@ pub struct Exported {
     pub record: Record,
 }
 
-/// Holds one segment in memory at a time. It passes over lines that are damaged, and judges neither
-/// order nor signatures: that is for [`verify`](crate::verify).
+/// Decrypts every record, oldest first. Holds one segment in memory at a time. It passes over lines
+/// that are damaged, and judges neither order nor signatures: that is for
+/// [`verify`](crate::verify).
 pub fn read(
     dirs: &Dirs,
     key: &ReaderKey,
@@ -26,13 +27,14 @@ pub fn read(
     read_after(dirs, key, 0)
 }
 
-/// Only the records of the entries that follow number `entry`.
+/// Does what [`read`] does, for the entries that follow number `entry`.
 pub fn read_after(
     dirs: &Dirs,
     key: &ReaderKey,
     entry: u64,
 ) -> Result<impl Iterator<Item = Result<Exported, Error>> + use<>, Error> {
-    let (layout, key) = (Layout::new(dirs), key.clone());
+    let layout = Layout::new(dirs);
+    let key = key.clone();
     let segments = layout.segments()?;
     let earlier = segments.partition_point(|&first| first <= entry.saturating_add(1)).saturating_sub(1);
     let records =
@@ -47,7 +49,9 @@ fn read_segment(
     after: u64,
 ) -> Result<Vec<Result<Exported, Error>>, Error> {
     let path = layout.segment(first);
-    let (mut wrapped, mut keys, mut records) = (HashMap::new(), HashMap::new(), Vec::new());
+    let mut wrapped = HashMap::new();
+    let mut keys = HashMap::new();
+    let mut records = Vec::new();
     for line in entry::lines(&segment::contents(layout, first)?) {
         let entry = match Line::parse(line) {
             Ok(line) => line.entry,

@@ -132,7 +132,7 @@ pub enum Event {
 }
 
 impl Event {
-    /// The name of the credential that this is about.
+    /// Returns the name of the credential that this is about.
     pub fn credential(&self) -> Option<&str> {
         match self {
             Self::Approval { credential, .. } => Some(credential),
@@ -286,13 +286,13 @@ impl UrlPath {
 pub struct Program(String);
 
 impl Program {
-    /// From the path of a program. Only the last component is kept.
+    /// Takes the name from a program's path, of which only the last component is kept.
     pub fn named(path: impl AsRef<std::path::Path>) -> Self {
         Self(path.as_ref().file_name().unwrap_or_default().to_string_lossy().chars().take(64).collect())
     }
 
-    /// From a shell command line. A line that opens with anything but a plain name, such as an
-    /// assignment whose value may be private, is recorded as `sh`.
+    /// Takes the name from a shell command line. A line that opens with anything but a plain name,
+    /// such as an assignment whose value may be private, is recorded as `sh`.
     pub fn of_command(line: &str) -> Self {
         let plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c));
         Self::named(line.split_whitespace().next().filter(plain).unwrap_or("sh"))

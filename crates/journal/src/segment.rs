@@ -58,7 +58,7 @@ impl Segment {
     }
 }
 
-/// A segment's lines, with none that a writer is in the middle of.
+/// Reads a segment's lines. If a writer is in the middle of one, it waits for that.
 pub(crate) fn contents(layout: &Layout, first: u64) -> Result<Vec<u8>, FileError> {
     let bytes = contents_now(layout, first)?;
     if bytes.is_empty() || !entry::looks_torn(&bytes) || !layout.head().exists() {
@@ -69,7 +69,7 @@ pub(crate) fn contents(layout: &Layout, first: u64) -> Result<Vec<u8>, FileError
     contents_now(layout, first)
 }
 
-/// For a caller that holds the head's lock.
+/// Reads a segment without waiting, for a caller that holds the head's lock.
 pub(crate) fn contents_now(layout: &Layout, first: u64) -> Result<Vec<u8>, FileError> {
     let mut bytes = files::read_if_present(&layout.segment(first))?.unwrap_or_default();
     bytes.truncate(without_padding(&bytes).len());

@@ -107,7 +107,8 @@ struct Walk {
 
 impl Walk {
     fn step(&mut self, entry: &entry::Entry, anchor: Anchor) {
-        let (number, verdict) = (anchor.entry, &mut self.verdict);
+        let number = anchor.entry;
+        let verdict = &mut self.verdict;
         verdict.entries += 1;
         match entry.mark {
             Some(Mark::PrunedThrough(last)) => {

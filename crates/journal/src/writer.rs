@@ -44,7 +44,7 @@ pub(crate) struct Written {
 }
 
 impl Written {
-    /// Takes no lock, so that other writers go on meanwhile.
+    /// Waits until the entry is on the disk. It takes no lock, so other writers go on meanwhile.
     pub fn sync(&self) -> Result<(), FileError> {
         self.file.sync()
     }
@@ -142,7 +142,7 @@ impl Writer {
     }
 }
 
-/// The segment to append to, with `head` moved to its end.
+/// Returns the segment to append to, and moves `head` to its end.
 fn find_end(
     layout: &Layout,
     locked: &LockedHead,

@@ -30,12 +30,12 @@ pub struct Loaded {
     pub untrusted: Vec<String>,
 }
 
-/// The sum of the three files, for a command without flags of its own.
+/// Returns the sum of the three files, for a command without flags of its own.
 pub fn load(place: &Place) -> Result<Config> {
     Ok(load_with(place, Layer::default())?.config)
 }
 
-/// The machine's and the person's files alone, for a command that is about no workspace.
+/// Returns the machine's and the person's files alone, for a command that is about no workspace.
 pub fn load_personal(dirs: &Dirs) -> Result<Config> {
     sum(personal_layers(dirs)?)
 }
@@ -54,7 +54,8 @@ pub fn user_file(dirs: &Dirs) -> PathBuf {
     dirs.config.join("config.toml")
 }
 
-/// The launcher's variables. One whose name is not text can match no rule, so it is left out.
+/// Returns the launcher's variables. One whose name is not text can match no rule, so it is left
+/// out.
 pub fn inherited() -> Inherited {
     env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect()
 }
@@ -96,7 +97,7 @@ impl ProjectFile {
         text.map(|text| Self::new(place, text)).transpose()
     }
 
-    /// The file as it would be with this text.
+    /// Returns the file as it would be with this text.
     pub fn new(place: &Place, text: Vec<u8>) -> Result<Self> {
         let path = place.workspace.join(PROJECT_FILE);
         let layer = parse(&path, &text, &place.dirs)?;
@@ -145,7 +146,8 @@ fn parse(path: &Path, bytes: &[u8], dirs: &Dirs) -> Result<Layer> {
     Ok(layer.anchored(path.parent().unwrap_or(path), &dirs.home))
 }
 
-/// Never blocks, as opening a FIFO of that name would.
+/// Reads a config file, or returns `None` if there is none. It never blocks, even on a FIFO of that
+/// name.
 fn read(path: &Path, flags: OFlags) -> Result<Option<Vec<u8>>> {
     let shown = Escaped::path(path);
     let file = match File::options()

@@ -15,6 +15,7 @@ pub const OWN_PROGRAMS: &str = "/.anteroom/bin";
 /// Where the scratch's door is inside.
 pub const DOOR: &str = "/tmp/.anteroom";
 
+/// The mounts of one run. Each rule that shows or hides a path is a method.
 pub struct Layout {
     entries: Vec<Entry>,
     /// Real paths that stay out of sight, whatever is shown later.
@@ -134,12 +135,13 @@ impl Layout {
         }
     }
 
-    /// Whether the host's own file is what a run would find at this real path.
+    /// Returns true if the host's own file is what a run would find at this real path.
     pub fn shows(&self, real: &Path) -> bool {
         self.around(real).is_some_and(|entry| is_hosts(&entry.mount.source))
     }
 
-    /// In the order of their paths, without the links that a shown folder brings along.
+    /// Returns the mounts in the order of their paths, without the links that a shown folder brings
+    /// along.
     pub fn entries(&self) -> Vec<&Entry> {
         let brought = |entry: &Entry| {
             matches!(entry.mount.source, Source::Link(_))
@@ -192,7 +194,8 @@ impl Layout {
         if !path.is_absolute() {
             return Traced::Nowhere;
         }
-        let (mut resolving, mut links) = (Resolving::new("/".as_ref(), path), Vec::new());
+        let mut resolving = Resolving::new("/".as_ref(), path);
+        let mut links = Vec::new();
         while resolving.advance() {
             match resolving.end.symlink_metadata() {
                 Ok(found) if !found.is_symlink() => {}
@@ -212,7 +215,7 @@ impl Layout {
     }
 }
 
-/// Where sockets, devices and other people's temporary files live.
+/// Returns true for the places where sockets, devices and other people's temporary files live.
 fn is_live_system(real: &Path) -> bool {
     ["/proc", "/sys", "/dev", "/run"].iter().any(|live| real.starts_with(live))
         || ["/tmp", "/var/tmp"].iter().any(|shared| Path::new(shared).starts_with(real))

@@ -160,7 +160,7 @@ impl Draft {
         });
     }
 
-    /// The names of the launcher's variables that the run does not get.
+    /// Returns the names of the launcher's variables that the run does not get.
     pub fn withheld(&self) -> Vec<&str> {
         self.inherited.keys().map(String::as_str).filter(|name| !self.has_variable(name)).collect()
     }
@@ -186,7 +186,8 @@ impl Draft {
         }
     }
 
-    /// An agent's API hosts are those of its profile, and the server that the person points it at.
+    /// Allows the agent's API hosts: those of its profile, and the server that the person points it
+    /// at.
     fn allow_agent_hosts(&mut self) {
         let Some(Agent { profile, .. }) = &self.agent else { return };
         let network = &mut self.config.network;
@@ -229,7 +230,8 @@ impl Draft {
     }
 }
 
-/// Beside the run's record, unless a repository, such as one of dotfiles, would then contain it.
+/// Chooses the scratch's place. It is beside the run's record, unless a repository, such as one of
+/// dotfiles, would then contain it.
 fn scratch_folder(place: &Place, id: &RunId) -> Result<PathBuf> {
     let elsewhere = Path::new("/var/tmp").join(format!("anteroom-{id}"));
     let candidates = [place.dirs.run(id).join("scratch"), elsewhere].map(|folder| canonical_so_far(&folder));

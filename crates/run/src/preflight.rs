@@ -88,7 +88,7 @@ fn describe(unapproved: &[Variable], routing: &Routing) -> String {
     )
 }
 
-/// The proxies among `variables` that a run could go through, once each.
+/// Returns the proxies among `variables` that a run could go through, once each.
 fn usable(variables: &[Variable]) -> Vec<ProxyUrl> {
     let mut proxies = Vec::new();
     for proxy in variables.iter().filter_map(|variable| variable.value.endpoint()?.to_string().parse().ok()) {

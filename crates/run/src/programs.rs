@@ -53,7 +53,7 @@ pub fn show_command(draft: &mut Draft, command: &[&str], reason: &'static str) {
     }
 }
 
-/// Links to programs that lie outside the installation that `folder` belongs to.
+/// Returns the links in `folder` to programs that lie outside the installation that it belongs to.
 fn far_links(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let links = entries
@@ -69,8 +69,9 @@ fn show_program(layout: &mut Layout, program: &Path, reason: &'static str) {
     }
 }
 
-/// A folder of programs needs its packages, or the libraries of its prefix. The rest of a prefix
-/// stays out, because `~/.local` and `~/.cargo` are prefixes too.
+/// Shows what the programs in `folder` load. A folder of programs needs its packages, or the
+/// libraries of its prefix. The rest of a prefix stays out, because `~/.local` and `~/.cargo` are
+/// prefixes too.
 fn show_installation(layout: &mut Layout, folder: &Path, reason: &'static str) {
     if let Some(packages) = folder.ancestors().filter(|above| above.ends_with("node_modules")).last() {
         layout.offer(packages, Access::Read, reason);

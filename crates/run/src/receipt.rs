@@ -70,13 +70,13 @@ impl Line {
         Self { label, text: text.into(), is_warning: false }
     }
 
-    /// A line that asks something of the person.
+    /// Makes a line that asks something of the person.
     pub fn warning(label: &'static str, text: impl Into<String>) -> Self {
         Self { label, text: text.into(), is_warning: true }
     }
 }
 
-/// `a, b, c and 7 more`.
+/// Joins the first few items and counts the rest, as in `a, b, c and 7 more`.
 pub fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let named = items.by_ref().take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");

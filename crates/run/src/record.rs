@@ -89,7 +89,8 @@ impl Record {
 }
 
 fn close_scratch(plan: &Plan, status: u8) -> ScratchFate {
-    let (runs, id) = (Runs::new(&plan.place.dirs), &plan.id);
+    let runs = Runs::new(&plan.place.dirs);
+    let id = &plan.id;
     let close = || {
         if let Some(tree) = worktree::in_scratch(plan) {
             let reason = format!("the worktree {} has uncommitted work", tree.to_string_lossy());
@@ -109,6 +110,6 @@ fn close_scratch(plan: &Plan, status: u8) -> ScratchFate {
     ScratchFate {
         removed: !folder.exists(),
         folder: folder.to_string_lossy().into_owned(),
-        reason: reason.filter(|_| folder.exists()),
+        reason: if folder.exists() { reason } else { None },
     }
 }

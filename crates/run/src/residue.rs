@@ -41,7 +41,8 @@ struct Residue {
     files: u64,
 }
 
-/// The run is over and its work is done, so a failure here is only a warning.
+/// Searches what the run wrote for secrets. The run is over and its work is done, so a failure here
+/// is only a warning.
 pub fn scan(plan: &Plan, files: &hold::Report, brokered: Vec<(Name, Secret)>) -> Report {
     let failed = |error: FileError| Residue { failure: Some(error.to_string()), ..Residue::default() };
     Report { residue: written(plan, files).map_or_else(failed, |written| read(plan, brokered, written)) }
@@ -52,7 +53,7 @@ struct Written {
     partly_listed: Vec<PathBuf>,
 }
 
-/// The files that changed, since the scratch was made, in a place that the run could write.
+/// Returns the files that changed, since the scratch was made, in a place that the run could write.
 fn written(plan: &Plan, files: &hold::Report) -> Result<Written, FileError> {
     let place = &plan.place;
     let scratch = &plan.scratch;
@@ -75,7 +76,8 @@ fn written(plan: &Plan, files: &hold::Report) -> Result<Written, FileError> {
     Ok(Written { changed, partly_listed })
 }
 
-/// Where the run could write without anything taking note: its home, and what `--allow-write` names.
+/// Returns the folders that the run could write without anything taking note: its home, and what
+/// `--allow-write` names.
 fn lasting_folders(plan: &Plan) -> Vec<PathBuf> {
     let Some(home) = plan.private_home() else { return places::in_home(&plan.place.dirs.home) };
     let writable = plan.layout.entries().into_iter().filter_map(|entry| match &entry.mount.source {
@@ -104,7 +106,8 @@ fn read(plan: &Plan, brokered: Vec<(Name, Secret)>, Written { changed, partly_li
     found.findings.retain(|finding| finding.kind != Some(Kind::Login));
     let is_scratch = |path: &Path| path.starts_with(plan.scratch.folder());
     let (in_scratch, findings) = found.findings.into_iter().partition(|finding| is_scratch(&finding.path));
-    let (skipped, files) = (found.skipped, found.files);
+    let skipped = found.skipped;
+    let files = found.files;
     let mut residue = Residue { findings, in_scratch, skipped, partly_listed, failure: None, files };
     let paths = residue.findings.iter_mut().map(|finding| &mut finding.path);
     for path in paths.chain(residue.skipped.iter_mut().map(|skipped| &mut skipped.path)) {
@@ -113,8 +116,8 @@ fn read(plan: &Plan, brokered: Vec<(Name, Secret)>, Written { changed, partly_li
     residue
 }
 
-/// The values that were brokered for the run, and the launcher's variables that are named like
-/// secrets, whether or not the run was given them.
+/// Returns the values that were brokered for the run, and the launcher's variables that are named
+/// like secrets, whether or not the run was given them.
 fn known_values(plan: &Plan, mut brokered: Vec<(Name, Secret)>) -> Vec<Known> {
     let is_secret = |name: &str, value: &[u8]| {
         // `SSH_KEY` and its like often name a file.
@@ -135,8 +138,8 @@ impl Report {
         let Residue { findings, in_scratch, skipped, partly_listed, failure, .. } = &self.residue;
         let mut lines = Vec::new();
         if !findings.is_empty() {
-            let (secrets, paths) =
-                (names(findings), distinct(findings.iter().map(|it| Escaped::path(&it.path))));
+            let secrets = names(findings);
+            let paths = distinct(findings.iter().map(|it| Escaped::path(&it.path)));
             let text = format!("{secrets} left in {paths}; rotate first, then see `anteroom scrub`");
             lines.push(Line::warning("residue", text));
         }

@@ -39,7 +39,7 @@ pub fn plan(draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-/// The receipt's word on the folders that the kernel would not show through an overlay.
+/// Tells the receipt of the folders that the kernel would not show through an overlay.
 pub fn note_unsealed(remarks: &mut Remarks, unsealed: &[PathBuf]) {
     // Only root can put a socket in a system folder, and in a container /etc is never sealed.
     for folder in unsealed.iter().filter(|folder| !HOST.sealed_system.contains(folder)) {
@@ -104,7 +104,8 @@ fn covers(draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
-/// What this person can read and others cannot, such as root's `/etc/shadow` and host keys.
+/// Returns the files that this person can read and others cannot, such as root's `/etc/shadow` and
+/// host keys.
 fn private_below(folder: &Path, depth: u8) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -122,10 +123,12 @@ fn private_below(folder: &Path, depth: u8) -> Vec<PathBuf> {
     found
 }
 
-/// The host's own would send names past the run's name server, or not know the user inside.
+/// Gives the run its own versions of some files in `/etc`. The host's would send names past the
+/// run's name server, or not know the user inside.
 fn generated_files(draft: &mut Draft) {
     let Identity { uid, gid } = Identity::current().inside();
-    let (user, home) = (draft.user_name(), draft.place.dirs.home.to_string_lossy().replace([':', '\n'], "_"));
+    let user = draft.user_name();
+    let home = draft.place.dirs.home.to_string_lossy().replace([':', '\n'], "_");
     let shell = draft
         .inherited
         .get("SHELL")

@@ -16,7 +16,8 @@ use serde::{Serialize, de::DeserializeOwned};
 /// Far above the kernel's limit on a command's arguments and environment, even as JSON.
 const MAX_MESSAGE: usize = 64 << 20;
 
-/// Both ends are anteroom's own; the command never holds one.
+/// A connection between the supervisor and init. Both ends are anteroom's own; the command never
+/// holds one.
 pub(crate) struct Channel(UnixStream);
 
 pub(crate) struct Received<T> {
@@ -49,7 +50,7 @@ impl Channel {
         (&self.0).write_all(&body)
     }
 
-    /// To the other end, it is as if this one had gone.
+    /// Closes both directions, so that the other end sees this one as gone.
     pub(crate) fn hang_up(&self) {
         let _ = self.0.shutdown(Shutdown::Both);
     }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 const WITHOUT: &str = "`--isolation none` runs without kernel enforcement";
 
-/// Errors cross from init to the supervisor, so they hold text and not an `io::Error`.
+/// Why a sandbox could not be had. Errors cross from init to the supervisor, so they hold text and
+/// not an `io::Error`.
 #[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum Error {
     #[error(

@@ -14,8 +14,9 @@ impl Identity {
         Self { uid: geteuid().as_raw(), gid: getegid().as_raw() }
     }
 
-    /// Who this person is inside a sandbox: themselves, except that root becomes 1000. A uid 0
-    /// without capabilities cannot start a nested sandbox, and makes tar and npm attempt `chown`.
+    /// Returns who this person is inside a sandbox: themselves, except that root becomes 1000. A
+    /// uid 0 without capabilities cannot start a nested sandbox, and makes tar and npm attempt
+    /// `chown`.
     pub fn inside(self) -> Self {
         if self.is_root() { Self { uid: 1000, gid: 1000 } } else { self }
     }
@@ -39,7 +40,7 @@ impl IdMaps {
         ])
     }
 
-    /// Allocates nothing, so it may run between `fork` and `exec`.
+    /// Writes the maps. Allocates nothing, so it may run between `fork` and `exec`.
     pub(crate) fn write(&self) -> std::io::Result<()> {
         self.0.iter().try_for_each(|(file, line)| std::fs::write(file, line))
     }

@@ -29,7 +29,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// The status that a shell, or `env`, would report.
+    /// Returns the status that a shell, or `env`, would report.
     pub fn status(&self) -> u8 {
         match self {
             Self::Code(code) => *code,
@@ -96,7 +96,7 @@ impl Stop {
         }
     }
 
-    /// The signal that stops the supervisor's job in the same way.
+    /// Returns the signal that stops the supervisor's job in the same way.
     pub(crate) fn signal(self) -> c_int {
         match self {
             Self::Suspended | Self::Forced => libc::SIGTSTP,

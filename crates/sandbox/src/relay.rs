@@ -157,7 +157,7 @@ impl<'a> Relay<'a> {
         }
     }
 
-    /// Whether there was any.
+    /// Copies what the command has written to the screen. Returns true if there was any.
     fn show_output(&mut self) -> bool {
         let (Some(terminal), Some(master)) = (&mut self.terminal, &mut self.master) else { return false };
         let mut buffer = [0; 16 * 1024];
@@ -198,7 +198,7 @@ fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }
 
-/// `write_all` for a terminal that another program may have left non-blocking.
+/// Writes all the bytes to a terminal that another program may have left non-blocking.
 fn write_waiting(mut screen: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match screen.write(bytes) {

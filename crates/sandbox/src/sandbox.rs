@@ -14,7 +14,8 @@ use crate::relay::Relay;
 use crate::terminal::Terminal;
 use crate::{Backend, Error, Exit, Identity, Launch, Mount, Network, Signals, spawn};
 
-/// Dropping it ends every process of the run, and waits until they are gone.
+/// The supervisor's handle on a run's init. Dropping it ends every process of the run, and waits
+/// until they are gone.
 pub struct Sandbox {
     // Fields drop in this order: the closed channel ends init, and `Init` then collects it.
     channel: Channel,
@@ -51,11 +52,12 @@ impl Sandbox {
 
     /// A sandbox with no init, whose events come from elsewhere.
     pub(crate) fn listening_to(channel: Channel) -> io::Result<Self> {
-        let (network, no_child) = (Network::new(Channel::pair()?.0), rustix::process::getpid());
+        let network = Network::new(Channel::pair()?.0);
+        let no_child = rustix::process::getpid();
         Ok(Self { channel, network, init: Init::new(no_child), backend: Backend::Namespaces })
     }
 
-    /// Init's pid on the host. `/proc/PID/root/proc` is the sandbox's own `/proc`.
+    /// Returns init's pid on the host. `/proc/PID/root/proc` is the sandbox's own `/proc`.
     pub fn init_pid(&self) -> u32 {
         self.init.pid.as_raw_pid().cast_unsigned()
     }
@@ -104,7 +106,8 @@ impl Sandbox {
         })
     }
 
-    /// An order that cannot be sent means that init has ended, which the next event explains.
+    /// Sends an order to init. An order that cannot be sent means that init has ended, which the
+    /// next event explains.
     pub(crate) fn order(&self, order: &Order) {
         let _ = self.channel.send(order);
     }

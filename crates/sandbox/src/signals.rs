@@ -36,7 +36,8 @@ impl Signals {
         Ok(signals)
     }
 
-    /// Init leads the terminal's session, so it gets the hang-up, and must outlive that to end the run.
+    /// Catches the signals that init needs. Init leads the terminal's session, so it gets the
+    /// hang-up, and must outlive that to end the run.
     pub(crate) fn for_init() -> io::Result<Self> {
         unblock(SIGCHLD);
         Self::only([SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)).chain([SIGCHLD]))
@@ -50,7 +51,8 @@ impl Signals {
         })
     }
 
-    /// A signal that would have ended the launcher by now, so that the command is not started after it.
+    /// Returns a signal that would have ended the launcher by now, so that the command is not
+    /// started after it.
     pub fn interruption(&mut self) -> Option<u8> {
         self.pending().into_iter().find(|signal| ENDING.contains(signal)).map(|signal| signal as u8)
     }
@@ -72,7 +74,7 @@ impl Drop for Signals {
     }
 }
 
-/// Whoever started the launcher may have blocked it, and a mask survives `exec`.
+/// Unblocks a signal. Whoever started the launcher may have blocked it, and a mask survives `exec`.
 fn unblock(signal: c_int) {
     let mut set = MaybeUninit::<libc::sigset_t>::zeroed();
     // SAFETY: the set is made empty before it is used, and a null old mask is not written.

@@ -26,7 +26,7 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    /// `None` where no standard stream is a terminal.
+    /// Returns the person's terminal, or `None` if no standard stream is one.
     pub(crate) fn of_this_process() -> io::Result<Option<Self>> {
         let Some(screen) = [stdout(), stderr(), stdin()].into_iter().find(IsTerminal::is_terminal) else {
             return Ok(None);
@@ -36,7 +36,8 @@ impl Terminal {
         Ok(Some(Self { keyboard: own(keyboard)?, screen: own(screen)?, saved: None }))
     }
 
-    /// In a pipeline the keyboard may be another program's, as in `anteroom run make | less`.
+    /// Says whether the command starts with the keyboard. In a pipeline the keyboard may be another
+    /// program's, as in `anteroom run make | less`.
     pub(crate) fn plan(&self) -> TerminalPlan {
         let piped = fstat(stdout()).is_ok_and(|stat| {
             matches!(FileType::from_raw_mode(stat.st_mode), FileType::Fifo | FileType::Socket)
@@ -44,7 +45,7 @@ impl Terminal {
         TerminalPlan { foreground: stdin().is_terminal() && !piped && self.is_ours() }
     }
 
-    /// False while the shell has this job in the background.
+    /// Returns false while the shell has this job in the background.
     pub(crate) fn is_ours(&self) -> bool {
         termios::tcgetpgrp(&self.keyboard).ok().is_none_or(|group| group == getpgrp())
     }

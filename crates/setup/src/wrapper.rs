@@ -27,7 +27,8 @@ pub fn write(place: &Place, agent: &str) -> Result<Wrapper> {
 
     let quoted = |text: &[u8]| anyhow::Ok(String::from_utf8(shlex::bytes::try_quote(text)?.into_owned())?);
     let own = env::current_exe().context("cannot find anteroom's own binary")?;
-    let (own, path) = (quoted(own.as_os_str().as_bytes())?, quoted(env::join_paths(path)?.as_bytes())?);
+    let own = quoted(own.as_os_str().as_bytes())?;
+    let path = quoted(env::join_paths(path)?.as_bytes())?;
     let script = format!(
         "#!/bin/sh
 # Starts {agent} under anteroom. Made by `anteroom wrapper {agent}`.

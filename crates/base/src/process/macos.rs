@@ -19,7 +19,8 @@ pub fn all() -> io::Result<Vec<u32>> {
 }
 
 pub(super) fn status(pid: u32) -> io::Result<Status> {
-    let (mut info, size) = (MaybeUninit::<libc::proc_bsdinfo>::zeroed(), size_of::<libc::proc_bsdinfo>());
+    let mut info = MaybeUninit::<libc::proc_bsdinfo>::zeroed();
+    let size = size_of::<libc::proc_bsdinfo>();
     // SAFETY: the call writes at most `size` bytes, and any bytes are a valid `proc_bsdinfo`.
     let info = unsafe {
         let buffer = info.as_mut_ptr().cast();
@@ -34,7 +35,8 @@ pub(super) fn status(pid: u32) -> io::Result<Status> {
 
 pub(super) fn boot() -> io::Result<String> {
     let mut uuid = [0u8; 64];
-    let (name, mut size) = (c"kern.bootsessionuuid", uuid.len());
+    let name = c"kern.bootsessionuuid";
+    let mut size = uuid.len();
     // SAFETY: the call writes at most `size` bytes, and sets nothing, since the new value is null.
     succeeded(unsafe {
         libc::sysctlbyname(name.as_ptr(), uuid.as_mut_ptr().cast(), &raw mut size, ptr::null_mut(), 0)

@@ -200,6 +200,7 @@ impl Attached {
 
 struct ThroughCaller {
     wanted: mpsc::UnboundedSender<DialRequest>,
+    authorities: Arc<Authorities>,
     next: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<io::Result<Dialed>>>>,
 }

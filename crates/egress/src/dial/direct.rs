@@ -34,15 +34,19 @@ pub(super) async fn resolve(Endpoint { host, port }: &Endpoint) -> io::Result<Ve
     })
 }
 
-/// The addresses that may be tried, or why none may.
+/// Returns the addresses that may be tried, or why none may.
 fn admitted(permit: &Permit, mut addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, Denial> {
     let mut denial = None;
     addresses.retain(|address| permit.admit(address.ip()).map_err(|why| denial = Some(why)).is_ok());
-    denial.filter(|_| addresses.is_empty()).map_or(Ok(addresses), Err)
+    match denial {
+        Some(denial) if addresses.is_empty() => Err(denial),
+        _ => Ok(addresses),
+    }
 }
 
 pub(super) async fn first_to_answer(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    let (mut untried, mut attempts) = (addresses.into_iter(), JoinSet::new());
+    let mut untried = addresses.into_iter();
+    let mut attempts = JoinSet::new();
     let mut failure = io::Error::other("the name has no address");
     loop {
         if let Some(address) = untried.next() {
@@ -59,7 +63,8 @@ pub(super) async fn first_to_answer(addresses: Vec<SocketAddr>) -> io::Result<Tc
     }
 }
 
-/// A client's own keep-alive probes end at the gateway, so the server is probed from here.
+/// Turns on `TCP_NODELAY` and keep-alive. A client's own keep-alive probes end at the gateway, so
+/// the server is probed from here.
 fn tuned(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     let probes =

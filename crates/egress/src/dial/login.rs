@@ -23,7 +23,8 @@ pub(super) fn read(source: Option<&ProxyLogin>, proxy: &ProxyUrl) -> Result<Opti
     one_line(&Secret::new(saved)).map(Some).ok_or(Error::LoginMalformed(place))
 }
 
-/// A variable's login was meant for its own proxy, and goes to no other.
+/// Returns the login in a proxy variable that names this proxy. A login that was meant for another
+/// is never used.
 fn inherited(proxy: &ProxyUrl) -> Option<Secret> {
     env::vars_os()
         .filter(|(name, _)| PROXY_VARIABLES.iter().any(|known| name.eq_ignore_ascii_case(known)))

@@ -17,7 +17,7 @@ use anteroom_policy::network::{
 use hyper::StatusCode;
 
 use self::proxy::Proxy;
-use crate::ledger::Ledger;
+use crate::connection_log::ConnectionLog;
 use crate::refusal::Stop;
 use crate::{Error, lock};
 
@@ -30,10 +30,10 @@ pub struct Dialer {
     proxy: Option<Proxy>,
     authorities: Arc<Authorities>,
     /// Within a run, where the broker's own connections are noted for the receipt.
-    pub(crate) ledger: OnceLock<Arc<Ledger>>,
+    pub(crate) log: OnceLock<Arc<ConnectionLog>>,
 }
 
-/// Its text is safe to show to the agent.
+/// Why a connection could not be made. Its text is safe to show to the agent.
 #[derive(Debug, thiserror::Error)]
 pub enum DialError {
     #[error(transparent)]
@@ -66,7 +66,7 @@ impl Dialer {
             )),
             None => None,
         };
-        Ok(Self { policy: Mutex::new(policy), proxy, authorities, ledger: OnceLock::new() })
+        Ok(Self { policy: Mutex::new(policy), proxy, authorities, log: OnceLock::new() })
     }
 
     pub(crate) fn policy(&self) -> MutexGuard<'_, NetworkPolicy> {
@@ -97,7 +97,8 @@ impl Dialer {
     }
 
     fn proxy_to(&self, endpoint: &Endpoint) -> Option<&Proxy> {
-        self.proxy.as_ref().filter(|_| self.policy().proxy_for(endpoint).is_some())
+        self.policy().proxy_for(endpoint)?;
+        self.proxy.as_ref()
     }
 
     async fn connect_for(&self, to: &Endpoint, purpose: Purpose) -> Result<Dialed, DialError> {
@@ -116,7 +117,8 @@ impl Dialer {
     }
 }
 
-/// Whatever a run is allowed, it must not reach the page on which the person reviews it.
+/// Fails for the address of a console. Whatever a run is allowed, it must not reach the page on
+/// which the person reviews it.
 pub(crate) fn refuse_console(address: SocketAddr) -> Result<(), Denial> {
     if anteroom_base::console::is_console(address) { Err(Denial::Console) } else { Ok(()) }
 }
@@ -129,10 +131,10 @@ impl Dial for Dialer {
     fn dial<'a>(&'a self, to: &'a Endpoint, purpose: Purpose) -> Dialing<'a> {
         Box::pin(async move {
             let dialed = self.connect_for(to, purpose).await.map_err(Stop::from);
-            if let Some(ledger) = self.ledger.get() {
+            if let Some(log) = self.log.get() {
                 match &dialed {
-                    Ok(_) => ledger.note_brokered(to),
-                    Err(stop) => ledger.note_stop(to, self.proxy_for(to), stop),
+                    Ok(_) => log.note_brokered(to),
+                    Err(stop) => log.note_stop(to, self.proxy_for(to), stop),
                 }
             }
             dialed.map_err(|stop| io::Error::other(stop.cause(to)))

@@ -23,7 +23,7 @@ pub(crate) use self::plain::{Upstream, forward};
 use crate::Reason;
 use crate::client::Client;
 use crate::connection::same_host;
-use crate::ledger::Visit;
+use crate::connection_log::ConnectionRecord;
 use crate::refusal::Stop;
 
 /// The largest head of a request, and the most that is buffered for one direction of a connection.
@@ -58,10 +58,12 @@ where
     B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static,
     E: Into<Box<dyn Error + Send + Sync>> + 'static,
 {
-    let (stream, service) = (TokioIo::new(stream), service_fn(handle));
+    let stream = TokioIo::new(stream);
+    let service = service_fn(handle);
     match version {
         Version::One => {
-            let (mut server, verbatim) = (http1::Builder::new(), recipient == Recipient::Server);
+            let mut server = http1::Builder::new();
+            let verbatim = recipient == Recipient::Server;
             server.half_close(verbatim).preserve_header_case(verbatim).auto_date_header(false);
             Box::pin(server.max_buf_size(MAX_BUFFER).serve_connection(stream, service).with_upgrades())
         }
@@ -75,9 +77,9 @@ where
 
 /// Answers a client that goes no further.
 pub(crate) async fn answer_with(client: &mut Client, version: Version, stop: &Stop) {
-    let reply = explanation(&client.visit, stop);
-    let (stream, service) =
-        (TokioIo::new(client), service_fn(move |_| ready(Ok::<_, Infallible>(reply.clone()))));
+    let reply = explanation(&client.record, stop);
+    let stream = TokioIo::new(client);
+    let service = service_fn(move |_| ready(Ok::<_, Infallible>(reply.clone())));
     let _ = match version {
         Version::One => {
             http1::Builder::new().keep_alive(false).half_close(true).serve_connection(stream, service).await
@@ -87,13 +89,13 @@ pub(crate) async fn answer_with(client: &mut Client, version: Version, stop: &St
 }
 
 /// Records the stop of one request, and makes its reply.
-pub(crate) fn stopped(visit: &Visit, stop: Stop) -> Response<Full<Bytes>> {
-    visit.stopped(&stop);
-    explanation(visit, &stop)
+pub(crate) fn stopped(record: &ConnectionRecord, stop: Stop) -> Response<Full<Bytes>> {
+    record.stopped(&stop);
+    explanation(record, &stop)
 }
 
-fn explanation(visit: &Visit, stop: &Stop) -> Response<Full<Bytes>> {
-    let mut reply = Response::new(Full::from(stop.explain(&visit.endpoint) + "\n"));
+fn explanation(record: &ConnectionRecord, stop: &Stop) -> Response<Full<Bytes>> {
+    let mut reply = Response::new(Full::from(stop.explain(&record.endpoint) + "\n"));
     *reply.status_mut() = match stop {
         Stop::Refused(_) => StatusCode::FORBIDDEN,
         Stop::Failed(_) => StatusCode::BAD_GATEWAY,
@@ -102,7 +104,8 @@ fn explanation(visit: &Visit, stop: &Stop) -> Response<Full<Bytes>> {
     reply
 }
 
-/// Every name in a request must be the connection's own, and no server may be used as a proxy.
+/// Fails unless every name in a request is the connection's own, or if it would use the server as a
+/// proxy.
 pub(crate) fn check_names<B>(request: &Request<B>, allowed: &Host) -> Result<(), Reason> {
     let headers =
         request.headers().get_all(HOST).into_iter().map(|value| Authority::try_from(value.as_bytes()));

@@ -16,8 +16,8 @@ use tokio::sync::Mutex;
 
 use super::{MAX_BUFFER, Recipient, Version, check_names, serve, stopped};
 use crate::client::Client;
+use crate::connection_log::ConnectionRecord;
 use crate::egress::Gateway;
-use crate::ledger::Visit;
 use crate::relay::relay;
 use crate::{DialError, Dialer};
 
@@ -39,27 +39,30 @@ enum Link {
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
 pub(crate) async fn forward(client: Client, upstream: Upstream) {
-    let (visit, version, upstream) = (client.visit.clone(), upstream.version, Arc::new(upstream));
+    let record = client.record.clone();
+    let version = upstream.version;
+    let upstream = Arc::new(upstream);
     let _ = serve(client, version, Recipient::Server, move |request| {
-        pass_on(visit.clone(), upstream.clone(), request)
+        pass_on(record.clone(), upstream.clone(), request)
     })
     .await;
 }
 
-/// A server that drops a request unanswered has the client's dropped too, so that it retries as usual.
+/// Sends one request to the server. A server that drops a request unanswered has the client's
+/// dropped too, so that it retries as usual.
 async fn pass_on(
-    visit: Arc<Visit>,
+    record: Arc<ConnectionRecord>,
     upstream: Arc<Upstream>,
     mut request: Request<Incoming>,
 ) -> hyper::Result<Reply> {
-    if let Err(reason) = check_names(&request, &visit.endpoint.host) {
-        return Ok(stopped(&visit, reason.into()).map(Either::Right));
+    if let Err(reason) = check_names(&request, &record.endpoint.host) {
+        return Ok(stopped(&record, reason.into()).map(Either::Right));
     }
-    visit.reached(ConnectionStatus::Tunnelled);
+    record.reached(ConnectionStatus::Tunnelled);
     let near = upgrade::on(&mut request);
     let mut reply = match upstream.send(request).await {
         Ok(reply) => reply?,
-        Err(error) => return Ok(stopped(&visit, error.into()).map(Either::Right)),
+        Err(error) => return Ok(stopped(&record, error.into()).map(Either::Right)),
     };
     if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
         let far = upgrade::on(&mut reply);
@@ -101,7 +104,7 @@ impl Upstream {
     }
 }
 
-/// Ends once the server can be sent a request.
+/// Starts HTTP on a stream, and returns once the server can be sent a request.
 async fn handshake(server: Box<dyn Io>, version: Version) -> hyper::Result<Link> {
     let server = TokioIo::new(server);
     match version {

@@ -1,7 +1,7 @@
 //! MCP servers that the person has approved to run on the host, joined to the run through its door.
 //!
-//! A visitor names a server on its first line. Each of its messages is journalled before the server
-//! gets it, and each of the server's is scrubbed before the visitor does.
+//! A client names a server on its first line. Each of its messages is journalled before the server
+//! gets it, and each of the server's is scrubbed before the client does.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -27,7 +27,7 @@ use crate::{DOOR, Plan};
 
 const SOCKET: &str = "servers.sock";
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
-const MAX_VISITORS: usize = 16;
+const MAX_CLIENTS: usize = 16;
 /// How much of a method's or a tool's name is journalled.
 const MAX_NAME_CHARS: usize = 128;
 
@@ -45,14 +45,15 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    visitors: usize,
+    clients: usize,
     /// Each leads a process group. None is reaped while it is listed, so its id stays its own.
     running: Vec<Pid>,
     failures: BTreeSet<String>,
     is_closed: bool,
 }
 
-/// A path in a server's command at which the agent could put code, which would then run on the host.
+/// Returns a path in a server's command at which the agent could put code, which would then run on
+/// the host.
 pub(super) fn planted_path(server: &Server, draft: &Draft) -> Option<PathBuf> {
     let words =
         server.command().into_iter().map(|word| word.split_once('=').map_or(word, |(_, value)| value));
@@ -60,7 +61,7 @@ pub(super) fn planted_path(server: &Server, draft: &Draft) -> Option<PathBuf> {
 }
 
 /// Inside a run: joins stdin and stdout to the server of this name.
-pub fn visit(name: &str) -> Result<()> {
+pub fn connect(name: &str) -> Result<()> {
     let door = socket::connect(&Path::new(DOOR).join(SOCKET));
     let mut stream = door.context("this works only in a run whose config lets a server run outside")?;
     writeln!(stream, "{}", Value::from(name))?;
@@ -80,7 +81,9 @@ impl Bridge {
             value.starts_with('/') || name == "DBUS_SESSION_BUS_ADDRESS" || !is_secret(name, &value)
         };
         let variables = plan.inherited.clone().into_iter().filter(is_setting).collect();
-        let (home, programs, journal) = (plan.place.dirs.home.clone(), plan.programs(), journal.clone());
+        let home = plan.place.dirs.home.clone();
+        let programs = plan.programs();
+        let journal = journal.clone();
         let shared =
             Arc::new(Shared { servers, home, programs, variables, journal, state: Mutex::default() });
         let bridge = Self(shared.clone());
@@ -106,33 +109,35 @@ impl Drop for Bridge {
 impl Shared {
     fn admit(self: &Arc<Self>, stream: UnixStream) {
         let mut state = self.state();
-        if state.visitors == MAX_VISITORS {
-            state.failures.insert(format!("the MCP bridge refused more than {MAX_VISITORS} servers at once"));
+        if state.clients == MAX_CLIENTS {
+            state.failures.insert(format!("the MCP bridge refused more than {MAX_CLIENTS} servers at once"));
             return;
         }
         let shared = self.clone();
-        let visit = threads::spawn("bridge", move || {
+        let thread = threads::spawn("bridge", move || {
             let served = shared.serve(&stream);
             let mut state = shared.state();
-            state.visitors -= 1;
+            state.clients -= 1;
             state.failures.extend(served.err().map(|error| format!("{error:#}")));
         });
-        match visit {
-            Ok(_) => state.visitors += 1,
+        match thread {
+            Ok(_) => state.clients += 1,
             Err(error) => _ = state.failures.insert(format!("an MCP server could not be started: {error}")),
         }
     }
 
     fn serve(&self, stream: &UnixStream) -> Result<()> {
-        let (mut visitor, mut first) = (BufReader::new(stream), Vec::new());
-        visitor.by_ref().take(4096).read_until(b'\n', &mut first)?;
+        let mut client = BufReader::new(stream);
+        let mut first = Vec::new();
+        client.by_ref().take(4096).read_until(b'\n', &mut first)?;
         let name = serde_json::from_slice::<String>(&first).ok();
         // Of two with one name, the agent uses the later, which is the project's.
         let server = self.servers.iter().rfind(|server| Some(&server.name) == name.as_ref());
         let server = server.context("the MCP bridge was asked for a server that is not approved")?;
         let failed = || format!("the MCP server {} failed", Escaped::new(&server.name));
         let mut child = self.spawn(server).with_context(failed)?;
-        let (group, secrets) = (Pid::from_child(&child), server.secrets());
+        let group = Pid::from_child(&child);
+        let secrets = server.secrets();
         let (mut input, output) =
             child.stdin.take().zip(child.stdout.take()).context("its streams are piped")?;
 
@@ -145,7 +150,7 @@ impl Shared {
                 stream.shutdown(Shutdown::Both)
             });
             ensure!(replies.is_ok(), threads::LIMIT_REACHED);
-            let relayed = each_message(visitor, |message| {
+            let relayed = each_message(client, |message| {
                 let message = self.record(server, &message)?;
                 Ok(writeln!(input, "{message}")?)
             });
@@ -159,13 +164,14 @@ impl Shared {
         let _ = kill_process_group(group, Signal::KILL);
         self.state().running.retain(|running| *running != group);
         child.wait()?;
-        // Either side's going away ends a visit, and is no fault.
+        // Either side's going away ends a session, and is no fault.
         relayed
             .or_else(|error| if error.is::<io::Error>() { Ok(()) } else { Err(error) })
             .with_context(failed)
     }
 
-    /// It starts in the home folder, since launchers such as `npx` run what they find in a project.
+    /// Starts a server in the home folder, because launchers such as `npx` run what they find in a
+    /// project.
     fn spawn(&self, server: &Server) -> Result<Child> {
         let words = server.command();
         let (program, arguments) = words.split_first().context("it has no command")?;
@@ -204,7 +210,7 @@ impl Shared {
     }
 }
 
-/// MCP over stdio has one message on each line.
+/// Calls `take` with each message until the input ends. MCP over stdio has one on each line.
 fn each_message(mut from: impl BufRead, mut take: impl FnMut(Vec<u8>) -> Result<()>) -> Result<()> {
     loop {
         let mut message = Vec::new();

@@ -51,7 +51,8 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
 }
 
 impl Wiring {
-    /// None of this is a protection, so what cannot be written is a note and no refusal.
+    /// Writes the hook and the MCP servers into the private home. None of this is a protection, so
+    /// what cannot be written is a note and no refusal.
     pub fn install(&self, plan: &Plan, remarks: &mut Remarks, home: &Dir) {
         let Some(Agent { profile, .. }) = &plan.agent else { return };
         let trust = certificate_variables(plan);
@@ -69,14 +70,15 @@ impl Wiring {
         remarks.notes.extend(failures.iter().map(|error| format!("{error:#}")));
     }
 
-    /// `None` where no server runs outside.
+    /// Starts the bridge to the servers that run outside. Returns `None` if there are none.
     pub fn start_bridge(&self, plan: &Plan, journal: &Journal) -> Result<Option<Bridge>> {
         let outside: Vec<_> = self.tables.iter().flat_map(Table::outside).cloned().collect();
         (!outside.is_empty()).then(|| Bridge::start(plan, outside, journal)).transpose()
     }
 }
 
-/// Codex gives a server almost no variables, so those that make it trust the run are named in its entry.
+/// Returns the variables that make a client trust the run's authority. They are repeated in each
+/// server's entry, because Codex gives a server almost no variables.
 fn certificate_variables(plan: &Plan) -> BTreeMap<String, String> {
     let in_the_door = plan.variables.iter().filter(|variable| Path::new(&variable.value).starts_with(DOOR));
     in_the_door.map(|it| (it.name.clone(), it.value.to_string_lossy().into_owned())).collect()
@@ -102,7 +104,8 @@ fn set(home: &Dir, path: &Path, at: &[String], value: Value) -> Result<()> {
     Ok(())
 }
 
-/// `inside` is the path by which the agent knows `home`.
+/// Adds anteroom's hook to the agent's settings. `inside` is the path by which the agent knows
+/// `home`.
 fn install_hook(protocol: &str, inside: &Path, home: &Dir) -> Result<()> {
     let installation = Installation::in_home(protocol.parse().map_err(anyhow::Error::msg)?, inside);
     let below = |path: &Path| PathBuf::from(path.strip_prefix(inside).unwrap_or(path));

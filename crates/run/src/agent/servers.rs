@@ -29,7 +29,8 @@ struct Placed {
     placeholders: BTreeMap<String, String>,
 }
 
-/// `None` where the person's file lacks the table. One that does not parse is reported when it is copied.
+/// Reads one table of servers from the person's settings, or returns `None` if it is not there. A
+/// file that does not parse is reported later, when it is copied.
 pub fn read(table: &ServerTable, place: &Place, inherited: &Inherited) -> Option<Vec<Server>> {
     let file = table.path.expand(inherited, &place.dirs.home)?;
     let settings = Format::of(&file)?.parse(&fs::read(&file).ok()?).ok()?;
@@ -63,10 +64,12 @@ pub(super) fn plan(draft: &mut Draft, profile: &Profile) -> Result<Vec<Table>> {
     Ok(tables)
 }
 
-/// Two tables may have a server of the same name, so `table` is part of a credential's name.
+/// Decides where a server runs, and gives it the hosts, files and placeholders that it needs. Two
+/// tables may have a server of the same name, so `table` is part of a credential's name.
 fn place(draft: &mut Draft, server: Server, table: usize) -> Result<Placed> {
     let section = draft.config.mcp.get(&server.name).cloned().unwrap_or_default();
-    let (mut placement, name) = (server.placement(&section), Escaped::new(&server.name));
+    let mut placement = server.placement(&section);
+    let name = Escaped::new(&server.name);
     let mut placeholders = BTreeMap::new();
     match &placement {
         Placement::Inside(hosts) => {
@@ -116,7 +119,8 @@ fn header_of(server: &Server, name: &str, section: &ServerSection) -> Option<Str
 }
 
 impl Table {
-    /// `more` are variables for each server that runs inside.
+    /// Returns the table as the agent will read it. `more` are variables for each server that runs
+    /// inside.
     pub(super) fn entries(&self, more: &BTreeMap<String, String>) -> Value {
         let entry = |Placed { server, placement, placeholders }: &Placed| {
             let entry = match placement {

@@ -44,7 +44,8 @@ pub fn bind(
     admit(draft, &name, section).map(|()| placeholder(&name))
 }
 
-/// For the broker. Call it once the route is settled.
+/// Returns the credentials as the broker takes them. It fails if the route may not carry one of
+/// them.
 pub(super) fn all(draft: &Draft) -> Result<Vec<Credential>> {
     let checked = |(name, section): (&String, &CredentialSection)| {
         check_route(draft, name, &section.hosts)?;
@@ -60,7 +61,7 @@ pub(super) fn check_route(draft: &Draft, name: &str, hosts: &[HostRule]) -> Resu
     })
 }
 
-/// Those of the agent's keys that the launcher has, and that the config does not deny.
+/// Returns those of the agent's keys that the launcher has, and that the config does not deny.
 pub(super) fn model_keys(draft: &Draft) -> impl Iterator<Item = &ModelKey> {
     let is_set = |name: &str| draft.inherited.get(name).is_some_and(|value| !value.is_empty());
     let is_denied = |name: &str| draft.config.sandbox.deny_env.iter().any(|pattern| pattern.matches(name));
@@ -93,7 +94,8 @@ fn credential(name: &str, section: CredentialSection) -> Result<Credential> {
 }
 
 fn plan_model_key(draft: &mut Draft, key: ModelKey) -> Result<()> {
-    let (name, ModelServer { endpoint, tls }) = (&key.variable, key.server(&draft.inherited));
+    let name = &key.variable;
+    let ModelServer { endpoint, tls } = key.server(&draft.inherited);
     let is_let_in = draft.variables.iter().any(|it| it.name == *name && it.reason == Reason::Allowed);
     let shown = Escaped::new(name);
     if !draft.config.credentials.contains_key(name) {
@@ -129,7 +131,8 @@ fn keep_outside(draft: &mut Draft, name: &str, rule: HostRule) -> Result<()> {
     Ok(())
 }
 
-/// No error repeats the part before the `@`, which may be a value given in the place of its name.
+/// Splits `NAME@HOST`. No error repeats the part before the `@`, which may be a value given in the
+/// place of its name.
 fn parse(argument: &str) -> Result<(&str, HostRule)> {
     const USAGE: &str = "expected a variable's name and a host, such as GITHUB_TOKEN@api.github.com";
     let (name, host) = argument.trim().rsplit_once('@').context(USAGE)?;

@@ -60,17 +60,20 @@ pub(super) fn plan(draft: &mut Draft) -> Result<()> {
 }
 
 impl Logins {
-    /// `None` for a command with no login, and where the real home stays in place.
+    /// Finds the agent's login file. Returns `None` for a command with no login, and where the real
+    /// home stays in place.
     pub fn of(draft: &Draft) -> Result<Option<Self>> {
-        let Some(agent) = draft.agent.as_ref().filter(|_| draft.enforced().private_home) else {
+        if !draft.enforced().private_home {
             return Ok(None);
-        };
+        }
+        let Some(agent) = &draft.agent else { return Ok(None) };
         let LoginSection { file: Some(file), share, accounts } =
             logins::of_agent(&agent.name, &draft.config.logins)
         else {
             return Ok(None);
         };
-        let (dirs, shown) = (&draft.place.dirs, Escaped::new(&agent.name));
+        let dirs = &draft.place.dirs;
+        let shown = Escaped::new(&agent.name);
         let places = file.expand(&draft.inherited, &dirs.home).zip(file.below_home());
         let (outside, inside) = places.with_context(|| format!("[logins.{shown}] needs a `file` below ~"))?;
         // A variable such as XDG_DATA_HOME may move the file inside too.
@@ -90,7 +93,8 @@ impl Logins {
         Ok(Some(Self { agent: agent.name.clone(), outside, inside, share, accounts }))
     }
 
-    /// The accounts that the person has or may be about to make, and why their file cannot be read.
+    /// Returns the accounts that the person has or may be about to make, and why their file cannot
+    /// be read.
     fn in_use(&self, draft: &Draft) -> (Vec<Arc<Login>>, Option<String>) {
         let found: Vec<bool> = match self.accounts.iter().map(|login| login.exists()).collect() {
             Ok(found) => found,
@@ -113,7 +117,8 @@ impl Logins {
         if self.share {
             return Ok(Vec::new());
         }
-        let (home, in_use) = (private_home(plan)?, self.in_use(plan).0);
+        let home = private_home(plan)?;
+        let in_use = self.in_use(plan).0;
         let before = self.read_inside(&home);
         let is_gone = |login: &Arc<Login>| login.stands_in(&before) && login.exists() == Ok(false);
         let mut inside = if self.accounts.iter().any(is_gone) { json!({}) } else { before.clone() };
@@ -141,7 +146,8 @@ impl Logins {
         if self.share {
             return Ok(());
         }
-        let (inside, file) = (self.read_inside(&private_home(plan)?), Escaped::path(&self.outside));
+        let inside = self.read_inside(&private_home(plan)?);
+        let file = Escaped::path(&self.outside);
         for login in &self.accounts {
             let token = inside.pointer(login.account().access.as_str()).and_then(Value::as_str);
             if login.is_new() {
@@ -160,7 +166,8 @@ impl Logins {
         Ok(())
     }
 
-    /// The agent may have put anything there.
+    /// Reads the private home's login file. The agent may have put anything there, so what is not a
+    /// JSON object reads as an empty one.
     fn read_inside(&self, home: &Dir) -> Value {
         let object = home::read(home, &self.inside).and_then(|bytes| serde_json::from_slice(&bytes).ok());
         Value::Object(object.unwrap_or_default())
@@ -172,12 +179,13 @@ fn hosts(login: &Login) -> Vec<HostRule> {
     login.account().hosts.iter().cloned().chain(token_host).collect()
 }
 
-/// As in `codex login` and `opencode auth login`.
+/// Returns true if the command asks for a login, as `codex login` and `opencode auth login` do.
 fn is_logging_in(draft: &Draft) -> bool {
     draft.command.iter().skip(1).take(2).any(|word| word == "login" || word == "/login")
 }
 
-/// A run that only might log in does not fail for a port that another one has.
+/// Lets the person's browser reach the port on which a login ends. A run that only might log in
+/// does not fail for a port that another one has.
 fn expose_callback(draft: &mut Draft, login: &Login) {
     let Some(port) = login.account().callback_port else { return };
     if draft.config.network.allow_ports.contains(&port) {

@@ -209,9 +209,11 @@ fn run(plan: &Plan) -> Run {
     Run { id: plan.id.clone(), program: Program::named(plan.program()) }
 }
 
-/// A push asks first while any local branch has content that the person has not released.
+/// Returns the check that makes a push ask first while any local branch has content that the person
+/// has not released.
 fn push_check(plan: &Plan) -> PushCheck {
-    let (place, section) = (plan.place.clone(), plan.config.hold.clone());
+    let place = plan.place.clone();
+    let section = plan.config.hold.clone();
     Arc::new(move || {
         let in_git = Hold::open(&place.dirs, &place.workspace, &section)
             .and_then(Review::open)

@@ -12,12 +12,12 @@ use super::settings::{MAX_DEPTH, MAX_FILES, Stamp, read_object, wanted};
 
 pub(super) struct Settings {
     executable: Vec<Copied>,
-    before: BTreeMap<PathBuf, Look>,
+    before: BTreeMap<PathBuf, Snapshot>,
 }
 
 /// What is compared before and after a run.
 #[derive(PartialEq)]
-enum Look {
+enum Snapshot {
     Whole(Stamp),
     /// A file that mixes settings with state, without the state.
     Keys(Map<String, Value>),
@@ -26,21 +26,23 @@ enum Look {
 impl Settings {
     pub(super) fn before(plan: &Plan, home: &Dir) -> Self {
         let executable: Vec<_> = wanted(plan).into_iter().filter(|copied| copied.executes).collect();
-        Self { before: look(home, &executable), executable }
+        Self { before: snapshot(home, &executable), executable }
     }
 
     pub(super) fn changed(&self, home: &Dir) -> Vec<PathBuf> {
-        let differs = |(path, now): &(PathBuf, Look)| self.before.get(path) != Some(now);
-        let changed = look(home, &self.executable).into_iter().filter(differs);
+        let differs = |(path, now): &(PathBuf, Snapshot)| self.before.get(path) != Some(now);
+        let changed = snapshot(home, &self.executable).into_iter().filter(differs);
         changed.map(|(path, _)| Path::new("~").join(path)).collect()
     }
 }
 
-fn look(home: &Dir, executable: &[Copied]) -> BTreeMap<PathBuf, Look> {
-    let mut looks = BTreeMap::new();
+fn snapshot(home: &Dir, executable: &[Copied]) -> BTreeMap<PathBuf, Snapshot> {
+    let mut snapshots = BTreeMap::new();
     for copied in executable {
         let mut pending = Vec::from_iter(copied.path.below_home());
-        while let Some(path) = pending.pop().filter(|_| looks.len() < MAX_FILES * executable.len()) {
+        while snapshots.len() < MAX_FILES * executable.len()
+            && let Some(path) = pending.pop()
+        {
             let Ok(found) = home.symlink_metadata(&path) else { continue };
             if found.is_dir() {
                 let entries = home.read_dir(&path).into_iter().flatten().flatten();
@@ -54,19 +56,22 @@ fn look(home: &Dir, executable: &[Copied]) -> BTreeMap<PathBuf, Look> {
                 let is_empty = |value: &Value| value.as_object().is_some_and(Map::is_empty);
                 settings
                     .retain(|key, value| is_taken(key) && !copied.inert.contains(key) && !is_empty(value));
-                looks.extend((!settings.is_empty()).then_some((path, Look::Keys(settings))));
+                snapshots.extend((!settings.is_empty()).then_some((path, Snapshot::Keys(settings))));
             } else {
-                looks.insert(
+                snapshots.insert(
                     path,
-                    Look::Whole(Stamp { size: found.len(), changed: (found.ctime(), found.ctime_nsec()) }),
+                    Snapshot::Whole(Stamp {
+                        size: found.len(),
+                        changed: (found.ctime(), found.ctime_nsec()),
+                    }),
                 );
             }
         }
     }
-    looks
+    snapshots
 }
 
-/// `None` for a file that is compared whole.
+/// Returns the keys of a file that is compared by key, or `None` for one that is compared whole.
 fn parsed(home: &Dir, path: &Path, copied: &Copied) -> Option<Map<String, Value>> {
     (copied.keys.is_some() || !copied.inert.is_empty()).then(|| read_object(home, path))?
 }

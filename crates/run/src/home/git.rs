@@ -32,7 +32,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// `None` under `--isolation none`, where git reads them itself, and where they cannot be read.
+    /// Reads the person's git settings. Returns `None` if they cannot be read, or if there is no
+    /// private home and git reads them itself.
     pub fn of(plan: &Plan, remarks: &mut Remarks) -> Option<Self> {
         let read = plan.enforced().private_home.then(|| Self::read(plan))?;
         read.map_err(|error| note_failure(remarks, &error)).ok()
@@ -78,7 +79,7 @@ fn copy(plan: &Plan, Settings { personal: persons, effective }: &Settings, home:
             let within = subsection.map_or_else(|| key.to_ascii_lowercase(), ToString::to_string);
             let passes =
                 HOST.git.iter().any(|listed| *listed == name || *listed == format!("{name}.{within}"));
-            if let Some(value) = section.value(&key).filter(|_| passes) {
+            if passes && let Some(value) = section.value(&key) {
                 kept.set_raw_value_by(&name, subsection, key, bstr::BStr::new(&value))?;
             }
         }
@@ -130,7 +131,8 @@ fn route_signing(persons: &File, kept: &mut File, home: &Dir, real_home: &Path) 
 }
 
 fn read_global(plan: &Plan, git_dir: &Path) -> Result<Option<File>> {
-    let (home, xdg) = (&plan.place.dirs.home, plan.place.dirs.config.with_file_name("git"));
+    let home = &plan.place.dirs.home;
+    let xdg = plan.place.dirs.config.with_file_name("git");
     let paths = match plan.inherited.get("GIT_CONFIG_GLOBAL") {
         Some(path) => vec![path.into()],
         None => vec![xdg.join("config"), home.join(".gitconfig")],

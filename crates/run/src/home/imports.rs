@@ -21,7 +21,10 @@ pub fn plan(draft: &mut Draft) {
     for name in imported(draft).flat_map(|manager| &manager.variables) {
         let is_settled = draft.variables.iter().any(|variable| variable.name == *name)
             || draft.config.sandbox.deny_env.iter().any(|pattern| pattern.matches(name));
-        let Some(value) = draft.inherited.get(name).filter(|_| !is_settled) else { continue };
+        if is_settled {
+            continue;
+        }
+        let Some(value) = draft.inherited.get(name) else { continue };
         match value.to_str().and_then(token_free) {
             Some(free) => draft.set(name, free, "your registry, without its login"),
             None => draft.notes.push(format!("{name} {IN_THE_PATH}")),

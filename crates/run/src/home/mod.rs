@@ -25,12 +25,13 @@ use crate::Remarks;
 /// The most that is read of any one file in the private home.
 const MAX_FILE_BYTES: u64 = 8 * 1024 * 1024;
 
-/// `state` is a workspace's folder below the state folder.
+/// Returns the private home. `state` is its workspace's folder below the state folder.
 pub fn folder(state: &Path) -> PathBuf {
     state.join("home")
 }
 
-/// Every run holds it shared, and its time is the home's last use.
+/// Returns the file that every run locks, shared, while it uses the home. Its time is the home's
+/// last use.
 pub fn lock_file(state: &Path) -> PathBuf {
     state.join("home.lock")
 }
@@ -42,7 +43,8 @@ pub(crate) struct Home {
 }
 
 impl Home {
-    /// `None` under `--isolation none`, where the real home stays in place.
+    /// Makes or opens the private home, and brings its settings up to date. Returns `None` if the
+    /// real home stays in place.
     pub fn prepare(plan: &Plan, remarks: &mut Remarks, git: Option<&git::Settings>) -> Result<Option<Self>> {
         let Some(path) = plan.private_home() else { return Ok(None) };
         let state =
@@ -66,20 +68,23 @@ impl Home {
         Ok(Some(Self { folder, settings, _in_use }))
     }
 
-    /// Settings that can name a program, and that this run has changed. They stay in the private home.
+    /// Returns the settings that can name a program and that this run has changed. They stay in the
+    /// private home.
     pub fn changed_executable_settings(&self) -> Vec<PathBuf> {
         self.settings.changed(&self.folder)
     }
 }
 
-/// `None` for anything but a plain file of a sane size, since a FIFO would block.
+/// Reads a file of the private home. Returns `None` for anything but a plain file of at most 8 MiB,
+/// since a FIFO would block.
 pub(crate) fn read(home: &Dir, path: &Path) -> Option<Vec<u8>> {
     let plain =
         home.symlink_metadata(path).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
     plain.then(|| home.read(path).ok())?
 }
 
-/// As [`read`], for a file that is about to be written back: one that is there must not pass for none.
+/// Reads a file that is about to be written back. Unlike [`read`], it fails on a file that is there
+/// and cannot be read, which would otherwise be overwritten.
 pub(crate) fn read_to_amend(home: &Dir, path: &Path) -> io::Result<Option<Vec<u8>>> {
     match home.symlink_metadata(path).ok().filter(|found| found.is_file()) {
         Some(found) if found.len() > MAX_FILE_BYTES => Err(io::Error::other("it is larger than 8 MiB")),

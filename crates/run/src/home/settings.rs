@@ -37,13 +37,14 @@ pub(super) struct Stamp {
     pub changed: (i64, i64),
 }
 
-/// What a run of this plan gets a copy of.
+/// Returns the files and folders that a run of this plan gets a copy of.
 pub(super) fn wanted(plan: &Plan) -> Vec<Copied> {
     let agents = plan.agent.iter().flat_map(|agent| &agent.profile.copy);
     HOST.needs.iter().flat_map(|need| &need.copy).chain(agents).cloned().collect()
 }
 
-/// `state` is where the record of earlier copies is kept; an ephemeral home has none.
+/// Copies whatever has changed since the last run. `state` is where the record of earlier copies is
+/// kept; an ephemeral home has none.
 pub(super) fn copy(plan: &Plan, remarks: &mut Remarks, home: &Dir, state: Option<&Path>) -> Result<()> {
     let record = state.map(|state| state.join("home.json"));
     // It only saves work, so a damaged one is as good as none.
@@ -52,7 +53,9 @@ pub(super) fn copy(plan: &Plan, remarks: &mut Remarks, home: &Dir, state: Option
     for copied in &wanted(plan) {
         copy_entry(plan, remarks, home, copied, &mut copies);
     }
-    if let Some(record) = record.filter(|_| copies != earlier) {
+    if copies != earlier
+        && let Some(record) = record
+    {
         copies.save(&record, Durability::Cached)?;
     }
     Ok(())
@@ -84,7 +87,10 @@ fn copy_entry(plan: &Plan, remarks: &mut Remarks, home: &Dir, copied: &Copied, c
         }
     }
     // A mixed file holds the agent's own state by now, so it stays.
-    for path in gone.into_iter().filter(|_| copied.keys.is_none()) {
+    if copied.keys.is_some() {
+        return;
+    }
+    for path in gone {
         let _ = home.remove_file(&path);
         copies.files.remove(&path);
     }

@@ -17,7 +17,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// A host's spelling has no character that a terminal or a shell would act on.
+    /// Returns the receipt's lines on hosts. They need no escaping, because a host's spelling has
+    /// no character that a terminal or a shell would act on.
     pub fn lines(&self) -> Vec<Line> {
         let Summary { reached, refused, failed, unlisted } = &self.hosts;
         let mut lines = Vec::new();

@@ -82,7 +82,8 @@ fn system_bundles() -> BTreeSet<PathBuf> {
     SYSTEM_BUNDLES.iter().filter_map(|path| fs::canonicalize(path).ok()).collect()
 }
 
-/// What the launcher gives one family of clients alone. `SSL_CERT_FILE` is in the common bundle.
+/// Returns the file of authorities that the launcher's variable `name` gives to one family of
+/// clients. `SSL_CERT_FILE` does not count, because it goes into the common bundle.
 fn own_file<'a>(draft: &'a Draft, name: &str) -> Option<&'a Path> {
     draft.inherited.get(name).map(Path::new).filter(|file| name != "SSL_CERT_FILE" && file.is_file())
 }

@@ -20,7 +20,7 @@ use crate::protocol::{Event, Hello, Stop};
 use crate::terminal::TerminalPlan;
 use crate::{Backend, Error, Exit, Launch};
 
-/// Dropping it kills every process of the run.
+/// The running command. Dropping it kills every process of the run.
 pub(super) struct Command {
     /// The command leads a process group, as a shell's job does.
     leader: Pid,
@@ -29,8 +29,8 @@ pub(super) struct Command {
 }
 
 impl Command {
-    /// The inner `Err` is a command that could not be executed. `last_restriction` is called in it,
-    /// just before its `exec`.
+    /// Starts the command. The inner `Err` is a command that could not be executed.
+    /// `last_restriction` is called in it, just before its `exec`.
     pub(super) fn start(
         launch: Launch,
         plan: Option<TerminalPlan>,
@@ -110,8 +110,8 @@ impl Drop for Command {
     }
 }
 
-/// A child that asks to be traced makes init its tracer, and then stops for every signal. This lets it
-/// go on with that signal, and is false for any other child.
+/// Lets a traced child go on with the signal that stopped it, and returns false for any other
+/// child. A child that asks to be traced makes init its tracer, and then stops for every signal.
 fn stop_tracing(child: Pid, signal: c_int) -> bool {
     // A traced `exec` raises a trap that is meant for the tracer alone.
     system::detach(child, if signal == libc::SIGTRAP { 0 } else { signal })
@@ -121,7 +121,8 @@ fn streams() -> [BorrowedFd<'static>; 3] {
     [stdio::stdin(), stdio::stdout(), stdio::stderr()]
 }
 
-/// An open folder of the host would be a way out of the mounts.
+/// Fails if a standard stream is an open folder of the host, which would be a way out of the
+/// mounts.
 fn refuse_folder_streams() -> Result<(), Error> {
     let is_folder = |stream| fstat(stream).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
     if streams().into_iter().any(is_folder) {

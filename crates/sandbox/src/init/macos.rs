@@ -45,7 +45,8 @@ pub(super) fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     fcntl_setfd(&master, FdFlags::CLOEXEC)?;
     pty::grantpt(&master)?;
     pty::unlockpt(&master)?;
-    let (name, flags) = (pty::ptsname(&master, Vec::new())?, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC);
+    let name = pty::ptsname(&master, Vec::new())?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok((master, rustix::fs::open(name, flags, Mode::empty())?))
 }
 
@@ -56,7 +57,8 @@ pub(super) fn restrict_descendants(_: Backend) -> Result<fn() -> io::Result<()>,
 /// Kills the rest of init's session, and all that descends from it. No process adopts orphans here, so
 /// one that has left the session and lost its parent is not found.
 pub(super) fn kill_all(_: Backend) {
-    let (init, all) = (kernel::getpid(), process::all().unwrap_or_default());
+    let init = kernel::getpid();
+    let all = process::all().unwrap_or_default();
     let as_pid = |pid: u32| Pid::from_raw(pid.cast_signed());
     let in_session = |pid: &u32| as_pid(*pid).is_some_and(|pid| kernel::getsid(Some(pid)) == Ok(init));
     let mut doomed: BTreeSet<u32> = all.iter().copied().filter(in_session).collect();

@@ -21,7 +21,8 @@ use crate::error::During;
 use crate::protocol::{Event, Hello, INIT_NAME, Order};
 use crate::{Error, Exit, Signals};
 
-/// Call it first in `main`. It never returns in a process that [`crate::Sandbox::spawn`] started.
+/// Becomes a run's init, and never returns, if [`crate::Sandbox::spawn`] started this process. Call
+/// it first in `main`.
 pub fn init_if_requested() {
     let mut arguments = env::args_os();
     if arguments.next().is_none_or(|name| name.as_bytes() != INIT_NAME.to_bytes()) {

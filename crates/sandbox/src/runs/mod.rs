@@ -61,7 +61,7 @@ impl<'a> Runs<'a> {
         begun
     }
 
-    /// The owner's last step: removes the scratch, unless the run has been kept meanwhile.
+    /// Records the run's end, and removes its scratch unless the run has been kept meanwhile.
     pub fn complete(&self, id: &RunId, status: u8) -> Result<Manifest, RunsError> {
         self.update(id, |manifest| {
             manifest.end(status);
@@ -73,14 +73,15 @@ impl<'a> Runs<'a> {
         })
     }
 
-    /// Oldest first, with an error for each record that cannot be read.
+    /// Returns every run, oldest first, and an error for each record that cannot be read.
     pub fn list(&self) -> Result<(Vec<Manifest>, Vec<RunsError>), RunsError> {
         let folder = self.dirs.runs();
         let entries = match fs::read_dir(&folder) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Default::default()),
             entries => entries.on_path("list", &folder)?,
         };
-        let (mut manifests, mut unreadable) = (Vec::new(), Vec::new());
+        let mut manifests = Vec::new();
+        let mut unreadable = Vec::new();
         for id in entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
             match self.get(&id) {
                 Ok(manifest) => manifests.push(manifest),
@@ -93,7 +94,8 @@ impl<'a> Runs<'a> {
         Ok((manifests, unreadable))
     }
 
-    /// A run whose owner has gone reads as abandoned, whether or not that has been recorded yet.
+    /// Reads one run's manifest. A run whose owner has gone reads as abandoned, whether or not that
+    /// has been recorded yet.
     pub fn get(&self, id: &RunId) -> Result<Manifest, RunsError> {
         let load = || {
             let found = Manifest::load(&self.manifest_path(id))?.filter(|manifest| manifest.id == *id);
@@ -111,7 +113,7 @@ impl<'a> Runs<'a> {
         Ok(manifest)
     }
 
-    /// Writes down what [`Runs::get`] found.
+    /// Saves the abandoned state that [`Runs::get`] found.
     pub fn flag_abandoned(&self, id: &RunId) -> Result<Manifest, RunsError> {
         self.update(id, |_| Ok(()))
     }

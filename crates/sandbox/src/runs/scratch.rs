@@ -28,22 +28,23 @@ impl Scratch {
         &self.0
     }
 
-    /// `/tmp` inside.
+    /// Returns the folder that is `/tmp` inside.
     pub fn tmp(&self) -> PathBuf {
         self.0.join("tmp")
     }
 
-    /// `/var/tmp` inside.
+    /// Returns the folder that is `/var/tmp` inside.
     pub fn var_tmp(&self) -> PathBuf {
         self.0.join("var-tmp")
     }
 
-    /// Files and sockets that the supervisor offers; read-only inside.
+    /// Returns the door: the folder of files and sockets that the supervisor offers, which is
+    /// read-only inside.
     pub fn door(&self) -> PathBuf {
         self.0.join("door")
     }
 
-    /// The home of an ephemeral run.
+    /// Returns the home of an ephemeral run.
     pub fn home(&self) -> PathBuf {
         self.0.join("home")
     }

@@ -1,4 +1,4 @@
-//! The birth of init: a `clone` into new namespaces, then an `exec` of this same binary, so that
+//! Starting init: a `clone` into new namespaces, then an `exec` of this same binary, so that
 //! none of the launcher's memory, arguments or environment exists inside.
 
 use std::ffi::{CString, c_int};
@@ -31,7 +31,7 @@ const INIT_CAPABILITIES: [CapabilitySet; 5] = [
     CapabilitySet::DAC_OVERRIDE,
 ];
 
-struct Birth<'a> {
+struct CloneArguments<'a> {
     backend: Backend,
     channel: BorrowedFd<'a>,
     arguments: [*const libc::c_char; 3],
@@ -39,13 +39,14 @@ struct Birth<'a> {
 
 pub(crate) fn spawn_init(backend: Backend, channel: BorrowedFd) -> io::Result<Pid> {
     let number = CString::new(channel.as_raw_fd().to_string())?;
-    let mut birth = Birth { backend, channel, arguments: [INIT_NAME.as_ptr(), number.as_ptr(), ptr::null()] };
+    let mut start =
+        CloneArguments { backend, channel, arguments: [INIT_NAME.as_ptr(), number.as_ptr(), ptr::null()] };
     let flags = UNTIL_EXEC | if backend == Backend::Namespaces { NAMESPACES } else { 0 };
     let mut stack = Box::<[u128]>::new_uninit_slice(4096);
-    // SAFETY: this thread waits until the child has executed or ended, so `stack` and `birth` outlive its
+    // SAFETY: this thread waits until the child has executed or ended, so `stack` and `start` outlive its
     // use of them. `become_init` makes system calls only, so it disturbs no other thread.
     let pid = unsafe {
-        libc::clone(become_init, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut birth).cast())
+        libc::clone(become_init, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut start).cast())
     };
     if pid < 0 {
         return Err(io::Error::last_os_error());
@@ -53,17 +54,18 @@ pub(crate) fn spawn_init(backend: Backend, channel: BorrowedFd) -> io::Result<Pi
     Ok(Pid::from_raw(pid).expect("only the parent returns from clone"))
 }
 
-/// A failure here, or a missing capability later, reaches the supervisor as init's end or its error.
-extern "C" fn become_init(birth: *mut libc::c_void) -> c_int {
-    // SAFETY: `spawn_init` passes a live `Birth`.
-    let birth = unsafe { &*birth.cast::<Birth>() };
-    if birth.backend == Backend::Namespaces {
+/// Runs in the cloned child, and executes the binary again as init. A failure here, or a missing
+/// capability later, reaches the supervisor as init's end or its error.
+extern "C" fn become_init(start: *mut libc::c_void) -> c_int {
+    // SAFETY: `spawn_init` passes a live `CloneArguments`.
+    let start = unsafe { &*start.cast::<CloneArguments>() };
+    if start.backend == Backend::Namespaces {
         let _ = keep_capabilities();
     }
     // Its own session puts init beyond the keys of the person's terminal.
-    if rustix::process::setsid().is_ok() && fcntl_setfd(birth.channel, FdFlags::empty()).is_ok() {
+    if rustix::process::setsid().is_ok() && fcntl_setfd(start.channel, FdFlags::empty()).is_ok() {
         // SAFETY: both arrays end in a null pointer, and their strings are alive.
-        unsafe { libc::execve(c"/proc/self/exe".as_ptr(), birth.arguments.as_ptr(), [ptr::null()].as_ptr()) };
+        unsafe { libc::execve(c"/proc/self/exe".as_ptr(), start.arguments.as_ptr(), [ptr::null()].as_ptr()) };
     }
     1
 }

@@ -1,4 +1,4 @@
-//! The birth of init where there are no namespaces: this same binary, with an empty environment.
+//! Starting init where there are no namespaces: this same binary, with an empty environment.
 
 use std::ffi::OsStr;
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -14,7 +14,8 @@ use crate::Backend;
 use crate::protocol::INIT_NAME;
 
 pub(crate) fn spawn_init(_backend: Backend, channel: BorrowedFd) -> io::Result<Pid> {
-    let (mut init, number) = (Command::new(env::current_exe()?), channel.as_raw_fd());
+    let mut init = Command::new(env::current_exe()?);
+    let number = channel.as_raw_fd();
     init.arg0(OsStr::from_bytes(INIT_NAME.to_bytes())).arg(number.to_string()).env_clear();
     let prepare = move || {
         // Its own session puts init beyond the keys of the person's terminal.

@@ -22,7 +22,8 @@ fn try_sandbox(mounts: Vec<Mount>) -> Result<(), Error> {
     Sandbox::spawn(Backend::Namespaces)?.restrict(mounts, |_, _| Ok::<_, Error>(())).map(drop)
 }
 
-/// The sandbox's errors give their cause on the first line, and their remedy on the second.
+/// Turns a sandbox's error into a problem. The sandbox's errors give their cause on the first line,
+/// and their remedy on the second.
 fn failed(name: &'static str, error: &Error) -> Check {
     let text = error.to_string();
     let (detail, fix) =

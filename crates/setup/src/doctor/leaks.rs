@@ -33,7 +33,8 @@ const BACKUP_PROGRAMS: [(&str, &str); 8] = [
 const SNAPSHOT_FOLDERS: [&str; 3] = [".snapshots", ".zfs", ".snapshot"];
 
 pub fn debug_flags(place: &Place, config: &Config) -> Check {
-    let (inherited, agents) = (config::inherited(), agents::all(&config.agents));
+    let inherited = config::inherited();
+    let agents = agents::all(&config.agents);
     let known = agents.iter().flat_map(|agent| &agent.profile.debug_variables).chain(&HOST.debug_variables);
     let known: BTreeSet<&str> = known.map(String::as_str).collect();
     let is_on = |name: &str, value: &str| known.contains(name) && !["", "0", "false", "off"].contains(&value);
@@ -55,7 +56,8 @@ pub fn debug_flags(place: &Place, config: &Config) -> Check {
 }
 
 pub fn state(place: &Place) -> Check {
-    let (folder, shown) = (canonical_so_far(&place.dirs.state), Escaped::path(&place.dirs.state));
+    let folder = canonical_so_far(&place.dirs.state);
+    let shown = Escaped::path(&place.dirs.state);
     let elsewhere = "set XDG_STATE_HOME to a folder outside it";
     if folder.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 != 0) {
         Check::problem("state", format!("others can look into {shown}"), "give that folder mode 700")
@@ -69,7 +71,7 @@ pub fn state(place: &Place) -> Check {
     }
 }
 
-/// Of the folders in which agents keep transcripts outside any run.
+/// Checks that no sync service copies a folder in which agents keep transcripts outside any run.
 pub fn synced(place: &Place) -> Check {
     let folders = places::in_home(&place.dirs.home).into_iter().filter(|path| path.is_dir());
     let synced = folders.filter_map(|folder| Some((folder.clone(), synced_by(&canonical_so_far(&folder))?)));
@@ -97,7 +99,8 @@ pub fn backups(place: &Place) -> Check {
     Check::note("backups", detail, &format!("exclude {homes}/*/home, and folders with a CACHEDIR.TAG"))
 }
 
-/// The folder itself may be the top of what is synced, so it is asked of a name within it.
+/// Returns the service that syncs `folder`. It asks about a name within it, because the folder
+/// itself may be the top of what is synced.
 fn synced_by(folder: &Path) -> Option<String> {
     let existing = folder.ancestors().find(|folder| folder.is_dir())?;
     Exposure::of(&existing.join("any"), &existing.metadata().ok()?).synced_by

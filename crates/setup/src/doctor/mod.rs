@@ -105,7 +105,7 @@ fn route(config: &Config) -> Check {
     )
 }
 
-/// `None` where no hook is installed, since a run brings its own.
+/// Checks the installed hooks. Returns `None` if there are none, since a run brings its own.
 fn hooks(installed: &[InstalledHook]) -> Option<Check> {
     let faulty = installed.iter().find_map(|hook| Some((hook, hook.fault.as_ref()?)));
     if let Some((hook, fault)) = faulty {

@@ -80,7 +80,8 @@ fn choose(interview: &Interview<'_>, hidden: &[&str]) -> Result<Vec<String>> {
     Ok((1..).zip(hidden).filter(is_chosen).map(|(_, name)| name.to_string()).collect())
 }
 
-/// The port of a service on this machine. A web address is more likely the project's own server.
+/// Returns the port of a service on this machine. A web address is more likely the project's own
+/// server.
 fn port(variable: &EnvVariable<'_>, all: &[EnvVariable<'_>]) -> Option<Port> {
     let is_local = |host: &str| host.parse::<Host>().is_ok_and(|host| host.is_loopback());
     if let Some(prefix) = variable.name.strip_suffix("PORT").filter(|prefix| !prefix.is_empty()) {
@@ -94,7 +95,7 @@ fn port(variable: &EnvVariable<'_>, all: &[EnvVariable<'_>]) -> Option<Port> {
     Port::new(url.port().or(usual).filter(|_| is_service)?)
 }
 
-/// The text of each `.env` file whose values a run hides. No link is followed.
+/// Returns the text of each `.env` file whose values a run hides. No link is followed.
 fn files(Interview { place, config, .. }: &Interview<'_>) -> Vec<String> {
     let catalogue = Catalogue::new(&config.hold);
     let is_dotenv = |path: &Path| {

@@ -47,7 +47,8 @@ pub fn save(place: &Place, settings: &[Setting]) -> Result<Vec<PathBuf>> {
     let of = |file| settings.iter().filter(|setting| setting.file == file).collect::<Vec<_>>();
     let mut written = Vec::new();
 
-    let (personal, added) = (canonical_so_far(&config::user_file(&place.dirs)), of(File::Personal));
+    let personal = canonical_so_far(&config::user_file(&place.dirs));
+    let added = of(File::Personal);
     let before = files::read_if_present(&personal)?;
     if before.is_none() || !added.is_empty() {
         let text = edited(before.as_deref().unwrap_or(FIRST_CONFIG.as_bytes()), &added);

@@ -56,7 +56,7 @@ pub fn offer(interview: &mut Interview<'_>) -> io::Result<()> {
     hosts.iter().try_for_each(|host| offer_gh(interview, host))
 }
 
-/// A host as part of a credential's name.
+/// Spells a host so that it can be part of a credential's name.
 pub fn name_of(host: &HostRule) -> String {
     format!("{:.56}", host.to_string().replace([':', '[', ']'], "-"))
 }
@@ -80,7 +80,7 @@ fn offer_gh(interview: &mut Interview<'_>, host: &HostRule) -> io::Result<()> {
     Ok(())
 }
 
-/// A login is bound for this workspace alone. Says whether it was accepted now.
+/// Offers a login for this workspace alone. Returns true if it was accepted now.
 fn offer_login(
     interview: &mut Interview<'_>,
     name: &str,

@@ -58,19 +58,19 @@ impl<'a> Interview<'a> {
         })
     }
 
-    /// An offer that `--yes` accepts.
+    /// Makes an offer that `--yes` accepts. Returns true if it is accepted.
     pub fn offer(&mut self, what: String) -> io::Result<bool> {
         self.offer_by(what, "--yes".into(), self.yes)
     }
 
-    /// An offer that only its own flag accepts. Under `--yes` it is not asked.
+    /// Makes an offer that only its own flag accepts. Under `--yes` it is not asked.
     pub fn offer_by(&mut self, what: String, flag: String, is_given: bool) -> io::Result<bool> {
         let accepted = is_given || !self.yes && self.person.confirm(&format!("Let agents {what}?"))?;
         self.offers.push(Offer { what, accepted, flag });
         Ok(accepted)
     }
 
-    /// The person's own words, or `None` where there are none or nobody is to be asked.
+    /// Returns the person's own words, or `None` where there are none or nobody is to be asked.
     pub fn ask(&self, question: &str) -> io::Result<Option<String>> {
         if self.yes { Ok(None) } else { self.person.ask(question) }
     }
@@ -81,8 +81,8 @@ impl<'a> Interview<'a> {
     }
 }
 
-/// What one of the person's programs prints, if it succeeds. It runs in `/`, where no project's settings
-/// can name another program.
+/// Returns what one of the person's programs prints, if it succeeds. It runs in `/`, where no
+/// project's settings can name another program.
 pub fn answer_of(place: &Place, program: &str, arguments: &[&str]) -> Option<String> {
     let mut command = place.programs().command(program).ok()?;
     command.args(arguments);

@@ -93,7 +93,8 @@ pub fn offer(
     by_host.iter().try_for_each(|(host, logins)| offer_logins(interview, host, logins))
 }
 
-/// Each is bound to reading, so that an agent cannot publish with it.
+/// Offers the logins for one registry's host. Each is bound to reading, so that an agent cannot
+/// publish with it.
 fn offer_logins(interview: &mut Interview<'_>, host: &HostRule, logins: &[Login]) -> io::Result<()> {
     for (number, Login { manager, from, path }) in logins.iter().enumerate() {
         let earlier = logins[..number].iter().filter(|other| other.manager == *manager).count();

@@ -73,8 +73,8 @@ fn python_hosts(place: &Place) -> Option<(HostRule, HostRule)> {
     index.parse().ok().zip(files.parse().ok())
 }
 
-/// Cargo has no such question, but it keeps each index that it has used in a folder named `HOST-HASH`,
-/// with the download URL in it.
+/// Returns the hosts of the registries that cargo has used. It cannot be asked, but it keeps each
+/// index in a folder named `HOST-HASH`, with the download URL in it.
 fn cargo_hosts(place: &Place) -> BTreeSet<HostRule> {
     let indexes = fs::read_dir(cargo_home(place).join("registry/index")).into_iter().flatten().flatten();
     let hosts = indexes.filter_map(|index| {
@@ -88,7 +88,7 @@ fn cargo_hosts(place: &Place) -> BTreeSet<HostRule> {
     hosts.flatten().flatten().collect()
 }
 
-/// The host alone, so that a token in the URL goes no further.
+/// Returns the host of the first URL in `text`, so that a token in that URL goes no further.
 fn first_host(text: &str) -> Option<HostRule> {
     let words = text.split(|c: char| c.is_whitespace() || "(),|<>".contains(c));
     words

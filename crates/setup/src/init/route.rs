@@ -92,7 +92,7 @@ fn offer_authority(
     Ok(())
 }
 
-/// The values of these variables, then of these keys in the package managers' files.
+/// Returns the values of these variables, then of these keys in the package managers' files.
 fn values(
     interview: &Interview<'_>,
     names: &[&str],
@@ -105,7 +105,7 @@ fn values(
     variables.chain(settings.map(|(_, text)| text)).collect()
 }
 
-/// The exact names in `NO_PROXY`. Clients disagree on every other kind of entry.
+/// Returns the exact names in `NO_PROXY`. Clients disagree on every other kind of entry.
 fn exceptions(interview: &Interview<'_>) -> BTreeSet<Host> {
     let lists = ["no_proxy", "NO_PROXY"].iter().filter_map(|name| interview.inherited.get(*name)?.to_str());
     let entries =

@@ -36,7 +36,8 @@ pub fn install(dirs: &Dirs, programs: &TrustedPrograms) -> Result<Scheduler> {
     }
 }
 
-/// A scheduler has none of this shell's variables, so the command names the folders.
+/// Returns the words of the daily command. A scheduler has none of this shell's variables, so the
+/// command names the folders.
 fn sweep_command(dirs: &Dirs) -> Result<Vec<String>> {
     let text = |path: &Path| {
         let plain =

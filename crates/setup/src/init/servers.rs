@@ -25,7 +25,8 @@ pub fn offer(interview: &mut Interview<'_>, agents: &[Agent], outside: &[String]
         bail!("--outside names {}, and no agent on PATH has such an MCP server", Escaped::new(unknown));
     }
     for (name, placement) in placed {
-        let (shown, is_given) = (Escaped::new(&name), outside.contains(&name));
+        let shown = Escaped::new(&name);
+        let is_given = outside.contains(&name);
         let because = match placement {
             Placement::Stuck(obstacle @ Obstacle::SecretOnTheWire) => {
                 interview.notes.push(format!("the MCP server {shown} is left out of runs: it {obstacle}"));

@@ -55,9 +55,11 @@ struct Overview {
 
 async fn overview(State(console): Shared, Extension(sitting): Seated) -> Reply {
     reply(move || {
-        let (dirs, mut notices) = (&console.dirs, Vec::new());
+        let dirs = &console.dirs;
+        let mut notices = Vec::new();
         let desk = sitting.desk(dirs, &mut notices);
-        let (held, runs) = (console.held.list(dirs, &mut notices), console.runs.list(dirs, &mut notices));
+        let held = console.held.list(dirs, &mut notices);
+        let runs = console.runs.list(dirs, &mut notices);
         Ok(Overview { desk, held, runs, notices })
     })
     .await

@@ -34,8 +34,8 @@ pub fn hunks([host, held]: &[Vec<String>; 2]) -> Result<Vec<Vec<Row>>, String> {
         let mut rows = Vec::new();
         for (tag, mut left, mut right) in group.iter().map(|step| step.as_tag_tuple()) {
             while !left.is_empty() || !right.is_empty() {
-                let (host, held) =
-                    (left.next().map(|at| line(&old, at)), right.next().map(|at| line(&new, at)));
+                let host = left.next().map(|at| line(&old, at));
+                let held = right.next().map(|at| line(&new, at));
                 rows.push(Row { host, held, changed: tag != DiffTag::Equal });
             }
         }

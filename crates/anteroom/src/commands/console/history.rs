@@ -140,7 +140,9 @@ impl History {
     }
 
     pub fn chain(&self, dirs: &Dirs) -> Result<Chain> {
-        let (mut checked, stamp, began) = (lock(&self.checked), Stamp::of(dirs), Instant::now());
+        let mut checked = lock(&self.checked);
+        let stamp = Stamp::of(dirs);
+        let began = Instant::now();
         if let Some(known) = checked.as_ref().filter(|known| known.stamp == stamp || began < known.rest_until)
         {
             return Ok(known.chain.clone());

@@ -70,8 +70,8 @@ impl Arguments {
     async fn serve(self, dirs: Dirs) -> Result<()> {
         let (listener, _reserved) = listen(self.port.unwrap_or(0))
             .context("cannot listen on 127.0.0.1; choose another --port, or leave it out")?;
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         let console = Arc::new(Console {
             dirs,
             entrance: Entrance::new(listener.local_addr()?.port()),

@@ -82,7 +82,8 @@ pub fn allow(dirs: &Dirs, run: &RunId, host: HostRule) -> Result<()> {
 impl Watched {
     fn ask(&mut self, dirs: &Dirs, run: &RunId) {
         self.asked.get_or_insert_with(|| {
-            let ((answer, asked), socket) = (mpsc::channel(), control::socket_of(dirs, run));
+            let (answer, asked) = mpsc::channel();
+            let socket = control::socket_of(dirs, run);
             // Without a thread the channel closes, and the page asks again at its next poll.
             let _ = anteroom_base::threads::spawn("summary", move || {
                 drop(answer.send(control::summary(&socket).ok()))

@@ -125,7 +125,8 @@ impl Arguments {
 }
 
 fn show(Pending { id, caller, question }: &Pending) -> Result<()> {
-    let (mut out, name) = (output::stdout(), &question.credential);
+    let mut out = output::stdout();
+    let name = &question.credential;
     let wish = match question.scope {
         Scope::Caller => format!("to use {name} until it exits, first for {}", question.action),
         Scope::Use => format!("to use {name} once, for {}", question.action),

@@ -67,7 +67,8 @@ enum Action {
 impl Arguments {
     pub fn run(self) -> Result<Outcome> {
         refuse_inside_a_run("audit")?;
-        let (Self { action, passphrase, format }, dirs) = (self, Dirs::from_env()?);
+        let Self { action, passphrase, format } = self;
+        let dirs = Dirs::from_env()?;
         match action {
             Action::Verify { anchor } => {
                 verify(&dirs, &anchor.iter().map(|text| anchor_of(text)).collect::<Result<Vec<_>>>()?, format)

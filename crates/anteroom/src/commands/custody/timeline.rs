@@ -17,7 +17,8 @@ pub fn sessions(sessions: &[Session]) -> io::Result<()> {
     }
     for session in sessions {
         let ended = session.exit_code.map(|code| format!(", exit {code}")).unwrap_or_default();
-        let (began, workspace) = (local(session.started), Escaped::path(&session.workspace));
+        let began = local(session.started);
+        let workspace = Escaped::path(&session.workspace);
         writeln!(out, "{FAINT}{began}{FAINT:#}  {STRONG}{}{STRONG:#}{ended}  {workspace}", session.caller)?;
         for (label, names) in
             [("reached", &session.hosts), ("denied", &session.denied_hosts), ("used", &session.credentials)]

@@ -79,7 +79,8 @@ struct Unlock {
 impl Arguments {
     pub fn run(self) -> Result<Outcome> {
         refuse_inside_a_run("vault")?;
-        let (Self { action, passphrase, format }, dirs) = (self, Dirs::from_env()?);
+        let Self { action, passphrase, format } = self;
+        let dirs = Dirs::from_env()?;
         let changed = |what: &str, name: &Name| {
             let text = format!("{what} {name}");
             if format.json {
@@ -109,7 +110,8 @@ impl Arguments {
             }
             Action::Status => status(&dirs, format)?,
             Action::Add(add) => {
-                let (description, mut access) = (add.description(&dirs)?, Access::open(&dirs, &passphrase)?);
+                let description = add.description(&dirs)?;
+                let mut access = Access::open(&dirs, &passphrase)?;
                 let name = description.name.clone();
                 ensure!(access.list()?.iter().all(|known| known.name != name), Error::Duplicate(name));
                 access.apply(&dirs, Change::add(description, add::value(&name, add.command)?))?;
@@ -236,7 +238,8 @@ fn list(credentials: &[Description], format: JsonFlag) -> Result<()> {
         notes.extend(ask_every_use.then(|| "asks on every use".into()));
         let hosts = binding.hosts.iter().map(ToString::to_string);
         let bound: Vec<_> = hosts.chain(binding.methods.clone()).chain(binding.paths.clone()).collect();
-        let (bound, notes) = (bound.join(" "), notes.join(", "));
+        let bound = bound.join(" ");
+        let notes = notes.join(", ");
         writeln!(
             out,
             "{STRONG}{name:width$}{STRONG:#}  {}  {FAINT}{}{FAINT:#}",

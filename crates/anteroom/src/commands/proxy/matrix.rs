@@ -78,7 +78,9 @@ fn print(out: &mut impl Write, Report { matrix, changes }: &Report, schemes: &[S
                 writeln!(out, "Changed: {client} {} is now {after}", Escaped::new(before))?;
             }
             Change::Route { client, scheme, case, before, after } => {
-                let (scheme, before, after) = (scheme.name(), names(*before).1, names(*after).1);
+                let scheme = scheme.name();
+                let before = names(*before).1;
+                let after = names(*after).1;
                 writeln!(
                     out,
                     "{WARN}Changed:{WARN:#} {client} over {scheme}, {case}: was {before}, is {after}"

@@ -69,7 +69,8 @@ impl Args {
 }
 
 fn report(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
-    let (observed, url) = (&probed.observed, format!("{}://{}", probed.scheme.name(), probed.host));
+    let observed = &probed.observed;
+    let url = format!("{}://{}", probed.scheme.name(), probed.host);
     let detail = match (observed.route, &observed.variable) {
         (Taken::None, _) => format!("the command asked neither the origin nor a proxy variable for {url}"),
         (_, Some(variable)) => format!("the request for {url} went to the proxy in {variable}"),

@@ -97,7 +97,8 @@ fn access(source: &Source) -> &'static str {
 }
 
 fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let (program, workspace) = (Escaped::new(&report.program), Escaped::new(&report.workspace));
+    let program = Escaped::new(&report.program);
+    let workspace = Escaped::new(&report.workspace);
     writeln!(
         out,
         "{STRONG}{program}{STRONG:#} would run in {workspace} (isolation: {}, hold: {})",

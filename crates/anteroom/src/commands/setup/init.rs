@@ -95,7 +95,8 @@ fn print(Report { settings: report, hooks }: &Report) -> io::Result<()> {
     hooks.print(&mut out)?;
     match report.agents.first() {
         Some(first) => {
-            let (all, first) = (report.agents.join(", "), Escaped::new(first));
+            let all = report.agents.join(", ");
+            let first = Escaped::new(first);
             writeln!(out, "agents found: {}; in a project, try `anteroom run {first}`", Escaped::new(&all))
         }
         None => {

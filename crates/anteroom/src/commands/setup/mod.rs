@@ -33,7 +33,7 @@ impl Command {
             Self::Doctor(format) => doctor::run(format),
             Self::Trust(arguments) => trust::run(&arguments),
             Self::Wrapper(arguments) => wrapper::run(&arguments),
-            Self::McpBridge { name } => bridge::visit(&name).map(|()| Outcome::Clean),
+            Self::McpBridge { name } => bridge::connect(&name).map(|()| Outcome::Clean),
         }
     }
 }

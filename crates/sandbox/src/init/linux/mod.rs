@@ -70,7 +70,7 @@ pub(super) fn detach(child: Pid, signal: c_int) -> bool {
     unsafe { libc::ptrace(libc::PTRACE_DETACH, child.as_raw_pid(), 0usize, signal as usize) == 0 }
 }
 
-/// A new pseudo-terminal: its master side, and its other.
+/// Opens a pseudo-terminal, and returns its master side and its other side.
 pub(super) fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let master = pty::openpt(flags)?;
@@ -93,7 +93,7 @@ fn kill_namespace() {
     }
 }
 
-/// As a subreaper, init inherits the orphans of each one that it kills.
+/// Kills init's own children. As a subreaper, init inherits the orphans of each one that it kills.
 fn kill_children() {
     let children = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
     for child in children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)) {
@@ -101,8 +101,9 @@ fn kill_children() {
     }
 }
 
-/// What init can take on itself, and so hand down, without losing the capabilities that it still uses.
-/// The command calls what this returns, just before its `exec`.
+/// Applies the restrictions that init can take on itself, and so hand down, without losing the
+/// capabilities that it still uses. Returns the last one, which the command applies just before its
+/// `exec`.
 pub(super) fn restrict_descendants(backend: Backend) -> Result<fn() -> io::Result<()>, Error> {
     if backend == Backend::None {
         return Ok(|| Ok(()));

@@ -74,7 +74,8 @@ fn hand_over_view(index: usize, person: Identity, supervisor: &Channel) -> Resul
     Ok(tree)
 }
 
-/// Sources were resolved when the run was planned; a link that has appeared since is refused.
+/// Opens a path of the host without following any link. Sources were resolved when the run was
+/// planned; a link that has appeared since is refused.
 fn open_source(host: &Path) -> io::Result<OwnedFd> {
     Ok(fs::openat2(CWD, host, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
@@ -83,17 +84,21 @@ fn host_tree(host: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
     clone_tree(open_source(host)?.as_fd(), Path::new(""), attributes)
 }
 
-/// An overlay with no upper layer needs two lower ones. It fails on a folder that has mounts below it.
+/// Makes a read-only overlay of a folder, in which sockets lead nowhere. An overlay with no upper
+/// layer needs two lower ones. It fails on a folder that has mounts below it.
 fn overlay(host: &Path, empty: BorrowedFd) -> io::Result<OwnedFd> {
     let host = open_source(host)?;
     let layers = format!("{}:{}", by_descriptor(&host).display(), by_descriptor(empty).display());
     new_file_system("overlay", &[("lowerdir", &layers), ("xino", "off")], READ_ONLY)
 }
 
-/// The kernel takes a FUSE device only from the user namespace that mounts it.
+/// Makes a detached FUSE mount, and returns it with its device. The kernel takes a FUSE device only
+/// from the user namespace that mounts it.
 fn view(owner: Identity) -> io::Result<(OwnedFd, File)> {
     let device = File::options().read(true).write(true).open("/dev/fuse")?;
-    let (number, uid, gid) = (device.as_raw_fd().to_string(), owner.uid.to_string(), owner.gid.to_string());
+    let number = device.as_raw_fd().to_string();
+    let uid = owner.uid.to_string();
+    let gid = owner.gid.to_string();
     let options = [
         ("source", "anteroom"),
         ("fd", number.as_str()),

@@ -100,8 +100,8 @@ pub(super) fn answer(namespaces: Option<&Namespaces>, requests: &Channel) -> io:
     requests.send_with(&reply, outcome.ok().flatten().as_ref().map(AsFd::as_fd))
 }
 
-/// Both ends share one hardware address and do without ARP, so no setting that the namespaces
-/// inherit from the host can keep them from talking.
+/// Describes one end of the veth pair. Both ends share one hardware address and do without ARP, so
+/// no setting that the namespaces inherit from the host can keep them from talking.
 fn link(index: u32) -> LinkMessage {
     let mut link = LinkMessage::default();
     link.header.index = index;
@@ -161,7 +161,8 @@ impl Side {
         self.request(RouteNetlinkMessage::NewRoute(route))
     }
 
-    /// Asking for what exists already succeeds.
+    /// Sends one netlink request, and waits for its answer. Asking for what exists already
+    /// succeeds.
     fn request(&self, message: RouteNetlinkMessage) -> io::Result<()> {
         let mut message = NetlinkMessage::from(message);
         message.header.flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE;

@@ -38,7 +38,7 @@ pub(super) struct Root {
 }
 
 impl Root {
-    /// An empty tmpfs, stacked on the host's root. Absolute paths still lead into the host's.
+    /// Mounts an empty tmpfs on top of the host's root. Absolute paths still lead into the host's.
     pub(super) fn new() -> io::Result<Self> {
         let top = new_file_system("tmpfs", &[("mode", "755")], PLAIN)?;
         mount::move_mount(&top, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
@@ -51,7 +51,7 @@ impl Root {
         self.empty.as_fd()
     }
 
-    /// A detached, read-only mount of a file with this text.
+    /// Returns a detached, read-only mount of a file with this text.
     pub(super) fn text_file(&self, text: &str) -> io::Result<OwnedFd> {
         let name = if text.is_empty() { "blank".to_owned() } else { random_hex::<8>() };
         let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
@@ -131,7 +131,7 @@ fn open_as(folder: BorrowedFd, name: &OsStr, kind: FileType, missing: Missing) -
     Ok(open()?)
 }
 
-/// A concurrent run may have made the same mount point a moment ago.
+/// Ignores `EEXIST`, because a concurrent run may have made the same mount point a moment ago.
 fn or_exists(made: rustix::io::Result<()>) -> rustix::io::Result<()> {
     made.or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })
 }
@@ -146,7 +146,7 @@ pub(super) fn kind_of(node: &OwnedFd) -> io::Result<FileType> {
     Ok(FileType::from_raw_mode(fs::fstat(node)?.st_mode))
 }
 
-/// A detached copy of the mounts at and below a path.
+/// Returns a detached copy of the mounts at and below a path.
 pub(super) fn clone_tree(folder: BorrowedFd, path: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
@@ -157,7 +157,7 @@ pub(super) fn clone_tree(folder: BorrowedFd, path: &Path, attributes: MountAttrF
     Ok(tree)
 }
 
-/// A detached mount of a new file system. An option with an empty value is a flag.
+/// Returns a detached mount of a new file system. An option with an empty value is a flag.
 pub(super) fn new_file_system(
     kind: &str,
     options: &[(&str, &str)],
@@ -179,7 +179,8 @@ fn set_attributes(tree: BorrowedFd, attributes: MountAttrFlags, flags: libc::c_i
         libc::mount_attr { attr_set: attributes.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
     // SAFETY: `mount_setattr` reads a C string and one `mount_attr` of the stated size; both outlive the call.
     let result = unsafe {
-        let (path, flags) = (c"".as_ptr(), flags | libc::AT_EMPTY_PATH);
+        let path = c"".as_ptr();
+        let flags = flags | libc::AT_EMPTY_PATH;
         libc::syscall(
             libc::SYS_mount_setattr,
             tree.as_raw_fd(),

@@ -18,7 +18,8 @@ const MAX_LISTED: usize = 1000;
 /// How many like refusals or failures of one endpoint are journalled. The summary counts them all.
 const MAX_JOURNALLED: u64 = 20;
 
-pub(crate) struct Ledger {
+/// Counts a run's connections, and writes each to the journal.
+pub(crate) struct ConnectionLog {
     pub journal: Journal,
     slots: Arc<Semaphore>,
     tally: Mutex<Tally>,
@@ -33,18 +34,18 @@ struct Tally {
 }
 
 /// One connection. If it reached its server, that is recorded when the last holder drops it.
-pub(crate) struct Visit {
+pub(crate) struct ConnectionRecord {
     pub endpoint: Endpoint,
     route: Route,
     started: Instant,
     status: Mutex<Option<ConnectionStatus>>,
     sent: AtomicU64,
     received: AtomicU64,
-    ledger: Arc<Ledger>,
+    log: Arc<ConnectionLog>,
     slot: Option<OwnedSemaphorePermit>,
 }
 
-impl Ledger {
+impl ConnectionLog {
     pub fn new(journal: Journal) -> Self {
         Self { journal, slots: Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), tally: Mutex::default() }
     }
@@ -53,39 +54,46 @@ impl Ledger {
         self.slots.clone().try_acquire_owned().ok()
     }
 
-    /// `None`, with the refusal recorded, while the run is at its limit.
-    pub fn visit(self: &Arc<Self>, endpoint: Endpoint, proxy: Option<&ProxyUrl>) -> Option<Arc<Visit>> {
-        let visit = Visit {
+    /// Opens the record of one connection. While the run is at its limit, it records a refusal and
+    /// returns `None`.
+    pub fn open_record(
+        self: &Arc<Self>,
+        endpoint: Endpoint,
+        proxy: Option<&ProxyUrl>,
+    ) -> Option<Arc<ConnectionRecord>> {
+        let record = ConnectionRecord {
             endpoint,
             route: proxy.map_or(Route::Direct, |proxy| Route::Proxy(proxy.endpoint.to_string())),
             started: Instant::now(),
             status: Mutex::default(),
             sent: AtomicU64::default(),
             received: AtomicU64::default(),
-            ledger: self.clone(),
+            log: self.clone(),
             slot: self.slot(),
         };
-        if visit.slot.is_none() {
-            visit.stopped(&Reason::TooMany.into());
+        if record.slot.is_none() {
+            record.stopped(&Reason::TooMany.into());
             return None;
         }
-        Some(Arc::new(visit))
+        Some(Arc::new(record))
     }
 
-    /// For an attempt that has no connection from the run to hang on.
+    /// Records a refusal or a failure that belongs to no connection from the run.
     pub fn note_stop(self: &Arc<Self>, endpoint: &Endpoint, proxy: Option<&ProxyUrl>, stop: &Stop) {
-        if let Some(visit) = self.visit(endpoint.clone(), proxy) {
-            visit.stopped(stop);
+        if let Some(record) = self.open_record(endpoint.clone(), proxy) {
+            record.stopped(stop);
         }
     }
 
-    /// The broker has connected to a host, perhaps for an action that no connection from the run asked for.
+    /// Records that the broker has connected to a host, perhaps for an action that no connection
+    /// from the run asked for.
     pub fn note_brokered(&self, endpoint: &Endpoint) {
         self.count_reached(endpoint, |entry| entry.brokered = true);
     }
 
     fn count_reached(&self, endpoint: &Endpoint, count: impl FnOnce(&mut Reached)) {
-        let (Endpoint { host, port }, mut tally) = (endpoint.clone(), lock(&self.tally));
+        let Endpoint { host, port } = endpoint.clone();
+        let mut tally = lock(&self.tally);
         let first = || Reached { host, port, connections: 0, sent: 0, received: 0, brokered: false };
         match listed(&mut tally.reached, endpoint.clone(), first) {
             Some(entry) => count(entry),
@@ -129,7 +137,7 @@ impl Ledger {
     }
 }
 
-impl Visit {
+impl ConnectionRecord {
     pub fn reached(&self, status: ConnectionStatus) {
         *lock(&self.status) = Some(status);
     }
@@ -144,7 +152,8 @@ impl Visit {
 
     /// Records a refusal or a failure, of the whole connection or of one request on it.
     pub fn stopped(&self, stop: &Stop) {
-        let (endpoint, mut tally) = (&self.endpoint, lock(&self.ledger.tally));
+        let endpoint = &self.endpoint;
+        let mut tally = lock(&self.log.tally);
         let Tally { refused, failed, unlisted, .. } = &mut *tally;
         let (status, attempts) = match stop {
             Stop::Refused(reason) => {
@@ -174,7 +183,7 @@ impl Visit {
     }
 
     fn journal(&self, status: ConnectionStatus, sent: u64, received: u64) {
-        self.ledger.journal.defer(Event::Connection {
+        self.log.journal.defer(Event::Connection {
             host: self.endpoint.host.to_string(),
             port: self.endpoint.port,
             route: self.route.clone(),
@@ -186,12 +195,13 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for ConnectionRecord {
     fn drop(&mut self) {
         let Some(status) = *lock(&self.status) else { return };
-        let (sent, received) = (self.sent.load(Relaxed), self.received.load(Relaxed));
+        let sent = self.sent.load(Relaxed);
+        let received = self.received.load(Relaxed);
         self.journal(status, sent, received);
-        self.ledger.count_reached(&self.endpoint, |entry| {
+        self.log.count_reached(&self.endpoint, |entry| {
             entry.connections += 1;
             entry.sent += sent;
             entry.received += received;
@@ -205,7 +215,7 @@ fn refusal(endpoint: &Endpoint, reason: Reason) -> Refused {
     Refused { host: endpoint.host.clone(), port: Some(endpoint.port), reason, attempts: 0, allow }
 }
 
-/// The key's entry, unless it is new and the list is full.
+/// Returns the key's entry, unless it is new and the list is full.
 fn listed<K: Ord, V>(list: &mut BTreeMap<K, V>, key: K, first: impl FnOnce() -> V) -> Option<&mut V> {
     (list.len() < MAX_LISTED || list.contains_key(&key)).then(|| list.entry(key).or_insert_with(first))
 }
