@@ -84,12 +84,13 @@ pub fn programs_here() -> TrustedPrograms {
     Place::here().map_or_else(|_| TrustedPrograms::on_path("".as_ref(), [""; 0]), |place| place.programs())
 }
 
-/// The nearest folder at or above `folder` that holds a `.git`.
+/// Returns the nearest folder at or above `folder` that holds a `.git`.
 pub fn repository_root(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
 }
 
-/// A courtesy and no protection: inside a run, the state that such a command would change is out of reach.
+/// Fails inside a run, with a clearer message than the command would give there. It is no
+/// protection: the state that such a command changes is out of a run's reach anyway.
 pub fn refuse_inside_a_run(command: &str) -> Result<()> {
     ensure!(
         env::var_os("ANTEROOM_RUN").is_none(),

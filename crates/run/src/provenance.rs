@@ -16,7 +16,8 @@ use super::Plan;
 use super::hold::Report;
 use crate::Remarks;
 
-/// A failure costs the run nothing but a note: what has no record is attested as unknown.
+/// Records who wrote each file that changed. A failure costs the run nothing but a note: what has
+/// no record is attested as unknown.
 pub fn record(plan: &Plan, remarks: &mut Remarks, report: &Report) {
     if let Err(error) = try_record(plan, report) {
         remarks.notes.push(format!("who wrote this run's files is not recorded: {error}"));
@@ -52,7 +53,8 @@ fn sha256(root: &Dir, path: &Path) -> Option<String> {
     if metadata.is_symlink() {
         return Some(hex::encode(Sha256::digest(root.read_link_contents(path).ok()?.as_os_str().as_bytes())));
     }
-    let (limit, mut bytes) = (Ledger::MAX_FILE_BYTES as u64, Vec::new());
+    let limit = Ledger::MAX_FILE_BYTES as u64;
+    let mut bytes = Vec::new();
     (metadata.is_file() && metadata.len() <= limit).then_some(())?;
     let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
     let file = root.open_with(path, OpenOptions::new().read(true).custom_flags(flags)).ok()?;

@@ -18,8 +18,8 @@ pub fn in_scratch(plan: &Plan) -> Option<PathBuf> {
     with_uncommitted_work(plan.scratch.folder(), lasts)
 }
 
-/// A worktree in `folder`, of a repository that `lasts`. What cannot be shown to be committed counts
-/// as uncommitted, since the alternative is deleting it.
+/// Returns a worktree in `folder` that has uncommitted work, and whose repository `lasts`. What
+/// cannot be shown to be committed counts as uncommitted, since the alternative is deleting it.
 pub fn with_uncommitted_work(folder: &Path, lasts: impl Fn(&Path) -> bool) -> Option<PathBuf> {
     let gitfiles = WalkDir::new(folder).max_depth(MAX_DEPTH).into_iter().flatten();
     let mut gitfiles = gitfiles.filter(|entry| entry.file_name() == ".git" && entry.file_type().is_file());

@@ -24,10 +24,12 @@ pub(super) struct Watch {
     began: Timestamp,
 }
 
-/// `None` for someone who does not sign. A repository may choose the key, and never a program.
+/// Returns how the person signs commits, or `None` if they do not. A repository may choose the key,
+/// but never a program.
 pub(super) fn signer(plan: &Plan, settings: &Settings) -> Option<Signer> {
     let text = |file: &File, key: &str| file.string(key).map(|value| OsString::from_vec(value.to_vec()));
-    let (own, all) = (&settings.personal, &settings.effective);
+    let own = &settings.personal;
+    let all = &settings.effective;
     let named = all.string("user.signingKey");
     if named.is_none() && !settings.signs("commit.gpgSign") && !settings.signs("tag.gpgSign") {
         return None;
@@ -64,7 +66,8 @@ impl Watch {
         settings.signs("commit.gpgSign").then(|| Self { head: head(), began: Timestamp::now() })
     }
 
-    /// An agent whose commit fails to sign tends to try again with `--no-gpg-sign`.
+    /// Notes the run's unsigned commits. An agent whose commit fails to sign tends to try again
+    /// with `--no-gpg-sign`.
     pub fn finish(self, plan: &Plan, remarks: &mut Remarks) {
         let Ok(repository) = Repository::open(&plan.place.workspace) else { return };
         let first = repository.commit_named("HEAD").and_then(|id| repository.commit(id).ok());

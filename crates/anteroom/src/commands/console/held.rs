@@ -96,7 +96,8 @@ impl Workspaces {
                     let alone =
                         opened.in_git.iter().filter(|found| held.iter().all(|held| held.path != found.path));
                     notices.extend(alone.map(|found| {
-                        let (path, place) = (shown(dirs, &root.join(&found.path)), place_in_git(found));
+                        let path = shown(dirs, &root.join(&found.path));
+                        let place = place_in_git(found);
                         format!("{path} has unreleased content that is {place}; a checkout or push can bring it out")
                     }));
                     entries.extend(held.into_iter().map(|held| Entry::new(dirs, &root, held)));
