@@ -13,14 +13,34 @@ fn main() {
     write("words.rs", &lists.collect::<String>());
 
     let file = read("data/formats.toml");
-    let formats: Vec<_> = tables(&file["format"]).map(format).collect();
-    write("formats.rs", &format!("static FORMATS: [Format; {}] = [{}];", formats.len(), formats.join(",\n")));
+    let mut code = String::new();
+    let mut formats = Vec::new();
+    for (index, provider) in tables(&file["provider"]).enumerate() {
+        code += &format!(
+            "#[allow(clippy::needless_update)] static PROVIDER_{index}: Provider = Provider {{ {}..Provider::DEFAULT }};\n",
+            fields(provider)
+        );
+        for format in tables(&provider["formats"]) {
+            let links = format!("provider: &PROVIDER_{index}, number: {}", formats.len());
+            formats.push(format!("Format {{ {links}, {}..Format::DEFAULT }}", fields(format)));
+        }
+    }
+    code += &format!("static FORMATS: [Format; {}] = [{}];", formats.len(), formats.join(",\n"));
+    write("formats.rs", &code);
 }
 
 /// Each key of the entry sets the field of that name, so the compiler refuses a misspelt one.
-fn format(entry: &Table) -> String {
-    let fields: String = entry.iter().map(|(key, value)| format!("{key}: {}, ", literal(value))).collect();
-    format!("Format {{ {fields}..Format::DEFAULT }}")
+fn fields(entry: &Table) -> String {
+    let field = |(key, value): (&String, &Value)| match (key.as_str(), value.as_str()) {
+        ("formats", _) => String::new(),
+        ("entropy", _) => format!("entropy: Some({value}), "),
+        ("value", Some(kind)) => {
+            let words = kind.split('-').map(|word| word[..1].to_uppercase() + &word[1..]);
+            format!("value: Value::{}, ", words.collect::<String>())
+        }
+        _ => format!("{key}: {}, ", literal(value)),
+    };
+    entry.iter().map(field).collect()
 }
 
 fn literal(value: &Value) -> String {

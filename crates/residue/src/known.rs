@@ -53,7 +53,7 @@ impl Identity {
         let name = self.name.as_str();
         match self.source {
             Source::Vault => format!("the vault's {name}"),
-            Source::SecretFile => format!("the value at {name}"),
+            Source::SecretFile | Source::Project => format!("the value at {name}"),
             Source::Environment => format!("the value of ${name}"),
             Source::Canary => format!("a drill's {name} canary"),
             Source::Rule => Format::by_id(name).map_or(name, |format| format.title).to_owned(),
@@ -68,7 +68,7 @@ impl Identity {
             (Source::Vault, _) => {
                 format!("Rotate this first at its issuer, then `anteroom vault rotate {name}`.")
             }
-            (Source::Rule, Some(format)) => format!("Rotate this first, with {}.", format.rotate),
+            (Source::Rule, Some(format)) => format!("Rotate this first, with {}.", format.provider.rotate),
             _ => "Rotate this first, at the service that issued it.".into(),
         }
     }
@@ -80,6 +80,8 @@ impl Identity {
 pub enum Source {
     Vault,
     SecretFile,
+    /// One of the current project's hidden files, such as `.env`.
+    Project,
     Environment,
     Canary,
     Rule,

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub enum Layer {
     Base64,
+    Base32,
     Hex,
     HexDump,
     Percent,
+    HtmlEntity,
     /// Backslash escapes: JSON's, and the `\xNN` and octal forms of C and Python.
     JsonEscape,
     Utf16,
@@ -21,6 +23,7 @@ pub enum Layer {
     Zstd,
     Xz,
     Bzip2,
+    Brotli,
     Zip,
     Tar,
     SqliteRow,

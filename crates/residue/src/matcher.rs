@@ -66,7 +66,7 @@ impl Matcher {
         if self.rules == Rules::On {
             for token in anteroom_secrets::find(bytes).into_iter().filter(|token| token.has_valid_checksum())
             {
-                let fingerprint = Fingerprint::of(&token.essence());
+                let fingerprint = Fingerprint::of(&token.essence);
                 let identity =
                     Identity { source: Source::Rule, name: token.format.id.to_owned(), fingerprint };
                 found(Match { identity, span: token.span, layer: None });

@@ -53,6 +53,17 @@ pub(crate) fn is_tool_output(text: &[u8]) -> bool {
     line.contains(&b'{') && PLACES.tool_output.iter().any(|marker| line.contains_str(marker))
 }
 
+/// Returns true if a file came with an installed package.
+pub(crate) fn is_in_package(path: &Path) -> bool {
+    fn below(folders: &[String]) -> GlobSet {
+        GlobSet::new(folders.iter().map(|folder| glob(&format!("**/{folder}/**"))))
+            .expect("the globs in places.toml compile")
+    }
+    static PACKAGES: LazyLock<GlobSet> = LazyLock::new(|| below(&PLACES.packages));
+    static BUILDS: LazyLock<GlobSet> = LazyLock::new(|| below(&PLACES.builds));
+    PACKAGES.is_match(path) && !BUILDS.is_match(path)
+}
+
 pub(crate) fn sync_service(folder: &Path) -> Option<&'static str> {
     let name = folder.file_name()?.to_string_lossy();
     let is_root = |synced: &&Synced| {
@@ -80,6 +91,8 @@ pub struct Place {
 #[serde(deny_unknown_fields)]
 struct Places {
     tool_output: Vec<String>,
+    packages: Vec<String>,
+    builds: Vec<String>,
     synced: Vec<Synced>,
     place: Vec<Place>,
 }

@@ -11,6 +11,9 @@ use crate::{Exposure, Fingerprint, Identity, Layer, Source};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    /// Matches of a credential format in installed packages. They are not the person's to rotate.
+    #[serde(default)]
+    pub shipped: Vec<Finding>,
     pub skipped: Vec<Skipped>,
     pub files: u64,
     pub bytes: u64,
@@ -89,6 +92,7 @@ impl Report {
     /// Adds a report on other files.
     pub fn extend(&mut self, other: Self) {
         self.findings.extend(other.findings);
+        self.shipped.extend(other.shipped);
         self.skipped.extend(other.skipped);
         self.files += other.files;
         self.bytes += other.bytes;
@@ -106,9 +110,11 @@ impl Report {
     }
 
     pub fn sort(&mut self) {
-        self.findings.sort_by(|a, b| {
-            (&a.path, a.offset, &a.members, &a.secret).cmp(&(&b.path, b.offset, &b.members, &b.secret))
-        });
+        for findings in [&mut self.findings, &mut self.shipped] {
+            findings.sort_by(|a, b| {
+                (&a.path, a.offset, &a.members, &a.secret).cmp(&(&b.path, b.offset, &b.members, &b.secret))
+            });
+        }
         self.skipped.sort();
         self.skipped.dedup();
     }

@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::matcher::Matcher;
 use crate::search::{Hit, Hits, Search};
-use crate::{Cause, Exposure, Finding, Kind, Known, Report, Rules, Scope, Skipped, places};
+use crate::{Cause, Exposure, Finding, Kind, Known, Report, Rules, Scope, Skipped, Source, places};
 
 pub struct Scanner {
     pub(crate) matcher: Matcher,
@@ -116,7 +116,10 @@ impl Scanner {
             });
         }
         if !hits.list.is_empty() {
-            report.findings.extend(self.findings(path, &metadata, hits.list));
+            for finding in self.findings(path, &metadata, hits.list) {
+                let list = if is_shipped(&finding) { &mut report.shipped } else { &mut report.findings };
+                list.push(finding);
+            }
         }
         Ok(())
     }
@@ -151,6 +154,12 @@ impl Scanner {
     pub fn conceal(&self, path: &Path) -> PathBuf {
         OsStr::from_bytes(&self.matcher.conceal(path.as_os_str().as_bytes())).into()
     }
+}
+
+/// Returns true if only a format matched, and in an installed package. A known value counts anywhere.
+fn is_shipped(finding: &Finding) -> bool {
+    let mut paths = finding.members.iter().map(Path::new).chain([finding.path.as_path()]);
+    finding.secret.source == Source::Rule && paths.any(places::is_in_package)
 }
 
 /// Opens a file without waiting on a FIFO or following a link that has just taken its place.

@@ -1,133 +1,98 @@
-//! Credential formats, and the search for them.
+//! Credential formats, and how one is matched at a given place.
 //!
-//! One pass finds the formats' literal prefixes. A format's pattern is compiled when its prefix is
-//! first seen, so text without credentials never pays for a regular expression.
+//! A format's patterns are compiled when its prefix is first seen, so text without credentials never
+//! pays for a regular expression.
 
-use std::borrow::Cow;
-use std::fmt::Display;
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
-use bstr::ByteSlice;
 use regex::bytes::Regex;
 
-use crate::prefixes::Prefixes;
-use crate::shape::{entropy, is_made_up};
+use crate::shape::{entropy, is_generated, is_made_up, reads_as_words};
+use crate::{Token, keys};
 
-/// No format matches less text than this, counting its prefix.
-pub const SHORTEST_TOKEN: usize = 20;
-/// No pattern looks further than this from its prefix.
+/// No pattern looks further than this past its prefix.
 const LONGEST_TOKEN: usize = 8 * 1024;
+/// No pattern looks further than this before its prefix.
+const LONGEST_LEAD: usize = 256;
 
 include!(concat!(env!("OUT_DIR"), "/formats.rs"));
 static PATTERNS: [OnceLock<Regex>; FORMATS.len()] = [const { OnceLock::new() }; _];
-static PREFIXES: LazyLock<Prefixes> = LazyLock::new(|| {
-    let formats = FORMATS.iter().enumerate();
-    Prefixes::new(
-        formats.flat_map(|(number, format)| format.prefixes.iter().map(move |text| (*text, number))),
-    )
-});
+static LEADS: [OnceLock<Regex>; FORMATS.len()] = [const { OnceLock::new() }; _];
 
-/// One kind of credential. Its fields are the keys of an entry in `data/formats.toml`.
+/// Who issues a credential. Its fields are the keys of an entry in `data/formats.toml`.
+#[derive(Debug)]
+pub struct Provider {
+    /// Empty for formats that many issue, such as private keys.
+    pub name: &'static str,
+    /// The hosts of its API, where they are the same for all its customers. `*.` covers subdomains.
+    pub hosts: &'static [&'static str],
+    /// Where a credential's owner replaces it.
+    pub rotate: &'static str,
+}
+
+/// One kind of credential. Its fields are the keys of an item of a provider's `formats`.
 #[derive(Debug)]
 pub struct Format {
     pub id: &'static str,
     pub title: &'static str,
-    /// Where the credential's owner replaces it.
-    pub rotate: &'static str,
-    /// Literals of three bytes or more, one of which starts every match.
-    prefixes: &'static [&'static str],
-    /// Matched at the prefix. Group 1, where there is one, is the secret.
-    pattern: &'static str,
-    /// No letter or digit may come before the prefix.
-    starts_word: bool,
-    /// The secret runs over several lines.
-    wrapped: bool,
-    /// The fewest bits per byte that a real one has.
-    entropy: f64,
+    pub provider: &'static Provider,
+    /// Literals of three bytes or more, one of which is in every match.
+    pub prefixes: &'static [&'static str],
+    /// For a format with no prefix: the name that the value is assigned to has one of these in it.
+    pub names: &'static [&'static str],
+    /// What must stand right before the prefix, where that is not the start of the credential.
+    pub before: &'static str,
+    /// What follows the prefix, or the whole of a named value. Group 1 of either pattern, where there
+    /// is one, is the secret. Otherwise the whole match is.
+    pub pattern: &'static str,
+    /// Characters that may not follow the match, besides letters and digits.
+    not_followed_by: &'static str,
+    /// The format is distinct enough to count with letters or digits right beside it.
+    anywhere: bool,
+    /// The fewest bits per byte that a real one has. Without it, a value must not read as words.
+    entropy: Option<f64>,
     /// The last six characters are the base-62 CRC-32 of what lies between them and the `_`.
-    checksum: bool,
+    pub checksum: bool,
+    pub value: Value,
+    /// The format's position in the file.
+    pub(crate) number: usize,
 }
 
-/// A credential in some text. It has no `Debug`, since it holds the value.
-pub struct Token<'a> {
-    pub format: &'static Format,
-    pub span: Range<usize>,
-    value: &'a [u8],
+/// What kind of value a format has, which decides how a real one is told from a lookalike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// The pattern is evidence enough, unless the value is plainly made up.
+    Token,
+    /// The pattern also fits ordinary text, so the value must look generated.
+    Generated,
+    /// A person may have chosen it, so it may be words if it is long.
+    Password,
+    /// The pattern matches a key's first line, and lines of base64 follow it.
+    ArmouredKey,
+    /// The prefix is part of a key's first line of base64.
+    BareKey,
 }
 
-/// Returns the credentials in `bytes`. One that has a format of its own is not also reported by what
-/// precedes it, such as `Bearer`.
-#[inline]
-pub fn find(bytes: &[u8]) -> Vec<Token<'_>> {
-    let mut tokens: Vec<Token<'_>> = Vec::new();
-    for at_one_place in PREFIXES.find(bytes).chunk_by(|a, b| a.0 == b.0) {
-        let Some(token) = at_one_place.iter().find_map(|&(start, number)| token_at(bytes, start, number))
-        else {
-            continue;
-        };
-        tokens.pop_if(|outer| outer.span.start == token.span.start && token.has_valid_checksum());
-        tokens.push(token);
-    }
-    tokens
-}
-
-/// Returns true if `text` has a credential of a known format, with or without a valid checksum.
-pub fn has_known_format(text: &str) -> bool {
-    text.len() >= SHORTEST_TOKEN && !find(text.as_bytes()).is_empty()
-}
-
-/// Replaces each credential that [`find`] finds by `[redacted:FORMAT]`. It decodes nothing.
-pub fn redact(text: &[u8]) -> Cow<'_, [u8]> {
-    redact_spans(text, find(text).into_iter().map(|token| (token.span, token.format.id)).collect())
-}
-
-/// Replaces each span of `text` by `[redacted:LABEL]`. Overlapping spans become one.
-pub fn redact_spans(text: &[u8], mut spans: Vec<(Range<usize>, impl Display)>) -> Cow<'_, [u8]> {
-    if spans.is_empty() {
-        return Cow::Borrowed(text);
-    }
-    spans.sort_by_key(|(span, _)| span.start);
-    let mut out = Vec::new();
-    let mut done = 0;
-    for (span, label) in spans {
-        if span.start >= done {
-            out.extend_from_slice(&text[done..span.start]);
-            out.extend_from_slice(format!("[redacted:{label}]").as_bytes());
-        }
-        done = done.max(span.end);
-    }
-    out.extend_from_slice(&text[done..]);
-    Cow::Owned(out)
-}
-
-fn token_at(bytes: &[u8], start: usize, number: usize) -> Option<Token<'_>> {
-    let format = &FORMATS[number];
-    if format.starts_word && ends_in_word(&bytes[..start]) {
-        return None;
-    }
-    let compile = || Regex::new(&format!("(?-u)^(?:{})", format.pattern)).expect("patterns are valid");
-    let pattern = PATTERNS[number].get_or_init(compile);
-    let rest = &bytes[start..bytes.len().min(start + LONGEST_TOKEN)];
-    // Testing is several times faster than capturing, and nearly every test fails.
-    let groups = pattern.is_match(rest).then(|| pattern.captures(rest))??;
-    let found = groups.get(1).or(groups.get(0))?;
-    let value = found.as_bytes();
-    let is_real = entropy(value) >= format.entropy && !is_made_up(value);
-    is_real.then_some(Token { format, value, span: start + found.start()..start + found.end() })
+impl Provider {
+    const DEFAULT: Self = Self { name: "", hosts: &[], rotate: "" };
 }
 
 impl Format {
     const DEFAULT: Self = Self {
         id: "",
         title: "",
-        rotate: "",
+        provider: &Provider::DEFAULT,
         prefixes: &[],
+        names: &[],
+        before: "",
         pattern: "",
-        starts_word: false,
-        wrapped: false,
-        entropy: 3.0,
+        not_followed_by: "",
+        anywhere: false,
+        entropy: None,
         checksum: false,
+        value: Value::Token,
+        number: 0,
     };
 
     pub fn all() -> &'static [Self] {
@@ -137,31 +102,92 @@ impl Format {
     pub fn by_id(id: &str) -> Option<&'static Self> {
         FORMATS.iter().find(|format| format.id == id)
     }
+
+    /// Returns true for a private key, whose span also covers what stands between its lines.
+    pub fn is_key(&self) -> bool {
+        matches!(self.value, Value::ArmouredKey | Value::BareKey)
+    }
+
+    /// Returns the credential that has one of this format's prefixes at `prefix`, if there is one.
+    pub(crate) fn token_at<'a>(&'static self, bytes: &'a [u8], prefix: Range<usize>) -> Option<Token<'a>> {
+        if self.before.is_empty() && !self.anywhere && ends_in_word(&bytes[..prefix.start]) {
+            return None;
+        }
+        let ahead = prefix.end..bytes.len().min(prefix.end + LONGEST_TOKEN);
+        let pattern = PATTERNS[self.number].get_or_init(|| compile(&format!("^(?:{})", self.pattern)));
+        let (tail, group_in_tail) = capture(pattern, bytes, ahead.clone())?;
+        let (lead, group_in_lead) = self.lead(bytes, prefix.start)?;
+        if !self.anywhere && ends_in_word(&bytes[..lead.start]) {
+            return None;
+        }
+        match self.value {
+            Value::ArmouredKey => return keys::read(self, bytes, tail.end),
+            Value::BareKey => return keys::read(self, bytes, lead.start),
+            _ => {}
+        }
+        let (span, random_part) = match group_in_tail.or(group_in_lead) {
+            Some(group) => (group.clone(), group),
+            None if self.runs_on(&bytes[tail.end..ahead.end]) => return None,
+            None if lead.is_empty() => (prefix.start..tail.end, tail),
+            None => (lead.start..tail.end, lead.start..tail.end),
+        };
+        self.is_real(&bytes[span.clone()], &bytes[random_part]).then(|| Token::new(self, bytes, span))
+    }
+
+    /// Returns true if this format has no prefix, and fits a value under this lower-case name.
+    pub(crate) fn fits_named(&self, name: &str, value: &[u8]) -> bool {
+        let whole = || compile(&format!("^(?:{})$", self.pattern));
+        let starts_word =
+            |part: &&str| name.match_indices(part).any(|(at, _)| !ends_in_word(&name.as_bytes()[..at]));
+        self.names.iter().any(starts_word)
+            && PATTERNS[self.number].get_or_init(whole).is_match(value)
+            && self.is_real(value, value)
+    }
+
+    /// Matches `before`, and returns its span and its group.
+    fn lead(&self, bytes: &[u8], end: usize) -> Option<(Range<usize>, Option<Range<usize>>)> {
+        if self.before.is_empty() {
+            return Some((end..end, None));
+        }
+        let pattern = LEADS[self.number].get_or_init(|| compile(&format!("(?:{})$", self.before)));
+        capture(pattern, bytes, end.saturating_sub(LONGEST_LEAD)..end)
+    }
+
+    /// Returns true if the text after a match makes it part of something longer.
+    fn runs_on(&self, after: &[u8]) -> bool {
+        let is_bounded = !self.anywhere || !self.not_followed_by.is_empty();
+        let continues =
+            |next: &u8| next.is_ascii_alphanumeric() || self.not_followed_by.as_bytes().contains(next);
+        is_bounded && after.first().is_some_and(continues)
+    }
+
+    fn is_real(&self, value: &[u8], random_part: &[u8]) -> bool {
+        let is_random = match (self.value, self.entropy) {
+            (Value::Generated, _) => is_generated(random_part),
+            (Value::Password, _) => value.len() >= 12 && entropy(value) >= 3.3 || is_generated(value),
+            (_, Some(least)) => entropy(value) >= least,
+            (_, None) => entropy(random_part) >= 2.7 && !reads_as_words(random_part),
+        };
+        is_random && !is_made_up(value)
+    }
 }
 
-impl Token<'_> {
-    /// Returns the bytes that identify the credential, which are the same however a key's lines end.
-    pub fn essence(&self) -> Cow<'_, [u8]> {
-        if !self.format.wrapped {
-            return self.value.into();
-        }
-        let mut letters = self.value.replace(r"\n", "").replace(r"\r", "");
-        letters.retain(u8::is_ascii_alphanumeric);
-        letters.into()
-    }
+fn compile(pattern: &str) -> Regex {
+    Regex::new(&format!("(?-u){pattern}")).expect("the tests compile every pattern")
+}
 
-    /// Returns false if the format has a checksum and this token's is wrong.
-    pub fn has_valid_checksum(&self) -> bool {
-        const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-        if !self.format.checksum {
-            return true;
-        }
-        let random = self.value.split_once_str("_").map_or(self.value, |(_, rest)| rest);
-        let (body, written) = random.split_at(random.len() - 6);
-        let number =
-            written.iter().try_fold(0, |sum, &digit| Some(sum * 62 + DIGITS.find_byte(digit)? as u64));
-        number == Some(crc32fast::hash(body).into())
-    }
+/// Searches `within`, and returns the span of the match and that of its group 1.
+fn capture(
+    pattern: &Regex,
+    bytes: &[u8],
+    within: Range<usize>,
+) -> Option<(Range<usize>, Option<Range<usize>>)> {
+    let text = &bytes[within.clone()];
+    // Testing is several times faster than capturing, and nearly every test fails.
+    let groups = pattern.is_match(text).then(|| pattern.captures(text))??;
+    let span =
+        |number| groups.get(number).map(|found| within.start + found.start()..within.start + found.end());
+    Some((span(0)?, span(1)))
 }
 
 fn ends_in_word(text: &[u8]) -> bool {

@@ -21,18 +21,24 @@
 //! assert_eq!(Naming::of("--api-key"), Naming::Certain);
 //! ```
 
+mod assigned;
 mod classify;
 mod context;
 mod formats;
+mod keys;
 mod names;
 mod prefixes;
+mod search;
 mod shape;
+mod stored;
 mod words {
     include!(concat!(env!("OUT_DIR"), "/words.rs"));
 }
 
 pub use classify::{carries_secret, is_secret, may_hold_secret, secret_arguments};
 pub use context::{has_user_info, named_values, url_login, without_scheme};
-pub use formats::{Format, SHORTEST_TOKEN, Token, find, has_known_format, redact, redact_spans};
+pub use formats::{Format, Provider, Value};
 pub use names::Naming;
+pub use search::{SHORTEST_TOKEN, Token, find, has_known_format, redact, redact_spans};
 pub use shape::{has_random_word, is_placeholder};
+pub use stored::stored_values;

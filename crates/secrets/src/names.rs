@@ -1,5 +1,7 @@
 //! What the name of a variable, key, header or option says about its value.
 
+use std::sync::LazyLock;
+
 use crate::words::*;
 
 /// How strongly a name says that its value is a secret. The degrees are ordered, so a caller
@@ -35,6 +37,30 @@ impl Naming {
             degrees.iter().find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, &name)));
         found.map_or(Self::Plain, |(degree, _)| *degree)
     }
+}
+
+/// Returns true if the name is that of a public key, a page's cursor or the like.
+pub(crate) fn is_public(name: &str) -> bool {
+    let name = words_of(name).join("_");
+    PUBLIC_NAMES.iter().any(|pattern| matches(pattern, &name))
+}
+
+/// Returns false if the last two letters of `text` rule out a name that is [`Naming::Likely`] or more.
+/// A scan asks this at every `=` and `:`, so it is one look into a table.
+#[inline]
+pub(crate) fn may_end_secret_name(text: &[u8]) -> bool {
+    static ENDINGS: LazyLock<[u32; 32]> = LazyLock::new(|| {
+        let mut endings = [0; 32];
+        for word in [CERTAIN_NAMES, LIKELY_NAMES, QUALIFIERS].concat() {
+            let [first, second] = word.as_bytes().last_chunk().expect("a word has two letters");
+            endings[usize::from(first % 32)] |= 1 << (second % 32);
+        }
+        endings
+    });
+    let numbering =
+        text.iter().rev().take(3).take_while(|byte| byte.is_ascii_digit() || **byte == b'_').count();
+    let Some([first, second]) = text[..text.len() - numbering].last_chunk() else { return false };
+    second.is_ascii_alphabetic() && ENDINGS[usize::from(first % 32)] & (1 << (second % 32)) != 0
 }
 
 /// Splits a name into lower-case words. Unrelated words are blanked, and qualifiers are dropped.

@@ -32,9 +32,9 @@ impl Prefixes {
         Self { clues, prefixes }
     }
 
-    /// Returns the offset and the owner of each prefix in `bytes`, sorted by both.
+    /// Returns the offset, the owner and the length of each prefix in `bytes`, sorted in that order.
     #[inline]
-    pub fn find(&self, bytes: &[u8]) -> Vec<(usize, usize)> {
+    pub fn find(&self, bytes: &[u8]) -> Vec<(usize, usize, usize)> {
         let mut found = Vec::new();
         for (at, window) in bytes.array_windows().enumerate() {
             let clue = hash(window);
@@ -43,18 +43,17 @@ impl Prefixes {
             }
         }
         found.sort_unstable();
-        found.dedup();
         found
     }
 
     #[inline]
-    fn compare(&self, bytes: &[u8], at: usize, clue: usize, found: &mut Vec<(usize, usize)>) {
+    fn compare(&self, bytes: &[u8], at: usize, clue: usize, found: &mut Vec<(usize, usize, usize)>) {
         let first = self.prefixes.partition_point(|prefix| prefix.clue < clue);
         for prefix in self.prefixes[first..].iter().take_while(|prefix| prefix.clue == clue) {
             if let Some(start) = at.checked_sub(prefix.clue_offset)
                 && bytes[start..].starts_with(prefix.text.as_bytes())
             {
-                found.push((start, prefix.owner));
+                found.push((start, prefix.owner, prefix.text.len()));
             }
         }
     }
@@ -83,6 +82,6 @@ mod tests {
     #[test]
     fn a_prefix_is_found_only_where_all_of_it_stands() {
         let prefixes = Prefixes::new(["secret_key", "sk-", "sk-ant-"].into_iter().zip(0..));
-        assert_eq!(prefixes.find(b"_key sk-ant- secret_key secret_ke"), [(5, 1), (5, 2), (13, 0)]);
+        assert_eq!(prefixes.find(b"_key sk-ant- secret_key secret_ke"), [(5, 1, 3), (5, 2, 7), (13, 0, 10)]);
     }
 }

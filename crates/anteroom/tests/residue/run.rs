@@ -109,3 +109,12 @@ fn a_brokered_value_that_the_run_came_by_some_other_way_is_found() {
     copy(&[]).never_says("left in");
     copy(&["--secret", "DEPLOY@api.example.test"]).says("DEPLOY left in").never_says(&secret);
 }
+
+#[test]
+fn what_an_installed_package_ships_is_not_on_the_receipt() {
+    let world = world!();
+    world.write("download", fake_token());
+    let script = "mkdir -p node_modules/a; cp download node_modules/a/fixture; cp download notes";
+    world.run(&["--receipt", "../receipt.json"], script).finish().ok();
+    assert_eq!(paths(&residue(&world)["findings"]), ["notes"]);
+}

@@ -141,3 +141,25 @@ fn only_a_terminal_gets_a_progress_bar() {
     terminal.env("TERM", "xterm").finish().ok().says("scanning");
     assert_eq!(world.anteroom(&["scan", "."]).finish().ok().stderr, "");
 }
+
+#[test]
+fn the_values_in_the_projects_hidden_files_are_looked_for_and_never_scrubbed_there() {
+    let world = world!();
+    let key = fake_secret();
+    let password = fake_secret();
+    let env = format!("\u{feff}PORT=3000\r\nPAYMENTS_KEY={key}\r\nDB=postgres://app:{password}@db/app\r\n");
+    world.write("api/.env", &env);
+    world.write("chat.jsonl", format!("on port 3000 I saw {key} and {password}"));
+    world.anteroom(&["scan", "chat.jsonl", "--no-project"]).finish().ok();
+
+    let report =
+        world.anteroom(&["scan", ".", "--no-rules", "--json"]).finish().exits(1).never_says(&key).json();
+    assert_eq!(paths(&report["findings"]), ["chat.jsonl", "chat.jsonl"]);
+    assert_eq!(report["findings"][0]["secret"]["name"], "api/.env:2");
+    assert_eq!(report["findings"][1]["secret"]["source"], "project");
+
+    crate::among_own_processes(&world, "$ANTEROOM scrub . --yes").finish().says("keeps its secrets");
+    assert_eq!(world.read("api/.env").unwrap(), env);
+    let chat = world.read("chat.jsonl").unwrap();
+    assert!(!chat.contains(&key) && !chat.contains(&password));
+}

@@ -1,6 +1,7 @@
 //! The layers that hold streams of their own, recognised by their first bytes.
 
 mod archive;
+pub mod brotli;
 mod compressed;
 mod git;
 mod pump;
@@ -23,6 +24,7 @@ pub enum Format {
     Zstd,
     Xz,
     Bzip2,
+    Brotli,
     Zip,
     Tar,
     Sqlite,
@@ -123,6 +125,7 @@ impl Search<'_> {
         } else if metadata.len() > 1 << 30 && metadata.blocks() * 512 < metadata.len() / 2 {
             self.sparse(file, hits)
         } else {
+            self.brotli_by_name(path.as_os_str().as_encoded_bytes(), &mut input, hits);
             self.opened(&mut input, hits);
             Ok(())
         };
@@ -135,6 +138,7 @@ impl Search<'_> {
     pub fn container(&mut self, format: Format, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
         match format {
             Format::Zip => self.zip(input, hits),
+            Format::Brotli => self.brotli(input, hits),
             Format::Tar => self.tar(input, hits),
             Format::Ttyrec => self.ttyrec(input, hits),
             Format::Sqlite => self.database_stream(input, hits),

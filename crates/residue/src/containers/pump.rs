@@ -20,9 +20,9 @@ pub trait Codec {
 
 #[derive(Default)]
 pub struct Step {
-    read: usize,
-    written: usize,
-    ended: Option<Result<(), ErrorKind>>,
+    pub read: usize,
+    pub written: usize,
+    pub ended: Option<Result<(), ErrorKind>>,
 }
 
 impl<R> Pump<R> {

@@ -3,15 +3,20 @@
 //! A mask has the length of what it covers, so offsets and length prefixes stay true, and it is made
 //! of characters that need no escape in JSON, a URL or a shell.
 
-use crate::Layer;
+use anteroom_secrets::Format;
+
 use crate::search::{Hit, Hits, Search};
+use crate::{Layer, Source};
 
 use super::Change;
 
 /// Returns the first of `layers` that a mask cannot be written under.
 pub fn obstacle(layers: &[Layer]) -> Option<Layer> {
     let inner = layers.strip_prefix(&[Layer::Utf16]).unwrap_or(layers);
-    inner.iter().copied().find(|layer| !matches!(layer, Layer::JsonEscape | Layer::Percent))
+    inner
+        .iter()
+        .copied()
+        .find(|layer| !matches!(layer, Layer::JsonEscape | Layer::Percent | Layer::HtmlEntity))
 }
 
 /// Returns the copies in `source` that `change` is to mask, in order.
@@ -37,12 +42,16 @@ pub fn cover(copy: &mut [u8], before: Option<u8>, hit: &Hit) {
         // It may be a JSON number.
         return copy.fill(b'9');
     }
+    let is_key =
+        hit.identity.source == Source::Rule && Format::by_id(&hit.identity.name).is_some_and(Format::is_key);
     let is_wide = hit.layers.first() == Some(&Layer::Utf16);
     let mut escaped = u8::from(before == Some(b'\\') && b"bfnrt/".contains(&copy[0]));
     for byte in copy {
         // In a copy that was not unescaped, quotes, escapes and line breaks may be the file's own.
-        let is_structure =
-            hit.layers.is_empty() && (escaped > 0 || matches!(byte, b'"' | b'\\' | b'\n' | b'\r'));
+        // So may the commas between the lines of a key.
+        let is_separator = matches!(byte, b'"' | b'\\' | b'\n' | b'\r')
+            || is_key && matches!(byte, b',' | b' ' | b'\t' | b'\'');
+        let is_structure = (hit.layers.is_empty() || is_key) && (escaped > 0 || is_separator);
         escaped = match *byte {
             b'u' if escaped == 1 => 4,
             b'\\' if escaped == 0 => 1,

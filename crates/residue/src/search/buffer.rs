@@ -2,7 +2,7 @@
 
 use super::hits::Found;
 use super::{Hit, Hits, Search};
-use crate::containers::Format;
+use crate::containers::{Format, brotli};
 use crate::limits::DEEPEST_NESTING;
 use crate::text::{DECODERS, Decoded, Mark, Packed, Survey};
 use crate::{Cause, Layer};
@@ -38,8 +38,11 @@ impl Search<'_> {
     fn decode_runs(&mut self, bytes: &[u8], survey: &Survey, found: &mut Found) {
         let base64 = Packed::base64(bytes, survey);
         let first_new = found.hits.len();
-        let in_hex = self.packed(&base64.hex(self.matcher.shape.shortest));
-        found.adopt(in_hex, None, |span| base64.text_source(span));
+        let shortest = self.matcher.shape.shortest;
+        for narrower in [base64.hex(shortest), base64.base32(shortest)] {
+            let inner = self.packed(&narrower);
+            found.adopt(inner, None, |span| base64.text_source(span));
+        }
         let in_base64 = self.packed(&base64);
         found.adopt(in_base64, None, |span| span);
         // Gathering a run undoes its escaped line breaks and slashes.
@@ -88,8 +91,17 @@ impl Search<'_> {
     /// Tries each signature. Most occur by chance, so one that leads nowhere is no gap.
     fn unpack_embedded(&mut self, bytes: &[u8], survey: &Survey, found: &mut Found) {
         let mut done = 0;
-        for &start in &survey.signatures {
-            let Some(format) = Format::embedded(bytes, start).filter(|_| start >= done) else { continue };
+        let signed =
+            survey.signatures.iter().filter_map(|&start| Some((start, Format::embedded(bytes, start)?)));
+        let mut streams: Vec<_> = signed.collect();
+        if survey.has_binary {
+            streams.extend(brotli::announced_bodies(bytes).map(|start| (start, Format::Brotli)));
+            streams.sort_by_key(|(start, _)| *start);
+        }
+        for (start, format) in streams {
+            if start < done {
+                continue;
+            }
             let (mut hits, mut rest) = (Hits::counting(), &bytes[start..]);
             let mut input = self.open(&mut rest);
             let earlier = std::mem::take(&mut self.gaps);

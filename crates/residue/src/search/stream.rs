@@ -47,7 +47,12 @@ impl Search<'_> {
         self.name(name.unwrap_or_default(), &mut inner);
         self.members.extend(shown.clone());
         let mut metered = Metered { source, left: self.may_unpack.clone() };
-        let ended = self.deeper(|search| search.stream(&mut metered, &mut inner));
+        let ended = self.deeper(|search| {
+            let mut input = search.open(&mut metered);
+            search.brotli_by_name(name.unwrap_or_default(), &mut input, &mut inner);
+            search.opened(&mut input, &mut inner);
+            search.close(input)
+        });
         self.note_overflow(&inner);
         self.members.truncate(self.members.len() - usize::from(shown.is_some()));
         for hit in inner.list {

@@ -1,4 +1,4 @@
-//! Percent and backslash escapes.
+//! Percent escapes, backslash escapes and HTML entities.
 
 use std::ops::Range;
 
@@ -25,6 +25,52 @@ pub fn may_hide_value(text: &[u8], shape: &Shape) -> bool {
         // The halves of a surrogate pair are apart while they are escaped twice.
         None => text.starts_with(br"\u") && shape.has(0xf0),
     }
+}
+
+pub fn entities(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
+    unescape(buffer, stretch, b'&', out, |text| {
+        entity(text).map(|(letter, length)| (Unit::Char(letter), length))
+    });
+}
+
+/// Returns true if `text` starts with an entity that can be part of a sought value or of a layer around
+/// one. The commonest in a page, `&lt;` and `&gt;`, usually cannot.
+pub fn entity_may_hide_value(text: &[u8], shape: &Shape) -> bool {
+    entity(text).is_some_and(|(letter, _)| match u8::try_from(letter) {
+        Ok(byte @ (b'<' | b'>')) => shape.has(byte),
+        _ => letter.is_ascii() || !shape.is_ascii,
+    })
+}
+
+/// Reads a numeric entity, or a named one for a character that credentials have.
+fn entity(text: &[u8]) -> Option<(char, usize)> {
+    let end = text.iter().take(12).position(|byte| *byte == b';')?;
+    let letter = match str::from_utf8(&text[1..end]).ok()? {
+        "amp" => '&',
+        "lt" => '<',
+        "gt" => '>',
+        "quot" => '"',
+        "apos" => '\'',
+        "sol" => '/',
+        "plus" => '+',
+        "equals" => '=',
+        "lowbar" => '_',
+        "period" => '.',
+        "colon" => ':',
+        "commat" => '@',
+        "dollar" => '$',
+        "excl" => '!',
+        "num" => '#',
+        "percnt" => '%',
+        "ast" => '*',
+        name => {
+            let digits = name.strip_prefix('#')?;
+            let code =
+                digits.strip_prefix(['x', 'X']).map_or(digits.parse(), |hex| u32::from_str_radix(hex, 16));
+            char::from_u32(code.ok()?)?
+        }
+    };
+    Some((letter, end + 1))
 }
 
 enum Unit {

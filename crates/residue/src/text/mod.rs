@@ -24,9 +24,10 @@ use crate::Layer;
 pub type Decoder = fn(&[u8], Range<usize>, &mut Decoded);
 
 /// The decoders that read the surroundings of a mark.
-pub const DECODERS: [(Mark, Layer, Decoder); 7] = [
+pub const DECODERS: [(Mark, Layer, Decoder); 8] = [
     (Mark::Backslash, Layer::JsonEscape, escapes::backslash),
-    (Mark::Percent, Layer::Percent, escapes::percent),
+    (Mark::Web, Layer::Percent, escapes::percent),
+    (Mark::Web, Layer::HtmlEntity, escapes::entities),
     (Mark::Terminal, Layer::Terminal, terminal::screen),
     (Mark::Recording, Layer::Recording, terminal::recording),
     (Mark::Utf16, Layer::Utf16, utf16::ascii),

@@ -1,4 +1,4 @@
-//! Base64 and hex: text in which each character holds a fixed number of bits.
+//! Base64, base32 and hex: text in which each character holds a fixed number of bits.
 //!
 //! All of a buffer's long runs are gathered into one text and decoded once. Where in a run the
 //! encoding starts is unknown, but the other alignments are the same bits shifted.
@@ -63,11 +63,37 @@ impl Packed {
         Self { layer: Layer::Hex, bits_per_char: 4, text, bytes }
     }
 
+    /// Returns the runs of upper-case base32 in this base64 text that can hold `shortest` bytes. Their
+    /// sources are offsets for [`Self::text_source`].
+    pub fn base32(&self, shortest: usize) -> Self {
+        let is_digit = |letter: &u8| matches!(letter, b'A'..=b'Z' | b'2'..=b'7');
+        let letters = &self.text.bytes;
+        let mut text = Decoded::default();
+        let mut start = 0;
+        while let Some(window) = letters.get(start..start + shortest * 8 / 5) {
+            if let Some(other) = window.iter().rposition(|letter| !is_digit(letter)) {
+                start += other + 1;
+                continue;
+            }
+            let end = start + letters[start..].iter().take_while(|letter| is_digit(letter)).count();
+            // A run of zero bytes in base64 is all `A`, and holds nothing.
+            if letters[start..end].iter().filter(|letter| **letter != b'A').count() > shortest {
+                text.copy(letters, start..end);
+                text.separate(&[b'A'; 16][text.bytes.len() % 8..], end);
+            }
+            start = end;
+        }
+        let bytes =
+            data_encoding::BASE32_NOPAD.decode(&text.bytes).expect("whole groups of the alphabet decode");
+        Self { layer: Layer::Base32, bits_per_char: 5, text, bytes }
+    }
+
     /// Returns the shifts, in bits, at which a byte can start.
     pub fn shifts(&self) -> &'static [usize] {
         match self.layer {
             _ if self.bytes.is_empty() => &[],
             Layer::Base64 => &[0, 2, 4, 6],
+            Layer::Base32 => &[0, 1, 2, 3, 4, 5, 6, 7],
             _ => &[0, 4],
         }
     }

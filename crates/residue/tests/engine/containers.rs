@@ -190,3 +190,16 @@ fn the_reason_for_a_damaged_archive_quotes_none_of_it() {
     assert_eq!(skipped.iter().map(|skipped| skipped.cause).collect::<Vec<_>>(), [Cause::Damaged]);
     assert!(!skipped[0].reason.contains(&site.secret[..12]));
 }
+
+#[test]
+fn brotli_is_read_where_a_name_or_a_header_announces_it() {
+    let site = Site::new();
+    site.sh(r#"node -e 'process.stdout.write(zlib.brotliCompressSync(`a ${process.env.S} b `.repeat(9)))' > page.js.br
+        tar cf site.tar page.js.br
+        (printf 'HTTP/1.1 200 OK\r\nContent-Encoding: br\r\nVary: *\r\n\r\n'; cat page.js.br; echo more) > reply
+        echo "Demat $S" > words.br"#);
+    assert_eq!(site.layers(), [vec![Brotli], vec![Brotli], vec![Tar, Brotli], vec![]]);
+
+    site.sh("rm reply site.tar words.br; truncate -s -4 page.js.br");
+    assert!(site.scan().skipped[0].reason.contains("cut short"));
+}

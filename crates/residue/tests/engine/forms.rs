@@ -8,13 +8,19 @@ use crate::wrap::by_name;
 
 #[test]
 fn each_form_is_found_once_and_named() {
-    let forms: [(&str, &[Layer]); 24] = [
+    let forms: [(&str, &[Layer]); 30] = [
         ("echo $S", &[]),
         ("echo -n $S | base64", &[Base64]),
         ("echo -n a$S | base64", &[Base64]),
         ("echo -n ab$S | base64 -w 12", &[Base64]),
         ("printf /tmp/x; echo $S | basenc --base64url", &[Base64]),
         (r"seq 40 | sed s/20/$S/ | base64 | cat -n | jq -Rs .", &[JsonEscape, Base64]),
+        ("echo $S | base32", &[Base32]),
+        ("printf Q; echo -n abc$S | base32 -w 16", &[Base32]),
+        ("echo $S | gzip | base32", &[Base32, Gzip]),
+        (r"echo $S | sed 's/-/\&#45;/'", &[HtmlEntity]),
+        (r"echo -n $S | xxd -p -c99 | sed 's/../\&#x&;/g'", &[HtmlEntity]),
+        (r"echo $S | sed 's/-/\&amp;#x2D;/'", &[HtmlEntity, HtmlEntity]),
         ("echo $S | xxd -p", &[Hex]),
         ("echo $S | xxd", &[HexDump]),
         ("echo -n $S | xxd -g1", &[HexDump]),

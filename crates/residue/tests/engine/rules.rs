@@ -1,9 +1,9 @@
 //! The rule set. Samples are made at run time, so no file holds what looks like a credential.
 
-use std::collections::BTreeSet;
-
-use anteroom_residue::{Finding, Layer, Rules, Scanner};
-use anteroom_secrets::{Format, redact};
+use anteroom_base::Secret;
+use anteroom_residue::scrub::Plan;
+use anteroom_residue::{Finding, Known, Layer, Rules, Scanner, Source};
+use anteroom_secrets::redact;
 
 use crate::wrap::by_name;
 use crate::{Site, scan};
@@ -41,6 +41,10 @@ fn samples() -> Vec<(&'static str, String)> {
         ("github-token", with_checksum("ghp")),
         ("github-fine-grained-token", format!("github_pat_{}_{}", any(22), any(59))),
         ("gitlab-token", format!("glpat-{}", any(20))),
+        ("gitlab-job-token", format!("glcbt-64_{}", any(20))),
+        ("gitlab-oauth-secret", format!("gloas-{}", hex(64))),
+        ("gitlab-agent-token", format!("glagent-{}", any(50))),
+        ("named-secret", format!("API_TOKEN={}", hex(32))),
         ("npm-token", with_checksum("npm")),
         ("pypi-token", format!("pypi-AgE{}", any(90))),
         ("rubygems-key", format!("rubygems_{}", hex(48))),
@@ -80,9 +84,7 @@ fn findings(content: impl AsRef<[u8]>) -> Vec<Finding> {
 }
 
 #[test]
-fn every_rule_finds_its_sample_plain_and_encoded_under_one_fingerprint() {
-    let ids: BTreeSet<_> = Format::all().iter().map(|format| format.id).collect();
-    assert_eq!(ids, samples().iter().map(|(id, _)| *id).collect());
+fn a_credential_is_found_plain_and_encoded_under_one_fingerprint() {
     for (id, sample) in samples() {
         let line = format!("first\n{sample}\nlast");
         let plain = findings(&line);
@@ -121,4 +123,41 @@ fn a_token_in_a_header_is_one_finding_under_its_own_rule() {
 fn redaction_replaces_tokens_and_nothing_else() {
     let text = format!("a {} b glpat-{} c", with_checksum("npm"), any(20));
     assert_eq!(*redact(text.as_bytes()), *b"a [redacted:npm-token] b [redacted:gitlab-token] c");
+}
+
+#[test]
+fn a_match_in_an_installed_package_is_set_apart_and_a_known_value_there_is_not() {
+    let site = Site::new();
+    let packages =
+        [".local/share/pnpm/store/v10/files/ab", ".venv/lib/site-packages/a/key", "node_modules/a/test/key"];
+    let others = ["node_modules/.cache/bundle", "src/key"];
+    packages.iter().chain(&others).for_each(|name| drop(site.write(name, private_key())));
+    site.sh("tar cf image.tar node_modules/a; echo $S > node_modules/a/log");
+    let known = Known::new(Source::SecretFile, "test", Secret::new(site.secret.clone()));
+    let report = scan(&Scanner::new(&[known], Rules::On), site.folder.path());
+    let paths = |findings: &[Finding]| Vec::from_iter(findings.iter().map(|finding| finding.path.clone()));
+    assert_eq!(
+        paths(&report.findings),
+        [others[0], "node_modules/a/log", others[1]].map(|name| site.path(name))
+    );
+    assert_eq!(
+        paths(&report.shipped),
+        [packages[0], packages[1], "image.tar", packages[2]].map(|name| site.path(name))
+    );
+}
+
+#[test]
+fn a_scrubbed_key_leaves_valid_json_and_is_not_found_again() {
+    let site = Site::new();
+    site.write("key", private_key());
+    site.sh(
+        "(cat -n key | jq -Rs '{text: .}'; jq -R . key | jq -s '{lines: .}') | jq -c > chat.jsonl; rm key",
+    );
+    let scanner = Scanner::new(&[], Rules::On);
+    let report = scan(&scanner, site.folder.path());
+    assert_eq!(report.findings.iter().map(|finding| finding.copies).sum::<u64>(), 2);
+    Plan::new(&report.findings, &[]).apply(&scanner);
+    assert_eq!(site.sh("jq '.lines | length' chat.jsonl"), "0\n4\n");
+    assert!(!site.sh("cat chat.jsonl").contains(&any(22)));
+    assert!(scan(&scanner, site.folder.path()).findings.is_empty());
 }

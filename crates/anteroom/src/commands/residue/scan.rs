@@ -63,6 +63,8 @@ pub struct Json<'a> {
     /// In the order in which to rotate them.
     secrets: Vec<Rotation<'a>>,
     findings: &'a [Finding],
+    /// Matches of a format in installed packages, which do not count as findings.
+    shipped: &'a [Finding],
     skipped: &'a [Skipped],
     complete: bool,
     accepted: usize,
@@ -88,6 +90,7 @@ impl<'a> Json<'a> {
         Self {
             secrets: report.by_secret().into_iter().map(rotation).collect(),
             findings: &report.findings,
+            shipped: &report.shipped,
             skipped: &report.skipped,
             complete: report.skipped.is_empty(),
             accepted: *accepted,

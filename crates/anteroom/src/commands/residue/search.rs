@@ -9,14 +9,18 @@ use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
 use anteroom_base::{Escaped, OnPath};
 use anteroom_residue::scrub::Plan;
-use anteroom_residue::{Baseline, Job, Progress, Report, Rules, Scanner, Scope, drill, places, secret_file};
+use anteroom_residue::{
+    Baseline, Job, Progress, Project, Report, Rules, Scanner, Scope, drill, places, secret_file,
+};
 use anteroom_run::place::{Place, repository_root};
 use anteroom_sandbox::runs::{Runs, State};
+use anteroom_surfaces::{Catalogue, PathList};
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::vault::Vault;
 use crate::commands::custody::Passphrase;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,6 +36,9 @@ pub struct Options {
     /// Do not look for the vault's values
     #[arg(long)]
     no_vault: bool,
+    /// Do not look for the values in this project's hidden files, such as .env
+    #[arg(long)]
+    no_project: bool,
     /// Leave out the findings that this file accepts
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -42,6 +49,9 @@ pub struct Options {
 pub struct Search {
     pub place: Place,
     scanner: Scanner,
+    project: Project,
+    /// The scanner for the project's hidden files themselves.
+    scanner_without_project: Scanner,
     scope: Scope,
     vault: Option<Vault>,
     baseline: Option<BaselineFile>,
@@ -74,6 +84,10 @@ impl Search {
             known.extend(secret_file::read(file)?);
         }
         let vault = if args.no_vault { None } else { Vault::reach(&place.dirs, &args.passphrase)? };
+        let project = if args.no_project { Project::default() } else { read_project(&place) };
+        let rules = if args.no_rules { Rules::Off } else { Rules::On };
+        let scanner_without_project = Scanner::new(&known, rules);
+        known.extend(project.values.iter().cloned());
         ensure!(
             !(args.no_rules && known.is_empty() && vault.is_none()),
             "there is nothing to look for; give --secret-file, or leave out --no-rules"
@@ -83,7 +97,9 @@ impl Search {
         args.secret_file.iter().chain(&args.passphrase.passphrase_file).for_each(|file| scope.exclude(file));
         scope.exclude(&drill::canary_file(&place.dirs));
         Ok(Self {
-            scanner: Scanner::new(&known, if args.no_rules { Rules::Off } else { Rules::On }),
+            scanner: Scanner::new(&known, rules),
+            project,
+            scanner_without_project,
             baseline: args
                 .baseline
                 .as_deref()
@@ -97,6 +113,7 @@ impl Search {
 
     pub fn scan(&mut self) -> Result<Found> {
         let mut report = with_progress_bar(&self.scope, |progress| self.scanner.scan(&self.scope, progress));
+        self.project.correct(&mut report, &self.scanner_without_project);
         if let Some(vault) = &mut self.vault {
             report.overlay(vault.run(&Job::Scan(self.scope.clone()))?);
         }
@@ -121,7 +138,9 @@ impl Search {
         let dirs = &self.place.dirs;
         let folders = kept.flat_map(|run| [dirs.run(&run.id), dirs.workspace(&run.workspace), run.folder]);
         let evidence: Vec<_> = folders.filter_map(|folder| folder.canonicalize().ok()).collect();
-        Ok(Plan::new(&found.report.findings, &evidence))
+        let mut plan = Plan::new(&found.report.findings, &evidence);
+        self.project.protect(&mut plan);
+        Ok(plan)
     }
 
     pub fn apply(&mut self, plan: &mut Plan) -> Result<()> {
@@ -145,7 +164,11 @@ impl Search {
     }
 
     pub fn shorten_all(&self, report: &mut Report) {
-        report.findings.iter_mut().for_each(|finding| self.shorten(&mut finding.path));
+        report
+            .findings
+            .iter_mut()
+            .chain(&mut report.shipped)
+            .for_each(|finding| self.shorten(&mut finding.path));
         report.skipped.iter_mut().for_each(|skipped| self.shorten(&mut skipped.path));
     }
 }
@@ -162,6 +185,19 @@ impl BaselineFile {
         let folder = folder.canonicalize().on_path("find", &folder)?;
         Ok(Self { path: path.to_owned(), folder, accepted: accepted.unwrap_or_default() })
     }
+}
+
+/// A home, or a folder above one, is no project.
+fn read_project(place: &Place) -> Project {
+    if place.dirs.home.starts_with(&place.workspace) {
+        return Project::default();
+    }
+    let hold = anteroom_run::config::load(place).map(|config| config.hold).unwrap_or_else(|error| {
+        output::report_error(&error.context("only the usual files count as hidden"));
+        Default::default()
+    });
+    let catalogue = Catalogue::new(&hold);
+    Project::read(&place.workspace, |path| catalogue.hiding(path, &PathList::default()).is_some())
 }
 
 fn default_scope(place: &Place) -> Result<Scope> {

@@ -45,6 +45,13 @@ pub fn findings(out: &mut impl Write, Found { report, accepted }: &Found) -> io:
         }
     }
     skipped(out, "Not read", &report.skipped)?;
+    if !report.shipped.is_empty() {
+        let matches = counted(report.shipped.len() as u64, "match", "matches");
+        writeln!(
+            out,
+            "{FAINT}Set apart: {matches} in installed packages. --json lists them as `shipped`.{FAINT:#}"
+        )?;
+    }
 
     let read = format!("{} ({})", counted(report.files, "file", "files"), HumanBytes(report.bytes));
     let accepted =

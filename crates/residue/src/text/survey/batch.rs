@@ -18,6 +18,7 @@ const ALPHABET: Set = Set::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuv
 const HEX: Set = Set::of(b"0123456789abcdefABCDEF");
 const SEPARATORS: Set = Set::of(b" ,:");
 const ESCAPE_LETTERS: Set = Set::of(b"0123bexu/");
+const ENTITY_LETTERS: Set = Set::of(b"#acdeglnpqs");
 const CONTROLS: Set = Set::of(
     b"\0\x01\x02\x03\x04\x05\x06\x07\x08\x0b\x0c\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17\x18\x19\x1a\x1b\x1c\x1d\x1e\x1f\x7f",
 );
@@ -40,7 +41,7 @@ pub struct Batch {
     /// The ends of runs that may be the row of a dump.
     pub rows: [u64; BATCH],
     pub percent_escapes: [u64; BATCH],
-    /// The second byte of what may be an escape, a recording's event or a line editor's wrap.
+    /// The second byte of what may be an escape, an entity, a recording's event or a line editor's wrap.
     pub pairs: [u64; BATCH],
     /// Control characters, and what cannot be UTF-8.
     pub binary: [u64; BATCH],
@@ -123,8 +124,9 @@ impl Batch {
         self.percent.0[at + 1] = block.is(b'%').to_bitmask();
 
         let escape = last.is(b'\\') & block.among(escaped);
+        let entity = last.is(b'&') & block.among(&ENTITY_LETTERS);
         let event = second_last.is(b'"') & last.is(b'o') & (block.is(b'"') | block.is(b'\\'));
-        self.pairs[at] = (escape | event | (last.is(b' ') & block.is(b'\r'))).to_bitmask();
+        self.pairs[at] = (escape | entity | event | (last.is(b' ') & block.is(b'\r'))).to_bitmask();
 
         let continuation = block.within(0x80, 0xbf);
         let broken = (continuation & last.within(0, 0x7f)) | (!continuation & last.within(0xc0, 0xff));

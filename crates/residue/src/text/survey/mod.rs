@@ -17,7 +17,8 @@ use crate::known::SHORTEST_VALUE;
 #[repr(u8)]
 pub enum Mark {
     Backslash = 1,
-    Percent = 2,
+    /// A percent escape or an HTML entity.
+    Web = 2,
     Terminal = 4,
     Recording = 8,
     Utf16 = 16,
@@ -40,6 +41,8 @@ pub struct Survey {
     reach: usize,
     /// Ascending offsets at which a compressed stream, a zip member or a database may start.
     pub signatures: Vec<usize>,
+    /// Whether anything in the buffer is not text.
+    pub has_binary: bool,
 }
 
 impl Survey {
@@ -52,6 +55,7 @@ impl Survey {
             long_runs: Vec::new(),
             reach: shape.longest / BLOCK + 2,
             signatures: Vec::new(),
+            has_binary: false,
         };
         dispatch!(Level::new(), simd => survey.mark(simd, bytes, shape));
         survey
@@ -136,6 +140,7 @@ impl Survey {
                         self.mark_binary(simd, bytes, index, shape);
                     }
                     binary_done = index + 1;
+                    self.has_binary = true;
                 }
             }
         }
@@ -144,7 +149,7 @@ impl Survey {
     #[inline(always)]
     fn mark_text(&mut self, bytes: &[u8], index: usize, batch: &Batch, shape: &Shape) {
         let at = index % BATCH;
-        let mut marks = mark_if(batch.percent_escapes[at] != 0, Mark::Percent);
+        let mut marks = mark_if(batch.percent_escapes[at] != 0, Mark::Web);
         if batch.runs[at] != 0 {
             marks |= Mark::Run as u8;
             self.long_runs.push((index, batch.runs[at]));
@@ -237,6 +242,7 @@ fn may_split_value(bytes: &[u8], at: usize, shape: &Shape) -> bool {
 fn pair_mark(text: &[u8], shape: &Shape) -> u8 {
     match text {
         [b'\\', ..] => mark_if(escapes::may_hide_value(text, shape), Mark::Backslash),
+        [b'&', ..] => mark_if(escapes::entity_may_hide_value(text, shape), Mark::Web),
         [b'o', b'"', b',', ..] => Mark::Recording as u8,
         [b'o', b'\\', b'"' | b'\\', ..] => Mark::Backslash as u8,
         [b' ', b'\r', next, ..] => mark_if(*next != b'\n', Mark::Terminal),
