@@ -51,6 +51,25 @@ pub fn is_zlib(head: &[u8]) -> bool {
     }
 }
 
+/// Returns how much of `bytes` a zlib stream takes that breaks off after one stored block, and `None`
+/// for any other stream.
+///
+/// A stored block is plain, so it has been searched already. Machine code has many lookalikes of one
+/// close together. Each contains the later ones, so unpacking them would double the work with each.
+pub fn only_stored_block(bytes: &[u8]) -> Option<usize> {
+    /// Random bytes after the block inflate to less than this before they prove invalid.
+    const MOST_NOISE: u64 = 4096;
+    let [0x78, _, kind, low, high, ..] = *bytes else { return None };
+    if kind & 0b110 != 0 {
+        return None;
+    }
+    let stored = u64::from(u16::from_le_bytes([low, high]));
+    let mut inflated = Pump::new(bytes, Decompress::new(true)).take(stored + MOST_NOISE);
+    let error = io::copy(&mut inflated, &mut io::sink()).err()?;
+    let has_more = error.kind() == ErrorKind::UnexpectedEof && inflated.limit() < MOST_NOISE;
+    (!has_more).then(|| bytes.len() - inflated.get_ref().input.len())
+}
+
 struct Members<'a, 'b> {
     format: Format,
     decoder: Option<Decoder<&'a mut Input<'b>>>,

@@ -2,7 +2,7 @@
 
 mod archive;
 pub mod brotli;
-mod compressed;
+pub mod compressed;
 mod git;
 mod pump;
 pub mod sqlite;

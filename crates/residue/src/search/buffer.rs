@@ -2,7 +2,7 @@
 
 use super::hits::Found;
 use super::{Hit, Hits, Search};
-use crate::containers::{Format, brotli};
+use crate::containers::{Format, brotli, compressed};
 use crate::limits::DEEPEST_NESTING;
 use crate::text::{DECODERS, Decoded, Mark, Packed, Survey};
 use crate::{Cause, Layer};
@@ -100,6 +100,10 @@ impl Search<'_> {
         }
         for (start, format) in streams {
             if start < done {
+                continue;
+            }
+            if let Some(length) = compressed::only_stored_block(&bytes[start..]) {
+                found.unfinished.push(start..start + length);
                 continue;
             }
             let (mut hits, mut rest) = (Hits::counting(), &bytes[start..]);

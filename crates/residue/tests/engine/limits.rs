@@ -71,3 +71,14 @@ fn what_is_unread_at_the_deadline_is_listed() {
     assert!(report.findings.is_empty());
     assert_eq!(Vec::from_iter(report.skipped.iter().map(|skipped| skipped.cause)), [Cause::Limit; 2]);
 }
+
+#[test]
+fn machine_code_with_many_lookalikes_of_a_stored_block_is_read_whole() {
+    let site = Site::new();
+    let lookalike = [&[0x78, 0x01, 0x00, 0x00, 0xfd, 0xff, 0x02][..], &[0xff; 100]].concat();
+    site.write(
+        "program",
+        [b"code", &lookalike.repeat(40)[..], site.secret.as_bytes(), &[0xff; 70_000]].concat(),
+    );
+    assert_eq!(site.layers(), [[]]);
+}
