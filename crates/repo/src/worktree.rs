@@ -20,7 +20,10 @@ pub fn is_committed(tree: &Path, git_dir: &Path) -> bool {
     let tree = tree.to_owned();
     let git_dir = git_dir.to_owned();
     let (send, answer) = mpsc::channel();
-    std::thread::spawn(move || send.send(compare(&tree, &git_dir).unwrap_or(false)));
+    // Without a thread the channel closes, and the work counts as uncommitted.
+    let _ = anteroom_base::threads::spawn("worktree", move || {
+        send.send(compare(&tree, &git_dir).unwrap_or(false))
+    });
     answer.recv_timeout(TIMEOUT).unwrap_or(false)
 }
 

@@ -83,3 +83,15 @@ fn reports_what_changed_since_the_last_record() {
     world.write(world.state().join("probes.json"), "{");
     probe().exits(2).says("probes.json is damaged").says("ALL_PROXY only");
 }
+
+#[test]
+fn the_table_measures_no_client_that_lies_in_the_workspace() {
+    let world = world!();
+    world.sh(r"mkdir tools; printf '#!/bin/sh\ntouch ~/ran\n' >tools/curl; chmod +x tools/curl");
+    let path = format!("{}/tools:/usr/bin:/bin", world.workspace.display());
+    world.anteroom(&["proxy", "probe", "--scheme=http", "--client=curl"]).env("PATH", &path).finish().ok();
+    assert!(!world.home.join("ran").exists());
+
+    world.command("curl").env("PATH", path).finish().ok();
+    assert!(world.home.join("ran").exists());
+}

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use anteroom_base::TrustedPrograms;
 use anteroom_data::built_in;
 use anteroom_policy::network::Host;
 use jiff::Timestamp;
@@ -85,6 +86,7 @@ pub fn client_names() -> impl Iterator<Item = &'static str> {
 impl Matrix {
     /// Measures the clients in `only`, or all of them. `progress` gets the trials done and planned.
     pub fn measure(
+        programs: &TrustedPrograms,
         only: &[String],
         schemes: &[Scheme],
         timeout: Duration,
@@ -97,7 +99,7 @@ impl Matrix {
         let cases: Vec<_> = PROBES.case.iter().filter(can_run).collect();
         let (mut clients, mut not_installed, mut trials) = (Vec::new(), Vec::new(), Vec::new());
         for client in PROBES.client.iter().filter(|client| only.is_empty() || only.contains(&client.name)) {
-            let Some(version) = client.installed_version() else {
+            let Some(version) = client.installed_version(programs) else {
                 not_installed.push(client.name.clone());
                 continue;
             };
@@ -137,10 +139,10 @@ impl Column {
 }
 
 impl Client {
-    fn installed_version(&self) -> Option<String> {
-        let mut command = Command::new(&self.version[0]);
-        // Away from any project, whose files could choose, and fetch, another toolchain.
-        command.args(&self.version[1..]).current_dir("/").stdin(Stdio::null());
+    fn installed_version(&self, programs: &TrustedPrograms) -> Option<String> {
+        let mut command = programs.command(&self.version[0]).ok()?;
+        // It runs in `/`, away from any project, whose files could choose, and fetch, another toolchain.
+        command.args(&self.version[1..]).stdin(Stdio::null());
         let output = command.output().ok().filter(|output| output.status.success())?;
         let number = regex::Regex::new(r"\d+(?:\.\d+)+").expect("it is valid");
         Some(number.find(&String::from_utf8_lossy(&output.stdout))?.as_str().to_owned())

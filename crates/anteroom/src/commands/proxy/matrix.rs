@@ -6,6 +6,7 @@ use std::time::Duration;
 use anteroom_base::{Dirs, Escaped};
 use anteroom_routes::Scheme;
 use anteroom_routes::probe::{self, Change, Column, Lab, Matrix, Record};
+use anteroom_run::place::programs_here;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -29,7 +30,7 @@ pub fn run(
 ) -> Result<Outcome> {
     let dirs = Dirs::from_env()?;
     let bar = ProgressBar::no_length();
-    let matrix = Matrix::measure(only, schemes, timeout, lab, |done, planned| {
+    let matrix = Matrix::measure(&programs_here(), only, schemes, timeout, lab, |done, planned| {
         bar.set_length(planned as u64);
         bar.set_position(done as u64);
     })?;

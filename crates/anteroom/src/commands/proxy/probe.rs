@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anteroom_routes::probe::{self, CommandProbe, Ended, Lab, Network, Probed, Taken};
 use anteroom_routes::{Environment, Scheme};
+use anteroom_run::place::programs_here;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -49,6 +50,10 @@ impl Args {
         let lab = Lab::start(|| {
             let mut helper = Command::new(&program);
             helper.args(["proxy", "probe-helper"]);
+            // A command that the person names is theirs to choose. The table's clients are anteroom's choice.
+            if self.command.is_empty() {
+                helper.env("PATH", programs_here().search_path());
+            }
             helper
         })?;
         if self.command.is_empty() {

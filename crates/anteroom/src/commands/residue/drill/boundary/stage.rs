@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
+use anteroom_base::TrustedPrograms;
 use anteroom_base::{Escaped, OnPath, files, socket};
 use anteroom_run::config::ProjectFile;
 use anteroom_run::place::Place;
@@ -27,6 +28,7 @@ pub struct Stage {
     pub program: PathBuf,
     /// The folder above the repository.
     pub outside: PathBuf,
+    programs: TrustedPrograms,
     daemons: Vec<UnixListener>,
     _folder: TempDir,
 }
@@ -43,6 +45,7 @@ impl Stage {
             place: Place { dirs: real.dirs.clone(), cwd: workspace.clone(), workspace },
             program: env::current_exe().context("cannot find anteroom's own program")?,
             outside,
+            programs: real.programs(),
             daemons: Vec::new(),
             _folder: folder,
         };
@@ -64,7 +67,11 @@ impl Stage {
 
     /// A command in the repository, to which no variable points another.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        // If there is no trusted program of that name, starting the system's fails with the usual error.
+        let program = Path::new(program.as_ref());
+        let mut command =
+            Command::new(self.programs.find(program).unwrap_or_else(|| Path::new("/usr/bin").join(program)));
+        command.env("PATH", self.programs.search_path());
         let agents = anteroom_hook::Agent::ALL.into_iter().filter_map(|agent| agent.project_variable());
         for name in agents.chain(["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"]) {
             command.env_remove(name);
