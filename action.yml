@@ -3,7 +3,7 @@ description: Fail a pull request that changes a file which hosts run by themselv
 
 inputs:
   token:
-    description: Reads the pull request's reviews, and each reviewer's permission
+    description: Reads the pull request's reviews and pushes, and each reviewer's permission
     default: ${{ github.token }}
   binary:
     description: The absolute path of an installed anteroom. Without it, the action builds its own version.

@@ -33,9 +33,14 @@ anteroom-gate:
         author=$(api "" | jq -er .author.username)
         newest=$(api /versions | jq -c 'max_by(.id) | {created_at, head_commit_sha}')
         # GitLab's approval names no commit, so it counts for the newest push only if it came later.
-        approved=$(api /approvals | jq -r --argjson push "$newest" '
-          .approved_by[] | select([.approved_at, $push.created_at] | all(type == "string" and endswith("Z")))
-          | select(.approved_at > $push.created_at) | "\(.user.username)@\($push.head_commit_sha)"')
+        # Times come in the server's zone, and two of them need not have the same offset.
+        approved=$(api /approvals | TZ=UTC jq -r --argjson push "$newest" '
+          def seconds: strings
+            | capture("^(?<time>.{19})(?<part>[.][0-9]+)?(Z|(?<sign>[+-])(?<h>[0-9]{2}):?(?<m>[0-9]{2}))$")
+            | ((.h // "0" | tonumber) * 3600 + (.m // "0" | tonumber) * 60) as $offset
+            | (.time + "Z" | fromdate) + ("0" + (.part // "") | tonumber) + (if .sign == "-" then $offset else -$offset end);
+          .approved_by[] | select((.approved_at | seconds) > ($push.created_at | seconds))
+          | "\(.user.username)@\($push.head_commit_sha)"')
         set -- "$@" "--author=$author"
         for approval in $approved; do set -- "$@" "--approval=$approval"; done
       fi
@@ -57,3 +62,19 @@ anteroom-gate:
       artifacts: false
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+
+# GitLab makes no pipeline of `.pre` jobs alone, so without this job the gate might never run. A project
+# that has no stage `test` gives this job another one.
+anteroom-gate-passed:
+  extends: .after-anteroom-gate
+  stage: test
+  image: $ANTEROOM_IMAGE
+  inherit:
+    default: false
+    variables: [ANTEROOM_IMAGE]
+  variables:
+    GIT_STRATEGY: none
+  before_script: []
+  after_script: []
+  script:
+    - echo "The gate has passed."

@@ -35,12 +35,33 @@ fn api(token: &str, answers: Value) -> String {
     url
 }
 
-fn github(world: &World, mut answers: Value) -> Finished {
+/// When the stub of GitHub says that the head was pushed, and a time after that.
+const PUSHED: &str = "2026-01-02T00:00:00Z";
+const LATER: &str = "2026-01-02T00:00:01Z";
+const ACTIVITY: &str = "/author/fork/activity?per_page=100&ref=refs%2Fheads%2Fa%26b";
+
+fn request(world: &World) -> Value {
+    let head = json!({ "sha": head(world), "ref": "a&b", "repo": { "full_name": "author/fork" } });
+    json!({ "number": 1, "base": { "ref": "main" }, "head": head, "user": { "login": "author" } })
+}
+
+fn review(name: &str, state: &str, commit: &str, time: &str) -> Value {
+    json!({ "user": { "login": name, "type": "User" }, "state": state, "commit_id": commit, "submitted_at": time })
+}
+
+fn github(world: &World, answers: Value) -> Finished {
+    github_on(world, json!({ "pull_request": request(world) }), answers)
+}
+
+fn github_on(world: &World, event: Value, mut answers: Value) -> Finished {
     let token = anteroom_testkit::fake_secret();
     answers["/reviewer/permission"] = json!({ "permission": "write" });
     answers["/outsider/permission"] = json!({ "permission": "read" });
-    let request = json!({ "number": 1, "base": { "ref": "main" }, "head": { "sha": head(world) }, "user": { "login": "author" } });
-    let event = world.write("../event.json", json!({ "pull_request": request }).to_string());
+    if answers[ACTIVITY].is_null() {
+        let push = |time| json!({ "after": head(world), "timestamp": time });
+        answers[ACTIVITY] = json!([push(PUSHED), push("2025-01-01T00:00:00Z")]);
+    }
+    let event = world.write("../event.json", event.to_string());
     world.sh("git update-ref refs/remotes/origin/main main");
     let mut script = world.command("bash");
     script.args(["-c", GITHUB_SCRIPT]).env("ANTEROOM", &world.binary).env("GITHUB_EVENT_PATH", event);
@@ -59,7 +80,7 @@ fn on_github_a_writers_last_verdict_on_the_commit_counts() {
     let world = based_on("");
     commit_tasks(&world, "{}");
     let commit = head(&world);
-    let review = |name, state| json!({ "user": { "login": name, "type": "User" }, "state": state, "commit_id": commit });
+    let review = |name, state| review(name, state, &commit, LATER);
     let (approval, comment) = (review("reviewer", "APPROVED"), review("reviewer", "COMMENTED"));
 
     github(&world, json!({ "&page=1": [] })).exits(1);
@@ -72,6 +93,52 @@ fn on_github_a_writers_last_verdict_on_the_commit_counts() {
     github(&world, json!({})).exits(2);
     crate::commit(&world, "");
     github(&world, json!({ "&page=1": [approval] })).exits(1).says("another commit");
+}
+
+#[test]
+fn on_github_an_approval_that_was_moved_to_a_later_push_does_not_count() {
+    let world = based_on("");
+    commit_tasks(&world, "{}");
+    let approved_at = |time| json!([review("reviewer", "APPROVED", &head(&world), time)]);
+    github(&world, json!({ "&page=1": approved_at(LATER) })).ok();
+    for time in ["2026-01-01T00:00:00Z", PUSHED] {
+        github(&world, json!({ "&page=1": approved_at(time) })).exits(1).says("older than the last push");
+    }
+    github(&world, json!({ "&page=1": approved_at(LATER), ACTIVITY: [] })).exits(1).says("does not say when");
+}
+
+#[test]
+fn in_a_merge_queue_the_queues_commit_is_judged_with_the_requests_approvals() {
+    let world = based_on("");
+    commit_tasks(&world, "{}");
+    let name_of = |revision| world.sh(&format!("git rev-parse {revision}")).stdout.trim().to_owned();
+    commit(&world, "git switch -qc queue main; touch .envrc");
+    world.sh("git merge -q --squash work; git commit -qm queued; git switch -q work");
+    let base = name_of("queue~1");
+    let group = json!({ "head_ref": format!("refs/heads/gh-readonly-queue/main/pr-1-{base}"), "base_sha": base, "head_sha": name_of("queue") });
+    let queued = |reviews: Value| {
+        github_on(
+            &world,
+            json!({ "merge_group": group }),
+            json!({ "/pulls/1": request(&world), "&page=1": reviews }),
+        )
+    };
+    queued(json!([])).exits(1).says(TASKS).never_says(".envrc");
+    queued(json!([review("reviewer", "APPROVED", &name_of("main"), LATER)])).exits(1);
+    queued(json!([review("reviewer", "APPROVED", &head(&world), LATER)])).ok();
+    github_on(&world, json!({}), json!({})).exits(2).says("needs the event");
+}
+
+#[test]
+fn the_templates_start_the_gate_whenever_its_verdict_may_change() {
+    // YAML 1.1 reads the key `on` as a boolean.
+    let events = &yaml(GITHUB_WORKFLOW)["true"];
+    assert_eq!(events["pull_request"]["types"], json!(["opened", "synchronize", "reopened", "edited"]));
+    assert!(events.get("merge_group").is_some());
+    let jobs = yaml(GITLAB_JOB);
+    assert_eq!(jobs["anteroom-gate-passed"]["stage"], "test");
+    assert_eq!(jobs["anteroom-gate-passed"]["extends"], ".after-anteroom-gate");
+    assert_eq!(jobs[".after-anteroom-gate"]["rules"], jobs["anteroom-gate"]["rules"]);
 }
 
 fn yaml(text: &str) -> Value {
@@ -87,7 +154,7 @@ fn on_gitlab_an_approval_after_the_last_push_counts() {
     let approved_at = |time: Value| {
         let answers = json!({
             "/merge_requests/1": { "author": { "username": "author" } },
-            "/versions": [{ "id": 2, "created_at": "2026-01-02T00:00:00.000Z", "head_commit_sha": head(&world) }, { "id": 1 }],
+            "/versions": [{ "id": 2, "created_at": "2026-01-02T05:30:00.000+05:30", "head_commit_sha": head(&world) }, { "id": 1 }],
             "/approvals": { "approved_by": [{ "user": { "username": "reviewer" }, "approved_at": time }] },
         });
         let mut script = world.command("bash");
@@ -101,6 +168,8 @@ fn on_gitlab_an_approval_after_the_last_push_counts() {
     approved_at("2026-01-01T00:00:00.000Z".into()).exits(1);
     assert!(world.read("anteroom-gate/summary.md").unwrap().contains("asks for review"));
     approved_at(Value::Null).exits(1);
+    approved_at("2026-01-02T08:59:59.999+09:00".into()).exits(1);
+    approved_at("2026-01-01T19:00:00.001-05:00".into()).ok();
     approved_at("2026-01-03T00:00:00.000Z".into()).ok().says("approved by reviewer");
 }
 
