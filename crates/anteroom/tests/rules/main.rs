@@ -118,3 +118,13 @@ fn a_variable_that_runs_a_program_is_stopped_in_a_command_and_in_a_dotenv_file()
         assert!(!stops(format!("export {setting}")), "{setting}");
     }
 }
+
+#[test]
+fn the_hook_remembers_what_is_named_until_a_surface_changes() {
+    let world = world_with(HOOK);
+    let stops = |path: &str| has_findings(&world, &["check", "--command", &format!("touch {path}")]);
+    assert!(!stops("tools/c.sh"));
+    world.sh("jq -e '.paths | index(\"tools/b.sh\")' ~/.local/state/anteroom/workspaces/*/named.json");
+    world.write(".husky/pre-push", "sh tools/c.sh");
+    assert!(stops("tools/c.sh"));
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anteroom_base::files::Durability;
+use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::Stored;
 use anteroom_surfaces::folded;
 use jiff::{SignedDuration, Timestamp};
@@ -40,7 +40,8 @@ impl Stored for Named {
 
 impl Named {
     pub fn of(site: &Site) -> Self {
-        let file = site.dirs.workspace(&site.workspace).join("named.json");
+        let folder = site.dirs.workspace(&site.workspace);
+        let file = folder.join("named.json");
         // The file only saves work, so a damaged one is as good as none, and so is a failure to save it.
         if let Some(named) = Self::load(&file).ok().flatten().filter(Self::is_fresh) {
             return named;
@@ -60,7 +61,9 @@ impl Named {
             called_scripts: index.called_scripts(),
             stamps,
         };
-        let _ = named.save(&file, Durability::Cached);
+        if files::create_private_dir(&folder).is_ok() {
+            let _ = named.save(&file, Durability::Cached);
+        }
         named
     }
 
