@@ -82,13 +82,14 @@ impl Hold {
                     self.store.ledger.mark(Mark::Held, &item.path, None)?;
                 }
             }
-            self.close_branches()
+            self.history().close_branches()
         };
         let unsettled = close().on_path("settle the held files of", self.root()).err();
         let unsettled =
             unsettled.map(|error| format!("{error}; they stay held, and `anteroom review` tries again"));
         let notes = unsettled.into_iter().chain(self.limits.reached().cloned()).collect();
-        let mut report = Report { in_git: self.in_git()?, held: self.held()?, notes, ..Report::default() };
+        let mut report =
+            Report { in_git: self.history().in_git()?, held: self.held()?, notes, ..Report::default() };
         self.store.trashed()?;
         let layers = [&self.host, &self.store.files];
         let copies = |path: &Path| layers.map(|layer| layer.kind(path).map(|_| layer.path().join(path)));

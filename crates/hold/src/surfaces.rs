@@ -1,4 +1,4 @@
-//! A hold's questions to [`anteroom_surfaces`], and the index that it keeps up to date for them.
+//! A hold's questions to [`anteroom_surfaces`] and to git, and the index that it keeps up to date for them.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 
 use crate::Hold;
 use crate::content::Content;
+use crate::git::History;
 use crate::workspace::{Workspace, node_of};
 
 /// The index of what the host's surfaces name, which grows as they change.
@@ -55,6 +56,15 @@ impl Hold {
 
     pub(crate) fn tree(&self) -> Workspace<'_> {
         Workspace { hold: self, pending: None, renamed: None }
+    }
+
+    pub(crate) fn history(&self) -> History<'_> {
+        History { hold: self }
+    }
+
+    /// Returns true if a branch had this content, or for `None` lacked the path, before the run.
+    pub(crate) fn is_in_a_branch(&self, path: &Path, content: Option<&Content>) -> bool {
+        self.history().has_in_a_branch(path, content)
     }
 
     /// Returns the index. The first call blocks until the workspace has been walked.

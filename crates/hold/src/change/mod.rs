@@ -59,7 +59,7 @@ impl Hold {
     /// The lock, for a change by the agent. It waits for the index.
     pub fn change(&self) -> io::Result<Change<'_>> {
         let change = self.lock()?;
-        self.note_branches(&change)?;
+        self.history().note_branches(&change)?;
         Ok(change)
     }
 

@@ -49,7 +49,7 @@ impl Change<'_> {
         let ruling = if self.is_known(path, surface, host, agent) {
             Ruling::Pass
         } else {
-            let mut known = self.hold.versions_in_branches(path);
+            let mut known = self.hold.history().versions_in_branches(path);
             known.extend(self.memory.0.get(path).filter(|_| host.is_none()).cloned());
             match self.judge_keys(path, surface, host, agent, &known) {
                 Verdict::Pass => Ruling::Pass,

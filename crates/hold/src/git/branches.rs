@@ -13,10 +13,10 @@ use anteroom_repo::{Entry, ObjectId};
 use anteroom_surfaces::Files;
 use serde::{Deserialize, Serialize};
 
-use super::{content_of, entries_at, entry_of, tips};
+use super::{History, content_of, entries_at, entry_of, tips};
+use crate::Change;
 use crate::content::Content;
 use crate::store::{io_error, load_all};
-use crate::{Change, Hold};
 
 /// `runs/ID.json`. It outlives a killed run, so that the next one still knows what the agent added.
 #[derive(Serialize, Deserialize)]
@@ -42,15 +42,15 @@ impl Branches {
     }
 }
 
-impl Hold {
+impl History<'_> {
     /// Reads the branches, once, before the run's first change.
     pub(crate) fn note_branches(&self, change: &Change<'_>) -> io::Result<()> {
-        if self.branches.get().is_some() {
+        if self.hold.branches.get().is_some() {
             return Ok(());
         }
         let Some(record) = self.branches_record() else { return Ok(()) };
         let others = self.settle_dead_runs(change)?;
-        let current = || self.repository().map(tips).unwrap_or_default();
+        let current = || self.hold.repository().map(tips).unwrap_or_default();
         // Until another run is accounted for, the present branches are partly its agent's.
         let trees = match others.first() {
             Some((_, other)) => other.trees.clone(),
@@ -58,7 +58,7 @@ impl Hold {
         };
         let branches = Branches { owner: ProcessId::current()?, trees, entries: Mutex::default() };
         branches.save(&record, Durability::Cached).map_err(io_error)?;
-        self.branches.get_or_init(|| branches);
+        self.hold.branches.get_or_init(|| branches);
         others
             .iter()
             .filter(|(_, other)| !other.owner.is_alive())
@@ -69,7 +69,7 @@ impl Hold {
     pub(crate) fn settle_dead_runs(&self, change: &Change<'_>) -> io::Result<Vec<(PathBuf, Branches)>> {
         let mut open = Vec::new();
         for (record, branches) in
-            load_all::<Branches>(&self.store.path.join("runs")).map_err(io::Error::other)?
+            load_all::<Branches>(&self.hold.store.path.join("runs")).map_err(io::Error::other)?
         {
             if !branches.owner.is_alive() && change.note_carried(&branches)? {
                 fs::remove_file(record)?;
@@ -82,21 +82,23 @@ impl Hold {
 
     /// Notes what this run left in git. A run that never wrote has nothing to note.
     pub(crate) fn close_branches(&self) -> io::Result<()> {
-        let Some((branches, record)) = self.branches.get().zip(self.branches_record()) else { return Ok(()) };
-        if self.lock()?.note_carried(branches)? { fs::remove_file(record) } else { Ok(()) }
+        let Some((branches, record)) = self.hold.branches.get().zip(self.branches_record()) else {
+            return Ok(());
+        };
+        if self.hold.lock()?.note_carried(branches)? { fs::remove_file(record) } else { Ok(()) }
     }
 
     /// Whether a branch had this content, or for `None` lacked the path, before the run.
-    pub(crate) fn is_in_a_branch(&self, path: &Path, content: Option<&Content>) -> bool {
+    pub(crate) fn has_in_a_branch(&self, path: &Path, content: Option<&Content>) -> bool {
         let path = self.in_repository(path);
         let entries =
-            self.branches.get().map(|branches| self.entries_before(branches, path)).unwrap_or_default();
+            self.hold.branches.get().map(|branches| self.entries_before(branches, path)).unwrap_or_default();
         let Some(content) = content else { return entries.contains(&None) };
         let matches = |content: &Content| {
-            let entry = self.repository().and_then(|git| entry_of(git, content));
+            let entry = self.hold.repository().and_then(|git| entry_of(git, content));
             entry.is_some()
                 && entries.contains(&entry)
-                && !self.store.ledger.is_unreleased(path, Some(content.fingerprint()))
+                && !self.hold.store.ledger.is_unreleased(path, Some(content.fingerprint()))
         };
         // A checkout may turn line endings into CRLF.
         let with_lf =
@@ -106,7 +108,7 @@ impl Hold {
 
     /// The versions of a file in the branches before the run, less any that was once held.
     pub(crate) fn versions_in_branches(&self, path: &Path) -> Vec<Vec<u8>> {
-        let Some((branches, repository)) = self.branches.get().zip(self.repository()) else {
+        let Some((branches, repository)) = self.hold.branches.get().zip(self.hold.repository()) else {
             return Vec::new();
         };
         let path = self.in_repository(path);
@@ -114,13 +116,13 @@ impl Hold {
             .entries_before(branches, path)
             .into_iter()
             .filter_map(|entry| content_of(repository, entry?));
-        let trusted =
-            versions.filter(|version| !self.store.ledger.is_unreleased(path, Some(version.fingerprint())));
+        let trusted = versions
+            .filter(|version| !self.hold.store.ledger.is_unreleased(path, Some(version.fingerprint())));
         trusted.filter_map(|version| version.text().map(<[u8]>::to_owned)).collect()
     }
 
     pub(super) fn entries_before(&self, branches: &Branches, path: &Path) -> Vec<Option<Entry>> {
-        let Some(repository) = self.repository().filter(|_| !path.starts_with(".git")) else {
+        let Some(repository) = self.hold.repository().filter(|_| !path.starts_with(".git")) else {
             return Vec::new();
         };
         let mut entries = branches.entries.lock().unwrap_or_else(PoisonError::into_inner);
@@ -134,13 +136,14 @@ impl Hold {
     fn in_repository<'a>(&self, path: &'a Path) -> &'a Path {
         let is_worktree = |folder: &&Path| {
             let gitfile = folder.join(".git");
-            let content = self.layer(self.locate(&gitfile)).read(&gitfile).ok().flatten();
+            let content = self.hold.layer(self.hold.locate(&gitfile)).read(&gitfile).ok().flatten();
             let target = content
                 .as_ref()
                 .and_then(Content::text)
                 .and_then(|text| gix::discover::parse::gitdir(text).ok());
-            let target = target
-                .and_then(|target| self.tree().location().relative(&self.follow(&folder.join(target)).end));
+            let target = target.and_then(|target| {
+                self.hold.tree().location().relative(&self.hold.follow(&folder.join(target)).end)
+            });
             target.is_some_and(|target| target.starts_with(".git/worktrees"))
         };
         let top = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some()).find(is_worktree);
@@ -148,6 +151,6 @@ impl Hold {
     }
 
     fn branches_record(&self) -> Option<PathBuf> {
-        Some(self.store.path.join(format!("runs/{}.json", self.run.get()?.id)))
+        Some(self.hold.store.path.join(format!("runs/{}.json", self.hold.run.get()?.id)))
     }
 }

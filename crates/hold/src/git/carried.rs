@@ -12,7 +12,7 @@ use anteroom_repo::{Entry, ObjectId, Repository};
 use anteroom_surfaces::{Kind, Verdict, normalize};
 use gix::index::entry::{Flags, Mode, Stat};
 
-use super::{Branches, content_of, entries_at, open_repository, tips};
+use super::{Branches, History, content_of, entries_at, open_repository, tips};
 use crate::store::{self, Item, ItemKind, Mark, io_error, load_all};
 use crate::{Change, Error, Hold, InGit};
 
@@ -24,19 +24,22 @@ pub(crate) struct GitState<'a> {
     tips: Vec<(String, ObjectId)>,
 }
 
-impl Hold {
-    pub(crate) fn git_state(&self) -> Option<GitState<'_>> {
+impl<'h> History<'h> {
+    pub(crate) fn git_state(&self) -> Option<GitState<'h>> {
         // Opened anew, since the agent may have made the repository, or made it unsafe to read.
-        let repository = open_repository(self)?;
+        let repository = open_repository(self.hold)?;
         let index = repository.index();
-        Some(GitState { hold: self, index, tips: tips(&repository), repository })
+        Some(GitState { hold: self.hold, index, tips: tips(&repository), repository })
     }
 
     /// Each path whose held or discarded content is staged, or at the tip of a local branch.
-    pub fn in_git(&self) -> Result<Vec<InGit>, Error> {
-        let carried = load_all::<Item>(&self.store.path.join("carried"))?.into_iter().map(|(_, item)| item);
-        let items: BTreeMap<_, _> =
-            carried.chain(self.store.items_in(self.scope())).map(|item| (item.path.clone(), item)).collect();
+    pub(crate) fn in_git(&self) -> Result<Vec<InGit>, Error> {
+        let carried =
+            load_all::<Item>(&self.hold.store.path.join("carried"))?.into_iter().map(|(_, item)| item);
+        let items: BTreeMap<_, _> = carried
+            .chain(self.hold.store.items_in(self.hold.scope()))
+            .map(|item| (item.path.clone(), item))
+            .collect();
         let Some(git) = (!items.is_empty()).then(|| self.git_state()).flatten() else {
             return Ok(Vec::new());
         };
@@ -52,7 +55,7 @@ impl Hold {
 
     /// Keeps an eye on a path whose held content may outlast its item in git.
     pub(crate) fn watch_in_git(&self, item: &Item) -> io::Result<()> {
-        let folder = self.store.path.join("carried");
+        let folder = self.hold.store.path.join("carried");
         files::create_private_dir(&folder).map_err(|error| error.cause)?;
         item.save(&folder.join(store::id(&item.path)).with_extension("json"), Durability::Cached)
             .map_err(io_error)
@@ -64,7 +67,7 @@ impl Change<'_> {
     /// so that no later run takes them for the person's own. False where the repository cannot be read.
     pub(crate) fn note_carried(&self, before: &Branches) -> io::Result<bool> {
         let (hold, tree) = (self.hold, self.hold.tree());
-        let Some(git) = hold.git_state() else {
+        let Some(git) = hold.history().git_state() else {
             return Ok(hold.scope().file_name().is_some() || !hold.host.has(".git".as_ref()));
         };
         let surface_of = |path: &Path, entry: &Entry| {
@@ -87,7 +90,7 @@ impl Change<'_> {
         }
         for (path, entry) in entries {
             let Some(surface) = surface_of(&path, &entry) else { continue };
-            if hold.entries_before(before, &path).contains(&Some(entry)) {
+            if hold.history().entries_before(before, &path).contains(&Some(entry)) {
                 continue;
             }
             let (Some(content), Ok(host)) = (content_of(&git.repository, entry), hold.host.read(&path))
@@ -101,11 +104,11 @@ impl Change<'_> {
                     &surface,
                     host.as_ref(),
                     Some(&content),
-                    &hold.versions_in_branches(&path),
+                    &hold.history().versions_in_branches(&path),
                 ) == Verdict::Pass;
             if !passes {
                 hold.store.ledger.mark(Mark::Held, &path, Some(content.fingerprint()))?;
-                hold.watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
+                hold.history().watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
             }
         }
         Ok(is_whole)

@@ -12,6 +12,12 @@ pub(crate) use self::branches::Branches;
 use crate::Hold;
 use crate::content::Content;
 
+/// A workspace's git history as a hold needs it: what the branches had before the run, and which held
+/// content has since entered the index or a commit.
+pub(crate) struct History<'a> {
+    pub hold: &'a Hold,
+}
+
 /// Returns `None` where the workspace is no repository, or none that can be read safely.
 pub(crate) fn open_repository(hold: &Hold) -> Option<Repository> {
     let is_whole_workspace = hold.scope() == Path::new("");

@@ -34,7 +34,7 @@ impl Review {
         let mut discard = || {
             // An earlier release of this content no longer speaks for the person.
             hold.store.ledger.unmark(Mark::Released, path, held.content);
-            hold.watch_in_git(&item)?;
+            hold.history().watch_in_git(&item)?;
             hold.store.discard(&item, Expiry::Usual)?;
             for above in path
                 .ancestors()
@@ -94,7 +94,7 @@ impl Review {
     }
 
     fn unstage(&self, hold: &Hold, item: &Item) -> Result<(), Error> {
-        let unstaged = hold.git_state().map_or(Ok(false), |git| git.unstage(item));
+        let unstaged = hold.history().git_state().map_or(Ok(false), |git| git.unstage(item));
         unstaged.map(drop).map_err(|why| Error::Unstage { path: item.path.clone(), why })
     }
 }

@@ -31,7 +31,7 @@ impl Review {
             drop(part.settle_all());
             if part.store.path.join("runs").read_dir().is_ok_and(|entries| entries.count() > 1) {
                 part.lock()
-                    .and_then(|change| part.settle_dead_runs(&change))
+                    .and_then(|change| part.history().settle_dead_runs(&change))
                     .on_path("settle the runs of", part.root())?;
             }
         }
@@ -48,7 +48,7 @@ impl Review {
     }
 
     pub fn in_git(&self) -> Result<Vec<InGit>, Error> {
-        self.0.in_git()
+        self.0.history().in_git()
     }
 
     fn locked_item(&self, path: &Path) -> Result<(Change<'_>, Item), Error> {
