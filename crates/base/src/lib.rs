@@ -29,6 +29,7 @@ pub mod run_id;
 pub mod secret;
 pub mod socket;
 pub mod stored;
+pub mod suspension;
 pub mod text;
 pub mod threads;
 mod tree;

@@ -38,6 +38,11 @@ impl fmt::Display for Escaped<'_> {
     }
 }
 
+/// Returns a number with its noun: `1 file`, `2 files`.
+pub fn counted(count: usize, one: &str, several: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { several })
+}
+
 /// Returns the text without the byte order mark with which Windows editors start a file.
 pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)

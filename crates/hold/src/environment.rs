@@ -9,12 +9,15 @@ use std::sync::LazyLock;
 
 use anteroom_base::{Escaped, TrustedPrograms};
 use anteroom_data::built_in;
+use anteroom_surfaces::{Kind, Surface, Tree, fold, is_venv};
 use rustix::fs::FileType;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 use crate::Hold;
-use crate::folder::{Folder, Step, parent_of};
-use crate::store::Item;
+use crate::content::{Fingerprint, Form};
+use crate::folder::{Folder, Step, file_type, parent_of};
+use crate::store::{Item, Store};
 
 /// The commands that make an environment anew on the host, with install scripts off.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +84,87 @@ pub(crate) fn was_reinstalled(host: &Folder, item: &Item) -> bool {
 
 pub(crate) fn is_marker(name: &OsStr) -> bool {
     KNOWN.markers.iter().any(|marker| name == marker.as_str())
+}
+
+/// Returns the rule by which `folder` is an environment or lies in one.
+pub(crate) fn surface_of(hold: &Hold, folder: &Path) -> Option<Surface> {
+    let tree = hold.tree();
+    // A virtual environment is known by what is in it.
+    let by_shape = || {
+        hold.held_surface(&folder.join("lib"), Kind::Folder, &tree)
+            .filter(|_| !shares_its_folder(hold, folder))
+    };
+    hold.held_surface(folder, Kind::Folder, &tree)
+        .or_else(by_shape)
+        .filter(|surface| surface.environment().is_some())
+}
+
+/// Returns whether `folder` is an environment, and not just a part of one.
+pub(crate) fn is_root(hold: &Hold, folder: &Path) -> bool {
+    surface_of(hold, folder).is_some_and(|surface| surface.environment().is_some_and(|root| root == folder))
+}
+
+/// Returns the folder that is held as one item for a write to `path`, in the environment at `root`. Where
+/// that shares its folder, it is the entry of `root` that `path` lies in, or `None` for a file in `root`.
+pub(crate) fn held_folder(hold: &Hold, root: &Path, path: &Path, kind: Kind) -> Option<PathBuf> {
+    let Some(entry) = path.iter().nth(root.iter().count()).filter(|_| shares_its_folder(hold, root)) else {
+        return Some(root.to_owned());
+    };
+    Some(root.join(entry)).filter(|folder| folder != path || kind == Kind::Folder)
+}
+
+/// Returns whether the virtual environment at `root` has entries that no installer makes.
+pub(crate) fn shares_its_folder(hold: &Hold, root: &Path) -> bool {
+    let has_source =
+        |layer: &Folder| layer.list(root).unwrap_or_default().iter().any(|(name, _)| !is_installers(name));
+    if !is_venv(&hold.tree(), root) {
+        false
+    } else if may_hold_anything(hold, root) {
+        // The folder was the person's before the agent made an environment of it.
+        installation(&hold.host, root).is_none() && has_source(&hold.host)
+    } else {
+        has_source(&hold.host) || has_source(&hold.store.files)
+    }
+}
+
+/// Returns whether `path` is something other than a part of the virtual environment at `root`.
+pub(crate) fn is_source_in(hold: &Hold, root: &Path, path: &Path) -> bool {
+    let entry = path.iter().nth(root.iter().count());
+    entry.is_some_and(|entry| !is_installers(entry))
+        && !may_hold_anything(hold, root)
+        && is_venv(&hold.tree(), root)
+}
+
+/// Packages put files of any name at the top of an environment. In one that is named as such, or is conda's,
+/// they are not taken for source.
+fn may_hold_anything(hold: &Hold, root: &Path) -> bool {
+    let is_named =
+        root.file_name().is_some_and(|name| KNOWN.venv_names.iter().any(|word| fold(name).contains(word)));
+    is_named || hold.tree().has(&root.join("conda-meta"))
+}
+
+fn is_installers(name: &OsStr) -> bool {
+    KNOWN.venv_entries.iter().any(|entry| name == entry.as_str())
+}
+
+/// Returns a hash that changes with any change to the agent's side of the held folder at `root`.
+pub(crate) fn digest(store: &Store, root: &Path) -> Fingerprint {
+    let mut hasher = Sha256::new();
+    for layer in [&store.files, &store.gone] {
+        let mut paths = layer.tree(root);
+        paths.sort_unstable();
+        for (path, stat) in paths.iter().filter_map(|path| Some((path, layer.stat(path)?))) {
+            // A discard and its undo rename the top, which changes its time. No program can set a file's.
+            let changed = if file_type(&stat) == FileType::Directory {
+                (0, 0)
+            } else {
+                (stat.st_ctime, stat.st_ctime_nsec)
+            };
+            hasher.update(format!("{path:?} {} {} {changed:?}\n", stat.st_mode, stat.st_ino));
+        }
+        hasher.update("\n");
+    }
+    Fingerprint { form: Form::Folder, sha256: hasher.finalize().into() }
 }
 
 pub(crate) fn is_cache(path: &Path) -> bool {
@@ -159,6 +243,8 @@ static KNOWN: LazyLock<Known> = LazyLock::new(|| built_in!("environments.toml"))
 struct Known {
     markers: Vec<String>,
     caches: Vec<String>,
+    venv_entries: Vec<String>,
+    venv_names: Vec<String>,
     recipe: Vec<Recipe>,
 }
 

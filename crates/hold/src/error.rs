@@ -23,6 +23,17 @@ pub enum Error {
         Escaped::new(consumer)
     )]
     StillOnHost { cause: FileError, consumer: String },
+    #[error(
+        "a run of the project that was at {} has not ended, and still uses its held files; end it first",
+        Escaped::path(.0)
+    )]
+    InUseElsewhere(PathBuf),
+    #[error("nothing is kept of run {0} in this workspace; `anteroom undo --list` shows what can be undone")]
+    NotKept(anteroom_base::RunId),
+    #[error("no run that can be undone changed {}; `anteroom runs diff --stat` shows what the last one did", Escaped::path(.0))]
+    NotChanged(PathBuf),
+    #[error("a run with `--hold at-exit` is using {}, and can be undone only once it has ended", Escaped::path(.0))]
+    UndoneTooEarly(PathBuf),
     #[error("nothing is held at {}; `anteroom review list` shows what is", Escaped::path(.0))]
     NotHeld(PathBuf),
     #[error("{} changed after it was shown; look at it again with `anteroom review diff`", Escaped::path(.0))]

@@ -5,26 +5,26 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use anteroom_base::Dirs;
-use anteroom_base::files::Durability;
+use anteroom_base::{Dirs, OnPath};
 use anteroom_policy::config::HoldSection;
 use anteroom_repo::{GitFolders, Repository};
 use anteroom_surfaces::Catalogue;
+use anteroom_surfaces::Placeholders;
 use rustix::fs::Stat;
-use rustix::io::Errno;
 
 use crate::change::Memory;
 use crate::content::fingerprint;
 use crate::folder::{Folder, is_staged, parent_of};
 use crate::git::{Branches, open_repository};
+use crate::keeping::Keeping;
 use crate::limits::Limits;
 use crate::masks::Masks;
 use crate::run::Run;
 use crate::store::{Item, ItemKind, Store};
 use crate::surfaces::LiveIndex;
-use crate::{Baseline, Error, Pin};
+use crate::{Baseline, Change, Error, Pin};
 
 /// Paths are relative to [`root`](Self::root), and the empty path is the root.
 pub struct Hold {
@@ -35,7 +35,8 @@ pub struct Hold {
     pub(crate) shared_git_dir: Option<PathBuf>,
     pub(crate) limits: Limits,
     pub(crate) masks: Masks,
-    pub(crate) memory: Mutex<Memory>,
+    pub(crate) keeping: Keeping,
+    pub(crate) memory: parking_lot::Mutex<Memory>,
     pub(crate) run: OnceLock<Run>,
     /// The local branches before the run, read just before its first write.
     pub(crate) branches: OnceLock<Branches>,
@@ -67,6 +68,7 @@ impl Hold {
             Baseline::settle_abandoned(dirs, parent_of(top), section)?;
             hold.shared = Some(Arc::new(Self::open_part(dirs, parent_of(top), scope, section)?));
         }
+        hold.recover().on_path("recover the held files of", root)?;
         Ok(Arc::new(hold))
     }
 
@@ -80,15 +82,18 @@ impl Hold {
         scope: &Path,
         section: &HoldSection,
     ) -> Result<Self, Error> {
+        let host = Folder::open(root)?;
+        let store = Store::open(crate::store::locate(dirs, root)?, root)?;
         Ok(Self {
             dirs: dirs.clone(),
-            host: Folder::open(root)?,
-            store: Store::open(Self::store_path(dirs, root), root)?,
+            host,
             catalogue: Catalogue::new(section),
             shared_git_dir: None,
             limits: Limits::new(section),
-            masks: Masks::default(),
-            memory: Mutex::default(),
+            masks: Masks::new(Placeholders::new(store.placeholder_key()?, &section.reveal)),
+            keeping: Keeping::open(&store.path, section)?,
+            store,
+            memory: parking_lot::Mutex::default(),
             run: OnceLock::new(),
             branches: OnceLock::new(),
             index: LiveIndex::default(),
@@ -192,7 +197,7 @@ impl Hold {
         if self.store.covering(path) == Some((path, ItemKind::File))
             && self.store.get(path).is_some_and(is_behind)
         {
-            self.host_changed(path);
+            drop(self.lock_within(Change::BRIEFLY).and_then(|mut change| change.settle_item(path)));
         }
     }
 
@@ -215,27 +220,6 @@ impl Hold {
             Layer::Store => &self.store.files,
             Layer::Mask => &self.store.masks,
         }
-    }
-
-    /// Copies one node from a layer to another, or to the same, if the store has room for it.
-    pub(crate) fn copy_across(
-        &self,
-        source: Layer,
-        from: &Path,
-        target: Layer,
-        to: &Path,
-        durability: Durability,
-    ) -> io::Result<()> {
-        if target == Layer::Store {
-            self.room_for_a_copy(source, from)?;
-        }
-        let content = self.layer(source).read(from)?.ok_or(Errno::NOENT)?;
-        // The person may have added a secret since `from` was located. The kernel asks again.
-        let hiding = (source == Layer::Host).then(|| self.hiding(from)).flatten();
-        if hiding.is_some_and(|surface| self.stand_in(&surface, &content).is_some()) {
-            return Err(Errno::STALE.into());
-        }
-        self.layer(target).write(to, &content, durability)
     }
 
     /// What the agent sees at `path`.

@@ -22,30 +22,39 @@
 
 mod at_exit;
 mod change;
-mod content;
 mod environment;
 mod error;
 mod explain;
-mod folder;
 mod git;
+mod hidden_values;
 mod hold;
+mod keeping;
 mod limits;
+mod lost;
 mod masks;
 mod report;
 mod review;
 mod run;
 mod store;
 mod surfaces;
+mod undo;
 #[cfg(target_os = "linux")]
 pub mod view;
 mod workspace;
 
+use anteroom_folder::{self as folder, content};
 pub use at_exit::{Baseline, Masking, StandIn};
-pub use change::{Change, Handled, Intent};
+pub use change::{Attempt, Change, Handled, Intent};
 pub use environment::Rebuild;
 pub use error::Error;
 pub use explain::{Explanation, explain};
 pub use hold::{Hold, Layer};
-pub use report::{Changed, Flagged, Report};
-pub use review::{DiffKind, DiffLine, Discarded, Held, HeldChange, InGit, Release, Review, Side, Sides};
-pub use store::{Pin, UNDO_DAYS};
+pub use lost::Lost;
+pub use report::{Changed, Changes, Flagged, Kept, Moved, Report};
+pub use review::{
+    DiffKind, DiffLine, Discarded, Held, HeldChange, InGit, Release, Released, Review, Side, Sides,
+};
+pub use store::{Pin, Stranded, UNDO_DAYS};
+pub use undo::{
+    Effect, FileChange, KeptVersion, Outcome, Restored, Skipped, Undoable, Undoing, expire_kept, for_kept_run,
+};

@@ -6,15 +6,31 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anteroom_base::files::Durability;
-use anteroom_surfaces::{PLACEHOLDER, Resolved, Surface, Tree};
+use anteroom_surfaces::{Placeholders, Resolved, Surface, Tree};
 use rustix::fs::{FileType, Stat};
+use rustix::io::Errno;
 
 use crate::Hold;
 use crate::content::Content;
 
-/// For each hidden path that was looked at: the host file's state then, and whether it needed a stand-in.
-#[derive(Default)]
-pub(crate) struct Masks(Mutex<HashMap<PathBuf, (Stamp, bool)>>);
+pub(crate) struct Masks {
+    pub placeholders: Placeholders,
+    /// For each hidden path that was looked at: the host file's state then, and whether it needed a stand-in.
+    seen: Mutex<HashMap<PathBuf, (Stamp, bool)>>,
+    /// The hidden files whose stand-in could not be made, and why.
+    failures: Mutex<HashMap<PathBuf, Errno>>,
+}
+
+impl Masks {
+    pub fn new(placeholders: Placeholders) -> Self {
+        Self { placeholders, seen: Mutex::default(), failures: Mutex::default() }
+    }
+
+    /// Returns why the agent cannot read the hidden file at `path`, if it cannot.
+    pub fn failure(&self, path: &Path) -> Option<Errno> {
+        anteroom_base::lock(&self.failures).get(path).copied()
+    }
+}
 
 /// Changes whenever a file's content or mode does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,12 +77,20 @@ impl Hold {
         let Some(stamp) = self.host.stat(path).filter(is_file).as_ref().map(Stamp::from) else {
             return false;
         };
-        let mut masks = anteroom_base::lock(&self.masks.0);
+        let mut masks = anteroom_base::lock(&self.masks.seen);
         if let Some((_, masked)) = masks.get(path).filter(|(seen, _)| *seen == stamp) {
             return *masked;
         }
-        // Without a stand-in the agent finds no file, which is better than finding the secret.
-        let Ok(masked) = self.write_stand_in(path, &surface) else { return true };
+        let masked = self.write_stand_in(path, &surface);
+        let mut failures = anteroom_base::lock(&self.masks.failures);
+        failures.remove(path);
+        // Without a stand-in the agent cannot open the file, which is better than finding the secret.
+        let Ok(masked) = masked.map_err(|error| {
+            failures.insert(path.to_owned(), Errno::from_io_error(&error).unwrap_or(Errno::IO))
+        }) else {
+            masks.remove(path);
+            return true;
+        };
         masks.insert(path.to_owned(), (stamp, masked));
         masked
     }
@@ -74,7 +98,8 @@ impl Hold {
     /// Whether the host's file at a hidden `path` is as `stat` has it, and needs no stand-in.
     #[cfg(target_os = "linux")]
     pub(crate) fn has_no_secret(&self, path: &Path, stat: &Stat) -> bool {
-        !self.is_masked(path) && anteroom_base::lock(&self.masks.0).get(path) == Some(&(stat.into(), false))
+        !self.is_masked(path)
+            && anteroom_base::lock(&self.masks.seen).get(path) == Some(&(stat.into(), false))
     }
 
     /// What the agent reads in place of the host's `real` content at `path`, if not that.
@@ -83,9 +108,9 @@ impl Hold {
         // test: the agent can add any path to the index, but no content that it does not know.
         let is_in_git = |bytes| self.repository().is_some_and(|repository| repository.has_blob(bytes));
         let masked = match real.text() {
-            Some(bytes) => surface.mask(bytes, self.catalogue.revealed()).filter(|_| !is_in_git(bytes))?,
+            Some(bytes) => surface.mask(bytes, &self.masks.placeholders).filter(|_| !is_in_git(bytes))?,
             None if real.bytes().is_some() => return None,
-            None => format!("# {PLACEHOLDER}\n").into_bytes(),
+            None => self.masks.placeholders.whole_file(&real.fingerprint().sha256).into_bytes(),
         };
         let mut stand_in = real.with_bytes(masked);
         stand_in.modified = real.modified;
@@ -94,17 +119,25 @@ impl Hold {
 
     /// The host's content at `path` as the agent may read it.
     pub(crate) fn read_masked(&self, path: &Path) -> io::Result<Option<Content>> {
-        let Some(real) = self.host.read(path)? else { return Ok(None) };
-        let surface = self.hiding(path);
-        Ok(Some(surface.and_then(|surface| self.stand_in(&surface, &real)).unwrap_or(real)))
+        Ok(self.host.read(path)?.map(|real| self.masked(path, real)))
+    }
+
+    /// Returns `real` as the agent may read it at `path`.
+    pub(crate) fn masked(&self, path: &Path, real: Content) -> Content {
+        self.hiding(path).and_then(|surface| self.stand_in(&surface, &real)).unwrap_or(real)
     }
 
     fn write_stand_in(&self, path: &Path, surface: &Surface) -> io::Result<bool> {
         let Some(stand_in) = self.host.read(path)?.and_then(|real| self.stand_in(surface, &real)) else {
             return Ok(false);
         };
-        // What was a file may now be a folder, and the other way round.
         let masks = &self.store.masks;
+        // Another run may be showing this very file, whose identity should then stay.
+        let identity = |content: &Content| (content.fingerprint(), content.mode, content.modified);
+        if masks.read(path).ok().flatten().as_ref().map(identity) == Some(identity(&stand_in)) {
+            return Ok(true);
+        }
+        // What was a file may now be a folder, and the other way round.
         let stale =
             path.ancestors().filter(|above| masks.has(above) && masks.is_dir(above) == (*above == path));
         stale.into_iter().try_for_each(|above| masks.remove_tree(above))?;

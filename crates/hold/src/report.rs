@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anteroom_base::OnPath;
 use anteroom_base::stored::exact_path;
+use anteroom_base::{Escaped, OnPath};
 use anteroom_surfaces::{Kind, Resolved, Surface, Tree, is_git_dir};
+use anteroom_undo::History;
 use serde::{Deserialize, Serialize};
 
 use crate::folder::parent_of;
-use crate::store::{ItemKind, Mark};
+use crate::store::{self, ItemKind, Mark};
 use crate::workspace::kind_of;
-use crate::{Error, Held, Hold, InGit};
+use crate::{Error, Held, Hold, InGit, Lost, Stranded, environment};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +22,14 @@ pub struct Report {
     pub changed: Vec<Changed>,
     /// What changed on the host meanwhile, by other hands. At-exit mode cannot tell.
     pub changed_on_host: Vec<Changed>,
+    /// What another run in the same workspace changed meanwhile.
+    pub changed_by_other_runs: Vec<Changed>,
+    /// The folders that the run renamed. What is in them is in `changed` only if the run also wrote it.
+    pub moved: Vec<Moved>,
+    /// What the repository had before the run, and no longer has.
+    pub lost: Lost,
+    /// What `anteroom undo` has of this run.
+    pub undo: Kept,
     /// All that waits for review, from this run or an earlier one.
     pub held: Vec<Held>,
     pub flagged: Vec<Flagged>,
@@ -41,6 +50,52 @@ pub struct Changed {
     pub author: Option<Arc<str>>,
     /// False for a file that was removed, or lived only for a while.
     pub exists: bool,
+    /// The run made it, where nothing had been.
+    #[serde(skip)]
+    pub is_new: bool,
+}
+
+impl Changed {
+    /// Returns whether the file came and went, as the one behind an editor's save does.
+    pub fn is_temporary(&self) -> bool {
+        self.is_new && !self.exists
+    }
+
+    pub fn is_removed(&self) -> bool {
+        !self.is_new && !self.exists
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moved {
+    #[serde(with = "exact_path")]
+    pub from: PathBuf,
+    #[serde(with = "exact_path")]
+    pub to: PathBuf,
+    pub author: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Kept {
+    /// The number of old versions, and their size.
+    pub files: u64,
+    pub bytes: u64,
+    /// Build output and environments that the run removed, and that no undo brings back.
+    pub left_out: Vec<String>,
+    /// Files that changed in at-exit mode, and had been too large to copy before the launch.
+    pub too_large: Vec<String>,
+}
+
+/// What changed in one part of the workspace during a run. Paths are relative to the hold's root, and sorted.
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// What the agent created, wrote, renamed or removed, each with the last process to do so.
+    pub agent: Vec<Changed>,
+    pub moved: Vec<Moved>,
+    /// Files that changed on the host, in the folders that the agent had looked into.
+    pub person: Vec<PathBuf>,
+    /// Changes that are not listed, because each list stops at a million paths.
+    pub omitted: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +119,15 @@ impl Report {
             self.changed.extend(other.changed);
         }
         self.changed_on_host.extend(other.changed_on_host);
+        self.changed_by_other_runs.extend(other.changed_by_other_runs);
+        self.moved.extend(other.moved);
+        if !other.lost.is_empty() {
+            self.lost = other.lost;
+        }
+        self.undo.files += other.undo.files;
+        self.undo.bytes += other.undo.bytes;
+        self.undo.left_out.extend(other.undo.left_out);
+        self.undo.too_large.extend(other.undo.too_large);
         self.held.extend(other.held);
         self.flagged.extend(other.flagged);
         self.in_git.extend(other.in_git);
@@ -74,7 +138,8 @@ impl Report {
 
 impl Hold {
     /// Ends a run once its processes are gone, given what they and the host wrote.
-    pub fn finish(&self, mut written: Vec<Changed>, on_host: Vec<Changed>) -> Result<Report, Error> {
+    pub fn finish(&self, changes: Changes) -> Result<Report, Error> {
+        let Changes { agent: mut written, mut moved, person, .. } = changes;
         let close = || {
             self.settle_all()?;
             for item in self.store.items_in(self.scope()) {
@@ -100,11 +165,98 @@ impl Hold {
 
         // Classifying waits for the index, which a run that wrote nothing need not do.
         let mut flagged = BTreeMap::new();
-        written.retain(|changed| self.store.covering(&changed.path).is_none());
+        written.retain(|changed| {
+            self.store.covering(&changed.path).is_none_or(|(_, kind)| kind == ItemKind::Emptied)
+        });
+        let is_gits = |path: &Path| self.scope() != "" || path.starts_with(".git");
+        let has_used_git = written
+            .iter()
+            .map(|it| &it.path)
+            .chain(moved.iter().map(|it| &it.from))
+            .any(|path| is_gits(path));
+        if let Some(run) = self.run.get().filter(|_| has_used_git) {
+            report.lost = Lost::since(&run.refs_before);
+        }
         report.changed = self.summarise(written, &mut flagged);
-        report.changed_on_host = self.summarise(on_host, &mut BTreeMap::new());
+        moved.retain(|moved| self.host.is_dir(&moved.to) && !(is_gits(&moved.from) && is_gits(&moved.to)));
+        for Moved { from, to, author } in &moved {
+            let changed = |path: &Path| Changed {
+                path: path.to_owned(),
+                author: author.clone(),
+                exists: self.stat(path).is_some(),
+                is_new: false,
+            };
+            report.changed.extend([changed(from), changed(to)]);
+        }
+        report.moved = moved;
+        let [by_person, by_other_runs] = self.tell_apart(person);
+        report.changed_on_host = self.summarise(by_person, &mut BTreeMap::new());
+        report.changed_by_other_runs = self.summarise(by_other_runs, &mut BTreeMap::new());
         report.flagged = flagged.into_values().collect();
+        self.close_record(&mut report);
         Ok(report)
+    }
+
+    /// Divides what changed behind the view's back into the person's changes and those of other runs.
+    fn tell_apart(&self, paths: Vec<PathBuf>) -> [Vec<Changed>; 2] {
+        let [mut by_person, mut by_other_runs] = [Vec::new(), Vec::new()];
+        let Some(run) = self.run.get().filter(|_| !paths.is_empty()) else {
+            return [by_person, by_other_runs];
+        };
+        let records = &self.keeping.records;
+        let recent = records.list().unwrap_or_default().into_iter();
+        let recent = recent.take_while(|record| records.last_change(record) >= run.started);
+        let histories: Vec<_> = recent
+            .filter(|record| record.undoes.is_none())
+            .filter_map(|record| Some((records.history(&record, &self.host).ok()?, record.id == run.id)))
+            .collect();
+        for path in paths {
+            let now = self.host.stat(&path);
+            let wrote_it = |(history, is_own): &&(History, bool)| {
+                history.explains(&path, now.as_ref())
+                    || !is_own && path.ancestors().any(|above| history.left_out.contains(above))
+            };
+            let list = match histories.iter().find(wrote_it) {
+                Some((_, true)) => continue,
+                Some((_, false)) => &mut by_other_runs,
+                None => &mut by_person,
+            };
+            list.push(Changed { path, author: None, exists: now.is_some(), is_new: false });
+        }
+        [by_person, by_other_runs]
+    }
+
+    /// Ends the run's record for undo, and expires older ones.
+    fn close_record(&self, report: &mut Report) {
+        self.note_identity();
+        if store::take_replacement(&self.store.path)
+            && Stranded::all(&self.dirs).iter().any(|it| it.workspace == self.root())
+        {
+            let note = "another project was at this path, and what is held or kept of it is set aside; see `anteroom review adopt`";
+            report.notes.push(note.into());
+        }
+        let Some(tally) = self.run.get().and_then(|run| run.recorder.as_ref()?.finish()) else { return };
+        let names = |paths: Vec<PathBuf>| {
+            paths.into_iter().map(|path| self.display_path(path).to_string_lossy().into_owned()).collect()
+        };
+        report.undo = Kept {
+            files: tally.files,
+            bytes: tally.bytes,
+            left_out: names(tally.removed_and_not_kept),
+            too_large: names(tally.too_large),
+        };
+        let state = Escaped::path(&self.dirs.state);
+        report.notes.extend(tally.refusal.map(|cause| {
+            format!("a removal or overwrite failed, because {state} could not keep the old version: {cause}; free some space there, as with `anteroom undo --purge`")
+        }));
+        report.notes.extend(tally.gap.map(|cause| {
+            format!(
+                "an undo will leave some of the run's new files, because {state} could not note them: {cause}"
+            )
+        }));
+        if let Err(error) = self.keeping.records.expire(self.keeping.bounds) {
+            report.notes.push(format!("old versions were not expired: {error}"));
+        }
     }
 
     /// In place, since a run may have written a million files.
@@ -115,10 +267,17 @@ impl Hold {
             None => *git_folders.entry(folder.to_owned()).or_insert(is_git_dir(&tree, folder)),
         };
         changes.retain_mut(|changed| {
+            // Git's own files are left out, but not the removal of a repository.
+            if changed.is_removed() && changed.path.ends_with(".git/HEAD") {
+                changed.path = self.display_path(parent_of(&changed.path));
+                return true;
+            }
             let kind = self.host.kind(&changed.path).map_or(Kind::File, kind_of);
             let surface = self.catalogue.classify(&changed.path, kind, &tree);
-            if let Some(unit) = surface.as_ref().and_then(|surface| surface.unit.clone()) {
-                (changed.exists, changed.path) = (self.host.has(&unit), unit);
+            let unit = surface.as_ref().and_then(|surface| surface.unit.clone());
+            if let Some(unit) = unit.filter(|unit| !environment::shares_its_folder(self, unit)) {
+                changed.exists = self.host.has(&unit);
+                changed.path = unit;
             } else if kind == Kind::Folder {
                 return false;
             }
@@ -134,7 +293,7 @@ impl Hold {
             changed.path = path;
             !is_gits_own
         });
-        changes.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        changes.sort_unstable_by(|a, b| (&a.path, a.is_new).cmp(&(&b.path, b.is_new)));
         changes.dedup_by(|a, b| a.path == b.path);
         changes
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use anteroom_base::suspension::Busy;
 use anteroom_base::{FileError, OnPath, process};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -40,7 +41,7 @@ pub(crate) struct HeadFile {
 }
 
 /// The head, while no other process can write.
-pub(crate) struct LockedHead<'a>(&'a HeadFile);
+pub(crate) struct LockedHead<'a>(&'a HeadFile, #[allow(dead_code, reason = "it is only dropped")] Busy);
 
 impl HeadFile {
     pub fn open(path: &Path) -> Result<Self, FileError> {
@@ -50,8 +51,9 @@ impl HeadFile {
     }
 
     pub fn lock(&self) -> Result<LockedHead<'_>, FileError> {
+        let busy = Busy::begin();
         self.file.lock().on_path("lock", &self.path)?;
-        Ok(LockedHead(self))
+        Ok(LockedHead(self, busy))
     }
 }
 

@@ -105,6 +105,13 @@ pub enum Event {
         path: PathBuf,
         sha256: Option<String>,
     },
+    /// The person undid `of`, a run or an earlier undo, in whole or in part.
+    Undo {
+        #[serde(with = "exact_path")]
+        workspace: PathBuf,
+        of: RunId,
+        forced: bool,
+    },
     /// An agent's hook did not let a tool call through. `decision` is `ask` or `deny`, and `concern`
     /// is the kind of reason, such as `surface` or `daemon`.
     Stopped {

@@ -17,6 +17,7 @@
 
 mod folders;
 mod history;
+mod index;
 mod objects;
 mod worktree;
 
@@ -28,6 +29,7 @@ use anteroom_base::Escaped;
 pub use folders::GitFolders;
 pub use gix::ObjectId;
 pub use history::{Commit, Ref, Unreachable};
+pub use index::{Staged, UnchangedFiles, staged_entries};
 pub use objects::{Change, Entry, MAX_OBJECT_BYTES};
 pub use worktree::is_committed;
 

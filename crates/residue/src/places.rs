@@ -21,12 +21,13 @@ const MOVABLE: [(&str, &str); 4] = [
 ];
 
 /// Returns what a scan with no path covers: every known place that exists, those and the ignored
-/// folders in `repository`, and anteroom's private homes and `scratch` folders.
+/// folders in `repository`, and anteroom's private homes, kept versions and `scratch` folders.
 pub fn default_scope(dirs: &Dirs, repository: Option<&Path>, scratch: Vec<PathBuf>) -> Scope {
     let (logins, others): (Vec<_>, Vec<_>) =
         PLACES.place.iter().partition(|place| place.kind == Some(Kind::Login));
     let known = others.into_iter().filter(|place| place.default).flat_map(|place| place.locate(&dirs.home));
-    let own = expand(&dirs.workspaces(), "*/home").into_iter().chain(scratch);
+    let kept = ["*/home", "*/hold/undo"].into_iter().flat_map(|pattern| expand(&dirs.workspaces(), pattern));
+    let own = kept.chain(scratch);
     let project = repository.into_iter().flat_map(|root| [ignored_folders(root), in_home(root)]).flatten();
     // A repository's links could lead anywhere.
     let project = project.filter(|path| path.canonicalize().is_ok_and(|real| real == *path));

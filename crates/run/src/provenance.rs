@@ -24,7 +24,7 @@ pub fn record(plan: &Plan, remarks: &mut Remarks, report: &Report) {
     }
 }
 
-fn try_record(plan: &Plan, Report { hold, files }: &Report) -> Result<()> {
+fn try_record(plan: &Plan, Report { hold, files, .. }: &Report) -> Result<()> {
     let workspace = &plan.place.workspace;
     let mut held = files.held.iter().filter(|held| held.run.as_ref() == Some(&plan.id)).peekable();
     let is_idle = files.changed.is_empty() && files.changed_on_host.is_empty() && held.peek().is_none();

@@ -139,7 +139,8 @@ impl<'a> Relay<'a> {
         // A raw terminal sent no signal, so the rest of a pipeline has not heard of the Ctrl-Z.
         let raw = self.terminal.as_ref().is_some_and(Terminal::is_raw);
         self.terminal.iter_mut().for_each(Terminal::restore);
-        stop(why.signal(), if raw { StopScope::Job } else { StopScope::Process });
+        let scope = if raw { StopScope::Job } else { StopScope::Process };
+        anteroom_base::suspension::when_idle(|| stop(why.signal(), scope));
     }
 
     fn take_terminal(&mut self) {

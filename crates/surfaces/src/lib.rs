@@ -26,6 +26,7 @@ mod index;
 mod judge;
 mod lookup;
 mod pattern;
+mod placeholders;
 mod references;
 mod rule;
 mod secrets;
@@ -42,8 +43,11 @@ pub use files::{Files, Location, Route, Step, follow};
 pub use index::Index;
 pub use judge::{Finding, Judge, Proposal, Verdict};
 pub use pattern::{fold, folded};
+pub use placeholders::{
+    PLACEHOLDER, Placeholders, placeholders_in, stand_in_of_version_1, upgrade_from_version_1,
+};
 pub use references::{Reference, references};
 pub use rule::{Follow, Rule, Surface, Tier, Unit};
-pub use secrets::{EnvVariable, PLACEHOLDER, StrayPlaceholder, env_variables};
+pub use secrets::{EnvVariable, StrayPlaceholder, env_variables};
 pub use tree::{PathList, Resolved, Tree, is_git_dir, is_venv, normalize};
 pub use variables::{Effect, effect_of};

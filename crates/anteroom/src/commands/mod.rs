@@ -12,6 +12,7 @@ mod review;
 mod run;
 mod runs;
 mod setup;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,7 @@ use crate::output::{self, Outcome};
   anteroom run claude           # run an agent in this repository
   anteroom allow github.com     # let that run reach one more host
   anteroom review               # release or discard what was held
+  anteroom undo                 # put back what the last run changed
   anteroom console              # the same and more, on a local page
   anteroom scan                 # find secrets that agents left on disk")]
 struct Cli {
@@ -44,6 +46,10 @@ enum Command {
     Runs(runs::Arguments),
     #[command(flatten)]
     Review(review::Command),
+    /// Put back what a run changed or removed
+    ///
+    /// It shows its plan and asks. It works during a run and after a kill, and can itself be undone.
+    Undo(undo::Arguments),
     /// Open a local page for approvals, held files, live runs and the journal
     Console(console::Arguments),
     #[command(flatten)]
@@ -91,6 +97,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Run(flags) => return run::run(*flags).map(ExitCode::from),
         Command::Runs(arguments) => arguments.run(),
         Command::Review(command) => command.run(),
+        Command::Undo(arguments) => arguments.run(),
         Command::Console(arguments) => arguments.run(),
         Command::Network(command) => command.run(),
         Command::Custody(command) => command.run(),

@@ -1,6 +1,7 @@
 //! `--hold at-exit`: the agent writes to the workspace itself, and changed surfaces go to the store
 //! when it is done.
 
+mod clean;
 mod saved;
 mod survey;
 
@@ -14,15 +15,19 @@ use anteroom_base::{Dirs, OnPath, RunId};
 use anteroom_policy::config::{HoldSection, Mode};
 use anteroom_surfaces::Index;
 
+use anteroom_undo::{Snapshot, Writer};
+
+use self::clean::CleanFiles;
 use self::saved::{Original, RECORD, Saved, record};
 use self::survey::{has_new_files, survey, survey_opened};
 use crate::masks::Stamp;
-use crate::{Changed, Error, Hold, Report};
+use crate::{Changed, Changes, Error, Hold, Report, store};
 
 /// The workspace's surfaces before a run. Dropping it unsettled leaves it to the next run or review.
 pub struct Baseline {
     parts: Vec<Part>,
     stand_ins: Vec<StandIn>,
+    too_large: Vec<PathBuf>,
 }
 
 /// Whether the caller mounts each of the [`Baseline::stand_ins`] over its hidden file.
@@ -48,10 +53,10 @@ struct Part {
 impl Baseline {
     /// Takes the workspace for one run, and saves its surfaces durably.
     pub fn save(hold: &Arc<Hold>, run: &RunId, masking: Masking) -> Result<Self, Error> {
-        let mut baseline = Self { parts: Vec::new(), stand_ins: Vec::new() };
-        hold.parts().try_for_each(|hold| hold.claim(run, Mode::AtExit))?;
+        let mut baseline = Self { parts: Vec::new(), stand_ins: Vec::new(), too_large: Vec::new() };
+        hold.claim(run, Mode::AtExit)?;
         for hold in hold.parts() {
-            drop(hold.change().on_path("lock the held files of", hold.root())?);
+            drop(hold.change(None).on_path("lock the held files of", hold.root())?);
             let mut part = Part {
                 hold: hold.clone(),
                 saved: Saved {
@@ -77,6 +82,9 @@ impl Baseline {
                     );
                 }
             }
+            let too_large = with_snapshot(hold, hold.writer(), |snapshot| snapshot.save())
+                .on_path("keep a copy of", hold.root())?;
+            baseline.too_large.extend(too_large.into_iter().map(|path| hold.display_path(path)));
             part.saved.save(&record(hold), Durability::Synced)?;
             baseline.parts.push(part);
         }
@@ -85,6 +93,12 @@ impl Baseline {
 
     pub fn stand_ins(&self) -> &[StandIn] {
         &self.stand_ins
+    }
+
+    /// The files that git could not bring back, and that were too large to copy. An undo restores one that
+    /// is removed or replaced, and not one that is overwritten in place.
+    pub fn too_large(&self) -> &[PathBuf] {
+        &self.too_large
     }
 
     /// To call once no process of the run is left.
@@ -103,18 +117,19 @@ impl Baseline {
                 .filter(|(root, surface)| surface.unit.is_some() && has_new_files(&hold, root));
             written.extend(changed_environments.map(|(root, _)| root.clone()));
             saved.settle(&hold, surfaces)?;
-            let changed = |path: PathBuf| Changed { exists: hold.host.has(&path), path, author: None };
-            report.append(hold.finish(written.into_iter().map(changed).collect(), Vec::new())?);
+            let changed =
+                |path: PathBuf| Changed { exists: hold.host.has(&path), path, author: None, is_new: false };
+            report.append(hold.finish(Changes {
+                agent: written.into_iter().map(changed).collect(),
+                ..Changes::default()
+            })?);
         }
         Ok(report)
     }
 
     /// Settles what a killed run left in the workspace at `root`, and says whether one had.
     pub fn settle_abandoned(dirs: &Dirs, root: &Path, section: &HoldSection) -> Result<bool, Error> {
-        if !Hold::store_path(dirs, root).join(RECORD).exists() {
-            return Ok(false);
-        }
-        let Some(saved) = Saved::load(&Hold::store_path(dirs, root).join(RECORD))? else { return Ok(false) };
+        let Some(saved) = Saved::load(&store::locate(dirs, root)?.join(RECORD))? else { return Ok(false) };
         let hold = Hold::open_part(dirs, root, &saved.scope, section)?;
         // While the run is alive it has the claim; once it has settled, the record is gone.
         let Some(_claim) = hold.try_claim(Mode::AtExit)?.filter(|_| Self::exists(&hold)) else {
@@ -128,4 +143,8 @@ impl Baseline {
     pub(crate) fn exists(hold: &Hold) -> bool {
         record(hold).exists()
     }
+}
+
+fn with_snapshot<T>(hold: &Hold, writer: Writer<'_>, act: impl FnOnce(Snapshot<'_>) -> T) -> T {
+    act(Snapshot { writer: &writer, scope: hold.scope(), git: &CleanFiles::of(hold) })
 }

@@ -79,6 +79,9 @@ impl Saved {
         // What cannot be judged now stays held, and the next settling tries again.
         taken.into_iter().for_each(|path| drop(change.settle_item(path)));
         outcome?;
+        let compared =
+            super::with_snapshot(hold, hold.writer_for(Some(&self.run)), |snapshot| snapshot.compare());
+        compared.on_path("keep the old versions of", hold.root())?;
         files::remove_tree(&record(hold))?;
         Ok(files::remove_tree(&large_files(hold))?)
     }
@@ -104,6 +107,9 @@ impl Change<'_> {
             else {
                 return Ok(false);
             };
+            let edited = edited.text().zip(mask.text()).map_or(edited.clone(), |(text, mask)| {
+                edited.with_bytes(anteroom_surfaces::upgrade_from_version_1(text, mask))
+            });
             self.put(item, Some(&mask), Some(&edited))?;
             return hold.store.masks.remove(&path).map(|()| true);
         }

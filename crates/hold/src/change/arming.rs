@@ -32,7 +32,7 @@ impl Change<'_> {
             hold.room_for_an_item()?;
             self.put(self.new_item(&inner, ItemKind::File, &surface), None, Some(&content))?;
             moved(&inner, Layer::Store);
-            hold.host.remove(&inner)?;
+            self.writer().remove(&inner, false)?;
             self.settle_as(&inner, &Workspace { pending: Some(path), ..hold.tree() })?;
         }
         Ok(None)

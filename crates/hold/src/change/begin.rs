@@ -32,7 +32,7 @@ impl Change<'_> {
         let Some(surface) = forced.or_else(|| self.hold.held_surface(path, kind, &tree)) else {
             return Ok(false);
         };
-        self.hold_path(path, &surface, moved)?;
+        self.hold_path(path, kind, &surface, moved)?;
         if let Some(item) = self.hold.store.get(path).filter(|_| is_forced) {
             self.hold.store.save(&Item { forced: true, ..item }, Durability::Cached)?;
         }
@@ -40,11 +40,19 @@ impl Change<'_> {
     }
 
     /// Starts the item for a surface, with the host's content as the agent's.
-    pub(super) fn hold_path(&mut self, path: &Path, surface: &Surface, moved: Moved<'_>) -> io::Result<()> {
+    pub(super) fn hold_path(
+        &mut self,
+        path: &Path,
+        kind: Kind,
+        surface: &Surface,
+        moved: Moved<'_>,
+    ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         hold.room_for_an_item()?;
-        if let Some(root) = surface.environment() {
-            return self.hold_environment(root, surface, moved);
+        if let Some(root) =
+            surface.environment().and_then(|root| environment::held_folder(hold, root, path, kind))
+        {
+            return self.hold_environment(&root, surface, moved);
         }
         hold.room_for_a_copy(Layer::Host, path)?;
         if let Some(concealed) = store.get(path) {
@@ -63,7 +71,21 @@ impl Change<'_> {
         Ok(())
     }
 
-    fn hold_environment(&mut self, root: &Path, surface: &Surface, moved: Moved<'_>) -> io::Result<()> {
+    /// Makes sure that an item covers `folder`, which is an environment or lies in one.
+    pub(super) fn hold_folder(&mut self, folder: &Path) -> io::Result<()> {
+        if self.hold.store.covering(folder).is_some() {
+            return Ok(());
+        }
+        let surface = environment::surface_of(self.hold, folder).ok_or(Errno::STALE)?;
+        self.hold_path(folder, Kind::Folder, &surface, &mut |_, _| {})
+    }
+
+    pub(super) fn hold_environment(
+        &mut self,
+        root: &Path,
+        surface: &Surface,
+        moved: Moved<'_>,
+    ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         store.clear(root)?;
         let (absorbed, mut item) = (store.items_in(root), self.new_item(root, ItemKind::Folder, surface));
@@ -83,7 +105,7 @@ impl Change<'_> {
                     .copy_tree(root, &store.files, Durability::Cached)?
                     .iter()
                     .for_each(|path| moved(path, Layer::Store));
-                hold.host.remove_tree(root)?;
+                self.writer().remove_tree(root)?;
             }
         }
         Ok(())

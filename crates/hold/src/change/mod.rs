@@ -2,33 +2,45 @@
 
 mod arming;
 mod begin;
+mod postponed;
 mod publish;
+mod recover;
 mod rename;
 mod ruling;
 mod settle;
+mod split;
 
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anteroom_base::files::Durability;
 use anteroom_surfaces::{Kind, Surface};
+use anteroom_undo::Writer;
+use parking_lot::MutexGuard;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
+pub use self::postponed::Attempt;
+use self::postponed::Postponed;
 pub(crate) use self::publish::Trust;
 use crate::folder::parent_of;
 use crate::limits::BLOCK;
-use crate::store::{Item, ItemKind};
+use crate::store::{Item, ItemKind, StoreLock};
 use crate::workspace::kind_of;
 use crate::{Hold, Layer};
 
 /// The workspace's lock. No other thread, run or review changes what is held while it lives.
 pub struct Change<'a> {
     pub(crate) hold: &'a Hold,
+    // Fields drop in this order, and the store is unlocked before another thread may lock it.
+    _store: StoreLock<'a>,
     memory: MutexGuard<'a, Memory>,
     author: Option<String>,
+    /// Set for a request of the view, which must not keep the others waiting.
+    attempt: Option<Arc<Attempt>>,
 }
 
 /// The last content that the agent's deletions took from the host. A checkout removes a file and then
@@ -56,28 +68,86 @@ pub enum Handled {
 pub(crate) type Moved<'a> = &'a mut dyn FnMut(&Path, Layer);
 
 impl Hold {
-    /// The lock, for a change by the agent. It waits for the index.
-    pub fn change(&self) -> io::Result<Change<'_>> {
-        let change = self.lock()?;
+    /// Takes the lock for a change by the agent. Without an `attempt`, it blocks until the background walk
+    /// has finished and the lock is free. With one, whatever would take long fails instead, with an error
+    /// for [`Attempt::catch_up`].
+    pub fn change(&self, attempt: Option<Arc<Attempt>>) -> io::Result<Change<'_>> {
+        let mut change = match &attempt {
+            None => self.lock()?,
+            Some(_) if self.index.if_built().is_none() => return Err(Postponed::Lock.into()),
+            Some(_) => match self.lock_within(Change::BRIEFLY) {
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(Postponed::Lock.into()),
+                locked => locked?,
+            },
+        };
+        change.attempt = attempt;
+        self.run.get().inspect(|run| run.refs_before.note());
         self.history().note_branches(&change)?;
         Ok(change)
     }
 
     pub(crate) fn lock(&self) -> io::Result<Change<'_>> {
+        self.lock_within(StoreLock::PATIENCE)
+    }
+
+    pub(crate) fn lock_within(&self, patience: Duration) -> io::Result<Change<'_>> {
         drop(self.index());
-        let memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
-        self.store.lock()?;
-        Ok(Change { hold: self, memory, author: None })
+        let memory = self.memory.try_lock_for(patience).ok_or_else(StoreLock::timed_out)?;
+        Ok(Change { hold: self, _store: self.store.lock(patience)?, memory, author: None, attempt: None })
     }
 }
 
-impl Drop for Change<'_> {
-    fn drop(&mut self) {
-        self.hold.store.unlock();
-    }
-}
+impl<'a> Change<'a> {
+    /// How long the view waits for the lock before it turns to other requests.
+    pub(crate) const BRIEFLY: Duration = Duration::from_millis(50);
 
-impl Change<'_> {
+    /// Returns the way by which this change reaches the host's ordinary files.
+    pub(crate) fn writer(&self) -> Writer<'a> {
+        Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies.clone()), ..self.hold.writer() }
+    }
+
+    /// Copies one node from a layer to another, or to the same, if the store has room for it.
+    pub(crate) fn copy_across(
+        &self,
+        source: Layer,
+        from: &Path,
+        target: Layer,
+        to: &Path,
+        durability: Durability,
+    ) -> io::Result<()> {
+        let (hold, writer) = (self.hold, self.writer());
+        if let Some(errno) = hold.masks.failure(from).filter(|_| source == Layer::Mask) {
+            return Err(errno.into());
+        }
+        if target == Layer::Store {
+            hold.room_for_a_copy(source, from)?;
+            hold.store.files.create_parents(to)?;
+        } else {
+            writer.create_parents(to)?;
+        }
+        let staged = match hold.hiding(from).filter(|_| source == Layer::Host) {
+            _ if hold.layer(source).is_dir(from) => {
+                return hold.layer(source).copy(from, hold.layer(target), to, durability, None);
+            }
+            Some(surface) => {
+                let content = hold.host.read(from)?.ok_or(Errno::NOENT)?;
+                // The person may have added a secret since `from` was located. The kernel asks again.
+                if hold.stand_in(&surface, &content).is_some() {
+                    return Err(Errno::STALE.into());
+                }
+                hold.layer(target).stage(to, &content, durability)?
+            }
+            None => hold.layer(source).stage_copy(
+                from,
+                hold.layer(target),
+                to,
+                durability,
+                writer.ahead.as_deref(),
+            )?,
+        };
+        if target == Layer::Host { writer.replace(to, || staged.replace()) } else { staged.replace() }
+    }
+
     /// Names the program that makes this change.
     pub fn by(&mut self, program: &str) {
         self.author = Some(program.to_owned());
@@ -98,10 +168,15 @@ impl Change<'_> {
             Intent::CreateFolder => Kind::Folder,
             Intent::CreateLink(_) => Kind::Link,
         };
+        self.split_if_source(path)?;
         if store.covering(path).is_none() && !self.begin_item(path, intent, kind, moved)? {
             if store.has_items_in(parent_of(path)) {
                 let only_a_parent = hold.is_only_a_parent(path);
-                hold.host.create_parents(&if only_a_parent { path.join("_") } else { path.to_owned() })?;
+                self.writer().create_parents(&if only_a_parent {
+                    path.join("_")
+                } else {
+                    path.to_owned()
+                })?;
             }
             return Ok(Layer::Host);
         }
@@ -114,7 +189,7 @@ impl Change<'_> {
                 if hold.is_masked(path) {
                     return Err(Errno::ACCESS.into());
                 }
-                hold.copy_across(Layer::Host, path, Layer::Store, path, Durability::Cached)?;
+                self.copy_across(Layer::Host, path, Layer::Store, path, Durability::Cached)?;
                 moved(path, Layer::Store);
             }
             (Some((item, ItemKind::File)), Intent::CreateFolder) if item == path => {
@@ -138,7 +213,7 @@ impl Change<'_> {
         let kind = kind_of(FileType::from_raw_mode(hold.stat(path).ok_or(Errno::NOENT)?.st_mode));
         if store.covering(path).is_none() {
             match hold.held_surface(path, kind, &hold.tree()) {
-                Some(surface) => self.hold_path(path, &surface, &mut |_, _| {})?,
+                Some(surface) => self.hold_path(path, kind, &surface, &mut |_, _| {})?,
                 None if kind == Kind::Folder && store.has_items_in(path) => return self.remove_parent(path),
                 None => return Ok(Handled::No),
             }
@@ -161,7 +236,7 @@ impl Change<'_> {
             return Ok(());
         }
         // The agent still has the folder above, even if only this item gave it one.
-        drop(hold.host.create_parents(path));
+        drop(self.writer().create_parents(path));
         store.files.prune(path);
         self.settle_item(path)
     }
@@ -179,6 +254,8 @@ impl Change<'_> {
 
     pub(crate) fn new_item(&self, path: &Path, kind: ItemKind, surface: &Surface) -> Item {
         let run = self.hold.run.get().map(|run| run.id.clone());
+        // The run's only change may be this item, and an undo must still find the run.
+        self.writer().recorder.inspect(|recorder| drop(recorder.start()));
         Item { author: self.author.clone(), run, ..Item::new(path, kind, surface) }
     }
 }

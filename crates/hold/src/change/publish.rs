@@ -1,22 +1,24 @@
 //! The only way by which a surface's content reaches the host.
 
 use std::io;
-use std::path::Path;
 
-use anteroom_base::files::Durability;
 use rustix::fs::FileType;
 
 use super::Change;
 use crate::content::{Content, fingerprint};
+use crate::hidden_values::HiddenValues;
 use crate::store::{Item, Mark};
 
 /// Set-user-id, set-group-id and writable by anyone.
 pub(super) const RISKY_MODE: u32 = 0o6002;
 
-/// What the host is to have at a path, with hidden values back in place.
+/// What the host is to have at a path, with hidden values back in place. Only [`Change::plan`] makes one.
 pub(crate) struct Plan {
+    /// The host's content against which the change was judged.
     old: Option<Content>,
     new: Option<Content>,
+    trust: Trust,
+    pub drops_a_hidden_value: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,41 +27,52 @@ pub(crate) enum Trust {
     Released,
 }
 
+impl Plan {
+    pub fn content(&self) -> Option<&Content> {
+        self.new.as_ref()
+    }
+}
+
 impl Change<'_> {
-    /// `None` stands for a deletion. The inner error says why the host may not have the content.
-    pub(crate) fn plan(&self, item: &Item, content: Option<&Content>) -> io::Result<Result<Plan, String>> {
+    /// Plans to put the agent's `content` in the place of the host's `old`. `None` stands for the absence of
+    /// a file. The error says why the host may not have the content.
+    pub(crate) fn plan(
+        &self,
+        item: &Item,
+        old: Option<Content>,
+        content: Option<&Content>,
+        trust: Trust,
+    ) -> Result<Plan, String> {
         let (hold, path) = (self.hold, &item.path);
-        let old = hold.host.read(path)?;
-        let Some(mut new) = content.cloned() else { return Ok(Ok(Plan { old, new: None })) };
-        if !matches!(new.file_type(), FileType::RegularFile | FileType::Symlink) {
-            return Ok(Err("it is neither a file nor a link".to_owned()));
-        }
-        if path
-            .ancestors()
-            .skip(1)
-            .any(|above| hold.host.kind(above).is_some_and(|kind| kind != FileType::Directory))
+        let mut new = content.cloned();
+        if new
+            .as_ref()
+            .is_some_and(|new| !matches!(new.file_type(), FileType::RegularFile | FileType::Symlink))
         {
-            return Ok(Err("the host has a file or link where this path needs a folder".to_owned()));
+            return Err("it is neither a file nor a link".to_owned());
         }
-        if let Some((surface, bytes)) = hold.hiding(path).zip(new.text()) {
-            let is_unedited = hold.base_of(item)?.is_some_and(|base| base.text() == Some(bytes));
-            let real = old.as_ref().and_then(Content::text).unwrap_or_default();
-            let mode = new.mode;
-            new = match (
-                old.clone().filter(|_| is_unedited),
-                surface.unmask(bytes, real, hold.catalogue.revealed()),
-            ) {
-                (Some(old), _) => old,
-                (None, Ok(unmasked)) => new.with_bytes(unmasked),
-                (None, Err(stray)) => return Ok(Err(stray.to_string())),
-            };
-            new.mode = mode;
+        let is_in_the_way = |above| hold.host.kind(above).is_some_and(|kind| kind != FileType::Directory);
+        if new.is_some() && path.ancestors().skip(1).any(is_in_the_way) {
+            return Err("the host has a file or link where this path needs a folder".to_owned());
         }
-        Ok(Ok(Plan { old, new: Some(new) }))
+        let mut drops_a_hidden_value = false;
+        if let Some(mut values) = HiddenValues::at(hold, path, old.as_ref()) {
+            if trust == Trust::Released {
+                values = values.with_moved_values();
+            }
+            new = new.map(|new| values.fill(&new)).transpose().map_err(|stray| stray.to_string())?;
+            drops_a_hidden_value = values.drops_any(new.as_ref());
+        }
+        if drops_a_hidden_value && trust == Trust::Passed {
+            return Err("it would remove a hidden value from the host's file".to_owned());
+        }
+        Ok(Plan { old, new, trust, drops_a_hidden_value })
     }
 
-    pub(crate) fn carry_out(&mut self, path: &Path, Plan { old, new }: Plan, trust: Trust) -> io::Result<()> {
-        let hold = self.hold;
+    /// Fails with `EEXIST`, and changes nothing, if the host's file has changed since it was judged.
+    pub(crate) fn carry_out(&mut self, item: &Item, plan: Plan) -> io::Result<()> {
+        let (hold, path) = (self.hold, &item.path);
+        let Plan { old, mut new, trust, drops_a_hidden_value } = plan;
         if trust == Trust::Passed && new.is_none() {
             self.memory.0.extend(
                 old.as_ref().and_then(Content::text).map(|bytes| (path.to_owned(), bytes.to_owned())),
@@ -73,21 +86,22 @@ impl Change<'_> {
                 hold.store.ledger.mark(Mark::Had, path, content)?;
             }
         }
-        let Some(mut new) = new else { return hold.host.remove(path) };
-        if trust == Trust::Passed && new.link_target().is_none() {
+        if let Some(new) = new.as_mut().filter(|new| trust == Trust::Passed && new.link_target().is_none()) {
             new.mode &= !RISKY_MODE | old.as_ref().map_or(0, |old| old.mode);
         }
-        let is_same = |old: &Content| (old.fingerprint(), old.mode) == (new.fingerprint(), new.mode);
-        if old
-            .as_ref()
-            .is_some_and(|old| is_same(old) && (new.modified.is_none() || new.modified == old.modified))
-        {
+        let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {
+            (old.fingerprint(), old.mode) == (new.fingerprint(), new.mode)
+                && (new.modified.is_none() || new.modified == old.modified)
+        });
+        if is_same {
             return Ok(());
         }
-        if hold.host.is_dir(path) {
-            hold.host.remove(path)?;
+        // What the agent is writing now is this run's change, whoever began the item.
+        let writer = hold.writer_for(item.run.as_ref().filter(|_| self.author.is_none()));
+        if let Some(recorder) = writer.recorder.as_ref().filter(|_| drops_a_hidden_value) {
+            recorder.note_hidden_values()?;
         }
-        hold.host.write(path, &new, Durability::Synced)?;
+        writer.replace_if_unchanged(path, old.as_ref(), new.as_ref())?;
         hold.learn(path);
         Ok(())
     }

@@ -3,17 +3,26 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use anteroom_base::files::Durability;
-use anteroom_surfaces::Kind;
-use rustix::fs::FileType;
+use anteroom_surfaces::{Kind, Surface, is_venv};
+use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Change, Handled, Intent, Moved};
+use super::{Attempt, Change, Handled, Intent, Moved, Postponed};
 use crate::folder::Step;
 use crate::store::ItemKind;
 use crate::workspace::{Workspace, kind_of};
 use crate::{Layer, environment};
+
+/// A folder's rename gives up the lock after this long, and goes on when others have had their turn.
+const TURN: Duration = Duration::from_millis(40);
+/// A folder with more entries takes too long to judge at once, and moves in parts.
+const MAX_JUDGED_AT_ONCE: usize = 100_000;
+/// An environment with more entries stays one item under any name. A smaller one is judged file by file.
+const MAX_UNPACKED: usize = 500;
 
 impl Change<'_> {
     /// Renames and judges. A folder with surfaces in it moves one entry at a time, each to the layer
@@ -24,14 +33,16 @@ impl Change<'_> {
         to: &Path,
         moved: &mut dyn FnMut(&Path, Layer),
     ) -> io::Result<Handled> {
-        if self.is_plain_rename(from, to)? {
-            self.hold.host.create_parents(to)?;
-            return Ok(Handled::No);
+        if !self.attempt.as_deref().is_some_and(Attempt::has_begun) {
+            if self.is_plain_rename(from, to)? {
+                self.writer().create_parents(to)?;
+                return Ok(Handled::No);
+            }
+            if self.is_folder(to) && !self.names(to)?.is_empty() {
+                return Err(Errno::NOTEMPTY.into());
+            }
         }
-        if self.is_folder(to) && !self.names(to)?.is_empty() {
-            return Err(Errno::NOTEMPTY.into());
-        }
-        self.carry(from, to, moved).map(|()| Handled::Yes)
+        self.carry(from, to, moved, Instant::now() + TURN).map(|()| Handled::Yes)
     }
 
     /// Whether nothing is held or a surface at or below either path, before or after.
@@ -62,7 +73,10 @@ impl Change<'_> {
             let is_listable =
                 |folder: &Path| hold.host.stat(folder).is_some_and(|stat| stat.st_mode & 0o500 == 0o500);
             plain = is_listable(from);
+            let mut judged = 0;
             hold.host.walk(from, |old, file_type| {
+                judged += 1;
+                plain &= judged <= MAX_JUDGED_AT_ONCE;
                 let new = to.join(old.strip_prefix(from).unwrap_or(old));
                 plain &=
                     is_plain(old, &new, file_type) && (file_type != FileType::Directory || is_listable(old));
@@ -72,9 +86,9 @@ impl Change<'_> {
         Ok(plain)
     }
 
-    fn carry(&mut self, from: &Path, to: &Path, moved: Moved<'_>) -> io::Result<()> {
+    fn carry(&mut self, from: &Path, to: &Path, moved: Moved<'_>, turn_ends: Instant) -> io::Result<()> {
         if self.is_folder(from) {
-            self.carry_folder(from, to, moved)
+            self.carry_folder(from, to, moved, turn_ends)
         } else {
             self.carry_file(from, to, moved)
         }
@@ -102,31 +116,38 @@ impl Change<'_> {
             self.removed_after(from, to, moved, |from| store.files.rename(from, &store.files, to))?;
             return self.settle(to);
         }
-        let in_environment = store.covering(to).is_some_and(|(_, kind)| kind == ItemKind::Folder);
+        let in_environment = self.is_in_held_folder(from) || self.is_in_held_folder(to);
         let durability = if in_environment { Durability::Cached } else { Durability::Synced };
         // An item that was begun for `to` must not outlast a failure.
-        hold.copy_across(layer, from, target, to, durability).inspect_err(|_| drop(self.settle(to)))?;
+        self.copy_across(layer, from, target, to, durability).inspect_err(|_| drop(self.settle(to)))?;
         moved(to, target);
         // The source may be a lock file, which must outlast the update that it guards.
         self.settle(to)?;
         self.remove_anywhere(from)
     }
 
-    fn carry_folder(&mut self, from: &Path, to: &Path, moved: Moved<'_>) -> io::Result<()> {
+    fn carry_folder(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        moved: Moved<'_>,
+        turn_ends: Instant,
+    ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         let mode = hold.stat(from).ok_or(Errno::NOENT)?.st_mode;
+        if let Some(attempt) = &self.attempt {
+            attempt.has_begun.store(true, Ordering::Relaxed);
+        }
+        self.split_if_source(to)?;
+        if self.names(to)?.is_empty() && self.move_within_store(from, to, moved)? {
+            return Ok(());
+        }
         let is_special = store.covering(to).is_some() || hold.arms(to);
         if is_special || hold.held_surface(to, Kind::Folder, &hold.tree()).is_some() {
-            let layer = self.prepare(to, Intent::CreateFolder, moved)?;
-            let in_held_folder =
-                |path| store.covering(path).is_some_and(|(_, kind)| kind == ItemKind::Folder);
-            if in_held_folder(from) && in_held_folder(to) && (!hold.host.has(from) || store.is_gone(from)) {
-                if hold.host.has(to) {
-                    store.mark_gone(to)?;
-                }
-                return self.removed(from, |from| store.files.rename(from, &store.files, to));
+            match self.prepare(to, Intent::CreateFolder, moved)? {
+                Layer::Host => self.writer().create_parents(&to.join("_"))?,
+                _ => store.files.create_parents(&to.join("_"))?,
             }
-            hold.layer(layer).create_parents(&to.join("_"))?;
             self.settle(to)?;
         }
         let mut names = self.names(from)?;
@@ -134,18 +155,78 @@ impl Change<'_> {
         names.sort_by_key(|name| !environment::is_marker(name));
         for name in names {
             let (old, new) = (from.join(&name), to.join(&name));
-            if self.is_plain_rename(&old, &new)? {
-                hold.host.rename(&old, &hold.host, &new)?;
+            // A folder may have moved in part during an earlier turn.
+            if !hold.host.is_dir(&new) && self.is_plain_rename(&old, &new)? {
+                self.writer().create_parents(&new)?;
+                self.writer().rename(&old, &new, RenameFlags::empty(), false)?;
             } else {
-                self.carry(&old, &new, moved)?;
+                self.carry(&old, &new, moved, turn_ends)?;
+            }
+            if self.attempt.is_some() && Instant::now() > turn_ends && hold.stat(from).is_some() {
+                return Err(Postponed::Turn.into());
             }
         }
         // Until something passes, the host does not get the folder either.
         if hold.stat(to).is_none() {
-            hold.host.create_parents(&to.join("_"))?;
+            self.writer().create_parents(&to.join("_"))?;
         }
-        hold.layer(hold.locate(to)).set_mode(to, (mode | 0o700) as _)?;
+        let set_mode = || hold.layer(hold.locate(to)).set_mode(to, (mode | 0o700) as _);
+        if hold.locate(to) == Layer::Host { self.writer().set_attributes(to, set_mode) } else { set_mode() }?;
         if hold.stat(from).is_some() { self.remove_anywhere(from) } else { Ok(()) }
+    }
+
+    /// Moves an environment, or a folder in one, in a single step if it is held under its new name too.
+    /// Returns whether it did.
+    fn move_within_store(&mut self, from: &Path, to: &Path, moved: Moved<'_>) -> io::Result<bool> {
+        let (hold, store) = (self.hold, &self.hold.store);
+        let source = environment::surface_of(hold, from);
+        if !self.is_in_held_folder(from) && (source.is_none() || store.covering(from).is_some()) {
+            return Ok(false);
+        }
+        let stays_held = self.is_in_held_folder(to) || environment::surface_of(hold, to).is_some();
+        let is_whole =
+            store.covering(from).map_or_else(|| environment::is_root(hold, from), |(root, _)| root == from);
+        let is_too_large = || {
+            let mut entries = 0;
+            for layer in [&hold.host, &store.files] {
+                layer.walk(from, |_, _| {
+                    entries += 1;
+                    if entries > MAX_UNPACKED { Step::Stop } else { Step::Enter }
+                });
+            }
+            entries > MAX_UNPACKED
+        };
+        let becomes_held = !stays_held
+            && is_whole
+            && store.covering(to).is_none()
+            && (is_venv(&hold.tree(), from) || is_too_large());
+        if !stays_held && !becomes_held {
+            return Ok(false);
+        }
+        if hold.host.has(from) && !store.is_gone(from) {
+            return if self.attempt.is_some() {
+                Err(Postponed::CopyUp(from.to_owned()).into())
+            } else {
+                Ok(false)
+            };
+        }
+        if becomes_held {
+            let item = store.get(from).ok_or(Errno::NOENT)?;
+            hold.room_for_an_item()?;
+            self.hold_environment(to, &Surface::named(item.consumer, item.trigger, None, None), moved)?;
+        }
+        self.prepare(to, Intent::CreateFolder, moved)?;
+        if !self.is_in_held_folder(from) || !self.is_in_held_folder(to) {
+            return Ok(false);
+        }
+        if hold.host.has(to) {
+            store.mark_gone(to)?;
+        }
+        self.removed(from, |from| store.files.rename(from, &store.files, to)).map(|()| true)
+    }
+
+    fn is_in_held_folder(&self, path: &Path) -> bool {
+        self.hold.store.covering(path).is_some_and(|(_, kind)| kind == ItemKind::Folder)
     }
 
     /// Moves a file within the store, and tells the caller before either path is judged.
@@ -162,7 +243,7 @@ impl Change<'_> {
     fn remove_anywhere(&mut self, path: &Path) -> io::Result<()> {
         match self.remove(path)? {
             Handled::Yes => Ok(()),
-            Handled::No => self.hold.host.remove(path),
+            Handled::No => self.writer().remove(path, false),
         }
     }
 

@@ -3,18 +3,25 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use anteroom_base::files::Durability;
 use anteroom_surfaces::{Finding, Judge, Kind, Surface, Tree};
+use anteroom_surfaces::{PLACEHOLDER, stand_in_of_version_1, upgrade_from_version_1};
+use bstr::ByteSlice;
+use rustix::io::Errno;
 use similar::TextMerge;
 
 use super::ruling::Ruling;
 use super::{Change, Trust};
 use crate::content::{Content, fingerprint};
-use crate::folder::{is_staged, parent_of};
+use crate::folder::{is, parent_of};
 use crate::store::{Expiry, Item, ItemKind, Mark};
 use crate::workspace::kind_of;
 use crate::{Hold, environment};
+
+/// A file that the person keeps saving stays held, and is settled with their next save.
+const MAX_TRIES: usize = 5;
 
 impl Hold {
     /// Settles every item, as after a crash or edits on the host while no run was watching.
@@ -23,10 +30,12 @@ impl Hold {
         if !self.store.has_items_in(self.scope()) {
             return Ok(());
         }
-        let mut change = self.lock()?;
+        // Whoever has the lock for longer has been stopped, and the items can be listed as they are.
+        let mut change = self.lock_within(Duration::from_secs(2))?;
         let items = self.store.items_in(self.scope());
         let folders: BTreeSet<_> = items.iter().map(|item| parent_of(&item.path)).collect();
-        folders.into_iter().for_each(|folder| change.remove_staged(folder));
+        folders.into_iter().for_each(|folder| self.host.remove_leftovers(folder));
+        self.store.top.remove_leftovers("".as_ref());
         let settled: Vec<_> = items.iter().rev().map(|item| change.settle_item(&item.path)).collect();
         settled.into_iter().collect()
     }
@@ -42,13 +51,6 @@ impl Change<'_> {
         }
     }
 
-    /// Under the lock nobody is writing one, so each is from a publication that a kill cut short.
-    fn remove_staged(&self, folder: &Path) {
-        let paths =
-            self.hold.host.list(folder).unwrap_or_default().into_iter().map(|(name, _)| folder.join(name));
-        paths.filter(|path| is_staged(path)).for_each(|path| drop(self.hold.host.remove(&path)));
-    }
-
     pub(crate) fn settle_item(&mut self, path: &Path) -> io::Result<()> {
         self.settle_as(path, &self.hold.tree())
     }
@@ -57,18 +59,25 @@ impl Change<'_> {
         let (hold, store) = (self.hold, &self.hold.store);
         let Some(item) = store.get(path) else { return Ok(()) };
         match item.kind {
-            ItemKind::File => self.settle_file(item, tree)?,
+            ItemKind::File => {
+                // The person may save the file between its judging and its publication.
+                let mut tries = (0..MAX_TRIES).map_while(|_| Some(self.settle_file(store.get(path)?, tree)));
+                tries
+                    .find(|tried| !tried.as_ref().is_err_and(|error| is(error, Errno::EXIST)))
+                    .transpose()?;
+            }
             ItemKind::Folder if !store.files.has(path) && !store.gone.has(path) => store.remove(path)?,
             ItemKind::Folder if !store.files.has(path) && !hold.host.has(path) => store.remove(path)?,
             ItemKind::Folder if environment::was_reinstalled(&hold.host, &item) => {
                 store.discard(&item, Expiry::Usual)?
             }
+            ItemKind::Folder if environment::shares_its_folder(hold, path) => self.split(path)?,
             ItemKind::Folder => {}
             // The agent made the folder again.
             ItemKind::Emptied if store.files.has(path) => store.remove(path)?,
             ItemKind::Emptied if store.items_in(path).len() == 1 => {
                 // It stays where a deletion in it was discarded.
-                drop(hold.host.remove(path));
+                drop(hold.writer_for(item.run.as_ref()).remove(path, false));
                 store.remove(path)?;
             }
             ItemKind::Emptied => {}
@@ -77,66 +86,111 @@ impl Change<'_> {
     }
 
     fn settle_file(&mut self, mut item: Item, tree: &dyn Tree) -> io::Result<()> {
-        let (hold, store, saved) = (self.hold, &self.hold.store, item.clone());
-        let (path, pinned) = (&saved.path, store.is_pinned(&saved.path));
-        let (mut agent, mut host) = (store.files.read(path)?, hold.base_of(&item)?);
+        let (hold, store) = (self.hold, &self.hold.store);
+        let path = &item.path.clone();
+        let pinned = store.is_pinned(path);
+        let mut agent = store.files.read(path)?;
         // A writer that has only just truncated the file has not said anything yet.
         if pinned && agent.as_ref().and_then(Content::text).is_some_and(<[u8]>::is_empty) {
             return Ok(());
         }
-        let kinds = [&agent, &host].into_iter().flatten().map(|content| kind_of(content.file_type()));
-        let kind = if kinds.into_iter().any(|kind| kind == Kind::Link) { Kind::Link } else { Kind::File };
-        let surface = hold.held_surface(path, kind, tree).filter(|_| !item.forced);
+        let real = hold.host.read(path)?;
+        let mut host = hold.as_base(&item, real.clone());
+        if fingerprint(&host) != item.base {
+            self.upgrade_placeholders(&mut item, &mut agent, host.as_ref())?;
+        }
+        let has_link =
+            [&agent, &host].into_iter().flatten().any(|content| kind_of(content.file_type()) == Kind::Link);
+        let surface = hold
+            .held_surface(path, if has_link { Kind::Link } else { Kind::File }, tree)
+            .filter(|_| !item.forced);
 
         item.conflict = false;
+        // A file that is open cannot be replaced by the merge, so it still descends from the old base.
+        let mut is_behind = false;
         if fingerprint(&host) != item.base && fingerprint(&host) != fingerprint(&agent) {
-            if fingerprint(&agent) == item.base && !pinned {
-                return store.remove(path);
+            if fingerprint(&agent) == item.base {
+                return if pinned { Ok(()) } else { store.remove(path) };
             }
-            match self.merge(&item, surface.as_ref(), agent.as_ref(), host.as_ref()).filter(|_| !pinned) {
+            match self.merge(&item, surface.as_ref(), agent.as_ref(), host.as_ref()) {
                 Some(merged) => {
-                    store.files.write(path, &merged, Durability::Synced)?;
+                    is_behind = pinned;
+                    if !pinned {
+                        store.files.write(path, &merged, Durability::Synced)?;
+                        store.set_base(&mut item, host.as_ref())?;
+                        store.save(&item, Durability::Synced)?;
+                    }
                     agent = Some(merged);
                 }
                 None => item.conflict = true,
             }
         }
+        let mut passes = false;
         if !item.conflict {
-            let ruling = self.rule(path, surface.as_ref(), host.as_ref(), agent.as_ref());
-            let wholly = matches!(ruling, Ruling::Pass);
-            let plan = match ruling {
+            let passing = match self.rule(path, surface.as_ref(), host.as_ref(), agent.as_ref()) {
                 Ruling::Pass => {
+                    passes = true;
                     item.findings.clear();
-                    Some(self.plan(&item, agent.as_ref())?)
+                    Some(agent.clone())
                 }
                 Ruling::Hold { findings, passing } => {
                     item.findings = findings;
-                    passing.map(|passing| self.plan(&item, Some(&passing))).transpose()?
+                    passing.map(Some)
                 }
             };
-            match plan {
+            match passing.map(|content| self.plan(&item, real, content.as_ref(), Trust::Passed)) {
                 Some(Ok(plan)) => {
-                    self.carry_out(path, plan, Trust::Passed)?;
-                    if wholly && !pinned {
+                    let published = plan.content().cloned();
+                    self.carry_out(&item, plan)?;
+                    if passes && !pinned {
                         return store.remove(path);
                     }
-                    host = hold.base_of(&item)?;
+                    host = hold.as_base(&item, published);
                 }
                 Some(Err(why)) => item.findings.push(Finding { key: why, value: None }),
                 None => {}
             }
-            if fingerprint(&host) != item.base {
+            if fingerprint(&host) != item.base && !is_behind {
                 store.set_base(&mut item, host.as_ref())?;
             }
         }
         // A held deletion is noted only when the run ends: a checkout removes each file that it writes.
-        if !pinned && agent.is_some() && fingerprint(&agent) != fingerprint(&host) {
+        // Content that waits only because the host's has a hidden value is not suspect itself.
+        if !pinned && !passes && agent.is_some() && fingerprint(&agent) != fingerprint(&host) {
             store.ledger.mark(Mark::Held, path, fingerprint(&agent))?;
         }
         if self.author.is_some() {
-            (item.author, item.run) = (self.author.clone(), hold.run.get().map(|run| run.id.clone()));
+            item.author = self.author.clone();
+            item.run = hold.run.get().map(|run| run.id.clone());
         }
-        if item == saved { Ok(()) } else { store.save(&item, Durability::Synced) }
+        // An open file is settled again when it is closed, and its `fsync` syncs the record.
+        let durability = if pinned { Durability::Cached } else { Durability::Synced };
+        if store.get(path).as_ref() == Some(&item) { Ok(()) } else { store.save(&item, durability) }
+    }
+
+    /// Gives an item that version 1 of the store made of a hidden file the placeholders that `host` has.
+    fn upgrade_placeholders(
+        &self,
+        item: &mut Item,
+        agent: &mut Option<Content>,
+        host: Option<&Content>,
+    ) -> io::Result<()> {
+        let store = &self.hold.store;
+        let Some(stand_in) = host.and_then(Content::text).filter(|text| text.contains_str(PLACEHOLDER))
+        else {
+            return Ok(());
+        };
+        if store.base_bytes(item) != Some(stand_in_of_version_1(stand_in)) {
+            return Ok(());
+        }
+        if let Some((content, text)) = agent.as_ref().and_then(|content| Some((content, content.text()?))) {
+            let upgraded = content.with_bytes(upgrade_from_version_1(text, stand_in));
+            store.files.write(&item.path, &upgraded, Durability::Synced)?;
+            *agent = Some(upgraded);
+        }
+        store.set_base(item, host)?;
+        item.shown = None;
+        store.save(item, Durability::Synced)
     }
 
     /// The agent's change on top of the host's newer content.
@@ -168,6 +222,10 @@ impl Change<'_> {
 impl Hold {
     /// The host's content in the form in which the item compares with it.
     pub(crate) fn base_of(&self, item: &Item) -> io::Result<Option<Content>> {
-        if item.concealed { self.host.read(&item.path) } else { self.read_masked(&item.path) }
+        Ok(self.as_base(item, self.host.read(&item.path)?))
+    }
+
+    pub(crate) fn as_base(&self, item: &Item, real: Option<Content>) -> Option<Content> {
+        if item.concealed { real } else { real.map(|real| self.masked(&item.path, real)) }
     }
 }

@@ -57,11 +57,9 @@ impl Review {
     pub fn discarded(&self) -> Result<Vec<Discarded>, Error> {
         let mut all = Vec::new();
         for part in self.0.parts() {
-            let trashed = part
-                .store
-                .trashed()?
-                .into_iter()
-                .filter(|(_, trashed)| trashed.item.path.starts_with(part.scope()));
+            let trashed = part.store.trashed()?.into_iter().filter(|(_, trashed)| {
+                trashed.item.path.starts_with(part.scope()) && trashed.item.kind != ItemKind::Emptied
+            });
             all.extend(trashed.map(|(_, trashed)| Discarded {
                 path: part.display_path(&trashed.item.path),
                 discarded: trashed.discarded,

@@ -4,6 +4,7 @@ mod diff;
 mod discard;
 mod held;
 mod release;
+mod release_folder;
 mod sides;
 
 use std::io;
@@ -15,7 +16,7 @@ use anteroom_base::OnPath;
 pub use self::diff::{DiffKind, DiffLine};
 pub use self::discard::Discarded;
 pub use self::held::{Held, HeldChange, InGit};
-pub use self::release::Release;
+pub use self::release::{Release, Released};
 pub use self::sides::{Side, Sides};
 use crate::store::Item;
 use crate::{Change, Error, Hold};
@@ -30,9 +31,9 @@ impl Review {
             // An item that cannot be settled is still listed, and its release says what is wrong.
             drop(part.settle_all());
             if part.store.path.join("runs").read_dir().is_ok_and(|entries| entries.count() > 1) {
-                part.lock()
-                    .and_then(|change| part.history().settle_dead_runs(&change))
-                    .on_path("settle the runs of", part.root())?;
+                // The holder of the lock may be stopped, and what is held can be listed without it.
+                let Ok(change) = part.lock_within(Change::BRIEFLY * 20) else { continue };
+                part.history().settle_dead_runs(&change).on_path("settle the runs of", part.root())?;
             }
         }
         Ok(Self(hold))

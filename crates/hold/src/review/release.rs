@@ -1,18 +1,18 @@
 //! Giving the host what was held.
 
-use std::io;
 use std::path::Path;
 
+use anteroom_base::OnPath;
 use anteroom_base::files::Durability;
-use anteroom_base::{Escaped, OnPath};
 use anteroom_journal::{Event, Journal};
-use rustix::fs::FileType;
+use rustix::io::Errno;
 
-use super::{Held, Review, Side};
+use super::{Held, Review, Side, release_folder};
+use crate::change::Trust;
 use crate::content::{Content, fingerprint};
-use crate::folder::Step;
-use crate::store::{Expiry, Item, ItemKind};
-use crate::{Change, Error, Hold, Rebuild};
+use crate::folder::is;
+use crate::store::{Item, ItemKind, Mark};
+use crate::{Change, Error, Hold};
 
 /// How a folder reaches the host. A file is always copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +22,23 @@ pub enum Release {
     AsItIs,
 }
 
+/// What a release has done besides giving the host the content.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Released {
+    /// The host's file had a hidden value that it now lacks. An undo brings it back.
+    pub dropped_a_hidden_value: bool,
+}
+
 impl Review {
-    /// Gives the host the content that `held` describes, once the journal has the reason.
-    pub fn release(&self, held: &Held, how: Release, reason: &str, journal: &Journal) -> Result<(), Error> {
+    /// Gives the host the content that `held` describes, once the journal has the reason. It fails only if
+    /// the host has got none of it.
+    pub fn release(
+        &self,
+        held: &Held,
+        how: Release,
+        reason: &str,
+        journal: &Journal,
+    ) -> Result<Released, Error> {
         let (mut change, item) = self.locked_item(&held.path)?;
         let (hold, path) = (change.hold, &item.path);
         let event = Event::Release {
@@ -34,56 +48,59 @@ impl Review {
             reason: reason.to_owned(),
         };
         if item.kind == ItemKind::Folder {
-            journal.commit(event)?;
-            let Some(rebuild) = Rebuild::plan(hold, path).filter(|_| how == Release::Rebuilt) else {
-                return Ok(change.release_folder(&item).on_path("release", &held.path)?);
-            };
-            // An install takes long, and a live run must not wait for it.
+            // Copying or installing takes long, and a live run must not wait for it.
             drop(change);
-            return self.rebuild(hold, &item, &rebuild);
+            release_folder::release(hold, &item, how, || Ok(journal.commit(event).map(drop)?))?;
+            return Ok(Released::default());
         }
         let agent = hold.store.files.read(path).on_path("read the held copy of", &held.path)?;
         let content = fingerprint(&agent);
         if content != held.content || item.shown.is_some_and(|shown| shown.content != content) {
             return Err(Error::ChangedSinceShown(held.path.clone()));
         }
-        if fingerprint(&hold.base_of(&item).on_path("read", &held.path)?) != item.base {
-            return Err(Error::Conflict {
-                path: held.path.clone(),
-                copy: hold.store.files.path().join(path),
-            });
+        let conflict =
+            || Error::Conflict { path: held.path.clone(), copy: hold.store.files.path().join(path) };
+        let real = hold.host.read(path).on_path("read", &held.path)?;
+        if fingerprint(&hold.as_base(&item, real.clone())) != item.base {
+            return Err(conflict());
         }
-        let unreleasable = |why| Error::Unreleasable { path: held.path.clone(), why };
-        let plan =
-            change.plan(&item, agent.as_ref()).on_path("release", &held.path)?.map_err(unreleasable)?;
-        journal.commit(event)?;
-        let finish = || {
-            change.carry_out(path, plan, crate::change::Trust::Released)?;
-            hold.store.ledger.release(path, content, reason)?;
-            if hold.store.is_pinned(path) {
-                let host = hold.base_of(&item)?;
-                let mut item = Item { findings: Vec::new(), shown: None, forced: false, ..item.clone() };
-                hold.store.set_base(&mut item, host.as_ref())?;
-                hold.store.save(&item, Durability::Synced)?;
-            } else {
-                hold.store.remove(path)?;
-            }
-            change.settle_parents(path)
-        };
-        Ok({ finish }().on_path("release", &held.path)?)
-    }
+        let plan = change.plan(&item, real, agent.as_ref(), Trust::Released);
+        let plan = plan.map_err(|why| Error::Unreleasable { path: held.path.clone(), why })?;
+        let released = Released { dropped_a_hidden_value: plan.drops_a_hidden_value };
 
-    fn rebuild(&self, hold: &Hold, item: &Item, rebuild: &Rebuild) -> Result<(), Error> {
-        let failed = |why| Error::Rebuild { path: item.path.clone(), why };
-        if let Some(link) = hold.follow(&item.path).links.first() {
-            return Err(failed(format!("{} is a link", Escaped::path(link))));
+        // All that needs room in the state comes before the host changes.
+        let ledger = &hold.store.ledger;
+        let was_released = ledger.has(Mark::Released, path, content);
+        let outcome =
+            ledger.release(path, content, reason).on_path("release", &held.path).map_err(Error::from);
+        let outcome = outcome.and_then(|()| Ok(journal.commit(event).map(drop)?)).and_then(|()| match change
+            .carry_out(&item, plan)
+        {
+            Err(error) if is(&error, Errno::EXIST) => Err(conflict()),
+            carried_out => Ok(carried_out.on_path("release", &held.path)?),
+        });
+        if outcome.is_err() && !was_released {
+            ledger.unmark(Mark::Released, path, content);
         }
-        rebuild.run(hold.root()).map_err(failed)?;
-        let supersede = || {
-            let _change = hold.lock()?;
-            hold.store.get(&item.path).map_or(Ok(()), |item| hold.store.discard(&item, Expiry::Usual))
-        };
-        Ok(supersede().on_path("discard the agent's copy of", &item.path)?)
+        outcome?;
+        // An item that is left over equals the host's file, and the next settling drops it.
+        drop(change.close_released(&item));
+        Ok(released)
+    }
+}
+
+impl Change<'_> {
+    fn close_released(&mut self, item: &Item) -> std::io::Result<()> {
+        let (hold, path) = (self.hold, &item.path);
+        if hold.store.is_pinned(path) {
+            let mut item = Item { findings: Vec::new(), shown: None, forced: false, ..item.clone() };
+            let host = hold.base_of(&item)?;
+            hold.store.set_base(&mut item, host.as_ref())?;
+            hold.store.save(&item, Durability::Synced)?;
+        } else {
+            hold.store.remove(path)?;
+        }
+        self.settle_parents(path)
     }
 }
 
@@ -95,24 +112,5 @@ impl Hold {
             None => None,
         };
         self.store.ledger.reason(path, fingerprint(&content))
-    }
-}
-
-impl Change<'_> {
-    /// Makes the host's folder the same as the agent's.
-    fn release_folder(&mut self, item: &Item) -> io::Result<()> {
-        let (hold, store, root) = (self.hold, &self.hold.store, &item.path);
-        let mut gone = Vec::from_iter(store.is_gone(root).then(|| root.clone()));
-        store.gone.walk(root, |path, kind| {
-            gone.extend((kind == FileType::RegularFile).then(|| path.to_owned()));
-            Step::Enter
-        });
-        gone.iter().try_for_each(|path| hold.host.remove_tree(path))?;
-        if store.files.has(root) {
-            store.files.copy_tree(root, &hold.host, Durability::Cached)?;
-            hold.host.sync()?;
-        }
-        store.remove(root)?;
-        self.settle_parents(root)
     }
 }

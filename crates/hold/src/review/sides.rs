@@ -41,13 +41,21 @@ impl Review {
         let (change, item) = self.locked_item(&held.path)?;
         let hold = change.hold;
         if item.kind == ItemKind::Folder {
+            let shown = Some(Shown { content: Some(environment::digest(&hold.store, &item.path)) });
+            hold.store
+                .save(&Item { shown, ..item.clone() }, Durability::Cached)
+                .on_path("show", &held.path)?;
+            drop(change);
             let files = environment::changed_files(hold, &item.path, Sides::MAX_FILES);
             return Ok(Sides::Folder { files, rebuild: Rebuild::plan(hold, &item.path) });
         }
         let hiding = hold.hiding(&item.path);
+        let placeholders = hold.masks.placeholders.revealing_nothing();
         let side = |content: Content| {
-            let masked =
-                hiding.as_ref().zip(content.text()).and_then(|(surface, text)| surface.mask(text, &[]));
+            let masked = hiding
+                .as_ref()
+                .zip(content.text())
+                .and_then(|(surface, text)| surface.mask(text, &placeholders));
             Side { mode: content.mode, bytes: masked.or(content.bytes().map(<[u8]>::to_owned)) }
         };
         let read = || {

@@ -9,14 +9,16 @@
 //! | `ledger/` | the hashes of what was ever held or released |
 //! | `trash/` | discards that can be undone |
 //! | `runs/`, `carried/` | the branches before each run, and paths whose held content is in git |
-//! | `workspace.json` | the workspace's path |
+//! | `undo/` | the versions that runs replaced on the host |
+//! | `workspace.json`, `placeholder-key` | which workspace this is, and the key from which its placeholders are made |
 //! | `lock`, `pins/` | the workspace's lock with a count of changes, and files that are being written |
 //!
 //! Content is written before its record and removed after it, so a crash leaves at worst a file that
-//! no record names, which nothing reads.
+//! no record names. Such a file is held again, as is one whose record was lost.
 
 mod item;
 mod ledger;
+mod lock;
 mod owner;
 mod pin;
 mod trash;
@@ -28,7 +30,7 @@ use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use anteroom_base::OnPath;
 use anteroom_base::files::{self, Durability};
@@ -39,13 +41,15 @@ use sha2::{Digest, Sha256};
 
 pub(crate) use self::item::{Item, ItemKind, Shown};
 pub(crate) use self::ledger::{Ledger, Mark};
-use self::owner::Owner;
+pub(crate) use self::lock::StoreLock;
+pub use self::owner::Stranded;
+pub(crate) use self::owner::{locate, take_replacement};
 pub use self::pin::Pin;
 pub(crate) use self::trash::Expiry;
 pub use self::trash::UNDO_DAYS;
 use crate::Error;
 use crate::content::Content;
-use crate::folder::Folder;
+use crate::folder::{Folder, staged_name};
 
 #[derive(Debug)]
 pub(crate) struct Store {
@@ -54,7 +58,11 @@ pub(crate) struct Store {
     pub gone: Folder,
     pub masks: Folder,
     pub ledger: Ledger,
+    /// The folder that holds all of these.
+    pub top: Folder,
     lock: File,
+    /// Folders that no item needs any more. Deleting a large one takes long, so it waits for the unlocking.
+    spent: Mutex<Vec<PathBuf>>,
     cache: RwLock<Cache>,
 }
 
@@ -81,7 +89,7 @@ impl Store {
             for name in ["items", "files", "gone", "masks", "ledger", "runs", "pins"] {
                 files::create_private_dir(&path.join(name))?;
             }
-            Owner::note(&path, root)?;
+            owner::note(&path, root)?;
         }
         let store = Self {
             files: Folder::open(&path.join("files"))?,
@@ -89,6 +97,8 @@ impl Store {
             masks: Folder::open(&path.join("masks"))?,
             ledger: Ledger(path.join("ledger")),
             lock: open_lock(&path.join("lock")).on_path("open", path.join("lock"))?,
+            top: Folder::open(&path)?,
+            spent: Mutex::default(),
             cache: RwLock::default(),
             path,
         };
@@ -97,14 +107,20 @@ impl Store {
         Ok(store)
     }
 
-    /// Excludes other processes. The caller excludes other threads.
-    pub fn lock(&self) -> io::Result<()> {
-        self.lock.lock()?;
-        self.catch_up().inspect_err(|_| self.unlock())
-    }
-
-    pub fn unlock(&self) {
-        drop(self.lock.unlock());
+    /// Returns the key from which the workspace's placeholders are made. The first call makes it.
+    pub fn placeholder_key(&self) -> Result<[u8; 32], Error> {
+        let name = Path::new("placeholder-key");
+        let read = || io::Result::Ok(self.top.read(name)?.and_then(|key| key.bytes()?.try_into().ok()));
+        let load = || {
+            if let Some(key) = read()? {
+                return Ok(key);
+            }
+            // With a new key in the place of a damaged one, held edits merge with the new stand-ins.
+            let _locked = self.lock(StoreLock::PATIENCE)?;
+            let key = read()?.unwrap_or_else(anteroom_base::secret::random_bytes);
+            self.top.write(name, &Content::new(0o100_600, key.into()), Durability::Synced).map(|()| key)
+        };
+        Ok(load().on_path("read", self.path.join(name))?)
     }
 
     /// Reads the records again if another process has changed one.
@@ -188,6 +204,10 @@ impl Store {
     /// Removes content that no item needs.
     pub fn clear(&self, path: &Path) -> io::Result<()> {
         for folder in [&self.files, &self.gone].into_iter().filter(|_| !self.has_items_in(path)) {
+            let aside = staged_name("spent".as_ref());
+            if folder.is_dir(path) && folder.rename(path, &self.top, &aside).is_ok() {
+                anteroom_base::lock(&self.spent).push(aside);
+            }
             folder.remove_tree(path)?;
             folder.prune(path);
         }

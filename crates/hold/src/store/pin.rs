@@ -9,18 +9,23 @@ use super::{Store, id, open_lock};
 /// Keeps the store's copy of a file in place while it is open for writing.
 #[derive(Debug)]
 pub struct Pin {
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 impl Pin {
-    pub(crate) const NONE: Self = Self { _lock: None };
+    pub(crate) const NONE: Self = Self { lock: None };
+
+    /// Returns whether the file is an item of its own, and so is judged. One in a held folder is not.
+    pub fn is_on_an_item(&self) -> bool {
+        self.lock.is_some()
+    }
 }
 
 impl Store {
     pub fn pin(&self, path: &Path) -> io::Result<Pin> {
         let file = open_lock(&self.path.join("pins").join(id(path)))?;
         file.lock_shared()?;
-        Ok(Pin { _lock: Some(file) })
+        Ok(Pin { lock: Some(file) })
     }
 
     pub fn is_pinned(&self, path: &Path) -> bool {

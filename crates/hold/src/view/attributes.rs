@@ -8,19 +8,29 @@ use rustix::fs::{FileType, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use rustix::io::Errno;
 
 use super::disk::{self, Found};
-use super::gate::{self, NewAttributes};
+use super::gate::{self, NewAttributes, Position};
 use super::nodes::NodeId;
 use super::tree::{Entry, Tree, stale_if_absent};
-use crate::Intent;
+use crate::{Intent, Layer};
 
 impl Tree {
     pub fn set_attributes(&mut self, id: NodeId, new: &NewAttributes, thread: u32) -> io::Result<Entry> {
         if new.size.is_none() && new.mode.is_none() && new.times.is_none() {
             return self.stat(id);
         }
-        if self.files.is_written(id) {
-            let ((), found) =
-                self.modify(id, thread, |size| new.size.unwrap_or(size), |file| file.set(new))?;
+        let is_on_host = self.nodes.get(id)?.stamp.layer == Layer::Host && self.nodes.name(id).is_some();
+        // `touch` opens a file for writing and only sets its time, for which no copy need be kept.
+        let only_attributes = new.size.is_none()
+            && is_on_host
+            && self.files.writing(id).is_ok_and(|it| !it.editing.has_written());
+        if self.files.is_written(id) && !only_attributes {
+            let ((), found) = self.modify(
+                id,
+                thread,
+                Position::At(0),
+                |size| new.size.unwrap_or(size),
+                |file| file.set(new),
+            )?;
             return Ok(self.entry(id, found));
         }
         let Ok(path) = self.nodes.path(id) else {
@@ -30,10 +40,17 @@ impl Tree {
         let found = disk::find(&self.hold, &path).map_err(stale_if_absent)?;
         self.observe(id, &found)?;
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        let mut passage = gate.enter(&author)?;
+        let mut passage = gate.enter(&author, self.attempt.clone())?;
         let place = passage.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
-        let resize = |size| self.room_to_grow(&place.found()?, size).and_then(|()| place.open()?.set(new));
-        let set = new.size.map_or_else(|| place.set(new), resize);
+        let set = match new.size {
+            Some(size) => {
+                self.room_to_grow(&place.found()?, size).and_then(|()| passage.resize(&path, &place, new))
+            }
+            None => passage.set_attributes(&path, &place, new),
+        };
+        if let Ok(found) = place.found() {
+            self.note_change(id, &found)?;
+        }
         passage.settle(&path)?;
         drop(passage);
         self.follow_judged(id);
@@ -48,13 +65,14 @@ impl Tree {
     /// what the person may not do.
     pub fn describe(&self, found: &Found, number: INodeNo) -> FileAttr {
         let stat = &found.stat;
+        let (seconds, nanoseconds) = self.identities.change_time(&found.stamp());
         FileAttr {
             ino: number,
             size: found.size(),
             blocks: stat.st_blocks.cast_unsigned(),
             atime: moment(stat.st_atime, stat.st_atime_nsec as _),
             mtime: moment(stat.st_mtime, stat.st_mtime_nsec as _),
-            ctime: moment(stat.st_ctime, stat.st_ctime_nsec as _),
+            ctime: moment(seconds, nanoseconds.into()),
             kind: match found.kind() {
                 FileType::Directory => fuser::FileType::Directory,
                 FileType::Symlink => fuser::FileType::Symlink,

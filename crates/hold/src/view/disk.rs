@@ -12,6 +12,8 @@ use rustc_hash::FxBuildHasher;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
+use super::identities::ChangeTime;
+pub use crate::folder::is;
 use crate::{Hold, Layer};
 
 /// A real file that stands behind a path of the view.
@@ -27,7 +29,9 @@ pub struct Stamp {
     pub layer: Layer,
     pub kind: FileType,
     pub inode: u64,
-    version: u64,
+    pub changed: ChangeTime,
+    /// A hash of the size, the mode and the modification time.
+    looks: u64,
 }
 
 impl Found {
@@ -57,13 +61,17 @@ impl Found {
 
     pub fn stamp(&self) -> Stamp {
         let Stat { st_size, st_mode, st_mtime, st_mtime_nsec, st_ctime, st_ctime_nsec, .. } = self.stat;
-        let version = (st_size, st_mode, st_mtime, st_mtime_nsec, st_ctime, st_ctime_nsec);
-        let version = FxBuildHasher.hash_one(version);
-        Stamp { layer: self.layer, kind: self.kind(), inode: self.stat.st_ino, version }
+        let looks = FxBuildHasher.hash_one((st_size, st_mode, st_mtime, st_mtime_nsec));
+        let changed = (st_ctime, st_ctime_nsec as _);
+        Stamp { layer: self.layer, kind: self.kind(), inode: self.stat.st_ino, changed, looks }
     }
 }
 
 impl Stamp {
+    pub fn looks_the_same(&self, other: &Self) -> bool {
+        self.looks == other.looks
+    }
+
     pub fn is_same_file(&self, other: &Self) -> bool {
         (self.layer, self.kind, self.inode) == (other.layer, other.kind, other.inode)
     }
@@ -72,6 +80,12 @@ impl Stamp {
 /// What the view shows at `path`.
 pub fn find(hold: &Hold, path: &Path) -> io::Result<Found> {
     let layer = hold.locate(path);
+    if layer == Layer::Mask && hold.masks.failure(path).is_some() {
+        // The file is there, though opening it fails. Its size would say something about the secret.
+        let mut found = Found::of(point_at(hold, Layer::Host, path)?, layer)?;
+        found.stat.st_size = 0;
+        return Ok(found);
+    }
     Found::of(point_at(hold, layer, path)?, layer)
 }
 
@@ -106,11 +120,12 @@ pub fn names(hold: &Hold, path: &Path) -> io::Result<Vec<OsString>> {
     Ok(names)
 }
 
-pub fn is(error: &io::Error, errno: Errno) -> bool {
-    Errno::from_io_error(error) == Some(errno)
-}
-
 fn open(hold: &Hold, layer: Layer, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    if layer == Layer::Mask
+        && let Some(errno) = hold.masks.failure(path)
+    {
+        return Err(errno.into());
+    }
     match hold.layer(layer).open_below(path, flags) {
         // The host has put a link or a file where the kernel remembers something else.
         Err(Errno::LOOP | Errno::NOTDIR) => Err(Errno::NOENT.into()),

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anteroom_base::files::by_descriptor;
+use anteroom_undo::{Editing, Writer};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
 use super::disk::{self, Found};
-use super::gate::{self, Passage, Writable};
+use super::gate::{self, Passage, Position, Writable};
 use super::handles::{Access, Handle, Pages, Writing};
 use super::ledger::Author;
 use super::nodes::{Name, NodeId};
@@ -33,8 +34,9 @@ impl Tree {
             }
             Access::Write => {
                 let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-                let (file, pin) = self.open_to_write(&mut gate.enter(&author)?, id)?;
-                self.add_writer(id, file, pin, author)
+                let (file, pin) = self.open_to_write(&mut gate.enter(&author, self.attempt.clone())?, id)?;
+                let editing = self.files.writing(id).map(|writing| writing.editing).unwrap_or_default();
+                self.add_writer(id, file, pin, author, editing)
             }
         };
         if !std::mem::take(&mut self.nodes.get(id)?.stale) {
@@ -48,13 +50,14 @@ impl Tree {
         self.make_room();
         let path = self.reach(&at)?;
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        let mut passage = gate.enter(&author)?;
+        let mut passage = gate.enter(&author, self.attempt.clone())?;
         let place = passage.admit(&path, Intent::CreateFile, &mut |path, to| self.follow(path, to))?;
-        let file = place.create_file(mode).inspect_err(|_| drop(passage.settle(&path)))?;
+        let (file, editing) =
+            passage.create_file(&path, &place, mode).inspect_err(|_| drop(passage.settle(&path)))?;
         let pin = self.pin(&path, place.layer())?;
         let entry = self.bind_new(at, Found::of(file.file(), place.layer())?);
-        self.ledger.record(&path, &author);
-        let handle = self.add_writer(entry.id, file, pin, author);
+        self.ledger.record_new(&path, &author);
+        let handle = self.add_writer(entry.id, file, pin, author, editing);
         Ok((entry, handle))
     }
 
@@ -85,11 +88,14 @@ impl Tree {
         &mut self,
         id: NodeId,
         thread: u32,
+        position: Position,
         new_size: impl FnOnce(u64) -> u64,
         change: impl FnOnce(&Writable) -> io::Result<T>,
     ) -> io::Result<(T, Found)> {
         let file = self.writer(id)?;
         let writing = self.files.writing(id)?;
+        let mut editing = writing.editing;
+        writing.is_unjudged = true;
         if writing.recorded.replace(thread) != Some(thread) {
             // The kernel writes a memory map back by itself, as thread 0.
             if thread != 0 {
@@ -104,8 +110,19 @@ impl Tree {
         let before = Found::of(file.file(), layer)?;
         self.observe(id, &before)?;
         self.room_to_grow(&before, new_size(before.size()))?;
+        let hold = self.hold.clone();
+        let writer =
+            Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies.clone()), ..hold.writer() };
+        let path = if layer == Layer::Host { self.nodes.path(id).ok() } else { None };
+        if let Some(path) = &path {
+            writer.before_write(&mut editing, path, &before.stat, matches!(position, Position::End))?;
+        }
         let outcome = change(&file);
         let found = Found::of(file.file(), layer)?;
+        if path.is_some() {
+            writer.after_write(&mut editing, &found.stat);
+        }
+        self.files.writing(id)?.editing = editing;
         self.note_change(id, &found)?;
         Ok((outcome?, found))
     }
@@ -114,12 +131,16 @@ impl Tree {
         if file.layer == Layer::Store { self.hold.room_for(size.saturating_sub(file.size())) } else { Ok(()) }
     }
 
-    /// Publishes what passes of a file that is being written in the store, and returns the file.
-    pub fn prepare_sync(&mut self, id: NodeId) -> io::Result<Arc<File>> {
-        if let Ok(author) = self.files.writing(id).map(|writing| writing.author.clone()) {
-            self.settle(id, &author)?;
-        }
-        self.reader(id)
+    /// Publishes what passes of a file that is being written in the store.
+    pub fn publish(&mut self, id: NodeId) -> io::Result<()> {
+        let Some(author) =
+            self.files.writing(id).ok().filter(|it| it.is_unjudged).map(|it| it.author.clone())
+        else {
+            return Ok(());
+        };
+        self.settle(id, &author)?;
+        self.files.writing(id)?.is_unjudged = false;
+        Ok(())
     }
 
     /// The rest of an `fsync`, for another thread: a held file lasts only as long as its record.
@@ -156,8 +177,11 @@ impl Tree {
         }
     }
 
-    fn end_writing(&mut self, id: NodeId, Writing { author, file, pin, .. }: Writing) {
+    fn end_writing(&mut self, id: NodeId, Writing { author, file, pin, editing, .. }: Writing) {
         drop((file, pin));
+        if let Ok(path) = self.nodes.path(id) {
+            self.hold.writer().end_writing(editing, &path);
+        }
         // Nobody waits for this answer. What cannot be judged stays held, and `review` says why.
         let _ = self.settle(id, &author);
     }
@@ -165,7 +189,7 @@ impl Tree {
     fn settle(&mut self, id: NodeId, author: &Author) -> io::Result<()> {
         let is_in_store = self.nodes.get(id)?.stamp.layer == Layer::Store;
         if let Some(path) = is_in_store.then(|| self.nodes.path(id).ok()).flatten() {
-            self.gate.enter(author)?.settle(&path)?;
+            self.gate.enter(author, self.attempt.clone())?.settle(&path)?;
             self.follow_judged(id);
         }
         Ok(())
@@ -183,7 +207,7 @@ impl Tree {
             return Ok(file);
         }
         let author = writing.author.clone();
-        let (file, pin) = self.open_to_write(&mut gate.enter(&author)?, id)?;
+        let (file, pin) = self.open_to_write(&mut gate.enter(&author, self.attempt.clone())?, id)?;
         let writing = self.files.writing(id)?;
         (writing.file, writing.pin, writing.admitted_in) = (Some(file.clone()), pin, generation);
         Ok(file)
@@ -217,12 +241,28 @@ impl Tree {
         Ok((file, self.pin(&path, place.layer())?))
     }
 
-    fn add_writer(&mut self, id: NodeId, file: Writable, pin: Option<Pin>, author: Author) -> Handle {
+    fn add_writer(
+        &mut self,
+        id: NodeId,
+        file: Writable,
+        pin: Option<Pin>,
+        author: Author,
+        editing: Editing,
+    ) -> Handle {
         let admitted_in = self.hold.generation();
         let (handle, open) = self.files.add_handle(id, Access::Write);
         let handles = open.writing.as_ref().map_or(0, |writing| writing.handles) + 1;
         open.reading = None;
-        open.writing = Some(Writing { handles, file: Some(file), pin, author, recorded: None, admitted_in });
+        open.writing = Some(Writing {
+            handles,
+            file: Some(file),
+            pin,
+            author,
+            editing,
+            is_unjudged: true,
+            recorded: None,
+            admitted_in,
+        });
         handle
     }
 
@@ -234,10 +274,10 @@ impl Tree {
         self.files.make_room(|id| self.nodes.name(id).is_some());
     }
 
-    /// Keeps the descriptor of an open file whose name is about to go.
-    pub fn keep_open(&mut self, at: &Name) {
-        if let Some(id) = self.nodes.child(at).filter(|&id| self.files.is_open(id)) {
-            let _ = self.reader(id);
-        }
+    /// Keeps the descriptor of an open file whose name is about to go. Returns whether it is open for writing.
+    pub fn keep_open(&mut self, at: &Name) -> bool {
+        let Some(id) = self.nodes.child(at).filter(|&id| self.files.is_open(id)) else { return false };
+        let _ = self.reader(id);
+        self.files.is_written(id)
     }
 }

@@ -1,7 +1,8 @@
 //! The one way by which a request changes a real file.
 //!
 //! A [`Passage`] holds the workspace's lock and asks [`Hold`] where a change may land. Only its answer,
-//! an [`Admitted`] name, can create a file or give a [`Writable`] one.
+//! an [`Admitted`] name, can create a file or give a [`Writable`] one. Whatever lands on the host goes
+//! through a [`Writer`], which first keeps what the change would destroy.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -12,14 +13,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anteroom_base::files::Durability;
+use anteroom_undo::{Editing, Writer};
 use parking_lot::Mutex;
-use rustix::fs::{self, AtFlags, FileType, RenameFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, RenameFlags};
 use rustix::io::Errno;
 
 use super::disk::{self, Found};
 use super::ledger::Author;
 use crate::folder::is_staged;
-use crate::{Change, Handled, Hold, Intent, Layer};
+use crate::{Attempt, Change, Handled, Hold, Intent, Layer};
 
 mod admitted;
 mod writable;
@@ -49,8 +51,8 @@ impl Gate {
         Self { hold, read_only, linked: Mutex::default() }
     }
 
-    pub fn enter(&self, author: &Author) -> io::Result<Passage<'_>> {
-        let mut change = self.hold.change()?;
+    pub fn enter(&self, author: &Author, attempt: Option<Arc<Attempt>>) -> io::Result<Passage<'_>> {
+        let mut change = self.hold.change(attempt)?;
         change.by(&author.program);
         Ok(Passage { gate: self, change })
     }
@@ -83,15 +85,15 @@ impl Gate {
         Ok((folder, path.file_name().unwrap_or(".".as_ref()).to_owned()))
     }
 
-    /// Whether each of the file's names is known, and none of them is a surface.
-    fn knows_every_name(&self, file: &Found) -> bool {
+    /// Returns the file's names if each of them is known, and none of them is a surface.
+    fn every_name(&self, file: &Found) -> Option<Vec<PathBuf>> {
         let mut linked = self.linked.lock();
-        let Some(names) = linked.get_mut(&file.stat.st_ino) else { return false };
+        let names = linked.get_mut(&file.stat.st_ino)?;
         names.retain(|name| {
             let is_file = |other: Found| other.stamp().is_same_file(&file.stamp());
             disk::find(&self.hold, name).is_ok_and(is_file) && !self.hold.is_surface(name)
         });
-        names.len() as u128 == u128::from(file.stat.st_nlink)
+        (names.len() as u128 == u128::from(file.stat.st_nlink)).then(|| names.clone())
     }
 
     fn note_renamed_folder(&self, from: &Path, to: &Path) {
@@ -122,15 +124,61 @@ impl Passage<'_> {
             self.change.prepare(path, intent, &mut |path, layer| moved(path, gate.place(layer, path)))?;
         let admitted = gate.place(layer, path)?;
         if layer == Layer::Host && matches!(intent, Intent::Modify) {
-            // Another name may be a surface, or lie outside the workspace: this one gets its own copy.
             let file = admitted.found()?;
-            if file.kind() == FileType::RegularFile && file.has_other_names() && !gate.knows_every_name(&file)
-            {
-                gate.hold.host.copy(path, &gate.hold.host, path, Durability::Synced)?;
-                moved(path, gate.place(layer, path));
+            if file.kind() == FileType::RegularFile && file.has_other_names() {
+                if let Some(names) = gate.every_name(&file) {
+                    self.change.writer().before_shared_write(&names, &file.stat)?;
+                } else {
+                    // Another name may be a surface, or lie outside the workspace: this one gets its own copy.
+                    self.change.copy_across(layer, path, layer, path, Durability::Synced)?;
+                    moved(path, gate.place(layer, path));
+                }
             }
         }
         Ok(admitted)
+    }
+
+    /// Makes anything but an open file, with `make` doing so at `place`, which is that of `path`.
+    pub fn create(
+        &self,
+        path: &Path,
+        place: &Admitted,
+        intent: Intent<'_>,
+        make: impl FnOnce(&Admitted) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let kind =
+            if matches!(intent, Intent::CreateFolder) { FileType::Directory } else { FileType::RegularFile };
+        self.writer_at(place).create(path, kind, || make(place))
+    }
+
+    pub fn create_file(&self, path: &Path, place: &Admitted, mode: Mode) -> io::Result<(Writable, Editing)> {
+        self.writer_at(place).create_open(path, FileType::RegularFile, || {
+            let file = place.create_file(mode)?;
+            let stat = fs::fstat(file.file())?;
+            Ok((file, stat))
+        })
+    }
+
+    pub fn set_attributes(&self, path: &Path, place: &Admitted, new: &NewAttributes) -> io::Result<()> {
+        self.writer_at(place).set_attributes(path, || place.set(new))
+    }
+
+    /// Sets the size of a file that the agent does not have open, and whatever else `new` has.
+    pub fn resize(&self, path: &Path, place: &Admitted, new: &NewAttributes) -> io::Result<()> {
+        let writer = self.writer_at(place);
+        let file = place.open()?;
+        let mut editing = Editing::default();
+        writer.before_write(&mut editing, path, &fs::fstat(file.file())?, false)?;
+        let outcome = file.set(new);
+        writer.after_write(&mut editing, &fs::fstat(file.file())?);
+        writer.end_writing(editing, path);
+        outcome
+    }
+
+    /// Only the host's files are kept for undo.
+    fn writer_at(&self, place: &Admitted) -> Writer<'_> {
+        let writer = self.change.writer();
+        if place.layer() == Layer::Host { writer } else { Writer { recorder: None, ..writer } }
     }
 
     /// Judges what a change has left in the store.
@@ -138,13 +186,18 @@ impl Passage<'_> {
         self.change.settle(path)
     }
 
-    pub fn remove(&mut self, path: &Path, flags: AtFlags) -> io::Result<()> {
+    /// `is_written` says that the agent has the file open for writing.
+    pub fn remove(&mut self, path: &Path, flags: AtFlags, is_written: bool) -> io::Result<()> {
         self.gate.check_writable(path)?;
-        if self.change.remove(path)? == Handled::No {
-            let (folder, name) = self.gate.folder_and_name(Layer::Host, path)?;
-            fs::unlinkat(folder, name, flags)?;
+        if self.change.remove(path)? == Handled::Yes {
+            return Ok(());
         }
-        Ok(())
+        // The host may have put the other kind of node there since the kernel looked.
+        match (flags.contains(AtFlags::REMOVEDIR), self.gate.hold.host.is_dir(path)) {
+            (true, false) => Err(Errno::NOTDIR.into()),
+            (false, true) => Err(Errno::ISDIR.into()),
+            _ => self.change.writer().remove(path, is_written),
+        }
     }
 
     /// `Handled::Yes` means that files may have been copied, and not just renamed.
@@ -153,6 +206,7 @@ impl Passage<'_> {
         from: &Path,
         to: &Path,
         flags: RenameFlags,
+        is_written: bool,
         moved: Moved<'_>,
     ) -> io::Result<Handled> {
         let gate = self.gate;
@@ -167,9 +221,8 @@ impl Passage<'_> {
         {
             return Ok(Handled::Yes);
         }
-        let (old_folder, old_name) = gate.folder_and_name(Layer::Host, from)?;
+        self.change.writer().rename(from, to, flags, is_written)?;
         let (new_folder, new_name) = gate.folder_and_name(Layer::Host, to)?;
-        fs::renameat_with(old_folder, old_name, &new_folder, &new_name, flags)?;
         match Found::within(new_folder, &new_name, Layer::Host) {
             Ok(file) if file.has_other_names() => gate.remember_name(file.stat.st_ino, to),
             Ok(folder) if folder.kind() == FileType::Directory => gate.note_renamed_folder(from, to),
@@ -190,14 +243,15 @@ impl Passage<'_> {
             && (source.layer == Layer::Store || !hold.is_surface(from));
         if is_shared {
             let (folder, name) = gate.folder_and_name(source.layer, from)?;
-            target.link_to(folder, &name)?;
+            self.create(to, &target, intent, |target| target.link_to(folder, &name))?;
             if source.layer == Layer::Host {
                 [from, to].into_iter().for_each(|name| gate.remember_name(source.stat.st_ino, name));
             }
         } else if target.found().is_ok() {
             return Err(Errno::EXIST.into());
         } else {
-            hold.copy_across(source.layer, from, target.layer(), to, Durability::Cached)?;
+            let copied = self.change.copy_across(source.layer, from, target.layer(), to, Durability::Cached);
+            copied.inspect_err(|_| drop(self.settle(to)))?;
         }
         self.settle(to)
     }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use anteroom_undo::Editing;
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
@@ -54,6 +55,9 @@ pub struct Writing {
     pub file: Option<Writable>,
     pub pin: Option<Pin>,
     pub author: Author,
+    pub editing: Editing,
+    /// Whether it has changed since it was last judged.
+    pub is_unjudged: bool,
     /// The thread whose write is on record.
     pub recorded: Option<u32>,
     /// The hold's generation when the file was last known to be allowed where it is.
@@ -84,6 +88,12 @@ impl OpenFiles {
         let OpenFile { reading, writing, .. } = self.open.get(&id)?;
         let writable = writing.as_ref().and_then(|writing| writing.file.as_ref());
         writable.map(Writable::file).or(reading.as_ref()).cloned()
+    }
+
+    /// Returns whether what is written to the file is judged when it is closed.
+    pub fn is_judged(&self, id: NodeId) -> bool {
+        let pin = self.open.get(&id).and_then(|open| open.writing.as_ref()?.pin.as_ref());
+        pin.is_some_and(Pin::is_on_an_item)
     }
 
     pub fn writing(&mut self, id: NodeId) -> io::Result<&mut Writing> {

@@ -1,6 +1,6 @@
 //! Which process wrote each path, and what the person changed meanwhile.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::mem;
@@ -9,21 +9,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Changed;
+use crate::folder::rebase;
+use crate::{Changed, Changes, Moved};
 
 const MOST_PATHS: usize = 1_000_000;
+const MOST_MOVES: usize = 1000;
 const MOST_THREADS: usize = 4096;
-
-/// What changed in the workspace during a run. Paths are relative to the hold's root, and sorted.
-#[derive(Debug, Default)]
-pub struct Changes {
-    /// What the agent created, wrote, renamed or removed, each with the last process to do so.
-    pub agent: Vec<Changed>,
-    /// Files that changed on the host, in the folders that the agent had looked into.
-    pub person: Vec<PathBuf>,
-    /// Changes that are not listed, because each list stops at a million paths.
-    pub omitted: u64,
-}
 
 #[derive(Clone)]
 pub struct Author {
@@ -32,8 +23,18 @@ pub struct Author {
     pid: u32,
 }
 
+/// The last change to one path.
+#[derive(Clone)]
+struct Write {
+    program: Arc<str>,
+    /// Nothing was at the path before the run's first change to it.
+    is_new: bool,
+}
+
 pub struct Ledger {
-    agent: BTreeMap<Box<OsStr>, Arc<str>>,
+    agent: BTreeMap<Box<OsStr>, Write>,
+    new_folders: HashSet<PathBuf>,
+    moved: Vec<Moved>,
     person: BTreeSet<PathBuf>,
     omitted: u64,
     /// The `/proc` in which the pids of requests are valid.
@@ -47,6 +48,8 @@ impl Ledger {
     pub fn new(init_pid: Option<u32>) -> Self {
         Self {
             agent: BTreeMap::new(),
+            new_folders: HashSet::new(),
+            moved: Vec::new(),
             person: BTreeSet::new(),
             omitted: 0,
             processes: init_pid.map_or("/proc".into(), |init| format!("/proc/{init}/root/proc").into()),
@@ -62,28 +65,55 @@ impl Ledger {
     }
 
     pub fn record(&mut self, path: &Path, author: &Author) {
-        self.record_program(path, author.program.clone());
+        self.insert(path, Write { program: author.program.clone(), is_new: false });
     }
 
-    fn record_program(&mut self, path: &Path, program: Arc<str>) {
-        if self.agent.len() < MOST_PATHS || self.agent.contains_key(path.as_os_str()) {
-            self.agent.insert(path.as_os_str().into(), program);
+    /// Records a change that put something where nothing was.
+    pub fn record_new(&mut self, path: &Path, author: &Author) {
+        self.insert(path, Write { program: author.program.clone(), is_new: true });
+    }
+
+    pub fn record_new_folder(&mut self, path: PathBuf) {
+        if self.new_folders.len() < MOST_PATHS {
+            self.new_folders.insert(path);
+        }
+    }
+
+    fn insert(&mut self, path: &Path, write: Write) {
+        if let Some(earlier) = self.agent.get_mut(path.as_os_str()) {
+            earlier.program = write.program;
+        } else if self.agent.len() < MOST_PATHS {
+            self.agent.insert(path.as_os_str().into(), write);
         } else {
             self.omitted += 1;
         }
     }
 
     /// What was written inside a folder keeps its author under the folder's new name.
-    pub fn record_rename(&mut self, from: &Path, to: &Path, author: &Author) {
+    pub fn record_moved_folder(&mut self, from: &Path, to: &Path, author: &Author) {
         let first: Box<OsStr> = from.join("").into_os_string().into();
-        let inside = self.agent.range(first..).map_while(|(path, program)| {
-            Some((to.join(Path::new(path).strip_prefix(from).ok()?), program.clone()))
-        });
-        for (path, program) in inside.collect::<Vec<_>>() {
-            self.record_program(&path, program);
+        let inside = self.agent.range(first..).take_while(|(path, _)| Path::new(path).starts_with(from));
+        for (path, write) in inside.map(|(path, write)| (path.clone(), write.clone())).collect::<Vec<_>>() {
+            if write.is_new {
+                self.agent.remove(&path);
+            }
+            self.insert(&rebase(Path::new(&path), from, to), write);
         }
-        self.record(from, author);
-        self.record(to, author);
+        let mut has_moved_before = false;
+        for earlier in self.moved.iter_mut().filter(|earlier| earlier.to.starts_with(from)) {
+            has_moved_before |= earlier.to == from;
+            earlier.to = rebase(&earlier.to, from, to);
+        }
+        self.moved.retain(|moved| moved.from != moved.to);
+        if self.new_folders.remove(from) {
+            self.record_new_folder(to.to_owned());
+        } else if !has_moved_before && self.moved.len() < MOST_MOVES {
+            self.moved.push(Moved {
+                from: from.to_owned(),
+                to: to.to_owned(),
+                author: Some(author.program.clone()),
+            });
+        }
     }
 
     pub fn record_person(&mut self, path: PathBuf) {
@@ -95,14 +125,31 @@ impl Ledger {
     }
 
     pub fn take(&mut self, exists: impl Fn(&Path) -> bool) -> Changes {
-        let written = |(path, program): (Box<OsStr>, Arc<str>)| {
+        let written = |(path, write): (Box<OsStr>, Write)| {
             let path = PathBuf::from(path.into_os_string());
-            Changed { exists: exists(&path), path, author: Some(program) }
+            Changed { exists: exists(&path), path, author: Some(write.program), is_new: write.is_new }
         };
         Changes {
             agent: mem::take(&mut self.agent).into_iter().map(written).collect(),
             person: mem::take(&mut self.person).into_iter().collect(),
+            moved: mem::take(&mut self.moved),
             omitted: self.omitted,
+        }
+    }
+
+    /// Returns a test of whether `thread` still waits for its answer, and has not been killed.
+    pub fn is_waiting(&self, thread: u32) -> impl Fn() -> bool + use<> {
+        let status = self.processes.join(format!("{thread}/status"));
+        move || {
+            // The kernel turns every fatal signal into a pending SIGKILL.
+            let has_kill = |mask: &str| {
+                u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask >> (libc::SIGKILL - 1) & 1 == 1)
+            };
+            let status = fs::read(&status).unwrap_or_default();
+            !String::from_utf8_lossy(&status)
+                .lines()
+                .filter_map(|line| line.strip_prefix("SigPnd:"))
+                .any(has_kill)
         }
     }
 

@@ -4,7 +4,8 @@
 //! A [`View`] has two threads, which share one `Tree`. The *server* answers the kernel's requests one
 //! at a time, so a `close` is always handled before whatever follows it. The *watcher* tells the
 //! kernel what the host changed; that can block on a request in flight, so the server never does it
-//! and never waits for the watcher.
+//! and never waits for the watcher. A request that would take long moves to a thread of its own, and
+//! gives up the tree while it works.
 //!
 //! Nothing here decides what is held. Every change goes through the `gate`, which asks [`Hold`] where
 //! it may land, and no other module opens a path for writing or changes a name.
@@ -14,6 +15,7 @@ mod disk;
 mod files;
 mod gate;
 mod handles;
+mod identities;
 mod ledger;
 mod listing;
 mod locks;
@@ -37,8 +39,7 @@ use std::thread::{self, JoinHandle};
 use fuser::{Config, Session, SessionACL};
 use parking_lot::Mutex;
 
-use crate::Hold;
-pub use ledger::Changes;
+use crate::{Changes, Hold};
 use server::Server;
 use tree::Tree;
 use vigil::Vigil;

@@ -9,7 +9,7 @@ use super::disk;
 use super::gate::Admitted;
 use super::nodes::{Name, NodeId};
 use super::tree::{Entry, Tree, stale_if_absent};
-use crate::{Handled, Intent, Layer};
+use crate::{Attempt, Handled, Intent, Layer};
 
 impl Tree {
     /// Makes anything but an open file, with `make` doing so in the place that the gate gives.
@@ -22,15 +22,17 @@ impl Tree {
     ) -> io::Result<Entry> {
         let path = self.reach(&at)?;
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        let mut passage = gate.enter(&author)?;
+        let mut passage = gate.enter(&author, self.attempt.clone())?;
         let place = passage.admit(&path, intent, &mut |path, to| self.follow(path, to))?;
-        let made = make(&place);
+        let made = passage.create(&path, &place, intent, make);
         if place.layer() == Layer::Store {
             passage.settle(&path)?;
         }
         made?;
-        if !matches!(intent, Intent::CreateFolder) {
-            self.ledger.record(&path, &author);
+        if matches!(intent, Intent::CreateFolder) {
+            self.ledger.record_new_folder(path.clone());
+        } else {
+            self.ledger.record_new(&path, &author);
         }
         Ok(self.bind_new(at, disk::find(&self.hold, &path)?))
     }
@@ -39,8 +41,8 @@ impl Tree {
         let from = self.nodes.path(id).map_err(|_| Errno::NOENT)?;
         let to = self.reach(&at)?;
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        gate.enter(&author)?.link(&from, &to, &mut |path, to| self.follow(path, to))?;
-        self.ledger.record(&to, &author);
+        gate.enter(&author, self.attempt.clone())?.link(&from, &to, &mut |path, to| self.follow(path, to))?;
+        self.ledger.record_new(&to, &author);
         // The kernel takes the new name for another file, and would keep the old one's link count.
         self.follow_judged(id);
         self.expire_stat(id);
@@ -49,9 +51,9 @@ impl Tree {
 
     pub fn remove(&mut self, at: Name, flags: AtFlags, thread: u32) -> io::Result<()> {
         let path = self.nodes.path_of(&at)?;
-        self.keep_open(&at);
+        let is_written = self.keep_open(&at);
         let author = self.ledger.author(thread);
-        self.gate.enter(&author)?.remove(&path, flags)?;
+        self.gate.enter(&author, self.attempt.clone())?.remove(&path, flags, is_written)?;
         if !flags.contains(AtFlags::REMOVEDIR) {
             self.ledger.record(&path, &author);
         }
@@ -67,9 +69,11 @@ impl Tree {
         let source = disk::find(&self.hold, &from).map_err(stale_if_absent)?;
         let id = self.nodes.child(&old).ok_or(Errno::STALE)?;
         self.observe(id, &source)?;
-        self.keep_open(&new);
+        let is_written = self.keep_open(&new);
+        let replaces = self.nodes.child(&new).is_some();
 
         let (author, gate) = (self.ledger.author(thread), self.gate.clone());
+        let mut passage = gate.enter(&author, self.attempt.clone())?;
         // The nodes still have their old names when the gate reports their new ones.
         let mut moved = |path: &std::path::Path, place| {
             let was = path.strip_prefix(&to).map_or_else(|_| path.to_owned(), |rest| from.join(rest));
@@ -77,13 +81,19 @@ impl Tree {
                 self.follow_to(id, path, place);
             }
         };
-        let handled = gate.enter(&author)?.rename(&from, &to, flags, &mut moved).inspect_err(|_| {
+        let handled = passage.rename(&from, &to, flags, is_written, &mut moved).inspect_err(|error| {
             // A folder may have moved in part.
-            if source.kind() == FileType::Directory {
+            if source.kind() == FileType::Directory && !Attempt::is_postponement(error) {
                 self.outdated.extend([from.clone(), to.clone()]);
             }
         })?;
-        self.ledger.record_rename(&from, &to, &author);
+        drop(passage);
+        if source.kind() == FileType::Directory && !flags.contains(RenameFlags::EXCHANGE) {
+            self.ledger.record_moved_folder(&from, &to, &author);
+        } else {
+            self.ledger.record(&from, &author);
+            if replaces { self.ledger.record(&to, &author) } else { self.ledger.record_new(&to, &author) }
+        }
 
         if flags.contains(RenameFlags::EXCHANGE) {
             self.nodes.detach(&old);

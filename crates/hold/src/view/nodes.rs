@@ -124,8 +124,8 @@ impl Nodes {
     }
 
     /// A new node, with no reference yet. Whatever had the name loses it.
-    pub fn insert(&mut self, at: Name, stamp: Stamp) -> NodeId {
-        let mut id = INodeNo(stamp.inode);
+    pub fn insert(&mut self, at: Name, stamp: Stamp, number: u64) -> NodeId {
+        let mut id = INodeNo(number);
         if id.0 == 0 || id.0 >= FIRST_SPARE_ID || self.nodes.contains_key(&id) {
             id = INodeNo(self.next_spare);
             self.next_spare += 1;

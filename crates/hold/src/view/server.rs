@@ -23,10 +23,10 @@ use super::handles::{Access, Handle, Pages};
 use super::listing::Room;
 use super::locks::{Owner, Range, Wish};
 use super::nodes::Name;
-use super::replies::{GENERATION, caching, finish, in_background, send_entry};
+use super::replies::{GENERATION, caching, in_background, send_entry, send_stat};
 use super::tree::{Entry, Lookup, Tree};
 use super::vigil::Vigil;
-use crate::{Intent, Layer};
+use crate::{Attempt, Intent, Layer};
 
 /// Without these the view would be wrong, and not just slower.
 const NEEDED: InitFlags = InitFlags::FUSE_DO_READDIRPLUS
@@ -67,7 +67,9 @@ impl Filesystem for Server {
 
     fn getattr(&self, _: &Request, id: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
         let _awake = self.vigil.after_this_request();
-        self.answer_stat(reply, |tree| tree.stat(id));
+        let mut tree = self.tree.lock();
+        let found = tree.stat(id);
+        send_stat(&tree, found, reply);
     }
 
     // The kernel allows a change of owner only to the person, who has every file already.
@@ -79,7 +81,8 @@ impl Filesystem for Server {
     ) {
         let _awake = self.vigil.after_this_request();
         let new = NewAttributes { size, mode: mode.map(Mode::from_raw_mode), times: new_times(accessed, modified) };
-        self.answer_stat(reply, |tree| tree.set_attributes(id, &new, request.pid()));
+        let thread = request.pid();
+        self.change(thread, move |tree| tree.set_attributes(id, &new, thread), |tree, set| send_stat(tree, set, reply));
     }
 
     fn readlink(&self, _: &Request, id: INodeNo, reply: ReplyData) {
@@ -97,8 +100,9 @@ impl Filesystem for Server {
         if !matches!(kind, FileType::RegularFile | FileType::Fifo | FileType::Socket) {
             return reply.error(Errno::EPERM);
         }
-        self.answer_entry(reply, |tree| {
-            tree.make(at, Intent::CreateFile, request.pid(), |place| place.create_node(kind, mode))
+        let thread = request.pid();
+        self.change_entry(thread, reply, move |tree| {
+            tree.make(at.clone(), Intent::CreateFile, thread, |place| place.create_node(kind, mode))
         });
     }
 
@@ -108,29 +112,34 @@ impl Filesystem for Server {
     ) {
         let _awake = self.vigil.after_this_request();
         let (at, mode) = (Name::new(folder, name), Mode::from_raw_mode(mode));
-        self.answer_entry(reply, |tree| {
-            tree.make(at, Intent::CreateFolder, request.pid(), |place| place.create_folder(mode))
+        let thread = request.pid();
+        self.change_entry(thread, reply, move |tree| {
+            tree.make(at.clone(), Intent::CreateFolder, thread, |place| place.create_folder(mode))
         });
     }
 
     fn symlink(
         &self, request: &Request, folder: INodeNo, name: &OsStr, text: &Path, _: fuser::Owner, reply: ReplyEntry,
     ) {
-        self.answer_entry(reply, |tree| {
-            tree.make(Name::new(folder, name), Intent::CreateLink(text), request.pid(), |place| place.create_link(text))
+        let (at, text, thread) = (Name::new(folder, name), text.to_owned(), request.pid());
+        self.change_entry(thread, reply, move |tree| {
+            tree.make(at.clone(), Intent::CreateLink(&text), thread, |place| place.create_link(&text))
         });
     }
 
     fn link(&self, request: &Request, id: INodeNo, folder: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.answer_entry(reply, |tree| tree.link(id, Name::new(folder, name), request.pid()));
+        let (at, thread) = (Name::new(folder, name), request.pid());
+        self.change_entry(thread, reply, move |tree| tree.link(id, at.clone(), thread));
     }
 
     fn unlink(&self, request: &Request, folder: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        finish(reply, self.tree.lock().remove(Name::new(folder, name), AtFlags::empty(), request.pid()));
+        let (at, thread) = (Name::new(folder, name), request.pid());
+        self.change_quietly(thread, reply, move |tree| tree.remove(at.clone(), AtFlags::empty(), thread));
     }
 
     fn rmdir(&self, request: &Request, folder: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        finish(reply, self.tree.lock().remove(Name::new(folder, name), AtFlags::REMOVEDIR, request.pid()));
+        let (at, thread) = (Name::new(folder, name), request.pid());
+        self.change_quietly(thread, reply, move |tree| tree.remove(at.clone(), AtFlags::REMOVEDIR, thread));
     }
 
     fn rename(
@@ -138,17 +147,18 @@ impl Filesystem for Server {
         flags: fuser::RenameFlags, _: Option<fuser::Owner>, reply: ReplyEmpty,
     ) {
         let (old, new) = (Name::new(folder, name), Name::new(new_folder, new_name));
-        finish(reply, self.tree.lock().rename(old, new, RenameFlags::from_bits_retain(flags.bits()), request.pid()));
+        let (flags, thread) = (RenameFlags::from_bits_retain(flags.bits()), request.pid());
+        self.change_quietly(thread, reply, move |tree| tree.rename(old.clone(), new.clone(), flags, thread));
     }
 
     fn open(&self, request: &Request, id: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let _awake = self.vigil.after_this_request();
         let access = if flags.0 & libc::O_ACCMODE == libc::O_RDONLY { Access::Read } else { Access::Write };
-        let opened = self.tree.lock().open(id, access, request.pid());
-        match opened {
-            Ok((handle, pages)) => reply.opened(FileHandle(handle.0), caching(flags.0, pages)),
+        let thread = request.pid();
+        self.change(thread, move |tree| tree.open(id, access, thread), move |tree, opened| match opened {
+            Ok((handle, pages)) => reply.opened(FileHandle(handle.0), caching(flags.0, pages, tree.files.is_judged(id))),
             Err(error) => reply.error(error.into()),
-        }
+        });
     }
 
     fn create(
@@ -156,10 +166,10 @@ impl Filesystem for Server {
         _: fuser::Owner, reply: ReplyCreate,
     ) {
         let _awake = self.vigil.after_this_request();
-        let mut tree = self.tree.lock();
-        match tree.create(Name::new(folder, name), Mode::from_raw_mode(mode), request.pid()) {
+        let (at, mode, thread) = (Name::new(folder, name), Mode::from_raw_mode(mode), request.pid());
+        self.change(thread, move |tree| tree.create(at.clone(), mode, thread), move |tree, created| match created {
             Ok((Entry { id, found, name_lifetime, stat_lifetime }, handle)) => {
-                let (stat, flags) = (tree.describe(&found, id), caching(flags, Pages::Keep));
+                let (stat, flags) = (tree.describe(&found, id), caching(flags, Pages::Keep, tree.files.is_judged(id)));
                 reply.created_with_ttls(&stat_lifetime, &name_lifetime, &stat, GENERATION, FileHandle(handle.0), flags);
             }
             // The host has just made the file. The kernel looks again, and opens that one.
@@ -167,7 +177,7 @@ impl Filesystem for Server {
                 reply.error(Errno::ESTALE);
             }
             Err(error) => reply.error(error.into()),
-        }
+        });
     }
 
     fn read(
@@ -189,26 +199,46 @@ impl Filesystem for Server {
         let _awake = self.vigil.after_this_request();
         let appends = flags.0 & libc::O_APPEND != 0 && !origin.contains(WriteFlags::FUSE_WRITE_CACHE);
         let position = if appends { Position::End } else { Position::At(offset) };
-        let end = |size: u64| if appends { size } else { offset }.saturating_add(data.len() as u64);
-        let written = self.tree.lock().modify(id, request.pid(), end, |file| file.write(data, position));
-        match written {
-            Ok((length, _)) => reply.written(length as u32),
+        let thread = request.pid();
+        let write = move |tree: &mut Tree, data: &[u8]| {
+            let end = |size: u64| if appends { size } else { offset }.saturating_add(data.len() as u64);
+            tree.modify(id, thread, position, end, |file| file.write(data, position)).map(|(length, _)| length)
+        };
+        let answer = |written: io::Result<usize>| match written {
+            Ok(length) => reply.written(length as u32),
             Err(error) => reply.error(error.into()),
+        };
+        // The data is copied only for a write that has to wait.
+        let written = self.tree.lock().try_once(&Arc::default(), |tree| write(tree, data));
+        if !written.as_ref().is_err_and(Attempt::is_postponement) {
+            return answer(written);
         }
+        let data = data.to_owned();
+        self.change(thread, move |tree| write(tree, &data), |_, written| answer(written));
     }
 
     fn fallocate(
         &self, request: &Request, id: INodeNo, _: FileHandle, offset: u64, length: u64, mode: i32, reply: ReplyEmpty,
     ) {
         let flags = FallocateFlags::from_bits_retain(mode.cast_unsigned());
-        let end = |size| if flags.contains(FallocateFlags::PUNCH_HOLE) { size } else { offset.saturating_add(length) };
-        let allocated = self.tree.lock().modify(id, request.pid(), end, |file| file.allocate(flags, offset, length));
-        finish(reply, allocated.map(drop));
+        let end = move |size| if flags.contains(FallocateFlags::PUNCH_HOLE) { size } else { offset.saturating_add(length) };
+        let thread = request.pid();
+        self.change_quietly(thread, reply, move |tree| {
+            tree.modify(id, thread, Position::At(offset), end, |file| file.allocate(flags, offset, length)).map(drop)
+        });
     }
 
-    fn flush(&self, _: &Request, id: INodeNo, _: FileHandle, owner: LockOwner, reply: ReplyEmpty) {
-        self.tree.lock().locks.flush(id, owner);
-        reply.ok();
+    /// The agent's `close` waits for this answer, which it does not for `release`.
+    fn flush(&self, request: &Request, id: INodeNo, handle: FileHandle, owner: LockOwner, reply: ReplyEmpty) {
+        self.change_quietly(request.pid(), reply, move |tree| {
+            let writes = Handle(handle.0).access() == Access::Write && tree.files.is_judged(id);
+            let published = if writes { tree.publish(id) } else { Ok(()) };
+            // A lock on the file must outlast the update that it guards.
+            if !published.as_ref().is_err_and(Attempt::is_postponement) {
+                tree.locks.flush(id, owner);
+            }
+            published
+        });
     }
 
     fn release(
@@ -224,11 +254,12 @@ impl Filesystem for Server {
         reply.ok();
     }
 
-    fn fsync(&self, _: &Request, id: INodeNo, _: FileHandle, only_data: bool, reply: ReplyEmpty) {
-        let mut tree = self.tree.lock();
-        let (file, records) = (tree.prepare_sync(id), tree.sync_of_records(id));
+    fn fsync(&self, request: &Request, id: INodeNo, _: FileHandle, only_data: bool, reply: ReplyEmpty) {
         let sync = if only_data { File::sync_data } else { File::sync_all };
-        in_background(reply, move || sync(&*file?).and_then(|()| records()));
+        self.change(request.pid(), move |tree| tree.publish(id).and_then(|()| tree.reader(id)), move |tree, file| {
+            let records = tree.sync_of_records(id);
+            in_background(reply, move || sync(&*file?).and_then(|()| records()));
+        });
     }
 
     fn fsyncdir(&self, _: &Request, id: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {

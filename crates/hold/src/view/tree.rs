@@ -14,13 +14,14 @@ use super::Mount;
 use super::disk::{self, Found};
 use super::gate::Gate;
 use super::handles::OpenFiles;
+use super::identities::Identities;
 use super::ledger::Ledger;
 use super::listing::Listings;
 use super::locks::Locks;
 use super::nodes::{Name, NodeId, Nodes};
 use super::watcher::Bell;
 use super::watches::Watches;
-use crate::{Hold, Layer};
+use crate::{Attempt, Hold, Layer};
 
 /// How long the kernel may keep what inotify will correct.
 const WATCHED: Duration = Duration::from_secs(3600);
@@ -36,6 +37,9 @@ pub struct Tree {
     pub locks: Locks,
     pub watches: Watches,
     pub ledger: Ledger,
+    pub identities: Identities,
+    /// Set while a request is being served that can be postponed.
+    pub attempt: Option<Arc<Attempt>>,
     /// The names that the agent has changed since the watcher last read its events.
     pub touched: HashSet<Name>,
     /// Paths at and below which the watcher is to expire what the kernel has cached.
@@ -71,6 +75,8 @@ impl Tree {
             locks: Locks::default(),
             watches: Watches::new(),
             ledger: Ledger::new(mount.init_pid),
+            identities: Identities::default(),
+            attempt: None,
             touched: HashSet::new(),
             outdated: Vec::new(),
             kernel: None,
@@ -155,10 +161,11 @@ impl Tree {
     /// The node for what was found at a name, with one more reference from the kernel.
     pub fn bind(&mut self, at: Name, found: Found) -> Entry {
         let known = self.nodes.child(&at).filter(|&id| self.observe(id, &found).is_ok());
-        let id = known.unwrap_or_else(|| self.nodes.insert(at, found.stamp()));
+        let number = self.identities.number(&found.stamp());
+        let id = known.unwrap_or_else(|| self.nodes.insert(at, found.stamp(), number));
         self.nodes.refer(id);
         let mut entry = self.entry(id, found);
-        if id.0 != found.stat.st_ino {
+        if id.0 != number {
             // An entry has one field for both numbers. The kernel's next question gets the true one.
             entry.stat_lifetime = Duration::ZERO;
         }
@@ -185,7 +192,17 @@ impl Tree {
         if node.stamp.kind != stamp.kind || rewritten_link || (replaced && self.files.is_open(id)) {
             return Err(Errno::STALE.into());
         }
-        (node.stamp, node.stale) = (stamp, true);
+        // Another thread or process has published the file, or has given it a new stand-in.
+        let is_hosts_own = (node.stamp.layer, stamp.layer) == (Layer::Host, Layer::Host);
+        if replaced
+            && !is_hosts_own
+            && stamp.kind == FileType::RegularFile
+            && stamp.looks_the_same(&node.stamp)
+        {
+            self.identities.carry(&node.stamp, found);
+        }
+        node.stamp = stamp;
+        node.stale = true;
         if replaced && stamp.kind == FileType::Directory {
             self.outdate(self.nodes.path(id)?);
         }
@@ -194,7 +211,12 @@ impl Tree {
 
     /// Records a change that the kernel itself asked for, and so knows about.
     pub fn note_change(&mut self, id: NodeId, found: &Found) -> io::Result<()> {
-        self.nodes.get(id)?.stamp = found.stamp();
+        let old = mem::replace(&mut self.nodes.get(id)?.stamp, found.stamp());
+        // The other names of a file keep its number when one of them gets a copy of its own.
+        let is_hosts_own = (old.layer, found.layer) == (Layer::Host, Layer::Host);
+        if !old.is_same_file(&found.stamp()) && !is_hosts_own && found.kind() != FileType::Directory {
+            self.identities.carry(&old, found);
+        }
         self.touched.extend(self.nodes.name(id).cloned());
         Ok(())
     }

@@ -94,7 +94,7 @@ impl Site {
     pub(crate) fn hides(&self, path: &Path, content: &[u8]) -> bool {
         self.listed_surface(path, Kind::File).is_some_and(|surface| {
             surface.disposition == Disposition::Hide
-                && surface.mask(content, self.catalogue.revealed()).is_some()
+                && surface.hides_any_of(content, self.catalogue.revealed())
         })
     }
 

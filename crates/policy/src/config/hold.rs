@@ -18,6 +18,10 @@ pub struct HoldSection {
     pub max_items: Option<NonZeroU32>,
     /// The same for the size of their content.
     pub max_mib: Option<NonZeroU32>,
+    /// For how long a run can be undone. With 0, no versions are kept.
+    pub undo_days: Option<u16>,
+    /// How much a workspace's runs may keep for undo together, before the oldest expire.
+    pub undo_mib: Option<NonZeroU32>,
 }
 
 impl HoldSection {
@@ -27,6 +31,8 @@ impl HoldSection {
         self.level = over.level.or(self.level);
         self.max_items = over.max_items.or(self.max_items);
         self.max_mib = over.max_mib.or(self.max_mib);
+        self.undo_days = over.undo_days.or(self.undo_days);
+        self.undo_mib = over.undo_mib.or(self.undo_mib);
         self.reveal.extend(over.reveal);
         self.rule.extend(over.rule);
     }
@@ -38,7 +44,9 @@ impl HoldSection {
         let reveal = self.reveal.iter().map(|name| format!("hold.reveal {name}"));
         let rules = self.rule.iter().filter(|rule| rule.loosens());
         let rules = rules.map(|rule| format!("hold.rule: {} {}", rule.disposition, rule.path.0));
-        let limits = [("max_items", self.max_items), ("max_mib", self.max_mib)].into_iter();
+        let limits = [("max_items", self.max_items), ("max_mib", self.max_mib), ("undo_mib", self.undo_mib)];
+        let limits = limits.map(|(key, limit)| (key, limit.map(NonZeroU32::get)));
+        let limits = limits.into_iter().chain([("undo_days", self.undo_days.map(u32::from))]);
         let limits = limits.filter_map(|(key, limit)| Some(format!("hold.{key} = {}", limit?)));
         mode.into_iter().chain(level).chain(reveal).chain(rules).chain(limits).collect()
     }

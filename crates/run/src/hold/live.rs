@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anteroom_base::{Escaped, OnPath, threads};
-use anteroom_hold::view::{Changes, Mount, View};
-use anteroom_hold::{Changed, Hold, Report};
+use anteroom_hold::view::{Mount, View};
+use anteroom_hold::{Hold, Report};
 use anteroom_repo::GitFolders;
 use anteroom_sandbox::Identity;
 use anyhow::{Context, Result};
@@ -42,13 +42,9 @@ impl Live {
         let mut report = Report::default();
         let mut is_complete = true;
         for (part, view) in self.views {
-            let Changes { agent, person, omitted } = view.finish();
-            let by_person = |path| Changed {
-                exists: part.root().join(&path).symlink_metadata().is_ok(),
-                path,
-                author: None,
-            };
-            report.append(part.finish(agent, person.into_iter().map(by_person).collect())?);
+            let changes = view.finish();
+            let omitted = changes.omitted;
+            report.append(part.finish(changes)?);
             if omitted > 0 {
                 is_complete = false;
                 remarks.notes.push(format!("{omitted} further changes are not listed"));

@@ -43,6 +43,11 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
                 .into(),
         );
     }
+    if draft.config.hold.undo_days == Some(0) {
+        draft
+            .weakened
+            .push("hold.undo_days = 0: nothing that the run changes or removes can be undone".into());
+    }
     if !draft.enforced().file_access {
         return Ok(());
     }
@@ -113,9 +118,17 @@ impl Holding {
         let mut files = match self {
             #[cfg(target_os = "linux")]
             Self::Live(live) => live.finish(remarks)?,
-            Self::AtExit(baseline) => baseline.settle()?,
+            Self::AtExit(baseline) => {
+                if !baseline.too_large().is_empty() {
+                    let names = crate::receipt::some_of(baseline.too_large().iter().map(Escaped::path));
+                    remarks.weakened.push(format!(
+                        "too large to copy for undo, which cannot reverse a write into them: {names}"
+                    ));
+                }
+                baseline.settle()?
+            }
         };
         remarks.notes.append(&mut files.notes);
-        Ok(Report { hold: mode(plan), files })
+        Ok(Report { run: plan.id.clone(), hold: mode(plan), files })
     }
 }

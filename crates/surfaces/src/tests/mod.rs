@@ -41,3 +41,7 @@ fn verdict(path: &str, host: Option<&str>, proposed: &str) -> Verdict {
         tree: &tree(),
     })
 }
+
+fn placeholders() -> Placeholders {
+    Placeholders::new([7; 32], &["SHOWN_KEY".to_owned()])
+}

@@ -114,9 +114,9 @@ fn a_hidden_value_never_shows_and_an_unedited_stand_in_gives_the_file_back() {
     let (env, secret) = (surface(".env"), anteroom_base::secret::random_hex::<16>());
     for_each_case(text_of(PIECES, 7), |real| {
         let real = real.replace("VALUE", &secret).into_bytes();
-        let masked = env.mask(&real, &[]).unwrap_or(real.clone());
+        let masked = env.mask(&real, &placeholders()).unwrap_or(real.clone());
         assert!(!masked.contains_str(&secret), "{:?}", masked.as_bstr());
-        assert_eq!(env.unmask(&masked, &real, &[]).unwrap().as_bstr(), real.as_bstr());
+        assert_eq!(env.unmask(&masked, &[&real], &placeholders()).unwrap().as_bstr(), real.as_bstr());
     });
 }
 
@@ -137,7 +137,7 @@ fn no_content_makes_a_judge_panic_and_the_part_that_passes_would_pass_alone() {
         let (surface, bytes) = (surface(path), proposed.as_bytes());
         surface.judge().unwrap().merge(Some(b""), bytes, host.as_bytes());
         references(&surface, path.as_ref(), bytes, &tree());
-        surface.mask(bytes, &[]);
+        surface.mask(bytes, &placeholders());
         if let Verdict::Hold { passing: Some(passing), .. } = verdict(path, Some(&host), &proposed) {
             assert_eq!(verdict(path, Some(&host), passing.to_str().unwrap()), Verdict::Pass);
         }

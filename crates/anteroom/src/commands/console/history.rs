@@ -229,7 +229,9 @@ impl Kind {
             | Event::Refused { .. }
             | Event::Vault { .. }
             | Event::Bridged { .. } => Self::Credentials,
-            Event::Release { .. } | Event::Discard { .. } | Event::Trusted { .. } => Self::Files,
+            Event::Release { .. } | Event::Discard { .. } | Event::Undo { .. } | Event::Trusted { .. } => {
+                Self::Files
+            }
             _ => Self::Runs,
         }
     }

@@ -88,6 +88,7 @@ pub fn describe(event: &Event, ending: Option<&Ending>) -> String {
         }
         Event::Vault { change, .. } => format!("vault: {} {name}", word(change)),
         Event::Release { path, reason, .. } => format!("released {}: {reason}", path.display()),
+        Event::Undo { of, .. } => format!("undid {of}"),
         Event::Discard { path, .. } => format!("discarded {}", path.display()),
         Event::Stopped { agent, decision, concern, path, program, .. } => {
             let subject = path.clone().or(program.as_ref().map(ToString::to_string)).unwrap_or_default();

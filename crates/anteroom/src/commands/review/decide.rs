@@ -1,5 +1,6 @@
 //! `review release`, `discard`, `undo` and `purge`.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -46,7 +47,7 @@ struct Which {
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
-    /// Discarded paths [default: the last discard]
+    /// Discarded paths, or folders above them [default: the last discard]
     paths: Vec<PathBuf>,
     /// List the discards that can be undone
     #[arg(long, conflicts_with = "paths")]
@@ -64,6 +65,9 @@ struct Done {
     restored: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     purged: Vec<String>,
+    /// The released paths at which the host no longer has a hidden value that it had.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    dropped_hidden_values: Vec<String>,
     failed: Vec<Failure>,
     in_git: Vec<InGit>,
 }
@@ -87,7 +91,10 @@ pub fn release(review: &Review, place: &Place, args: &ReleaseArgs, format: JsonF
             true => review.release(&held, how, reason, &journal),
             false => Err(Error::ChangedSinceShown(held.path.clone())),
         };
-        done.note(&held.path, outcome, |done| &mut done.released);
+        if outcome.as_ref().is_ok_and(|released| released.dropped_a_hidden_value) {
+            done.dropped_hidden_values.push(held.path.to_string_lossy().into_owned());
+        }
+        done.note(&held.path, outcome.map(drop), |done| &mut done.released);
     }
     done.print(format)
 }
@@ -117,13 +124,17 @@ pub fn undo(review: &Review, place: &Place, args: &UndoArgs, format: JsonFlag) -
     if args.list {
         return list_discards(discards, format);
     }
-    let find = |typed: &PathBuf| {
-        let readings = select::readings(place, typed).into_iter();
-        { readings }
-            .find(|path| discards.iter().any(|discard| discard.path == *path))
-            .ok_or_else(|| Error::NotDiscarded(typed.clone()))
-    };
-    let mut paths = args.paths.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    let discarded: BTreeSet<_> = discards.iter().map(|discard| &discard.path).collect();
+    let mut paths = Vec::new();
+    for typed in &args.paths {
+        let below = |folder: PathBuf| {
+            Vec::from_iter(
+                discarded.iter().filter(|path| path.starts_with(&folder)).map(|path| path.to_path_buf()),
+            )
+        };
+        let found = select::readings(place, typed).into_iter().map(below).find(|found| !found.is_empty());
+        paths.extend(found.ok_or_else(|| Error::NotDiscarded(typed.clone()))?);
+    }
     if paths.is_empty() {
         paths.extend(discards.first().map(|discard| discard.path.clone()));
         ensure!(!paths.is_empty(), "nothing was discarded in this workspace in the last {UNDO_DAYS} days");
@@ -193,6 +204,12 @@ impl Done {
                 ("Purged", &self.purged),
             ] {
                 paths.iter().try_for_each(|path| writeln!(out, "{verb} {}", Escaped::new(path)))?;
+            }
+            for path in self.dropped_hidden_values.iter().map(Escaped::new) {
+                writeln!(
+                    out,
+                    "{path} had a hidden value that it now lacks; `anteroom undo {path}` brings it back."
+                )?;
             }
             if !self.discarded.is_empty() {
                 writeln!(out, "`anteroom review undo PATH` brings a discard back for {UNDO_DAYS} days.")?;

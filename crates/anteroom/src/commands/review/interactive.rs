@@ -93,8 +93,13 @@ fn decide(review: &Review, twins: &[Held], journal: &Journal) -> Result<Option<S
                 continue;
             }
             Some('r') => {
-                twins.iter().try_for_each(|held| review.release(held, Release::Rebuilt, REASON, journal))?;
-                "Released.".to_owned()
+                let mut outcome = "Released.";
+                for held in twins {
+                    if review.release(held, Release::Rebuilt, REASON, journal)?.dropped_a_hidden_value {
+                        outcome = "Released. It had a hidden value that it now lacks; `anteroom undo PATH` brings that back.";
+                    }
+                }
+                outcome.to_owned()
             }
             Some('d') => {
                 twins.iter().try_for_each(|held| review.discard(held, journal))?;

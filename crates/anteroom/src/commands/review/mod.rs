@@ -1,5 +1,6 @@
 //! Held files: `review` and `check`.
 
+mod adopt;
 mod check;
 mod decide;
 mod interactive;
@@ -9,13 +10,15 @@ mod select;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anteroom_hold::{Held, Hold, InGit, Review, Sides};
+use anteroom_hold::{Held, Hold, InGit, Review, Sides, Stranded};
 use anteroom_run::config;
 use anteroom_run::place::{Place, refuse_inside_a_run};
 use anyhow::Result;
 use serde::Serialize;
 
+pub use self::adopt::describe_stranded;
 pub use self::interactive::offer;
+pub use self::select::meaning;
 use crate::output::{self, JsonFlag, Outcome};
 use crate::prompt;
 
@@ -59,6 +62,11 @@ pub enum Action {
     Undo(decide::UndoArgs),
     /// Delete this workspace's discards for good, to free their space
     Purge,
+    /// List the held files and kept versions of projects that are no longer at their paths, or take one's over
+    Adopt {
+        /// As the list shows it
+        id: Option<String>,
+    },
 }
 
 impl Command {
@@ -69,10 +77,13 @@ impl Command {
         };
         refuse_inside_a_run("review")?;
         let place = Place::here()?;
+        if let Some(Action::Adopt { id }) = &action {
+            return adopt::run(&place, id.as_deref(), format);
+        }
         let review = Review::open(Hold::open(&place.dirs, &place.workspace, &config::load(&place)?.hold)?)?;
         match action {
             None if prompt::is_interactive() && !format.json => interactive::run(&review, &place.dirs),
-            None | Some(Action::List) => list(&review, format),
+            None | Some(Action::List | Action::Adopt { .. }) => list(&review, &place, format),
             Some(Action::Diff { paths }) => diff(&review, &place, &paths, format),
             Some(Action::Release(args)) => decide::release(&review, &place, &args, format),
             Some(Action::Discard(args)) => decide::discard(&review, &place, &args, format),
@@ -88,7 +99,7 @@ struct Listing<T> {
     in_git: Vec<InGit>,
 }
 
-fn list(review: &Review, format: JsonFlag) -> Result<Outcome> {
+fn list(review: &Review, place: &Place, format: JsonFlag) -> Result<Outcome> {
     let listing = Listing { held: review.list()?, in_git: review.in_git()? };
     if format.json {
         output::print_json(&listing)?;
@@ -96,6 +107,12 @@ fn list(review: &Review, format: JsonFlag) -> Result<Outcome> {
         let mut out = output::stdout();
         listing.held.iter().try_for_each(|held| write!(out, "{}", render::summary(held, &listing.in_git)))?;
         write!(out, "{}", render::footer(&listing.held, &listing.in_git))?;
+        let before_this_one = Stranded::all(&place.dirs)
+            .into_iter()
+            .filter(|it| it.workspace == place.workspace && it.held > 0);
+        before_this_one
+            .into_iter()
+            .try_for_each(|stranded| writeln!(out, "{}", describe_stranded(&stranded)))?;
     }
     Ok(Outcome::findings_if(!listing.held.is_empty()))
 }

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anteroom_base::canonical_so_far;
+use anteroom_base::{Escaped, canonical_so_far};
 use anteroom_hold::{Error, Held, HeldChange};
 use anteroom_repo::GitFolders;
 use anteroom_run::place::Place;
 use anteroom_surfaces::normalize;
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 /// The items that `paths` name. Each path must name at least one.
 pub fn held(mut all: Vec<Held>, place: &Place, paths: &[PathBuf]) -> Result<Vec<Held>> {
@@ -52,4 +52,16 @@ pub fn readings(place: &Place, typed: &Path) -> Vec<PathBuf> {
         .into_iter()
         .map(|path| path.strip_prefix(&place.workspace).map_or(path.clone(), Path::to_owned))
         .collect()
+}
+
+/// Returns the one path that a person means by `typed`, which need not exist, as `review list` would print it.
+pub fn meaning(place: &Place, typed: &Path) -> Result<PathBuf> {
+    let shared = GitFolders::of(&place.workspace).shared;
+    let is_shared = |path: &PathBuf| shared.as_ref().is_some_and(|shared| path.starts_with(shared));
+    let readings = readings(place, typed);
+    let in_shared = readings.iter().find(|path| is_shared(path)).filter(|_| typed != Path::new(".git"));
+    let inside = in_shared.or_else(|| readings.iter().find(|path| path.is_relative()));
+    inside.cloned().with_context(|| {
+        format!("{} is outside the workspace, {}", Escaped::path(typed), Escaped::path(&place.workspace))
+    })
 }

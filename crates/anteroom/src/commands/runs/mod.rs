@@ -1,10 +1,12 @@
 //! `runs`: the lifecycle of runs and their scratch.
 
+mod diff;
 mod sweep;
 
 use std::io::Write;
 
 use anteroom_base::{Dirs, Escaped, RunId, files};
+use anteroom_hold::for_kept_run;
 use anteroom_run::receipt;
 use anteroom_sandbox::runs::{Manifest, Runs, State};
 use anyhow::Result;
@@ -18,6 +20,7 @@ use crate::output::{self, FAINT, JsonFlag, Outcome, STRONG, WARN};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   anteroom runs list
+  anteroom runs diff --stat
   anteroom runs keep 3fe6554db70a --reason 'ticket 12'
   anteroom runs sweep")]
 pub struct Arguments {
@@ -33,7 +36,15 @@ enum Command {
     List,
     /// Show one run's manifest; with --json, its receipt too
     Show { id: RunId },
-    /// Flag runs whose owner is gone, and expire idle homes, debug logs and old records
+    /// Show what a run changed on the host, as a patch
+    Diff {
+        /// [default: the workspace's last run that changed something]
+        id: Option<RunId>,
+        /// Show only each file's name and number of changed lines
+        #[arg(long)]
+        stat: bool,
+    },
+    /// Flag runs whose owner is gone, and expire idle homes, debug logs, old records and kept versions
     Sweep,
     /// Preserve a run's record and scratch as evidence, past its end and its expiry
     Keep {
@@ -62,11 +73,15 @@ impl Arguments {
         let (runs, json) = (Runs::new(&dirs), self.format.json);
         let manifest = match self.command.unwrap_or(Command::List) {
             Command::List => return list(&runs, json),
+            Command::Diff { id, stat } => return diff::run(&runs, id.as_ref(), stat, json),
             Command::Sweep => return sweep::run(&dirs, json),
             Command::Remove { id } => return remove(&runs, &id, json),
             Command::Show { id } => runs.get(&id)?,
-            Command::Keep { id, undo: true, .. } => runs.stop_keeping(&id)?,
-            Command::Keep { id, reason, .. } => runs.keep(&id, reason)?,
+            Command::Keep { id, reason, undo } => {
+                let manifest = if undo { runs.stop_keeping(&id)? } else { runs.keep(&id, reason)? };
+                for_kept_run(&dirs, &id, |records, record| records.set_evidence(record, !undo))?;
+                manifest
+            }
         };
         show(&dirs, &manifest, json)
     }
@@ -140,6 +155,6 @@ fn remove(runs: &Runs, id: &RunId, json: bool) -> Result<Outcome> {
     Ok(Outcome::Clean)
 }
 
-fn local(time: Timestamp) -> String {
+pub fn local(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anteroom_base::files::{self, Lock};
 use anteroom_base::{Dirs, Escaped, OnPath, RunId};
+use anteroom_hold::{Stranded, expire_kept};
 use anteroom_policy::agents;
 use anteroom_policy::config::Config;
 use anteroom_run::config;
@@ -19,6 +20,7 @@ use cap_std::fs::Dir;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::commands::review::describe_stranded;
 use crate::output::{self, Outcome, WARN};
 
 /// Below a private home, beside the folders that agent profiles name.
@@ -31,6 +33,9 @@ struct Swept {
     expired_runs: Vec<RunId>,
     expired_homes: Vec<String>,
     expired_logs: usize,
+    /// The number of runs that can no longer be undone.
+    expired_undos: usize,
+    stranded: Vec<Stranded>,
     errors: Vec<String>,
 }
 
@@ -51,6 +56,9 @@ pub(super) fn run(dirs: &Dirs, json: bool) -> Result<Outcome> {
             swept.note(result);
         }
     }
+    let expired = expire_kept(dirs, &config.hold).map(|count| swept.expired_undos = count);
+    swept.note(expired.map_err(Into::into));
+    swept.stranded = Stranded::all(dirs);
 
     if json {
         output::print_json(&swept)?
@@ -133,7 +141,12 @@ impl Swept {
             )?;
         }
         let (runs, homes, logs) = (self.expired_runs.len(), self.expired_homes.len(), self.expired_logs);
-        writeln!(out, "expired: {runs} run records, {homes} private homes, {logs} debug logs")?;
+        self.stranded.iter().try_for_each(|stranded| writeln!(out, "{}", describe_stranded(stranded)))?;
+        let undos = self.expired_undos;
+        writeln!(
+            out,
+            "expired: {runs} run records, {homes} private homes, {logs} debug logs, {undos} runs' kept versions"
+        )?;
         self.errors.iter().for_each(|error| output::report_error(&anyhow::anyhow!("{error}")));
         Ok(())
     }

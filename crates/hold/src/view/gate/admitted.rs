@@ -36,7 +36,7 @@ impl Admitted {
     }
 
     /// The descriptor reads and writes whatever the mode is, as git needs for its 0444 objects.
-    pub fn create_file(&self, mode: Mode) -> io::Result<Writable> {
+    pub(super) fn create_file(&self, mode: Mode) -> io::Result<Writable> {
         let (flags, mode) = (OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | SAFELY, without_privilege(mode));
         let file = fs::openat(&self.folder, &self.name, flags, mode)?;
         if Found::of(&file, self.layer)?.mode() != mode {

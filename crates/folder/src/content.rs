@@ -9,13 +9,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anteroom_surfaces::Judge;
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+/// A file's bytes, a link's target or the bare kind of anything else, with its mode and hash.
 #[derive(Clone, Debug)]
-pub(crate) struct Content {
+pub struct Content {
     /// Type and permissions, as in `st_mode`.
     pub mode: u32,
     pub modified: Option<SystemTime>,
@@ -32,7 +32,7 @@ enum Body {
 
 /// Content as far as it decides what a consumer runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Fingerprint {
+pub struct Fingerprint {
     pub form: Form,
     #[serde(with = "hex")]
     pub sha256: [u8; 32],
@@ -40,7 +40,7 @@ pub(crate) struct Fingerprint {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Form {
+pub enum Form {
     // The ledger's names depend on these numbers.
     File = 1,
     Executable = 2,
@@ -50,6 +50,9 @@ pub(crate) enum Form {
 }
 
 impl Content {
+    /// A larger file is hashed, and its bytes stay on the disk.
+    pub const MAX_BYTES: usize = 4 << 20;
+
     pub fn new(mode: u32, bytes: Vec<u8>) -> Self {
         Self { mode, modified: None, sha256: Sha256::digest(&bytes).into(), body: Body::Small(bytes) }
     }
@@ -57,8 +60,8 @@ impl Content {
     pub fn of_file(file: File, mode: u32) -> io::Result<Self> {
         let modified = file.metadata()?.modified().ok();
         let mut bytes = Vec::new();
-        (&file).take(Judge::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() <= Judge::MAX_BYTES {
+        (&file).take(Self::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() <= Self::MAX_BYTES {
             return Ok(Self { modified, ..Self::new(mode, bytes) });
         }
         let sha256 = copy_hashing(&file, &mut io::sink())?;
@@ -113,7 +116,7 @@ impl Content {
 }
 
 /// `None` stands for the absence of a file.
-pub(crate) fn fingerprint(content: &Option<Content>) -> Option<Fingerprint> {
+pub fn fingerprint(content: &Option<Content>) -> Option<Fingerprint> {
     content.as_ref().map(Content::fingerprint)
 }
 

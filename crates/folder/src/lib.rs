@@ -1,47 +1,58 @@
 //! A folder below which no link is ever followed.
+//!
+//! An agent chooses the names and links in a workspace, and the supervisor must not be led out of it.
+//! Every access therefore goes through a [`Folder`], by a relative path that may cross no link. A new
+//! file is [`Staged`] under a reserved name first, so that it takes its own name whole or not at all.
+//!
+//! ```no_run
+//! use anteroom_base::files::Durability;
+//! use anteroom_folder::{Content, Folder};
+//!
+//! let workspace = Folder::open("/home/me/project".as_ref())?;
+//! workspace.write("docs/a.md".as_ref(), &Content::new(0o100_644, b"hello".into()), Durability::Synced)?;
+//! assert!(workspace.is_dir("docs".as_ref()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+pub mod content;
+mod copy;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
+mod scratch;
+mod staged;
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::files::{self, Durability};
-use anteroom_base::secret::random_hex;
 use anteroom_base::{FileError, OnPath};
-use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, RenameFlags, Stat, Timespec, Timestamps};
 use rustix::io::Errno;
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(target_os = "macos")]
 use self::macos as system;
-use crate::content::Content;
-
-/// How the name starts under which a file is written before it takes its own.
-const STAGING: &str = ".anteroom-staged-";
-
-/// No agent may see such a file: it can be a hidden one, with its real values.
-pub(crate) fn is_staged(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(STAGING.as_bytes()))
-}
+pub use crate::content::Content;
+pub use crate::copy::{CopiesAhead, SlowCopy};
+pub use crate::scratch::Scratch;
+pub use crate::staged::{Staged, is_staged, staged_name};
 
 /// Paths are relative to the folder, and the empty path is the folder itself.
 #[derive(Debug)]
-pub(crate) struct Folder {
+pub struct Folder {
     fd: OwnedFd,
     path: PathBuf,
 }
 
 /// What a walk does after a visit to a folder.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Step {
+pub enum Step {
     Enter,
     Skip,
     Stop,
@@ -61,7 +72,6 @@ impl Folder {
         &self.path
     }
 
-    #[cfg(target_os = "linux")]
     pub fn open_below(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         system::open(self, path, flags)
     }
@@ -128,70 +138,113 @@ impl Folder {
     /// Puts a new node at `path` in one step, so no descriptor or hard link of the old one reaches it.
     pub fn write(&self, path: &Path, content: &Content, durability: Durability) -> io::Result<()> {
         self.create_parents(path)?;
-        let ((parent, name), mode) = (self.parent(path)?, Mode::from_raw_mode(content.mode as _));
-        if content.file_type() == FileType::Directory {
-            return match sys::mkdirat(&parent, name, mode | Mode::RWXU) {
-                Err(Errno::EXIST) if self.is_dir(path) => Ok(()),
-                made => Ok(made?),
-            };
+        if content.file_type() != FileType::Directory {
+            return self.stage(path, content, durability)?.replace();
         }
-        let temporary = format!("{STAGING}{}", random_hex::<8>());
-        let create = || -> io::Result<()> {
-            if let Some(target) = content.link_target() {
-                sys::symlinkat(target, &parent, &temporary)?;
-            } else if content.file_type() == FileType::RegularFile {
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                let mut file = File::from(sys::openat(&parent, &temporary, flags, Mode::RUSR | Mode::WUSR)?);
-                content.write_to(&mut file)?;
-                sys::fchmod(&file, mode)?;
-                content.modified.map_or(Ok(()), |time| file.set_modified(time))?;
-                if durability == Durability::Synced {
-                    file.sync_all()?;
-                }
-            } else {
-                system::make_special(&parent, temporary.as_ref(), content.file_type(), mode)?;
-            }
-            Ok(sys::renameat(&parent, &temporary, &parent, name)?)
-        };
-        create().inspect_err(|_| _ = sys::unlinkat(&parent, &temporary, AtFlags::empty()))?;
-        if durability == Durability::Synced {
-            sys::fsync(system::open(self, parent_of(path), OFlags::DIRECTORY)?)?;
+        match self.create_folder(path, content.mode | 0o700) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && self.is_dir(path) => Ok(()),
+            made => made,
         }
-        Ok(())
-    }
-
-    /// Copies one node; a folder arrives empty.
-    pub fn copy(&self, from: &Path, into: &Self, to: &Path, durability: Durability) -> io::Result<()> {
-        into.write(to, &self.read(from)?.ok_or(Errno::NOENT)?, durability)
     }
 
     /// Copies a node and all below it to the same path in `into`, and returns what it copied.
     pub fn copy_tree(&self, path: &Path, into: &Self, durability: Durability) -> io::Result<Vec<PathBuf>> {
+        let paths = self.tree(path);
+        paths.iter().try_for_each(|path| self.copy(path, into, path, durability, None))?;
+        Ok(paths)
+    }
+
+    /// Lists `path` and everything below it, parents first.
+    pub fn tree(&self, path: &Path) -> Vec<PathBuf> {
         let mut paths = vec![path.to_owned()];
         self.walk(path, |path, _| {
             paths.push(path.to_owned());
             Step::Enter
         });
-        paths.iter().try_for_each(|path| self.copy(path, into, path, durability))?;
-        Ok(paths)
+        paths
+    }
+
+    /// Makes one folder. The process's umask applies to `mode`.
+    pub fn create_folder(&self, path: &Path, mode: u32) -> io::Result<()> {
+        let (parent, name) = self.parent(path)?;
+        Ok(sys::mkdirat(parent, name, Mode::from_raw_mode(mode as _))?)
+    }
+
+    /// Lists the folders above `path` that do not exist, outermost first.
+    pub fn missing_parents<'a>(&self, path: &'a Path) -> Vec<&'a Path> {
+        let mut missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !self.has(folder)).collect();
+        missing.reverse();
+        missing
     }
 
     pub fn create_parents(&self, path: &Path) -> io::Result<()> {
-        let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !self.has(folder)).collect();
-        for folder in missing.into_iter().rev() {
-            let (parent, name) = self.parent(folder)?;
-            match sys::mkdirat(parent, name, Mode::from_raw_mode(0o755)) {
-                Err(Errno::EXIST) => {}
+        for folder in self.missing_parents(path) {
+            match self.create_folder(folder, 0o755) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 made => made?,
             }
         }
         Ok(())
     }
 
+    /// Renames a node, and makes the folders that its new path needs.
     pub fn rename(&self, from: &Path, into: &Self, to: &Path) -> io::Result<()> {
         into.create_parents(to)?;
-        let ((source, old), (target, new)) = (self.parent(from)?, into.parent(to)?);
-        Ok(sys::renameat(source, old, target, new)?)
+        self.rename_with(from, into, to, RenameFlags::empty())
+    }
+
+    /// Renames a node into a folder that exists.
+    pub fn rename_with(&self, from: &Path, into: &Self, to: &Path, flags: RenameFlags) -> io::Result<()> {
+        let (source, old) = self.parent(from)?;
+        let (target, new) = into.parent(to)?;
+        Ok(sys::renameat_with(source, old, target, new, flags)?)
+    }
+
+    /// Renames a node, and fails with `EEXIST` rather than replace another.
+    pub fn rename_to_free_name(&self, from: &Path, into: &Self, to: &Path) -> io::Result<()> {
+        match self.rename_with(from, into, to, RenameFlags::NOREPLACE) {
+            // Network file systems know no flags.
+            Err(error) if is(&error, Errno::INVAL) && into.has(to) => Err(Errno::EXIST.into()),
+            Err(error) if is(&error, Errno::INVAL) => self.rename_with(from, into, to, RenameFlags::empty()),
+            renamed => renamed,
+        }
+    }
+
+    /// Makes the nodes at two paths change places. One of them may be absent.
+    pub fn exchange(&self, first: &Path, second: &Path) -> io::Result<()> {
+        let rename = |from, to| self.rename_to_free_name(from, self, to);
+        match (self.has(first), self.has(second)) {
+            (false, false) => return Ok(()),
+            (true, false) => return rename(first, second),
+            (false, true) => return rename(second, first),
+            (true, true) => {}
+        }
+        match self.rename_with(first, self, second, RenameFlags::EXCHANGE) {
+            // Network file systems know no flags.
+            Err(error) if is(&error, Errno::INVAL) => {
+                let aside = staged_name(first);
+                self.rename_to_free_name(second, self, &aside)?;
+                rename(first, second)
+                    .inspect_err(|_| drop(self.rename_to_free_name(&aside, self, second)))?;
+                self.rename_to_free_name(&aside, self, first)
+            }
+            exchanged => exchanged,
+        }
+    }
+
+    /// Gives a file or a symbolic link a second name.
+    pub fn link(&self, from: &Path, into: &Self, to: &Path) -> io::Result<()> {
+        let (source, old) = self.parent(from)?;
+        let (target, new) = into.parent(to)?;
+        Ok(sys::linkat(source, old, target, new, AtFlags::empty())?)
+    }
+
+    /// Sets the modification time of any node, a symbolic link included.
+    pub fn set_modified(&self, path: &Path, time: Timespec) -> io::Result<()> {
+        let (parent, name) = self.parent(path)?;
+        let last_access = Timespec { tv_sec: 0, tv_nsec: sys::UTIME_OMIT };
+        let times = Timestamps { last_access, last_modification: time };
+        Ok(sys::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
     }
 
     /// Removes a file, a link or an empty folder. One that is not there is no error.
@@ -235,7 +288,22 @@ impl Folder {
     }
 }
 
-pub(crate) fn parent_of(path: &Path) -> &Path {
+/// Returns whether `error` is the system's error `errno`.
+pub fn is(error: &io::Error, errno: Errno) -> bool {
+    Errno::from_io_error(error) == Some(errno)
+}
+
+/// Returns `path`, which is at or below `from`, as it is called once `from` is called `to`.
+pub fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    to.iter().chain(path.iter().skip(from.iter().count())).collect()
+}
+
+pub fn file_type(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+/// Returns the folder that `path` is in. The root is its own parent.
+pub fn parent_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 

@@ -37,6 +37,25 @@ pub fn read(folder: &Folder, path: &Path) -> io::Result<Option<Content>> {
     }))
 }
 
+pub fn open_file(folder: &Folder, path: &Path, mode: u32) -> io::Result<File> {
+    let node = open(folder, path, OFlags::PATH)?;
+    if FileType::from_raw_mode(sys::fstat(&node)?.st_mode) != FileType::RegularFile {
+        return Err(rustix::io::Errno::STALE.into());
+    }
+    reopen(&node, mode)
+}
+
+/// Makes a file with no name on the file system of `folder`.
+pub fn create_nameless(folder: &OwnedFd) -> io::Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    Ok(sys::openat(folder, ".", flags, Mode::RUSR | Mode::WUSR)?.into())
+}
+
+/// Makes `target` share the blocks of `source`, and returns whether the file system can.
+pub fn reflink(source: &File, target: &File) -> bool {
+    sys::ioctl_ficlone(target, source).is_ok()
+}
+
 pub fn set_mode(folder: &Folder, path: &Path, mode: u32) -> io::Result<()> {
     let node = open(folder, path, OFlags::PATH)?;
     if FileType::from_raw_mode(sys::fstat(&node)?.st_mode) == FileType::Symlink {

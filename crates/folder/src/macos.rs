@@ -1,5 +1,5 @@
-//! Reaching a node without following a link, one name at a time. All but the last three functions are
-//! plain POSIX, and are tested on Linux too.
+//! Reaching a node without following a link, one name at a time. The functions that are plain POSIX are
+//! tested on Linux too.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -48,7 +48,7 @@ pub fn set_mode(folder: &Folder, path: &Path, mode: u32) -> io::Result<()> {
     Ok(sys::chmodat(parent, name, Mode::from_raw_mode(mode as _), flags)?)
 }
 
-fn open_file(folder: &Folder, path: &Path, mode: u32) -> io::Result<File> {
+pub fn open_file(folder: &Folder, path: &Path, mode: u32) -> io::Result<File> {
     let attempt = || open(folder, path, OFlags::RDONLY | OFlags::NONBLOCK).map(File::from);
     match attempt() {
         Err(Errno::ACCESS) => {
@@ -76,6 +76,16 @@ fn locate<'a>(folder: &Folder, path: &'a Path) -> rustix::io::Result<(OwnedFd, &
 #[cfg(target_os = "macos")]
 pub fn make_special(_: &OwnedFd, _: &OsStr, _: FileType, _: Mode) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "a pipe or socket cannot be copied on macOS"))
+}
+
+#[cfg(target_os = "macos")]
+pub fn create_nameless(_: &OwnedFd) -> io::Result<File> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(target_os = "macos")]
+pub fn reflink(_: &File, _: &File) -> bool {
+    false
 }
 
 #[cfg(target_os = "macos")]

@@ -1,0 +1,117 @@
+//! Work that takes too long to do under the workspace's lock.
+//!
+//! A request that meets such work fails with a description of it, at a point from which it can start again.
+//! The view then does the work on another thread with no lock held, and repeats the request.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anteroom_base::files::Durability;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::Change;
+use crate::Hold;
+use crate::folder::{CopiesAhead, SlowCopy, Step, rebase};
+use crate::limits::BLOCK;
+use crate::store::StoreLock;
+
+/// What one request carries from one try to the next.
+#[derive(Default)]
+pub struct Attempt {
+    pub(crate) copies: Arc<CopiesAhead>,
+    /// A folder's rename has moved some of its entries already.
+    pub(super) has_begun: AtomicBool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the change has to wait")]
+pub(super) enum Postponed {
+    /// The lock is taken, or the background walk has not finished.
+    Lock,
+    /// The request has had the lock for long enough, and others get a turn.
+    Turn,
+    /// The store needs all of the host's folder at this path before that can be renamed.
+    CopyUp(PathBuf),
+}
+
+impl From<Postponed> for io::Error {
+    fn from(postponed: Postponed) -> Self {
+        Self::other(postponed)
+    }
+}
+
+impl Attempt {
+    pub fn is_postponement(error: &io::Error) -> bool {
+        error.get_ref().is_some_and(|cause| cause.is::<Postponed>() || cause.is::<SlowCopy>())
+    }
+
+    /// Does the work that `error` describes. It fails with `EINTR` soon after `is_wanted` turns false.
+    pub fn catch_up(&self, hold: &Hold, error: &io::Error, is_wanted: &dyn Fn() -> bool) -> io::Result<()> {
+        let cause = error.get_ref().filter(|_| is_wanted()).ok_or(Errno::INTR)?;
+        if let Some(copy) = cause.downcast_ref::<SlowCopy>() {
+            return copy.run(&self.copies, is_wanted);
+        }
+        match cause.downcast_ref().ok_or(Errno::IO)? {
+            Postponed::Lock => loop {
+                match hold.lock_within(Change::BRIEFLY) {
+                    Err(error) if error.kind() == io::ErrorKind::TimedOut && is_wanted() => {}
+                    _ => return Ok(()),
+                }
+            },
+            Postponed::Turn => {
+                std::thread::sleep(StoreLock::RETRY * 4);
+                Ok(())
+            }
+            Postponed::CopyUp(folder) => copy_up(hold, folder, is_wanted),
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun.load(Ordering::Relaxed)
+    }
+}
+
+/// Gives the store all that the agent sees of the host's `folder`, which lies in an environment. What the
+/// agent sees stays the same at every step.
+fn copy_up(hold: &Hold, folder: &Path, is_wanted: &dyn Fn() -> bool) -> io::Result<()> {
+    let store = &hold.store;
+    let scratch = hold.lock().and_then(|_locked| store.top.scratch_beside("copy".as_ref()))?;
+    let copy = scratch.join("copy");
+    for (count, path) in hold.host.tree(folder).iter().enumerate() {
+        if count % 64 == 0 && !is_wanted() {
+            return Err(Errno::INTR.into());
+        }
+        let size = hold.host.stat(path).map_or(0, |stat| stat.st_size.cast_unsigned());
+        hold.room_for(size.max(BLOCK))?;
+        let target = rebase(path, folder, &copy);
+        match hold.hiding(path).map(|_| hold.read_masked(path)).transpose()?.flatten() {
+            Some(masked) => store.top.write(&target, &masked, Durability::Cached)?,
+            None => hold.host.copy(path, &store.top, &target, Durability::Cached, None)?,
+        }
+    }
+
+    let mut change = hold.lock()?;
+    change.hold_folder(folder)?;
+    if store.is_gone(folder) {
+        return Ok(());
+    }
+    let mut removed = Vec::new();
+    store.gone.walk(folder, |path, kind| {
+        removed.extend((kind == FileType::RegularFile).then(|| rebase(path, folder, &copy)));
+        Step::Enter
+    });
+    removed.iter().try_for_each(|path| store.top.remove_tree(path))?;
+    let mut pending = vec![folder.to_owned()];
+    while let Some(path) = pending.pop() {
+        let copied = rebase(&path, folder, &copy);
+        if !store.files.has(&path) {
+            store.top.rename(&copied, &store.files, &path)?;
+        } else if store.files.is_dir(&path) {
+            pending.extend(store.top.list(&copied)?.into_iter().map(|(name, _)| path.join(name)));
+        }
+    }
+    store.mark_gone(folder)
+}

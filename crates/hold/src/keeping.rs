@@ -1,0 +1,120 @@
+//! How a workspace's changes are kept for undo, and what undo is told about its files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anteroom_base::{FileError, RunId};
+use anteroom_policy::config::HoldSection;
+use anteroom_surfaces::{Resolved, Tree};
+use anteroom_undo::{Bounds, Exists, Record, Recorder, Records, Rules, Writer};
+use rustix::fs::FileType;
+
+use crate::Hold;
+use crate::content::Content;
+use crate::workspace::kind_of;
+
+const DAYS: u16 = 14;
+const MIB: u32 = 10 * 1024;
+
+pub(crate) struct Keeping {
+    pub records: Arc<Records>,
+    pub bounds: Bounds,
+}
+
+impl Keeping {
+    pub fn open(store: &Path, section: &HoldSection) -> Result<Self, FileError> {
+        Ok(Self { records: Arc::new(Records::open(&store.join("undo"))?), bounds: Self::bounds(section) })
+    }
+
+    pub fn bounds(section: &HoldSection) -> Bounds {
+        let mib = section.undo_mib.map_or(MIB, u32::from);
+        Bounds { days: section.undo_days.unwrap_or(DAYS), bytes: u64::from(mib) << 20 }
+    }
+
+    pub fn recorder(&self, record: Record) -> Arc<Recorder> {
+        Arc::new(Recorder::new(self.records.clone(), record))
+    }
+
+    /// Returns a recorder that adds to the record of `run`, which may have ended or expired.
+    pub fn resume(&self, run: Option<&RunId>) -> Arc<Recorder> {
+        let id = run.cloned().unwrap_or_else(RunId::random);
+        self.recorder(self.records.get(&id).ok().flatten().unwrap_or_else(|| Record::new(id)))
+    }
+}
+
+impl Hold {
+    /// Returns the way by which this process's run changes the host's files.
+    pub(crate) fn writer(&self) -> Writer<'_> {
+        let recorder = self.run.get().and_then(|run| run.recorder.clone());
+        Writer { host: &self.host, rules: self, recorder, ahead: None, keeps_generated: false }
+    }
+
+    /// Returns the way by which held content of `run` reaches the host. It becomes part of that run's
+    /// record, and all that it replaces is kept.
+    pub(crate) fn writer_for(&self, run: Option<&RunId>) -> Writer<'_> {
+        let own = self.run.get().filter(|own| run.is_none_or(|run| *run == own.id));
+        let recorder = own.map_or_else(|| Some(self.keeping.resume(run)), |own| own.recorder.clone());
+        Writer { recorder, keeps_generated: true, ..self.writer() }
+    }
+}
+
+/// The workspace with the paths that `exists` says it has.
+struct Supposed<'a> {
+    hold: &'a Hold,
+    exists: Exists<'a>,
+}
+
+impl Tree for Supposed<'_> {
+    fn has(&self, path: &Path) -> bool {
+        (self.exists)(path)
+    }
+
+    fn resolve(&self, path: &Path) -> Resolved {
+        self.hold.tree().resolve(path)
+    }
+
+    fn is_named_git_dir(&self, folder: &Path) -> bool {
+        self.hold.tree().is_named_git_dir(folder)
+    }
+}
+
+impl Rules for Hold {
+    fn generated_folder(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> Option<PathBuf> {
+        let folder =
+            self.catalogue.classify(path, kind_of(file_type), &Supposed { hold: self, exists })?.unit?;
+        Some(folder).filter(|folder| !crate::environment::shares_its_folder(self, folder))
+    }
+
+    fn is_surface(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> bool {
+        let surface = self.held_surface(path, kind_of(file_type), &Supposed { hold: self, exists });
+        surface.is_some() && file_type != FileType::Directory
+    }
+
+    fn armed_by(&self, path: &Path, content: Option<&Content>) -> Vec<PathBuf> {
+        let named = content.and_then(|content| {
+            let surface = self.held_surface(path, kind_of(content.file_type()), &self.tree())?;
+            Some(Hold::armed_by(self, path, &surface, content))
+        });
+        let mut armed = named.unwrap_or_default();
+        if self.arms(path) {
+            let exists = |other: &Path| other == path || self.host.has(other);
+            self.host.walk(crate::folder::parent_of(path), |inner, kind| {
+                if Rules::is_surface(self, inner, kind, &exists)
+                    && !Rules::is_surface(self, inner, kind, &|it| self.host.has(it))
+                {
+                    armed.push(inner.to_owned());
+                }
+                crate::folder::Step::Enter
+            });
+        }
+        armed
+    }
+
+    fn stage_the_same(&self, first: &Content, second: &Content) -> bool {
+        let [first, second] = [first, second].map(|index| {
+            let mut bytes = Vec::new();
+            index.write_to(&mut bytes).ok().and_then(|()| anteroom_repo::staged_entries(&bytes))
+        });
+        first.is_some() && first == second
+    }
+}
