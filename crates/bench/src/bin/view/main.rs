@@ -1,8 +1,9 @@
 //! The live view against a native folder, on a repository of 20,000 files.
 //!
-//! Usage: view [--scale N] [read] [unpack] [cargo] [launch]
+//! Usage: view [--scale N] [read] [unpack] [cargo] [launch] [undo] [rename]
 
 mod shell;
+mod undo;
 
 use std::process::Command;
 use std::time::Duration;
@@ -24,8 +25,8 @@ struct Bench {
 
 fn main() -> Result<()> {
     let bench = Bench::new(anteroom_bench::scale()?);
-    let wanted = anteroom_bench::wanted(["launch", "read", "cargo", "unpack"]);
-    let measures = [Bench::launch, Bench::read, Bench::cargo, Bench::unpack];
+    let wanted = anteroom_bench::wanted(["launch", "read", "cargo", "undo", "rename", "unpack"]);
+    let measures = [Bench::launch, Bench::read, Bench::cargo, Bench::undo, Bench::rename, Bench::unpack];
     measures
         .into_iter()
         .zip(wanted)
