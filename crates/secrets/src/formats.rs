@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use bstr::ByteSlice;
 use regex::bytes::Regex;
 
 use crate::shape::{entropy, is_generated, is_made_up, reads_as_words};
@@ -15,6 +16,8 @@ use crate::{Token, keys};
 const LONGEST_TOKEN: usize = 8 * 1024;
 /// No pattern looks further than this before its prefix.
 const LONGEST_LEAD: usize = 256;
+/// How far past its prefix a format's `needs` is looked for.
+const LONGEST_LOGIN: usize = 330;
 
 include!(concat!(env!("OUT_DIR"), "/formats.rs"));
 static PATTERNS: [OnceLock<Regex>; FORMATS.len()] = [const { OnceLock::new() }; _];
@@ -46,6 +49,8 @@ pub struct Format {
     /// What follows the prefix, or the whole of a named value. Group 1 of either pattern, where there
     /// is one, is the secret. Otherwise the whole match is.
     pub pattern: &'static str,
+    /// Text that every match has soon after a prefix that is common in ordinary text.
+    needs: &'static str,
     /// Characters that may not follow the match, besides letters and digits.
     not_followed_by: &'static str,
     /// The format is distinct enough to count with letters or digits right beside it.
@@ -87,6 +92,7 @@ impl Format {
         names: &[],
         before: "",
         pattern: "",
+        needs: "",
         not_followed_by: "",
         anywhere: false,
         entropy: None,
@@ -110,7 +116,7 @@ impl Format {
 
     /// Returns the credential that has one of this format's prefixes at `prefix`, if there is one.
     pub(crate) fn token_at<'a>(&'static self, bytes: &'a [u8], prefix: Range<usize>) -> Option<Token<'a>> {
-        if self.before.is_empty() && !self.anywhere && ends_in_word(&bytes[..prefix.start]) {
+        if !self.is_worth_matching(bytes, &prefix) {
             return None;
         }
         let ahead = prefix.end..bytes.len().min(prefix.end + LONGEST_TOKEN);
@@ -142,6 +148,18 @@ impl Format {
         self.names.iter().any(starts_word)
             && PATTERNS[self.number].get_or_init(whole).is_match(value)
             && self.is_real(value, value)
+    }
+
+    /// Rules out the URLs and the words, such as `path`, that have a prefix by chance. Most text then
+    /// compiles no pattern at all.
+    fn is_worth_matching(&self, bytes: &[u8], prefix: &Range<usize>) -> bool {
+        let after = &bytes[prefix.end..];
+        if self.anywhere || !self.before.is_empty() {
+            return self.needs.is_empty() || after[..after.len().min(LONGEST_LOGIN)].contains_str(self.needs);
+        }
+        let is_in_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/.=".contains(byte);
+        let starts_token = after.get(..12).is_some_and(|start| start.iter().all(is_in_token));
+        !ends_in_word(&bytes[..prefix.start]) && (starts_token || prefix.len() > 5)
     }
 
     /// Matches `before`, and returns its span and its group.

@@ -53,7 +53,10 @@ pub fn find(bytes: &[u8]) -> Vec<Token<'_>> {
 
 /// Returns true if `text` has a credential that is known by its prefix, whatever its checksum.
 pub fn has_known_format(text: &str) -> bool {
-    text.len() >= SHORTEST_TOKEN
+    // Few words of a command have such a run, so a hook call seldom builds the index of prefixes.
+    let is_long =
+        |run: &str| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
+    text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).any(is_long)
         && find(text.as_bytes()).iter().any(|token| !token.format.prefixes.is_empty())
 }
 
