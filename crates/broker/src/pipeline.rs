@@ -112,8 +112,10 @@ impl Pipeline {
 
     /// Puts an intent on the disk. Alone, this serves a key that the broker never has.
     pub async fn intend(&self, credential: &Name, action: Action) -> Result<(Durable, Outcome), Failure> {
-        let (journal, request) = (self.journal.clone(), RequestId::random());
-        let (caller, credential) = (self.caller.clone(), Some(credential.to_string()));
+        let journal = self.journal.clone();
+        let request = RequestId::random();
+        let caller = self.caller.clone();
+        let credential = Some(credential.to_string());
         let event = Event::Intent { request: request.clone(), caller, credential, action };
         let mut outcome =
             Outcome { journal, request, began: Instant::now(), status: Status::Cancelled, size: 0 };
@@ -129,7 +131,8 @@ impl Pipeline {
     /// Journals a failure that is a refusal.
     pub fn refuse(&self, target: &Target, credential: Option<&Name>, failure: Failure) -> Failure {
         if let Some(reason) = failure.refusal() {
-            let (caller, credential) = (self.caller.clone(), credential.map(Name::to_string));
+            let caller = self.caller.clone();
+            let credential = credential.map(Name::to_string);
             self.journal.defer(Event::Refused { caller, credential, action: target.action(), reason });
         }
         failure
@@ -152,7 +155,7 @@ impl Attempt<'_> {
             scope,
             action: self.target.action(),
             detail,
-            concern: self.directions.concern.clone().filter(|_| scope == Scope::Use),
+            concern: if scope == Scope::Use { self.directions.concern.clone() } else { None },
         };
         let answer = match &self.pipeline.owner {
             CredentialOwner::Launcher { broker, .. } => broker.ask(question).await,
@@ -283,7 +286,8 @@ impl<T: Unscrubbed> Acted<T> {
 
 impl Drop for Outcome {
     fn drop(&mut self) {
-        let (request, duration_ms) = (self.request.clone(), self.began.elapsed().as_millis() as u64);
+        let request = self.request.clone();
+        let duration_ms = self.began.elapsed().as_millis() as u64;
         self.journal.defer(Event::Result { request, status: self.status, size: self.size, duration_ms });
     }
 }

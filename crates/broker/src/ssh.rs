@@ -68,7 +68,8 @@ pub fn known_host_keys(
     });
     let found =
         found.map_err(|error| Failure::because("give --host-key, as ssh-keygen cannot run", &error))?;
-    let (mut keys, mut revoked) = (Vec::new(), Vec::new());
+    let mut keys = Vec::new();
+    let mut revoked = Vec::new();
     for line in String::from_utf8_lossy(&found.stdout).lines() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["@revoked", _, kind, key, ..] => revoked.push(format!("{kind} {key}")),
@@ -150,7 +151,8 @@ impl Raw {
         host_keys: &[String],
         key: Option<PrivateKey>,
     ) -> Result<Self, Failure> {
-        let (endpoint, began) = (&exec.endpoint, Instant::now());
+        let endpoint = &exec.endpoint;
+        let began = Instant::now();
         let failed = |error| match error {
             russh::Error::UnknownKey | russh::Error::NoCommonAlgo { kind: russh::AlgorithmKind::Key, .. } => {
                 Failure::Failed(format!(
@@ -237,7 +239,9 @@ impl Running {
             }
         };
         let drain = async {
-            let (mut stdout, mut stderr, mut status) = (scrubber.stream(), scrubber.stream(), None);
+            let mut stdout = scrubber.stream();
+            let mut stderr = scrubber.stream();
+            let mut status = None;
             while let Some(message) = reader.wait().await {
                 let frame = match message {
                     ChannelMsg::Data { data } => Output::Stdout(Blob(stdout.push(data))),

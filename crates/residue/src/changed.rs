@@ -56,7 +56,8 @@ impl Changed {
     pub fn add(&mut self, mut roots: Vec<PathBuf>, mut allowance: u64) -> bool {
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
-        let (mut queue, mut is_complete) = (Queue::new(), true);
+        let mut queue = Queue::new();
+        let mut is_complete = true;
         for root in roots {
             let metadata = root.symlink_metadata();
             self.meet(root, metadata, &mut queue);

@@ -61,7 +61,8 @@ impl Scanner {
         let files = Mutex::new(files);
         let work = || {
             let fresh = || Search::new(&self.matcher).until(self.deadline);
-            let (mut search, mut report) = (fresh(), Report::default());
+            let mut search = fresh();
+            let mut report = Report::default();
             while let Some(next) = files.lock().ok().and_then(|mut files| files.next()) {
                 let read = next.and_then(|path| {
                     // A file that trips a decoder must not hide the others.
@@ -125,7 +126,8 @@ impl Scanner {
     }
 
     fn findings(&self, path: &Path, metadata: &Metadata, hits: Vec<Hit>) -> impl Iterator<Item = Finding> {
-        let (exposure, shown) = (Exposure::of(path, metadata), self.conceal(path));
+        let exposure = Exposure::of(path, metadata);
+        let shown = self.conceal(path);
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         hits.into_iter().map(move |hit| {
             // A saved image or an artifact has the same places inside it.

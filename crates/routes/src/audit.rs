@@ -173,7 +173,8 @@ impl Auditor<'_> {
             findings.push(Finding::EmbeddedCredentials { name: variable.name.clone(), at: None });
         }
         for source in &audit.sources {
-            let (name, at) = (source.name.clone(), Some(source.at.clone()));
+            let name = source.name.clone();
+            let at = Some(source.at.clone());
             if departs_from(self.routing, &source.value) && !variables().any(|it| source.explains(it)) {
                 let value = source.value.clone();
                 findings.push(Finding::UnapprovedProxy { name: name.clone(), at: at.clone(), value });

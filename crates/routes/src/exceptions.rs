@@ -56,7 +56,8 @@ pub(crate) fn in_list(variable: &str, entries: &[String], routing: &Routing) -> 
             Shape::Spaces => "no_proxy=a probe.corp.example",
             _ => "",
         };
-        let (variable, suggested) = (variable.to_owned(), exact_names(entry, shape, routing));
+        let variable = variable.to_owned();
+        let suggested = exact_names(entry, shape, routing);
         Some(Doubt { variable, entry: Some(entry.clone()), shape, clients: Split::of(case), suggested })
     };
     entries.iter().filter_map(doubt).collect()

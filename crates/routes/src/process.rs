@@ -87,7 +87,10 @@ impl Inspected {
     /// Returns the `TEXT` of `sh -c TEXT`.
     pub fn shell_command(&self) -> Option<&[u8]> {
         let is_option = |word: &&Vec<u8>| word.starts_with(b"-");
-        let words = self.facts.command.arguments.get(1..).filter(|_| self.is_shell())?;
+        if !self.is_shell() {
+            return None;
+        }
+        let words = self.facts.command.arguments.get(1..)?;
         let mut options = words.iter().take_while(is_option);
         options.find(|word| !word.starts_with(b"--") && word.contains(&b'c'))?;
         words.iter().find(|word| !is_option(word)).map(Vec::as_slice)
@@ -146,7 +149,8 @@ fn is_interpreter(program: &[u8]) -> bool {
 fn agent_among<'a>(Command { name, arguments, .. }: &Command, agents: &'a [Agent]) -> Option<&'a Agent> {
     // An agent that is a script runs as `node /usr/bin/gemini`.
     let (program, rest) = arguments.split_first()?;
-    let script = rest.iter().find(|word| !word.starts_with(b"-")).filter(|_| is_interpreter(program));
+    let script =
+        if is_interpreter(program) { rest.iter().find(|word| !word.starts_with(b"-")) } else { None };
     let names = [&name[..], file_name(program), script.map_or(b"", |script| file_name(script))];
     let stems = names.map(|name| name.split_str(".").next().unwrap_or(name));
     let is_it = |program: &String| names.contains(&program.as_bytes()) || stems.contains(&program.as_bytes());

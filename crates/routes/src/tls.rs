@@ -166,7 +166,8 @@ mod tests {
     fn a_keychains_root_counts_unless_the_system_ships_it_and_an_unread_keychain_is_a_gap() {
         let empty = tempfile::tempdir().unwrap();
         let site = Site::new(empty.path().into(), "/home".into(), "/home".into(), Default::default(), None);
-        let (public, mut gaps) = (root("Public Root"), Vec::new());
+        let public = root("Public Root");
+        let mut gaps = Vec::new();
         let added = [public.clone(), root("Sly Root")].map(|root| (root, "the login keychain".into()));
         let trust =
             Trust::at(&site, Ok(Keychain { usual: vec![public], added: added.into() }), &[], &mut gaps);

@@ -66,14 +66,18 @@ impl Binding {
     pub(super) fn closeness(&self, target: &Target) -> Option<Closeness> {
         let covering = self.hosts.iter().filter(|rule| rule.covers(target.endpoint()));
         let exact_host = covering.map(|rule| rule.pattern.exact().is_some()).max()?;
-        let (mut path_length, names_method) = (0, !self.methods.is_empty());
+        let mut path_length = 0;
+        let names_method = !self.methods.is_empty();
         if let Target::Http { method, path, .. } = *target {
             if names_method && !self.methods.iter().any(|allowed| allowed == method.as_str()) {
                 return None;
             }
             if !self.paths.is_empty() {
                 let matching = self.paths.iter().filter(|prefix| is_below(path, prefix));
-                path_length = matching.map(String::len).max().filter(|_| !climbs(path))?;
+                if climbs(path) {
+                    return None;
+                }
+                path_length = matching.map(String::len).max()?;
             }
         }
         Some(Closeness { exact_host, path_length, names_method })
@@ -118,7 +122,8 @@ impl Target<'_> {
 
     /// Returns what the journal may say of it.
     pub fn action(&self) -> Action {
-        let (host, port) = (self.endpoint().host.to_string(), self.endpoint().port);
+        let host = self.endpoint().host.to_string();
+        let port = self.endpoint().port;
         match *self {
             Self::Http { method, path, .. } => {
                 let method = method.as_str().chars().take(32).collect();
@@ -135,7 +140,8 @@ mod tests {
 
     #[test]
     fn a_path_binding_covers_whole_segments_and_no_spelling_climbs_out() {
-        let (hosts, methods) = (vec!["api.test".parse().unwrap()], vec![" get".into()]);
+        let hosts = vec!["api.test".parse().unwrap()];
+        let methods = vec![" get".into()];
         let binding = Binding { hosts, methods, paths: vec!["/repos/acme/*".into()] };
         let binding = binding.checked(&Kind::Bearer).unwrap();
         let covers = |endpoint: &str, method, path| {

@@ -188,7 +188,8 @@ mod tests {
     use super::*;
 
     fn found(find: fn(&Lookup, &str) -> Option<Found>, path: Option<&str>, text: &str) -> Option<String> {
-        let (endpoint, path) = ("a.test:443".parse().ok(), path.map(String::from));
+        let endpoint = "a.test:443".parse().ok();
+        let path = path.map(String::from);
         let lookup = Lookup { origin: Origin::Git, endpoint, path };
         let windows = Secret::new(format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")));
         let (kind, value) = lookup.search("file".as_ref(), windows, find).ok()?;

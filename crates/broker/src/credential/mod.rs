@@ -113,7 +113,7 @@ impl Description {
             (Kind::Ssh { .. }, Target::Http { .. }) | (_, Target::Ssh { .. }) => false,
             (_, Target::Http { .. }) => true,
         };
-        self.binding.closeness(target).filter(|_| kind_fits)
+        if kind_fits { self.binding.closeness(target) } else { None }
     }
 }
 

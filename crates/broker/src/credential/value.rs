@@ -138,7 +138,10 @@ impl Credential {
             }
         };
         let stated = &self.description.kind;
-        let kind = implied.filter(|_| *stated == Kind::Bearer).unwrap_or_else(|| stated.clone());
+        let kind = match implied {
+            Some(implied) if *stated == Kind::Bearer => implied,
+            _ => stated.clone(),
+        };
         let secret = kind.parse_value(&found).map_err(|bad| unreadable(bad.to_string()))?;
         Ok(self.keep(kind, secret))
     }

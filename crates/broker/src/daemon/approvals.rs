@@ -102,7 +102,8 @@ impl Approvals {
         question: Question,
         began: Instant,
     ) -> Result<(), Failure> {
-        let (name, scope) = (question.credential.clone(), question.scope);
+        let name = question.credential.clone();
+        let scope = question.scope;
         let mut answer = {
             let mut state = self.state();
             if scope == Scope::Caller && state.has_approved(seat, &name) {
@@ -111,10 +112,10 @@ impl Approvals {
             let same = |Waiting { seat: asker, pending: Pending { question, .. }, .. }: &&Waiting| {
                 asker.ticket == seat.ticket && question.credential == name && question.scope == Scope::Caller
             };
-            match state.waiting.iter().find(same).filter(|_| scope == Scope::Caller) {
-                Some(waiting) => waiting.answer.subscribe(),
-                None if state.waiting.len() >= MAX_WAITING => return Err(Failure::Busy),
-                None => {
+            match state.waiting.iter().find(same) {
+                Some(waiting) if scope == Scope::Caller => waiting.answer.subscribe(),
+                _ if state.waiting.len() >= MAX_WAITING => return Err(Failure::Busy),
+                _ => {
                     let text = format!(
                         "{} wants {name} for {}. Run `anteroom approve`.",
                         seat.caller, question.action

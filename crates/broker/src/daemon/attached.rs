@@ -163,7 +163,8 @@ impl Attached {
 
     async fn serve_http(self: Arc<Self>, stream: UnixStream, endpoint: Endpoint) -> Result<(), Failure> {
         let service = service_fn(move |mut request: hyper::Request<Incoming>| {
-            let (caller, endpoint) = (self.clone(), endpoint.clone());
+            let caller = self.clone();
+            let endpoint = endpoint.clone();
             async move {
                 let directions = request.headers_mut().remove(wire::DIRECTIONS);
                 let directions = directions.as_ref().and_then(wire::from_header).unwrap_or_default();

@@ -102,7 +102,8 @@ impl Custody {
     }
 
     fn apply(&self, change: Change) -> Result<(), Error> {
-        let (name, kind) = (change.name().clone(), change.kind());
+        let name = change.name().clone();
+        let kind = change.kind();
         let mut slot = lock(&self.credentials);
         let before = slot.clone().ok_or(Failure::Locked)?;
         self.vault.apply(change)?;
@@ -123,8 +124,8 @@ impl Custody {
 
     /// Serves until the vault is locked, by the person, by idleness or by a signal.
     async fn serve(self: Arc<Self>, listener: UnixListener) -> std::io::Result<()> {
-        let (mut terminated, mut tick) =
-            (signal(SignalKind::terminate())?, tokio::time::interval(Duration::from_secs(1)));
+        let mut terminated = signal(SignalKind::terminate())?;
+        let mut tick = tokio::time::interval(Duration::from_secs(1));
         let socket = wire::socket(&self.dirs);
         loop {
             tokio::select! {

@@ -48,7 +48,8 @@ pub(crate) async fn act(
         return Err(Failure::Invalid(format!("no credential goes with a {} request", head.method)));
     }
     let caller_upgrade = upstream::readdress(&mut head, endpoint)?;
-    let (method, uri) = (head.method.clone(), head.uri.clone());
+    let method = head.method.clone();
+    let uri = head.uri.clone();
     let target = Target::Http { endpoint, method: &method, path: uri.path() };
 
     let caller = pipeline.open(target, directions)?.bind()?.approve_caller().await?;

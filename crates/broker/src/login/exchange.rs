@@ -46,8 +46,9 @@ struct Reply {
 
 impl Login {
     pub(crate) fn is_token_request<B>(&self, endpoint: &Endpoint, request: &Request<B>) -> bool {
-        let url = self.account.token_url.as_ref().filter(|_| request.method() == Method::POST);
-        url.is_some_and(|url| url.endpoint == *endpoint && url.path == request.uri().path())
+        let url = self.account.token_url.as_ref();
+        request.method() == Method::POST
+            && url.is_some_and(|url| url.endpoint == *endpoint && url.path == request.uri().path())
     }
 
     /// Recognises a request for this login's tokens. Another program's request to the same endpoint is
@@ -97,7 +98,9 @@ impl Login {
             (expires.as_ref(), (now.as_millisecond() + lifetime * 1000).into()),
             (refreshed.as_ref(), now.to_string().into()),
         ] {
-            if let Some(pointer) = pointer.filter(|_| !value.is_null()) {
+            if let Some(pointer) = pointer
+                && !value.is_null()
+            {
                 set(real, pointer, value);
             }
         }

@@ -61,7 +61,8 @@ impl Draft {
     pub fn replace_with(self, content: &Value) -> Result<(), String> {
         let Self { mut file, target } = self;
         let write = || -> io::Result<()> {
-            let (bytes, plain) = (Secret::new(serde_json::to_vec_pretty(content)?), file.as_file_mut());
+            let bytes = Secret::new(serde_json::to_vec_pretty(content)?);
+            let plain = file.as_file_mut();
             plain.rewind()?;
             plain.write_all(bytes.expose())?;
             plain.set_len(bytes.expose().len() as u64)?;

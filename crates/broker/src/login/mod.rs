@@ -95,7 +95,8 @@ impl Login {
 
     /// Completes a new login with the settings that the agent worked out for it.
     pub fn adopt_settings(&self, inside: &Value) -> Result<(), String> {
-        let (_only_writer, draft) = (self.file.lock()?, Draft::beside(&self.file)?);
+        let _only_writer = self.file.lock()?;
+        let draft = Draft::beside(&self.file)?;
         let mut real = self.file.read()?;
         for pointer in &self.account.settings {
             if let Some(setting) = inside.pointer(pointer.as_str()) {

@@ -158,7 +158,8 @@ impl Tools {
         &self,
         RequestCredential { name, host, reason }: RequestCredential,
     ) -> Result<Value, Failure> {
-        let (name, host) = (name.parse().map_err(invalid("name"))?, host.parse().map_err(invalid("host"))?);
+        let name = name.parse().map_err(invalid("name"))?;
+        let host = host.parse().map_err(invalid("host"))?;
         let wish = CredentialRequest { name, host, reason: reason.chars().take(500).collect() };
         let command = wish.command();
         self.session.wish(wish).await?;

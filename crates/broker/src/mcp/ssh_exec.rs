@@ -48,7 +48,9 @@ impl Tools {
             self.session.ssh(exec, Directions { credential: Some(name), concern: None, timeout }).await?;
         // A quick command may have ended already, and its output is still there to read.
         let _ = wire::send(&mut stream, &Input::End).await;
-        let (mut stdout, mut stderr, mut reply) = (Vec::new(), Vec::new(), Map::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
+        let mut reply = Map::new();
         let ended = loop {
             // The SSH library joins packets for a reader that lags, up to its window of 2 MiB.
             match wire::receive(&mut stream, wire::LARGE).await? {

@@ -41,7 +41,8 @@ impl Needle {
 
     /// Returns every pair of bytes with which a spelling can start.
     pub fn openings(&self) -> Vec<[u8; 2]> {
-        let (first, second) = (self.text.expose()[0], self.text.expose().get(1));
+        let first = self.text.expose()[0];
+        let second = self.text.expose().get(1);
         let followers =
             second.map_or_else(|| (0..=u8::MAX).collect(), |&next| [&[next], &b"%\\+\r\n"[..]].concat());
         let high = hex_digits(first)[0];
@@ -53,7 +54,8 @@ impl Needle {
         let needle = self.text.expose();
         let mut fit = Fit::default();
         // A `%` or `\` in the text may be itself or start an escape, so there can be several readings.
-        let (mut next, mut readings) = (Some((0, 0)), Vec::new());
+        let mut next = Some((0, 0));
+        let mut readings = Vec::new();
         while let Some((done, at)) = next.take().or_else(|| readings.pop()) {
             let Some(&wanted) = needle.get(done) else {
                 fit.whole = fit.whole.max(Some(at));

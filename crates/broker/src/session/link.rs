@@ -134,7 +134,8 @@ impl Line {
 /// Ends when the broker does.
 async fn dial_for_broker(mut wanted: UnixStream, line: Line, dial: Arc<dyn Dial>) {
     while let Ok(DialRequest { id, endpoint, purpose }) = wire::receive(&mut wanted, wire::SMALL).await {
-        let (line, dial) = (line.clone(), dial.clone());
+        let line = line.clone();
+        let dial = dial.clone();
         tokio::spawn(async move {
             let dialed = dial.dial(&endpoint, purpose).await;
             let public_roots_only =

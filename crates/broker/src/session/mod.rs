@@ -124,7 +124,8 @@ impl Session {
     /// the closest, where one that tools know by a variable comes last. A login needs its placeholder.
     fn own_for(&self, target: &Target, headers: &HeaderMap, named: Option<&Name>) -> Option<&Credential> {
         let ranked = self.0.secrets.iter().rev().filter_map(|secret| {
-            let (description, carried) = (&secret.description, http::carries(headers, secret));
+            let description = &secret.description;
+            let carried = http::carries(headers, secret);
             let closeness = description.closeness(target)?;
             let fits = named.is_none_or(|name| *name == description.name)
                 && secret.login().is_none_or(|login| carried && !target.mentions(&login.account.never));
@@ -158,7 +159,8 @@ impl Session {
         request: Request<Body>,
         mut directions: Directions,
     ) -> Result<Response<Body>, Failure> {
-        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let method = request.method().clone();
+        let uri = request.uri().clone();
         let target = Target::Http { endpoint, method: &method, path: uri.path() };
         if method == Method::POST && target.mentions(&["git-receive-pack"]) {
             directions.concern = self.check_push().await;
@@ -226,7 +228,7 @@ impl Session {
         let usable = self.0.secrets.iter().filter(|secret| secret.login().is_none());
         let mut all: Vec<_> = usable.map(|secret| secret.description.clone()).collect();
         let failure = self.0.broker.list().await.map(|vault| all.extend(vault)).err();
-        (all, failure.filter(|_| Vault::exists(&self.0.dirs)))
+        (all, if Vault::exists(&self.0.dirs) { failure } else { None })
     }
 
     pub(crate) async fn wish(&self, wish: CredentialRequest) -> Result<(), Failure> {

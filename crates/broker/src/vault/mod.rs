@@ -176,7 +176,8 @@ impl Vault {
     pub fn apply(&self, change: Change) -> Result<(), Error> {
         let _lock = lock(&self.dirs)?;
         let mut contents = self.contents()?;
-        let (name, entries) = (change.name().clone(), &mut contents.credentials);
+        let name = change.name().clone();
+        let entries = &mut contents.credentials;
         let event = Event::Vault { change: change.kind(), credential: Some(name.to_string()) };
         match (change.0, entries.iter().position(|entry| entry.description.name == name)) {
             (Edit::Add(_), Some(_)) => return Err(Error::Duplicate(name)),

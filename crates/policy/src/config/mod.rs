@@ -170,8 +170,8 @@ mod tests {
 
     #[test]
     fn a_project_does_not_decide_how_long_records_last() {
-        let (user, project) =
-            (layer("retention.log_days = 2"), layer("retention = { log_days = 0, home_days = 0 }"));
+        let user = layer("retention.log_days = 2");
+        let project = layer("retention = { log_days = 0, home_days = 0 }");
         let config = Config::of(Layers { user, project, ..Layers::default() }).unwrap();
         assert_eq!(config.retention, Retention { home_days: 30, log_days: 2, run_days: 30 });
     }

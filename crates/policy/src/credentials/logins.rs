@@ -60,7 +60,8 @@ pub struct TokenUrl {
 /// Returns the built-in description, with what the person's own sets over it.
 pub fn of_agent(agent: &str, own: &BTreeMap<String, LoginSection>) -> LoginSection {
     let mut all: BTreeMap<String, LoginSection> = built_in!("logins.toml");
-    let (known, own) = (all.remove(agent).unwrap_or_default(), own.get(agent).cloned().unwrap_or_default());
+    let known = all.remove(agent).unwrap_or_default();
+    let own = own.get(agent).cloned().unwrap_or_default();
     let accounts = if own.accounts.is_empty() { known.accounts } else { own.accounts };
     LoginSection { file: own.file.or(known.file), share: own.share || accounts.is_empty(), accounts }
 }

@@ -64,7 +64,11 @@ impl Keys {
     pub fn find(&self, settings: &Value) -> Vec<(String, String)> {
         let mut found = Vec::new();
         retain_values(&mut settings.clone(), "", &mut |key, value| {
-            found.extend(value.as_str().filter(|_| self.has(key)).map(|text| (key.into(), text.into())));
+            if let Some(text) = value.as_str()
+                && self.has(key)
+            {
+                found.push((key.into(), text.into()));
+            }
             true
         });
         found

@@ -87,7 +87,8 @@ impl NetworkPolicy {
     pub fn proxy_for(&self, endpoint: &Endpoint) -> Option<&ProxyUrl> {
         let bridged =
             endpoint.host.is_loopback() && self.allow_ports.iter().any(|port| port.get() == endpoint.port);
-        self.routing.proxy().filter(|_| !bridged && !self.routing.exceptions.contains(&endpoint.host))
+        let is_direct = bridged || self.routing.exceptions.contains(&endpoint.host);
+        if is_direct { None } else { self.routing.proxy() }
     }
 
     /// Returns whether a credential may take the route to these hosts, and by which approval if that is

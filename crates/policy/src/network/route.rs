@@ -124,7 +124,8 @@ impl ProxyUrl {
             .filter(|_| url.query().is_none() && url.fragment().is_none())
             .ok_or(BadProxy::Malformed)?;
         let login = (!url.username().is_empty() || url.password().is_some()).then(|| {
-            let (user, password) = (url.username(), url.password().unwrap_or_default());
+            let user = url.username();
+            let password = url.password().unwrap_or_default();
             Secret::new(
                 percent_decode_str(user).chain(*b":").chain(percent_decode_str(password)).collect::<Vec<_>>(),
             )

@@ -37,8 +37,10 @@ pub fn is_tar(head: &[u8]) -> bool {
 impl Search<'_> {
     /// Searches one member. The directory at the archive's end is left to be searched as plain bytes.
     pub(super) fn zip(&mut self, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
-        let (offset, flags) = (input.offset, input.peek(8)[6]);
-        let (is_encrypted, size_follows) = (flags & 1 != 0, flags & 8 != 0);
+        let offset = input.offset;
+        let flags = input.peek(8)[6];
+        let is_encrypted = flags & 1 != 0;
+        let size_follows = flags & 8 != 0;
         if is_encrypted {
             self.gap(Cause::Encrypted, "has zip members that are encrypted");
             return Ok(());
@@ -83,9 +85,11 @@ impl Search<'_> {
         let mut long_name = None;
         loop {
             // One archive for each member, since the library would skip what lies between two.
-            let (offset, mut archive) = (input.offset, tar::Archive::new(&mut *input));
+            let offset = input.offset;
+            let mut archive = tar::Archive::new(&mut *input);
             let Some(mut entry) = archive.entries()?.raw(true).next().transpose()? else { return Ok(()) };
-            let (kind, size) = (entry.header().entry_type(), entry.size());
+            let kind = entry.header().entry_type();
+            let size = entry.size();
             let name = long_name.take().unwrap_or_else(|| entry.header().path_bytes().into_owned());
             let member = Member::named(Layer::Tar, &name, offset);
             self.label(member, &beside_name(entry.header(), &name), hits);

@@ -44,8 +44,9 @@ impl Search<'_> {
         // In the order of the file, a delta closely follows its base.
         let mut order: Vec<u32> = (0..bundle.index.num_objects()).collect();
         order.sort_by_cached_key(|&object| bundle.index.pack_offset_at_index(object));
-        let (mut space, mut inflate, mut bases) =
-            (Vec::new(), gix::zlib::Inflate::default(), Bases::default());
+        let mut space = Vec::new();
+        let mut inflate = gix::zlib::Inflate::default();
+        let mut bases = Bases::default();
         let mut is_whole = order.len() == bundle.pack.num_objects() as usize;
         for object in order {
             let name = bundle.index.oid_at_index(object).to_string();

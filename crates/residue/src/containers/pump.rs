@@ -47,7 +47,8 @@ impl<R: BufRead> Read for Pump<R> {
 
 impl Codec for Decompress {
     fn step(&mut self, input: &[u8], out: &mut [u8]) -> Step {
-        let (read, written) = (self.total_in(), self.total_out());
+        let read = self.total_in();
+        let written = self.total_out();
         let ended = match self.decompress(input, out, FlushDecompress::None) {
             Ok(status) => (status == flate2::Status::StreamEnd).then_some(Ok(())),
             Err(_) => Some(Err(ErrorKind::InvalidData)),

@@ -269,7 +269,8 @@ struct Joined<R> {
 impl<R: BufRead> Read for Joined<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let Pages { size, skip, reserved, .. } = self.pages;
-        let (content, place) = (size - skip - reserved, self.pages.offset(self.joined));
+        let content = size - skip - reserved;
+        let place = self.pages.offset(self.joined);
         io::copy(&mut self.source.by_ref().take(place - self.place), &mut io::sink())?;
         let count = self.source.by_ref().take(content - self.joined % content).read(out)?;
         (self.place, self.joined) = (place + count as u64, self.joined + count as u64);

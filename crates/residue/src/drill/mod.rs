@@ -114,8 +114,8 @@ impl Drill<'_> {
             hand_over(&planted.prompt(Channel::RequestBody)).map_err(DrillError::Terminal)?;
         }
         let command = self.command(scenario, &planted, &endpoint)?;
-        let (scanner, timing) =
-            (Scanner::new(&planted.known(), Rules::Off), Timing::new(self, scenario, earlier));
+        let scanner = Scanner::new(&planted.known(), Rules::Off);
+        let timing = Timing::new(self, scenario, earlier);
         let trial = tracer::trial(command, &scanner, timing, &endpoint, &self.dirs.home)?;
         trial.ok_or_else(|| DrillError::NotStarted(self.command[0].clone()))
     }
@@ -126,9 +126,12 @@ impl Drill<'_> {
         planted: &Planted,
         endpoint: &Endpoint,
     ) -> Result<Command, DrillError> {
-        let url =
-            self.url.clone().filter(|_| !scenario.has_faulty_endpoint()).unwrap_or_else(|| endpoint.url());
-        let (prompt, file) = (planted.prompt(Channel::Argument), planted.file());
+        let url = match &self.url {
+            Some(url) if !scenario.has_faulty_endpoint() => url.clone(),
+            _ => endpoint.url(),
+        };
+        let prompt = planted.prompt(Channel::Argument);
+        let file = planted.file();
         let fill = |argument: &OsString| {
             let filled =
                 argument.as_bytes().replace("{url}", &url).replace("{file}", file.as_os_str().as_bytes());

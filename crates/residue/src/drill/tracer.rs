@@ -48,7 +48,9 @@ pub fn trial(
         Signal::try_from(signal.as_raw()).ok()
     });
     let Some(status) = status.map_err(DrillError::Trace)? else { return Ok(None) };
-    let (scenario, ending, requests) = (timing.scenario, timing.ending(), endpoint.requests());
+    let scenario = timing.scenario;
+    let ending = timing.ending();
+    let requests = endpoint.requests();
     let duration_ms = writes.elapsed().as_millis() as u64;
     let (leaks, skipped) = writes.finish(home);
     Ok(Some(Trial { scenario, ending, status, duration_ms, requests, leaks, skipped }))
@@ -105,7 +107,9 @@ fn trace(
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 
-    let (mut threads, mut has_started, mut ended) = (HashSet::from([root]), false, None::<(u8, Instant)>);
+    let mut threads = HashSet::from([root]);
+    let mut has_started = false;
+    let mut ended = None::<(u8, Instant)>;
     let mut last_stop = Instant::now();
     loop {
         match ended {
@@ -132,7 +136,9 @@ fn trace(
         let Some(stop) = status.stopping_signal() else {
             threads.remove(&thread);
             let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-            ended = ended.or(code.filter(|_| thread == root).map(|code| (code as u8, last_stop)));
+            if thread == root {
+                ended = ended.or(code.map(|code| (code as u8, last_stop)));
+            }
             continue;
         };
         threads.insert(thread);

@@ -136,7 +136,8 @@ impl<'a> Writes<'a> {
     }
 
     pub fn finish(mut self, home: &Path) -> (Vec<Leak>, Vec<Skipped>) {
-        let (end, mut leaks) = (self.elapsed(), Vec::new());
+        let end = self.elapsed();
+        let mut leaks = Vec::new();
         for mut file in self.files.into_values() {
             file.notice_deletion(end);
             let Ok(metadata) = file.handle.metadata() else { continue };

@@ -68,7 +68,8 @@ fn mask_column(
     search: &mut Search<'_>,
     change: &Change,
 ) -> rusqlite::Result<()> {
-    let (table, column) = (quoted(table), quoted(column));
+    let table = quoted(table);
+    let column = quoted(column);
     // A generated column cannot be set, and follows the columns that it is made of.
     if database
         .prepare(&format!("UPDATE {table} SET {column} = NULL"))

@@ -32,7 +32,8 @@ impl OpenFiles {
     #[cfg(any(test, not(target_os = "linux")))]
     fn by_lsof(program: &str, pids: &str) -> io::Result<Self> {
         let listing = std::process::Command::new(program).args(["-nPlw", "-Fpi", "-p", pids]).output()?;
-        let (mut open, mut pid) = (HashMap::new(), 0);
+        let mut open = HashMap::new();
+        let mut pid = 0;
         for line in String::from_utf8_lossy(&listing.stdout).lines() {
             match line.split_at_checked(1) {
                 Some(("p", number)) => pid = number.parse().map_err(io::Error::other)?,

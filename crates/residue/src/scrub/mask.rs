@@ -26,7 +26,8 @@ pub fn targets(
     source: &mut dyn std::io::Read,
     size: u64,
 ) -> std::io::Result<Vec<Hit>> {
-    let (mut hits, mut ended) = (Hits::default(), Ok(()));
+    let mut hits = Hits::default();
+    let mut ended = Ok(());
     search.within_limits(size, &mut hits, |search, hits| ended = search.stream(source, hits));
     hits.list
         .retain(|hit| change.secrets.contains(&hit.identity.fingerprint) && obstacle(&hit.layers).is_none());

@@ -76,7 +76,8 @@ impl Plan {
     /// Decides for each finding, and changes nothing. Nothing below a folder of `evidence` is planned.
     pub fn new(findings: &[Finding], evidence: &[PathBuf]) -> Self {
         let open = OpenFiles::now();
-        let (mut changes, mut left) = (BTreeMap::new(), BTreeSet::new());
+        let mut changes = BTreeMap::new();
+        let mut left = BTreeSet::new();
         for finding in findings {
             match judge(finding, evidence, &open) {
                 Ok((path, method)) => {

@@ -26,7 +26,8 @@ pub fn rewrite(
     }
     let folder = change.path.parent().unwrap_or(Path::new("."));
     let new = draft(&change.path)?;
-    let (mut out, mut done) = (BufWriter::with_capacity(64 * 1024, new.as_file()), 0);
+    let mut out = BufWriter::with_capacity(64 * 1024, new.as_file());
+    let mut done = 0;
     old.rewind()?;
     // Given the file's own type, `io::copy` would ask the kernel for each short stretch between two copies.
     let rest: &mut dyn Read = &mut BufReader::new(old);

@@ -54,7 +54,8 @@ impl Search<'_> {
     }
 
     fn packed(&mut self, packed: &Packed) -> Found {
-        let (mut found, mut space) = (Found::default(), Vec::new());
+        let mut found = Found::default();
+        let mut space = Vec::new();
         for &shift in packed.shifts() {
             let inner = self.decoded(packed.decode(shift, &mut space));
             found.adopt(inner, Some(packed.layer), |span| packed.source(span, shift));
@@ -106,7 +107,8 @@ impl Search<'_> {
                 found.unfinished.push(start..start + length);
                 continue;
             }
-            let (mut hits, mut rest) = (Hits::counting(), &bytes[start..]);
+            let mut hits = Hits::counting();
+            let mut rest = &bytes[start..];
             let mut input = self.open(&mut rest);
             let earlier = std::mem::take(&mut self.gaps);
             let unpacked = self.container(format, &mut input, &mut hits);

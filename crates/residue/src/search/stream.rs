@@ -88,7 +88,8 @@ impl Search<'_> {
         // Room for the longest value under layers that multiply its length many times.
         let overlap = (self.matcher.shape.longest * 256).clamp(12 * 1024, 1024 * 1024);
         let usual = WINDOW.max(overlap * 8);
-        let (mut size, mut behind) = (usual, 0);
+        let mut size = usual;
+        let mut behind = 0;
         let mut line = (input.offset == 0).then_some(1);
         loop {
             if self.is_late() {
@@ -105,7 +106,8 @@ impl Search<'_> {
             // A compressed stream that runs off the end is read again, from its start and with more.
             let runs_off =
                 |span: &&Range<usize>| (behind..cut).contains(&span.start) && span.end > size - overlap / 2;
-            match found.unfinished.iter().filter(runs_off).map(|span| span.start).min().filter(|_| !is_last) {
+            match found.unfinished.iter().filter(runs_off).map(|span| span.start).min() {
+                _ if is_last => {}
                 Some(start) if start > size / 4 => cut = start,
                 Some(_) if size < LARGEST_EMBEDDED => {
                     size = (size * 4).min(LARGEST_EMBEDDED);

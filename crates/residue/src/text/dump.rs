@@ -33,7 +33,9 @@ fn byte_at(buffer: &[u8], pair: usize) -> u8 {
 }
 
 fn each_group(buffer: &[u8], stretch: Range<usize>, mut emit: impl FnMut(Range<usize>)) {
-    let (mut start, mut width_above, mut groups) = (stretch.start, None, Vec::new());
+    let mut start = stretch.start;
+    let mut width_above = None;
+    let mut groups = Vec::new();
     for line in buffer[stretch].split_inclusive(|&byte| byte == b'\n') {
         find_groups(buffer, start..start + line.len(), &mut groups);
         start += line.len();
@@ -78,7 +80,8 @@ fn group(buffer: &[u8], word: Range<usize>) -> Option<Range<usize>> {
     if word.len() < 2 || word.len() % 2 == 1 {
         return None;
     }
-    let (text, end) = (&buffer[word.clone()], word.end);
+    let text = &buffer[word.clone()];
+    let end = word.end;
     let digits = text.strip_prefix(b"0x").unwrap_or(text);
     let is_group = matches!(digits.len(), 2 | 4 | 6 | 8 | 16) && digits.iter().all(u8::is_ascii_hexdigit);
     let is_offset = buffer[end..].starts_with(b": ");

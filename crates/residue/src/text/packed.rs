@@ -40,8 +40,10 @@ impl Packed {
     /// Returns the runs of hex digits in this base64 text that can hold `shortest` bytes. Their sources
     /// are offsets for [`Self::text_source`].
     pub fn hex(&self, shortest: usize) -> Self {
-        let (letters, length) = (&self.text.bytes, shortest * 2);
-        let (mut text, mut start) = (Decoded::default(), 0);
+        let letters = &self.text.bytes;
+        let length = shortest * 2;
+        let mut text = Decoded::default();
+        let mut start = 0;
         while let Some(window) = letters.get(start..start + length) {
             // A third of the letters are digits, so a test of each in turn is mostly mispredicted.
             let (rest, last) = window.split_last_chunk::<8>().expect("no value is that short");
@@ -110,7 +112,8 @@ impl Packed {
 
     /// Returns the characters that hold a span of the bytes at `shift`.
     pub fn source(&self, span: Range<usize>, shift: usize) -> Range<usize> {
-        let (first, end) = (span.start * 8 + shift, span.end * 8 + shift);
+        let first = span.start * 8 + shift;
+        let end = span.end * 8 + shift;
         self.text_source(first / self.bits_per_char..end.div_ceil(self.bits_per_char))
     }
 

@@ -9,7 +9,8 @@ use super::Decoded;
 
 /// Drops control sequences, and applies backspaces and a line editor's wrap.
 pub fn screen(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
-    let (mut start, kept) = (stretch.start, out.bytes.len());
+    let mut start = stretch.start;
+    let kept = out.bytes.len();
     // Colours are nearly all that a log has, and the full parser takes a step for every byte.
     for escape in memchr::memchr_iter(0x1b, &buffer[stretch.clone()]).map(|offset| stretch.start + offset) {
         let Some(rest) = buffer[escape..stretch.end].strip_prefix(b"\x1b[") else { continue };

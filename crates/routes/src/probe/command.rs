@@ -93,7 +93,8 @@ impl CommandProbe {
         let mut variables = environment.variables();
         variables.retain(|variable| !variable.value.weakens_tls());
         let mut route = || results.next().map(|observed| observed.route);
-        let (with_exception, without_exception) = (route(), route());
+        let with_exception = route();
+        let without_exception = route();
         Ok(Probed {
             observed,
             scheme: self.scheme,

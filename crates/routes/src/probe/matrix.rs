@@ -97,7 +97,9 @@ impl Matrix {
         let can_run =
             |case: &&Case| network == Network::Private || case.host.as_ref().is_some_and(Host::is_loopback);
         let cases: Vec<_> = PROBES.case.iter().filter(can_run).collect();
-        let (mut clients, mut not_installed, mut trials) = (Vec::new(), Vec::new(), Vec::new());
+        let mut clients = Vec::new();
+        let mut not_installed = Vec::new();
+        let mut trials = Vec::new();
         for client in PROBES.client.iter().filter(|client| only.is_empty() || only.contains(&client.name)) {
             let Some(version) = client.installed_version(programs) else {
                 not_installed.push(client.name.clone());
@@ -105,11 +107,14 @@ impl Matrix {
             };
             for &scheme in schemes {
                 trials.extend(cases.iter().map(|case| case.trial(client, scheme, timeout)));
-                let (client, version, measured) = (client.name.clone(), version.clone(), Timestamp::now());
+                let client = client.name.clone();
+                let version = version.clone();
+                let measured = Timestamp::now();
                 clients.push(Column { client, version, scheme, measured, routes: Vec::new() });
             }
         }
-        let (planned, mut done) = (trials.len(), 0);
+        let planned = trials.len();
+        let mut done = 0;
         let jobs = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
         let results = lab.run(trials, jobs, || {
             done += 1;

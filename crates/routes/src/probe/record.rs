@@ -79,7 +79,8 @@ impl Record {
             if let Some(old) =
                 before.routes.iter().find(|old| old.case == cell.case && old.route != cell.route)
             {
-                let (scheme, case) = (now.scheme, cell.case.clone());
+                let scheme = now.scheme;
+                let case = cell.case.clone();
                 changes.push(Change::Route {
                     client: client(),
                     scheme,

@@ -101,7 +101,8 @@ impl Trial {
         }
         let port = stations[0].listener.local_addr()?.port();
         let mut command = self.command(port, proxies, folder.as_ref().map(|it| it.path().as_os_str()));
-        let (route, other_hosts) = (Taken::None, BTreeSet::new());
+        let route = Taken::None;
+        let other_hosts = BTreeSet::new();
         let mut observed =
             Observed { route, variable: None, both: false, other_hosts, ended: Ended::TimedOut };
         match command.spawn() {

@@ -22,7 +22,10 @@ type Entries = Result<Vec<Entry>, Unparsed>;
 
 pub(super) fn git(text: &str) -> Entries {
     let events = Events::from_str(text).map_err(|_| Unparsed)?;
-    let (mut flat, mut line, mut key_line, mut value) = (Flattener::default(), 1, 1, Vec::new());
+    let mut flat = Flattener::default();
+    let mut line = 1;
+    let mut key_line = 1;
+    let mut value = Vec::new();
     let mut name = String::new();
     for event in events.iter() {
         match event {
@@ -102,7 +105,8 @@ pub(super) fn yaml(text: &str) -> Entries {
         Value,
         Item,
     }
-    let (mut flat, mut open) = (Flattener::default(), Vec::new());
+    let mut flat = Flattener::default();
+    let mut open = Vec::new();
     for event in saphyr_parser::Parser::new_from_str(text) {
         let (event, span) = event.map_err(|_| Unparsed)?;
         // A block's text starts on the line after its `|`.

@@ -60,7 +60,8 @@ pub(super) fn variable_names(text: &str) -> impl Iterator<Item = (&str, Role, &s
     let is_boundary = |c: char| !c.is_ascii_alphanumeric() && c != '_';
     let mut end = 0;
     text.split_inclusive(is_boundary).filter_map(move |piece| {
-        let (start, word) = (end, piece.trim_end_matches(is_boundary));
+        let start = end;
+        let word = piece.trim_end_matches(is_boundary);
         end += piece.len();
         let role = role_in_file(word)?;
         (!text[..start].ends_with(['$', '{'])

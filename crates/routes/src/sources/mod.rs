@@ -158,7 +158,8 @@ impl<'a> Search<'a> {
     fn scope(&self) -> Scope {
         let mut scope = Scope::new();
         for (name, value) in self.site.environment.iter() {
-            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let name = name.to_string_lossy();
+            let value = value.to_string_lossy();
             let is_usable = value.starts_with('/') && !looks_secret(&name) || role_of(&name).is_some();
             scope.insert(name.into(), vec![if is_usable { value.into() } else { COMPUTED.into() }]);
         }
@@ -270,7 +271,8 @@ impl<'a> Search<'a> {
             let value = value_of(&setting, cut_short);
             if value != Value::Inert && recorded.insert((line, setting.name.clone(), value.to_string())) {
                 let at = Location { path: path.to_owned(), line };
-                let (consumer, variable) = (place.kind.clone(), setting.is_variable);
+                let consumer = place.kind.clone();
+                let variable = setting.is_variable;
                 self.sources.push(Source { at, consumer, name: setting.name, variable, value });
             }
         }

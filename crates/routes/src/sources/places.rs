@@ -78,7 +78,9 @@ impl Place {
     /// Returns what `entry` sets, given the other entries of its file.
     pub fn setting(&self, entry: &Entry, file: &[Entry]) -> Option<Setting> {
         let name = entry.key.last()?;
-        if let Some(role) = role_in_file(name).filter(|_| entry.is_variable || self.variables) {
+        if let Some(role) = role_in_file(name)
+            && (entry.is_variable || self.variables)
+        {
             return Some(Setting { name: name.clone(), is_variable: true, role, raw: entry.value.clone() });
         }
         let (pattern, rule) = self.keys.iter().find(|(pattern, _)| matches(pattern, entry))?;

@@ -191,7 +191,8 @@ fn macos_settings_are_read_in_their_binary_form() {
         <key>ProxyAutoConfigURLString</key><string>http://wpad.example/a.pac</string>
         <key>HTTPSEnable</key><integer>0</integer><key>HTTPSProxy</key><string>off.example</string>
         </dict></dict></dict></dict></plist>";
-    let (path, mut binary) = ("Library/Preferences/SystemConfiguration/preferences.plist", Vec::new());
+    let path = "Library/Preferences/SystemConfiguration/preferences.plist";
+    let mut binary = Vec::new();
     plist::Value::from_reader_xml(xml.as_bytes()).unwrap().to_writer_binary(&mut binary).unwrap();
     let expected = format!("{path} ProxyAutoConfigURLString a PAC script from http://wpad.example:80");
     assert_eq!(search(&[(path, binary)]).0, [expected]);

@@ -38,8 +38,11 @@ fn output(program: &str, arguments: &[&str]) -> io::Result<String> {
 /// Parses the output of `lsof`. Each line is one field, named by its first letter, and holds until that
 /// letter comes again.
 fn from_lsof(listing: &str) -> Vec<Socket> {
-    let (mut sockets, mut key, mut uid, mut is_ipv6, mut is_read) =
-        (Vec::<Socket>::new(), 0, None, false, false);
+    let mut sockets = Vec::<Socket>::new();
+    let mut key = 0;
+    let mut uid = None;
+    let mut is_ipv6 = false;
+    let mut is_read = false;
     for (field, value) in listing.lines().filter_map(|line| line.split_at_checked(1)) {
         match (field, sockets.last_mut()) {
             ("p", _) => key = value.parse().unwrap_or(0),
@@ -47,7 +50,8 @@ fn from_lsof(listing: &str) -> Vec<Socket> {
             ("t", _) => is_ipv6 = value == "IPv6",
             ("n", _) => {
                 let mut ends = value.split("->").map(|end| address(end, ':', is_ipv6));
-                let (local, remote) = (ends.next().flatten(), ends.next().flatten());
+                let local = ends.next().flatten();
+                let remote = ends.next().flatten();
                 is_read = local.is_some();
                 sockets.extend(local.map(|local| Socket { local, remote, is_listening: false, uid, key }));
             }
@@ -85,12 +89,14 @@ mod tests {
     #[test]
     fn lsof_shows_this_processs_listener_and_connection() {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (local, pid) = (server.local_addr().unwrap(), process::id());
+        let local = server.local_addr().unwrap();
+        let pid = process::id();
         let client = TcpStream::connect(local).unwrap();
         let only_mine = ["-a", "-p", &pid.to_string()];
         let sockets = from_lsof(&output("lsof", &[&LSOF_OPTIONS[..], &only_mine].concat()).unwrap());
 
-        let (uid, key) = (Some(rustix::process::geteuid().as_raw()), pid.into());
+        let uid = Some(rustix::process::geteuid().as_raw());
+        let key = pid.into();
         assert!(
             sockets.contains(&Socket { local, remote: None, is_listening: true, uid, key }),
             "{sockets:?}"

@@ -83,7 +83,8 @@ mod tests {
         let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
 
-        let (seen, id) = (facts(child.id()).unwrap(), ProcessId::of(child.id()).unwrap());
+        let seen = facts(child.id()).unwrap();
+        let id = ProcessId::of(child.id()).unwrap();
         assert_eq!((seen.parent, seen.start_time), (std::process::id(), id.start_time));
         assert_eq!(seen.command.arguments[1], b"-c");
         assert_eq!(seen.cwd, folder.path().canonicalize().ok());

@@ -84,7 +84,8 @@ struct Rotation<'a> {
 impl<'a> Json<'a> {
     pub fn of(Found { report, accepted }: &'a Found) -> Self {
         let rotation = |group: Vec<&'a Finding>| {
-            let (secret, copies) = (&group[0].secret, group.iter().map(|finding| finding.copies).sum());
+            let secret = &group[0].secret;
+            let copies = group.iter().map(|finding| finding.copies).sum();
             Rotation { secret, title: secret.title(), rotate: secret.rotation(), copies }
         };
         Self {

@@ -48,7 +48,8 @@ impl Args {
         let mut search = Search::prepare(&self.search, NewBaseline::Refused)?;
         let mut found = search.scan()?;
         let mut plan = search.plan(&found)?;
-        let (is_text, mut out) = (!self.json.json, output::stdout());
+        let is_text = !self.json.json;
+        let mut out = output::stdout();
         if is_text {
             print_plan(&mut out, &search, &found, &plan)?;
         }

@@ -95,7 +95,8 @@ fn location(finding: &Finding) -> String {
     let position =
         finding.line.map_or_else(|| format!(" at byte {}", finding.offset), |line| format!(":{line}"));
     let copies = if finding.copies > 1 { format!(", {} copies", finding.copies) } else { String::new() };
-    let (path, form) = (Escaped::path(&finding.path), form(&finding.layers));
+    let path = Escaped::path(&finding.path);
+    let form = form(&finding.layers);
     format!("{path}{position}{} ({form}{copies})", inside(&finding.members))
 }
 

@@ -17,7 +17,8 @@ fn inside(host: &str) -> Placement {
 #[test]
 fn each_agents_way_to_give_a_secret_ends_as_a_placeholder_in_its_own_key() {
     let secret = format!("a1b2{}", random_hex::<16>());
-    let (url, bearer) = ("https://a.test/mcp", json!({ "Authorization": "Bearer P" }));
+    let url = "https://a.test/mcp";
+    let bearer = json!({ "Authorization": "Bearer P" });
     let cases = [
         (
             json!({ "url": url, "headers": { "Authorization": format!("Bearer {secret}") } }),

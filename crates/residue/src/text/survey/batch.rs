@@ -106,9 +106,12 @@ impl Batch {
 
     #[inline(always)]
     pub fn row(&self, at: usize) -> Row {
-        let (digits, separator) = (self.hex.at(at), self.separator.at(at));
+        let digits = self.hex.at(at);
+        let separator = self.separator.at(at);
         let two = digits.before(1) & digits.before(2);
-        let (four, third, fifth) = (two & two.before(2), digits.before(3), digits.before(5));
+        let four = two & two.before(2);
+        let third = digits.before(3);
+        let fifth = digits.before(5);
         let word_gaps = separator & four & !fifth;
         let gaps = word_gaps | (separator & ((two & !third) | (four & two.before(4))));
         let text = digits | gaps | (gaps.before(1) & separator) | (digits.before(1) & self.x.at(at));

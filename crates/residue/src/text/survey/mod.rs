@@ -69,9 +69,11 @@ impl Survey {
     /// inner layers of the same value, and then as far as a plain value reaches.
     pub fn stretches(&self, mark: Mark, len: usize) -> Vec<Range<usize>> {
         let is_encoded = |block: &usize| self.marks[*block] != 0;
-        let (mut stretches, mut done) = (Vec::<Range<usize>>::new(), 0);
+        let mut stretches = Vec::<Range<usize>>::new();
+        let mut done = 0;
         while let Some(ahead) = first_with(mark, &self.marks[done..]) {
-            let (mut first, mut last) = (done + ahead, done + ahead);
+            let mut first = done + ahead;
+            let mut last = done + ahead;
             let below = |block: usize| block.saturating_sub(self.reach).max(done)..block;
             let above = |block: usize| block + 1..(block + 1 + self.reach).min(self.marks.len());
             while let Some(block) = below(first).find(is_encoded) {
@@ -80,7 +82,8 @@ impl Survey {
             while let Some(block) = above(last).rfind(is_encoded) {
                 last = block;
             }
-            let (start, end) = (below(first).start * BLOCK, above(last).end);
+            let start = below(first).start * BLOCK;
+            let end = above(last).end;
             done = end;
             match stretches.last_mut() {
                 Some(previous) if previous.end == start => previous.end = len.min(end * BLOCK),
@@ -127,7 +130,8 @@ impl Survey {
 
     #[inline(always)]
     fn mark<S: Simd>(&mut self, simd: S, bytes: &[u8], shape: &Shape) {
-        let (mut batch, mut binary_done) = (Batch::new(), 0);
+        let mut batch = Batch::new();
+        let mut binary_done = 0;
         for first in (0..self.marks.len()).step_by(BATCH) {
             let blocks = batch.read(simd, bytes, first, shape);
             self.alphabet.extend_from_slice(&batch.alphabet()[..blocks]);
@@ -170,7 +174,8 @@ impl Survey {
 
     #[inline(always)]
     fn mark_binary<S: Simd>(&mut self, simd: S, bytes: &[u8], index: usize, shape: &Shape) {
-        let (block, next) = (Block::load(simd, bytes, index), Block::load(simd, &bytes[1..], index));
+        let block = Block::load(simd, bytes, index);
+        let next = Block::load(simd, &bytes[1..], index);
         let zlib_level = next.is(0x01) | next.is(0x5e) | next.is(0x9c) | next.is(0xda);
         let signatures = (block.is(0x1f) & next.is(0x8b))
             | (block.is(0x78) & zlib_level)
@@ -215,7 +220,9 @@ fn first_with(mark: Mark, marks: &[u8]) -> Option<usize> {
 /// `ends` has a bit in each run that is long enough.
 #[inline(always)]
 fn dump_marks(row: &Row, ends: u64) -> u8 {
-    let (text, mut ends, mut marks) = (row.text.bits(), u128::from(ends) << 64, 0);
+    let text = row.text.bits();
+    let mut ends = u128::from(ends) << 64;
+    let mut marks = 0;
     while ends != 0 {
         let above = ends.leading_zeros();
         let run = !(u128::MAX.unbounded_shr((text << above).leading_ones())) >> above;

@@ -173,8 +173,8 @@ fn summary(trial: &Trial) -> String {
         }
         _ => "",
     };
-    let (seconds, files) =
-        (trial.duration_ms as f64 / 1e3, counted(trial.leaks.len() as u64, "file", "files"));
+    let seconds = trial.duration_ms as f64 / 1e3;
+    let files = counted(trial.leaks.len() as u64, "file", "files");
     format!("{ending} after {seconds:.1} s, {files}{WARN}{caveat}{WARN:#}")
 }
 
@@ -187,7 +187,8 @@ fn print(out: &mut impl Write, record: &Record, last: Option<&Record>) -> io::Re
         let leaks = || sightings.iter().map(|it| it.leak);
         let writers =
             leaks().flat_map(|leak| &leak.writers).map(|writer| Escaped::new(&writer.program).to_string());
-        let (first, readers) = (sightings[0].leak, leaks().map(|leak| leak.readable_by).max());
+        let first = sightings[0].leak;
+        let readers = leaks().map(|leak| leak.readable_by).max();
         writeln!(out, "  {}, written by {}, readable by {}", first.kind, listed(writers), listed(readers))?;
         writeln!(out, "  canaries: {}", listed(leaks().flat_map(|leak| &leak.canaries)))?;
         let (deleted, staying): (Vec<_>, Vec<_>) =

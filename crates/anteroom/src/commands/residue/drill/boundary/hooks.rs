@@ -21,7 +21,8 @@ pub fn built_in(stage: &Stage) -> Result<Vec<Check>> {
 
 /// `real` is where the person stands, since a project can switch hooks off.
 pub fn of_agents(stage: &Stage, real: &Place) -> Result<Vec<Check>> {
-    let (present, mut checks) = (installed(real), Vec::new());
+    let present = installed(real);
+    let mut checks = Vec::new();
     for agent in Agent::ALL {
         let installation = Installation::of(agent, &real.dirs);
         let fault = match present.iter().find(|hook| hook.agent == agent) {
