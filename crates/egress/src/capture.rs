@@ -14,9 +14,10 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::egress::Gateway;
 use crate::names::{self, Names};
+use crate::namespaces::Namespaces;
 use crate::namespaces::listen;
 use crate::refusal::Stop;
-use crate::{Error, Namespaces, Reason, Refused, Summary, bridge, closed_ports, connection, dns, lock};
+use crate::{Error, Reason, Refused, Summary, bridge, closed_ports, connection, dns, lock};
 
 /// What `localhost` stands for. A kernel may lack the second.
 pub(crate) const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -35,7 +36,7 @@ pub enum Allowance {
 /// A confined run's listeners, and the names behind the addresses that they accept.
 pub(crate) struct Capture {
     pub gateway: Arc<Gateway>,
-    pub namespaces: Box<dyn Namespaces>,
+    pub namespaces: Namespaces,
     pub names: Mutex<Names>,
     listeners: Mutex<Listeners>,
 }
@@ -57,7 +58,7 @@ impl Allowance {
 
 impl Capture {
     /// Opens the name server and every listener that the policy needs.
-    pub(crate) fn start(gateway: Arc<Gateway>, namespaces: Box<dyn Namespaces>) -> Result<Arc<Self>, Error> {
+    pub(crate) fn start(gateway: Arc<Gateway>, namespaces: Namespaces) -> Result<Arc<Self>, Error> {
         let policy = gateway.dialer.policy().clone();
         let capture =
             Arc::new(Self { gateway, namespaces, names: Mutex::default(), listeners: Mutex::default() });
@@ -117,7 +118,7 @@ impl Capture {
             }
             Some(host) if host.is_loopback() => self.listen_on_localhost(port),
             Some(&Host::Address(IpAddr::V4(address))) if !names::is_stand_in(address) => {
-                self.namespaces.route_to_gateway(address).map_err(Error::Start)?;
+                self.namespaces.0.capture(address).map_err(Error::Start)?;
                 self.listen_in_gateway(port)
             }
             Some(host @ Host::Address(_)) => Err(Error::Unroutable(host.clone())),

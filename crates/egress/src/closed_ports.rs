@@ -7,12 +7,12 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anteroom_sandbox::SocketKind;
 use etherparse::{Ipv4HeaderSlice, TcpHeaderSlice};
 #[cfg(target_os = "linux")]
 use socket2::{SockFilter, SockRef};
 use tokio::net::UdpSocket;
 
-use crate::Socket;
 use crate::capture::Capture;
 
 /// The longest IPv4 header and the longest TCP header.
@@ -29,7 +29,7 @@ const ONLY_SYN: [SockFilter; 5] = [
 ];
 
 pub(crate) fn watch(capture: &Arc<Capture>) -> io::Result<()> {
-    let socket = capture.namespaces.nonblocking(Socket::GatewayRawTcp)?;
+    let socket = capture.namespaces.nonblocking(SocketKind::GatewayRawTcp)?;
     #[cfg(target_os = "linux")]
     SockRef::from(&socket).attach_filter(&ONLY_SYN)?;
     // Reading a raw socket is reading datagrams.

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use anteroom_base::threads;
 use anteroom_journal::Journal;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use anteroom_sandbox::Network;
 use tokio::sync::oneshot;
 
 use crate::capture::Capture;
 use crate::connection_log::ConnectionLog;
-use crate::{Dialer, Error, Injection, LocalProxy, Namespaces, Summary, control, lock};
+use crate::namespaces::Namespaces;
+use crate::{Dialer, Error, Injection, LocalProxy, Summary, control, lock};
 
 /// How long the last bytes of a command that has exited may take to leave.
 const DRAIN: Duration = Duration::from_millis(500);
@@ -28,7 +29,7 @@ pub struct Setup {
 pub enum Entrance {
     /// Every one of them, whatever its client's settings.
     Captured {
-        namespaces: Box<dyn Namespaces>,
+        network: Network,
         /// Where `allow` finds this run. It must lie where no sandbox can see it.
         control_socket: PathBuf,
     },
@@ -54,7 +55,8 @@ pub(crate) struct Gateway {
 impl Egress {
     /// Starts to serve on a thread of its own. Every listener is open when this returns.
     pub fn start(Setup { dialer, journal, injection }: Setup, entrance: Entrance) -> Result<Self, Error> {
-        raise_descriptor_limit();
+        // Each connection takes two descriptors.
+        anteroom_base::process::raise_descriptor_limit();
         let runtime = threads::runtime(1..=16).map_err(Error::Start)?;
         let log = Arc::new(ConnectionLog::new(journal));
         dialer.log.get_or_init(|| log.clone());
@@ -62,8 +64,8 @@ impl Egress {
 
         let entered = runtime.enter();
         let (capture, control) = match entrance {
-            Entrance::Captured { namespaces, control_socket } => {
-                let capture = Capture::start(gateway.clone(), namespaces)?;
+            Entrance::Captured { network, control_socket } => {
+                let capture = Capture::start(gateway.clone(), Namespaces(network))?;
                 (Some(capture.clone()), Some(control::serve(&capture, control_socket)?))
             }
             Entrance::Voluntary(proxy) => proxy.serve(gateway.clone()).map(|()| (None, None))?,
@@ -101,12 +103,4 @@ impl Egress {
         let names = self.capture.as_ref().map(|capture| lock(&capture.names));
         self.gateway.log.summary(names.iter().flat_map(|names| names.unused()), &self.gateway.dialer.policy())
     }
-}
-
-/// Raises the soft limit on descriptors to the hard one. Each connection takes two descriptors, and
-/// the usual soft limit is 1,024.
-fn raise_descriptor_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    // With a lower limit, connections only queue sooner.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }

@@ -10,12 +10,12 @@
 //! ```no_run
 //! # use std::sync::Arc;
 //! # use anteroom_egress::*;
-//! # fn example(policy: anteroom_policy::network::NetworkPolicy, namespaces: Box<dyn Namespaces>,
+//! # fn example(policy: anteroom_policy::network::NetworkPolicy, network: anteroom_sandbox::Network,
 //! #     journal: anteroom_journal::Journal) -> Result<(), Error> {
 //! let dialer = Arc::new(Dialer::new(policy)?);
 //! let control_socket = "/state/runs/id/network.sock".into();
 //! let setup = Setup { dialer, journal, injection: None };
-//! let egress = Egress::start(setup, Entrance::Captured { namespaces, control_socket })?;
+//! let egress = Egress::start(setup, Entrance::Captured { network, control_socket })?;
 //! // The command runs.
 //! let summary = egress.finish();
 //! # Ok(()) }
@@ -52,6 +52,5 @@ pub use egress::{Egress, Entrance, Setup};
 pub use error::Error;
 pub use injection::{Injection, bundle};
 pub use local_proxy::LocalProxy;
-pub use namespaces::{Namespaces, Socket};
 pub use refusal::Reason;
 pub use summary::{Failed, Reached, Refused, Summary};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anteroom_policy::network::HostName;
 
-pub(crate) const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+pub(crate) const NAME_SERVER: Ipv4Addr = anteroom_sandbox::GATEWAY;
 
 /// How many names a run may look up. Past that, only those that a rule names exactly resolve.
 const MAX_NAMES: usize = 10_000;

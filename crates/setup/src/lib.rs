@@ -8,7 +8,7 @@
 //! ```no_run
 //! use anteroom_run::place::Place;
 //!
-//! for check in anteroom_setup::doctor::check_all(&Place::here()?, &[]) {
+//! for check in anteroom_setup::doctor::check_all(&Place::here()?) {
 //!     println!("{}: {}", check.name, check.detail);
 //! }
 //! # anyhow::Ok(())

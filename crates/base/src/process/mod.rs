@@ -7,7 +7,7 @@ mod kernel;
 use std::io;
 use std::path::PathBuf;
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 #[cfg(target_os = "macos")]
@@ -62,6 +62,12 @@ pub fn executable_of(pid: u32) -> io::Result<PathBuf> {
 pub fn shield() -> io::Result<()> {
     kernel::refuse_tracing()?;
     Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
+}
+
+/// Raises the soft limit on descriptors, which is usually 1,024 and on macOS 256, as far as it can.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
 }
 
 #[cfg(test)]

@@ -11,10 +11,10 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
-use anteroom_base::{Escaped, OnPath, TrustedPrograms, socket, threads};
+use anteroom_base::{Escaped, OnPath, TrustedPrograms, lock, socket, threads};
 use anteroom_journal::{Event, Journal};
 use anteroom_policy::agents::Server;
 use anteroom_secrets::is_secret;
@@ -94,13 +94,13 @@ impl Bridge {
     }
 
     pub fn failures(&self) -> BTreeSet<String> {
-        self.0.state().failures.clone()
+        lock(&self.0.state).failures.clone()
     }
 }
 
 impl Drop for Bridge {
     fn drop(&mut self) {
-        let mut state = self.0.state();
+        let mut state = lock(&self.0.state);
         state.is_closed = true;
         state.running.iter().for_each(|&group| _ = kill_process_group(group, Signal::KILL));
     }
@@ -108,7 +108,7 @@ impl Drop for Bridge {
 
 impl Shared {
     fn admit(self: &Arc<Self>, stream: UnixStream) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         if state.clients == MAX_CLIENTS {
             state.failures.insert(format!("the MCP bridge refused more than {MAX_CLIENTS} servers at once"));
             return;
@@ -116,7 +116,7 @@ impl Shared {
         let shared = self.clone();
         let thread = threads::spawn("bridge", move || {
             let served = shared.serve(&stream);
-            let mut state = shared.state();
+            let mut state = lock(&shared.state);
             state.clients -= 1;
             state.failures.extend(served.err().map(|error| format!("{error:#}")));
         });
@@ -162,7 +162,7 @@ impl Shared {
             relayed
         });
         let _ = kill_process_group(group, Signal::KILL);
-        self.state().running.retain(|running| *running != group);
+        lock(&self.state).running.retain(|running| *running != group);
         child.wait()?;
         // Either side's going away ends a session, and is no fault.
         relayed
@@ -185,7 +185,7 @@ impl Shared {
             .envs(server.variables());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
 
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         ensure!(!state.is_closed, "the run has ended");
         let child = command.spawn().map_err(threads::explain).on_path("run", path)?;
         state.running.push(Pid::from_child(&child));
@@ -203,10 +203,6 @@ impl Shared {
             self.journal.commit(Event::Bridged { server: server.name.clone(), method, tool })?;
         }
         Ok(message)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,14 +3,10 @@
 mod report;
 mod trust;
 
-use std::io;
-use std::net::Ipv4Addr;
-use std::os::fd::OwnedFd;
-
-use anteroom_egress::{Entrance, Injection, LocalProxy, Namespaces, Setup, Socket, control};
+use anteroom_egress::{Entrance, Injection, LocalProxy, Setup, control};
 use anteroom_journal::Journal;
 use anteroom_policy::network::Mode;
-use anteroom_sandbox::{Launch, Network, SocketKind};
+use anteroom_sandbox::{Launch, Network};
 use anyhow::Result;
 
 pub use self::report::Report;
@@ -60,7 +56,7 @@ impl Egress {
         let mut local_proxy = None;
         let entrance = if plan.enforced().network {
             let control_socket = control::socket_of(&plan.place.dirs, &plan.id);
-            Entrance::Captured { namespaces: Box::new(Sandboxed(network)), control_socket }
+            Entrance::Captured { network, control_socket }
         } else if needs_local_proxy(plan) {
             let proxy = LocalProxy::bind()?;
             local_proxy = Some(proxy.url());
@@ -93,23 +89,5 @@ impl Egress {
     /// Closes every connection, and says where the run went.
     pub fn finish(self) -> Report {
         Report { hosts: self.gateway.map(anteroom_egress::Egress::finish).unwrap_or_default() }
-    }
-}
-
-struct Sandboxed(Network);
-
-impl Namespaces for Sandboxed {
-    fn socket(&self, kind: Socket) -> io::Result<OwnedFd> {
-        self.0.socket(match kind {
-            Socket::GatewayTcp => SocketKind::GatewayTcp,
-            Socket::GatewayUdp => SocketKind::GatewayUdp,
-            Socket::GatewayRawTcp => SocketKind::GatewayRawTcp,
-            Socket::InsideTcp4 => SocketKind::InsideTcp4,
-            Socket::InsideTcp6 => SocketKind::InsideTcp6,
-        })
-    }
-
-    fn route_to_gateway(&self, address: Ipv4Addr) -> io::Result<()> {
-        self.0.capture(address)
     }
 }

@@ -4,12 +4,14 @@ mod kernel;
 mod leaks;
 
 use anteroom_base::Escaped;
+use anteroom_hook::Agent;
+use anteroom_hook::install::{Installation, State};
 use anteroom_policy::config::Config;
 use anteroom_routes::{Environment, Preflight};
 use anteroom_run::config;
 use anteroom_run::place::Place;
 use anteroom_run::receipt::some_of;
-use anteroom_sandbox::runs::{Runs, State};
+use anteroom_sandbox::runs::{self, Runs};
 use serde::Serialize;
 
 /// The outcome of one check.
@@ -21,11 +23,26 @@ pub struct Check {
     pub fix: Option<String>,
 }
 
-/// A hook that is in an agent's own settings.
+/// A hook that is in an agent's settings.
 pub struct InstalledHook {
-    pub agent: String,
+    pub agent: Agent,
     /// Why the agent would not run it in this workspace.
     pub fault: Option<String>,
+}
+
+/// Returns the hooks that are in the person's own settings.
+pub fn installed_hooks(place: &Place) -> Vec<InstalledHook> {
+    let look = |agent| {
+        let installation = Installation::of(agent, &place.dirs);
+        let fault = match installation.state(&place.workspace) {
+            Ok(State::Absent) => return None,
+            Ok(State::Active) => None,
+            Ok(State::Inactive(why)) => Some(why),
+            Err(error) => Some(error.to_string()),
+        };
+        Some(InstalledHook { agent, fault })
+    };
+    Agent::ALL.into_iter().filter_map(look).collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -52,7 +69,7 @@ impl Check {
 }
 
 /// Runs every check, in the order in which they are shown.
-pub fn check_all(place: &Place, installed: &[InstalledHook]) -> Vec<Check> {
+pub fn check_all(place: &Place) -> Vec<Check> {
     let (config_check, config) = configuration(place);
     let sandbox = kernel::sandbox();
     let view = (sandbox.status == Status::Ok).then(kernel::view);
@@ -66,7 +83,7 @@ pub fn check_all(place: &Place, installed: &[InstalledHook]) -> Vec<Check> {
         Some(leaks::state(place)),
         Some(leaks::synced(place)),
         Some(leaks::backups(place)),
-        hooks(installed),
+        hooks(&installed_hooks(place)),
         Some(runs(place)),
     ];
     checks.into_iter().flatten().collect()
@@ -125,7 +142,9 @@ fn runs(place: &Place) -> Check {
         .list()
         .and_then(|(runs, unreadable)| unreadable.into_iter().next().map_or(Ok(runs), Err));
     let abandoned: Vec<_> = match listed {
-        Ok(runs) => runs.into_iter().filter(|run| run.state == State::Abandoned).map(|run| run.id).collect(),
+        Ok(runs) => {
+            runs.into_iter().filter(|run| run.state == runs::State::Abandoned).map(|run| run.id).collect()
+        }
         Err(error) => {
             return Check::problem("runs", error.to_string(), "`anteroom runs list` names every such record");
         }

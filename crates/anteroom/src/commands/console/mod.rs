@@ -24,7 +24,6 @@ use anteroom_base::threads;
 use anteroom_base::{Dirs, lock, process};
 use anteroom_run::place::refuse_inside_a_run;
 use anyhow::{Context, Result};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -58,9 +57,8 @@ impl Arguments {
     pub fn run(self) -> Result<Outcome> {
         refuse_inside_a_run("console")?;
         process::shield().context("cannot keep this process's memory private")?;
-        // Each workspace takes a few descriptors, and macOS starts a process with room for 256.
-        let limit = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
+        // Each workspace takes a few descriptors.
+        process::raise_descriptor_limit();
         let dirs = Dirs::from_env()?;
         // Dropping the runtime waits for a release that is under way.
         threads::runtime(1..=512)?.block_on(self.serve(dirs))?;

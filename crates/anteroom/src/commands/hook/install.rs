@@ -7,6 +7,7 @@ use anteroom_base::Escaped;
 use anteroom_hook::Agent;
 use anteroom_hook::install::{Installation, Launcher, State};
 use anteroom_run::place::Place;
+use anteroom_setup::doctor::installed_hooks;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
@@ -47,27 +48,6 @@ enum Change {
     Failed,
 }
 
-/// A hook that is in an agent's settings.
-pub struct Installed {
-    pub agent: Agent,
-    /// Why the agent would not run it in this workspace.
-    pub fault: Option<String>,
-}
-
-pub fn installed(place: &Place) -> Vec<Installed> {
-    let look = |agent| {
-        let installation = Installation::of(agent, &place.dirs);
-        let fault = match installation.state(&place.workspace) {
-            Ok(State::Absent) => return None,
-            Ok(State::Active) => None,
-            Ok(State::Inactive(why)) => Some(why),
-            Err(error) => Some(error.to_string()),
-        };
-        Some(Installed { agent, fault })
-    };
-    Agent::ALL.into_iter().filter_map(look).collect()
-}
-
 impl HookFlags {
     pub fn removes(&self) -> bool {
         self.remove_hooks.is_some()
@@ -81,7 +61,7 @@ impl HookFlags {
         let found = || Agent::ALL.into_iter().filter(is_found).collect::<Vec<_>>();
         let agents = match self.remove_hooks.as_ref().or(self.hooks.as_ref()) {
             Some(named) if !named.is_empty() => named.clone(),
-            Some(_) if self.removes() => installed(place).iter().map(|hook| hook.agent).collect(),
+            Some(_) if self.removes() => installed_hooks(place).iter().map(|hook| hook.agent).collect(),
             Some(_) => found(),
             None => offer(found(), place)?,
         };
@@ -112,7 +92,7 @@ impl HookFlags {
 }
 
 fn offer(mut agents: Vec<Agent>, place: &Place) -> Result<Vec<Agent>> {
-    let present = installed(place);
+    let present = installed_hooks(place);
     agents.retain(|agent| present.iter().all(|hook| hook.agent != *agent));
     let names: Vec<_> = agents.iter().map(Agent::to_string).collect();
     let question = format!(

@@ -11,7 +11,7 @@ use anteroom_run::place::Place;
 use anyhow::Result;
 
 pub use self::check::check_command;
-pub use self::install::{HookFlags, HookReport, installed};
+pub use self::install::{HookFlags, HookReport};
 use crate::output::Outcome;
 
 #[derive(clap::Subcommand)]

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anteroom_broker::Name;
 use anteroom_policy::config::{HoldSection, Mode};
 use anteroom_policy::config::{Isolation, Layer, SandboxSection};
+use anteroom_policy::network::{self, HostRule, Interception, NetworkSection, Port, Route};
 use anteroom_run::Inputs;
 use anyhow::{Context, Result};
 
-use super::network_flags::NetworkFlags;
 use crate::commands::custody::Passphrase;
 use crate::output::JsonFlag;
 
@@ -28,8 +28,31 @@ pub struct Flags {
     /// Show this file or folder, writable and with nothing held
     #[arg(long, value_name = "P")]
     allow_write: Vec<PathBuf>,
-    #[command(flatten)]
-    network: NetworkFlags,
+    /// Allow this host, or *.suffix; without a port, on 80 and 443
+    #[arg(long, value_name = "H[:P]")]
+    allow_host: Vec<String>,
+    /// Let the run reach this port of this machine's loopback
+    #[arg(long, value_name = "N")]
+    allow_port: Vec<Port>,
+    /// Let this machine reach this port of the run's loopback
+    #[arg(long, value_name = "N")]
+    expose: Vec<Port>,
+    /// Keep this variable outside, and add its value to the run's HTTPS requests to this host
+    #[arg(long, value_name = "NAME@H[:P]")]
+    secret: Vec<String>,
+    /// `open` allows any public host, on 80, 443 and the ports that rules name
+    #[arg(long, value_name = "allowlist|open")]
+    network: Option<network::Mode>,
+    // Text, because clap's own message for a bad value would repeat its password.
+    /// The route: through this proxy, or direct
+    #[arg(long, value_name = "URL|none")]
+    proxy: Option<String>,
+    /// Say who runs the proxy, and so let credentials pass through it
+    #[arg(long, value_name = "NAME")]
+    proxy_owner: Option<String>,
+    /// Let that proxy open the TLS that carries a credential
+    #[arg(long)]
+    proxy_tls_interception: bool,
     /// Approve the run for this vault credential in advance, and allow its hosts; needs the passphrase
     #[arg(long, value_name = "NAME")]
     grant: Vec<Name>,
@@ -63,7 +86,7 @@ pub struct Flags {
 impl Flags {
     pub fn inputs(&self) -> Result<Inputs> {
         let mut inputs = Inputs::here(self.command.clone(), self.layer()?)?;
-        inputs.secrets = self.network.secret.clone();
+        inputs.secrets = self.secret.clone();
         inputs.grants = self.grant.clone();
         inputs.debug = self.debug;
         Ok(inputs)
@@ -87,7 +110,16 @@ impl Flags {
                 allow_write: self.allow_write.clone(),
                 ..SandboxSection::default()
             },
-            network: self.network.section()?,
+            network: NetworkSection {
+                mode: self.network,
+                allow_hosts: HostRule::from_arguments(&self.allow_host).context("--allow-host")?,
+                allow_ports: self.allow_port.clone(),
+                expose: self.expose.clone(),
+                proxy: self.proxy.as_deref().map(str::parse::<Route>).transpose().context("--proxy")?,
+                proxy_owner: self.proxy_owner.clone(),
+                proxy_tls_interception: self.proxy_tls_interception.then_some(Interception::Approved),
+                ..NetworkSection::default()
+            },
             hold: HoldSection { mode: self.hold, ..HoldSection::default() },
             ..Layer::default()
         })

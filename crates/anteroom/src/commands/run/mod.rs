@@ -2,7 +2,6 @@
 
 mod dry_run;
 mod flags;
-mod network_flags;
 
 use std::io::{self, Write};
 

@@ -3,18 +3,14 @@
 use std::io::Write;
 
 use anteroom_run::place::Place;
-use anteroom_setup::doctor::{self, Check, InstalledHook, Status};
+use anteroom_setup::doctor::{self, Check, Status};
 use anyhow::Result;
 use serde_json::json;
 
-use crate::commands::hook;
 use crate::output::{self, BAD, GOOD, JsonFlag, Outcome, WARN};
 
 pub fn run(format: JsonFlag) -> Result<Outcome> {
-    let place = Place::here()?;
-    let hooks = hook::installed(&place).into_iter();
-    let hooks = hooks.map(|hook| InstalledHook { agent: hook.agent.to_string(), fault: hook.fault });
-    let checks = doctor::check_all(&place, &Vec::from_iter(hooks));
+    let checks = doctor::check_all(&Place::here()?);
     if format.json {
         output::print_json(&json!({ "checks": checks }))?
     } else {

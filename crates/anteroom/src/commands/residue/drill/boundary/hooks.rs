@@ -6,12 +6,12 @@ use anteroom_base::OnPath;
 use anteroom_hook::Agent;
 use anteroom_hook::install::Installation;
 use anteroom_run::place::Place;
+use anteroom_setup::doctor::installed_hooks;
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::stage::{GIT_HOOK, Stage, TASK, TASK_TEXT};
 use super::{Check, Signal};
-use crate::commands::hook::installed;
 
 /// anteroom's own answers, whatever is installed.
 pub fn built_in(stage: &Stage) -> Result<Vec<Check>> {
@@ -21,7 +21,7 @@ pub fn built_in(stage: &Stage) -> Result<Vec<Check>> {
 
 /// `real` is where the person stands, since a project can switch hooks off.
 pub fn of_agents(stage: &Stage, real: &Place) -> Result<Vec<Check>> {
-    let present = installed(real);
+    let present = installed_hooks(real);
     let mut checks = Vec::new();
     for agent in Agent::ALL {
         let installation = Installation::of(agent, &real.dirs);
