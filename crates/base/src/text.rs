@@ -39,8 +39,8 @@ impl fmt::Display for Escaped<'_> {
 }
 
 /// Returns a number with its noun: `1 file`, `2 files`.
-pub fn counted(count: usize, one: &str, several: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { several })
+pub fn counted<N: fmt::Display + From<u8> + PartialEq>(count: N, one: &str, several: &str) -> String {
+    format!("{count} {}", if count == 1.into() { one } else { several })
 }
 
 /// Returns the text without the byte order mark with which Windows editors start a file.

@@ -85,7 +85,7 @@ pub enum Call {
     Ssh(Exec, Directions),
     Scrub(Blob),
     Ask(Question),
-    Wish(CredentialRequest),
+    RequestCredential(CredentialRequest),
 }
 
 #[derive(Serialize, Deserialize)]

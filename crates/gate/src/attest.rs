@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::exact_path;
 use anteroom_base::{Dirs, OnPath};
-use anteroom_hold::{Hold, Side};
+use anteroom_hold::{Hold, Side, release_reason};
 use anteroom_journal::{Event, Journal};
 use anteroom_surfaces::normalize;
 use jiff::Timestamp;
@@ -16,8 +16,8 @@ use sha2::{Digest, Sha256};
 
 use crate::statement::{self, Statement, VERSION};
 use crate::{
-    Branch, Error, FOLDER, FileOrigin, Ledger, Origin, Prompting, Release, SigningKey, SurfaceChange,
-    evidence, ledger, surfaces, verdict,
+    AuthorshipLog, Branch, Error, FOLDER, FileOrigin, Origin, Prompting, Release, SigningKey, SurfaceChange,
+    authorship, evidence, surfaces, verdict,
 };
 use anteroom_repo::{Change, Entry};
 
@@ -51,7 +51,7 @@ impl<'a> Draft<'a> {
         branch: &'a Branch,
         key: &'a SigningKey,
         hold: &'a Hold,
-        ledger: &Ledger,
+        ledger: &AuthorshipLog,
     ) -> Result<Self, Error> {
         let (files, releases, unreleased, superseded) = Default::default();
         let mut draft = Self { branch, key, workspace: hold.root(), superseded, files, releases, unreleased };
@@ -63,10 +63,10 @@ impl<'a> Draft<'a> {
         for change in surfaces::of(branch)?.held {
             let stated = earlier.iter().flat_map(|it| &it.releases).find(|it| change.is_released_by(it));
             let side = |entry: Entry| {
-                let bytes = branch.repository.content(entry, Ledger::MAX_FILE_BYTES)?;
+                let bytes = branch.repository.content(entry, AuthorshipLog::MAX_FILE_BYTES)?;
                 Ok::<_, Error>(Side { mode: entry.mode, bytes })
             };
-            let reviewed = hold.release_reason(&change.path, change.after.map(side).transpose()?);
+            let reviewed = release_reason(hold, &change.path, change.after.map(side).transpose()?);
             match stated.map(|release| release.reason.clone()).or(reviewed) {
                 Some(reason) => draft.releases.push(draft.release_of(&change, reason)),
                 None => draft.unreleased.push(change),
@@ -149,7 +149,7 @@ impl<'a> Draft<'a> {
         if let Some(part) = Path::new(FOLDER).ancestors().find(is_other) {
             return Err(Error::NotAFolder(part.to_owned()));
         }
-        let (present, mut valid) = (ledger::files_in(&self.workspace.join(FOLDER))?, Vec::new());
+        let (present, mut valid) = (authorship::files_in(&self.workspace.join(FOLDER))?, Vec::new());
         for file in &present {
             let (path, signature) =
                 (file.strip_prefix(self.workspace).unwrap_or(file), statement::signature_path(file));
@@ -169,7 +169,7 @@ impl<'a> Draft<'a> {
 }
 
 /// Returns what the ledger says of the content that the branch has.
-fn recorded_origins(branch: &Branch, ledger: &Ledger) -> Result<Vec<FileOrigin>, Error> {
+fn recorded_origins(branch: &Branch, ledger: &AuthorshipLog) -> Result<Vec<FileOrigin>, Error> {
     let changes: HashMap<_, _> = branch.changes.iter().map(|change| (&change.path, change.after)).collect();
     let (mut hashes, mut origins) = (HashMap::new(), Vec::new());
     for record in ledger.records()? {
@@ -203,6 +203,6 @@ fn moved_from_base(branch: &Branch) -> Vec<FileOrigin> {
 }
 
 fn sha256(branch: &Branch, entry: Entry) -> Result<Option<String>, Error> {
-    let content = branch.repository.content(entry, Ledger::MAX_FILE_BYTES)?;
+    let content = branch.repository.content(entry, AuthorshipLog::MAX_FILE_BYTES)?;
     Ok(content.map(|bytes| hex::encode(Sha256::digest(bytes))))
 }

@@ -2,7 +2,7 @@
 //! statements that say who produced each file and who released each surface.
 //!
 //! A [`Branch`] is what one commit changes against a base, read from git's objects alone. On the
-//! person's machine, a [`Draft`] joins it to the [`Ledger`] of what runs wrote and becomes a signed
+//! person's machine, a [`Draft`] joins it to the [`AuthorshipLog`] of what runs wrote and becomes a signed
 //! statement in the branch. In CI, [`gate`] believes a statement only if the base lists its signer.
 //!
 //! ```no_run
@@ -16,11 +16,11 @@
 //! ```
 
 mod attest;
+mod authorship;
 mod branch;
 mod error;
 mod evidence;
 mod forge;
-mod ledger;
 mod policy;
 mod signing;
 mod snapshot;
@@ -29,11 +29,11 @@ mod surfaces;
 mod verdict;
 
 pub use attest::{Attested, Draft};
+pub use authorship::{AuthorshipLog, Written};
 pub use branch::{Branch, ChangeKind};
 pub use error::Error;
 pub use evidence::Standing;
 pub use forge::{Approval, Forge, Uncounted};
-pub use ledger::{Ledger, Written};
 pub use signing::{Prompting, SigningKey};
 pub use statement::{FOLDER, FileOrigin, Origin, Release, Run};
 pub use surfaces::SurfaceChange;

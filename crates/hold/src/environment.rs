@@ -15,9 +15,9 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::Hold;
-use crate::content::{Fingerprint, Form};
-use crate::folder::{Folder, Step, file_type, parent_of};
 use crate::store::{Item, Store};
+use anteroom_folder::content::{Fingerprint, Form};
+use anteroom_folder::{Folder, Step, file_type, parent_of};
 
 /// The commands that make an environment anew on the host, with install scripts off.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,10 +91,12 @@ pub(crate) fn surface_of(hold: &Hold, folder: &Path) -> Option<Surface> {
     let tree = hold.tree();
     // A virtual environment is known by what is in it.
     let by_shape = || {
-        hold.held_surface(&folder.join("lib"), Kind::Folder, &tree)
+        hold.surfaces()
+            .held(&folder.join("lib"), Kind::Folder, &tree)
             .filter(|_| !shares_its_folder(hold, folder))
     };
-    hold.held_surface(folder, Kind::Folder, &tree)
+    hold.surfaces()
+        .held(folder, Kind::Folder, &tree)
         .or_else(by_shape)
         .filter(|surface| surface.environment().is_some())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anteroom_base::stored::exact_path;
 use anteroom_policy::config::Disposition;
-use anteroom_surfaces::{Change, Decision, Kind, Node, Surface, Tier, normalize, surface_of};
+use anteroom_surfaces::{Change, Decision, Files, Kind, Node, Surface, Tier, normalize, surface_of};
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::kind_of;
@@ -37,7 +37,7 @@ pub fn explain(hold: &Arc<Hold>, path: &Path) -> Explanation {
             Some(explain_inside(part, inside))
         })
     };
-    let Some(target) = explain(hold.follow(path).end) else {
+    let Some(target) = explain(hold.tree().follow(path).end) else {
         return Explanation {
                 decision: Decision::Deny,
                 reason: "it lies outside the workspace, where a run's writes do not reach the host unless --allow-write names the place".into(),
@@ -61,7 +61,7 @@ fn explain_inside(hold: &Hold, path: &Path) -> Explanation {
         Kind::Folder => Node::Folder,
     };
     let change = Change { path, before: None, after: Some(written), known: &[] };
-    let surface = hold.around_creating(path, |before, after| surface_of(before, after, &change));
+    let surface = hold.surfaces().around_creating(path, |before, after| surface_of(before, after, &change));
     // A folder is explained by the surfaces that lie below its name.
     let surface = surface.or_else(|| {
         hold.catalogue
@@ -69,7 +69,7 @@ fn explain_inside(hold: &Hold, path: &Path) -> Explanation {
             .filter(|surface| kind == Kind::Folder && surface.rule.covers_folders())
     });
     let item = hold.store.covering(path).and_then(|(item, _)| hold.store.get(item));
-    let held = item.and_then(|item| hold.describe(&item).ok()?);
+    let held = item.and_then(|item| Held::of(hold, &item).ok()?);
     let disposition = surface.as_ref().map_or(Disposition::Pass, |surface| surface.disposition);
     let mut reason = surface.as_ref().map_or_else(
         || "a write reaches the host at once: no known consumer runs this file by itself".to_owned(),

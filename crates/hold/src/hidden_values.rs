@@ -7,9 +7,9 @@ use anteroom_surfaces::{PLACEHOLDER, StrayPlaceholder, Surface, placeholders_in}
 use bstr::ByteSlice;
 use rustix::fs::FileType;
 
-use crate::content::Content;
-use crate::folder::Step;
 use crate::{Hold, Layer};
+use anteroom_folder::Step;
+use anteroom_folder::content::Content;
 
 /// The hidden values of one path, and where they may be taken from.
 pub(crate) struct HiddenValues<'a> {
@@ -23,7 +23,7 @@ impl<'a> HiddenValues<'a> {
     /// Returns `None` where no rule hides `path`. `real` is what the host has there.
     pub fn at(hold: &'a Hold, path: &Path, real: Option<&Content>) -> Option<Self> {
         let own = real.cloned().unwrap_or_else(|| Content::new(0o100_600, Vec::new()));
-        Some(Self { hold, surface: hold.hiding(path)?, sources: vec![own] })
+        Some(Self { hold, surface: hold.hidden().rule(path)?, sources: vec![own] })
     }
 
     /// Lets a release take the values that the agent has moved here: those which it took out of another hidden
@@ -43,7 +43,7 @@ impl<'a> HiddenValues<'a> {
         let records = &hold.keeping.records;
         for record in records.list().unwrap_or_default().iter().filter(|it| records.has_hidden_values(it)) {
             let history = records.history(record, &hold.host).unwrap_or_default();
-            let hidden = history.versions().filter(|(path, _)| hold.hiding(path).is_some());
+            let hidden = history.versions().filter(|(path, _)| hold.hidden().rule(path).is_some());
             let kept = hidden.filter_map(|(_, version)| records.location(record, version));
             self.sources.extend(kept.filter_map(|location| records.folder().read(&location).ok()?));
         }
@@ -56,7 +56,7 @@ impl<'a> HiddenValues<'a> {
             return Ok(agent.clone());
         };
         let is_its_stand_in = |real: &&Content| {
-            self.hold.stand_in(&self.surface, real).is_some_and(|it| it.text() == Some(text))
+            self.hold.hidden().stand_in(&self.surface, real).is_some_and(|it| it.text() == Some(text))
         };
         let mut filled = match self.sources.iter().find(is_its_stand_in) {
             Some(real) => real.clone(),
@@ -74,7 +74,7 @@ impl<'a> HiddenValues<'a> {
 
     /// Returns whether the host's version has a hidden value that `new` has neither as it is nor as a placeholder.
     pub fn drops_any(&self, new: Option<&Content>) -> bool {
-        let Some(old) = self.hold.stand_in(&self.surface, &self.sources[0]) else { return false };
+        let Some(old) = self.hold.hidden().stand_in(&self.surface, &self.sources[0]) else { return false };
         if new.is_some_and(|new| new.fingerprint().sha256 == self.sources[0].fingerprint().sha256) {
             return false;
         }

@@ -3,28 +3,29 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use anteroom_base::{Dirs, OnPath};
-use anteroom_policy::config::HoldSection;
+use anteroom_base::{Dirs, OnPath, RunId};
+use anteroom_policy::config::{HoldSection, Mode};
 use anteroom_repo::{GitFolders, Repository};
 use anteroom_surfaces::Catalogue;
 use anteroom_surfaces::Placeholders;
+use anteroom_undo::{Writer, change_time};
 use rustix::fs::Stat;
 
-use crate::change::Memory;
-use crate::content::fingerprint;
-use crate::folder::{Folder, is_staged, parent_of};
-use crate::git::{Branches, open_repository};
+use crate::change::{Memory, recover, settle_all};
+use crate::git::{Branches, History, open_repository};
 use crate::keeping::Keeping;
-use crate::limits::Limits;
-use crate::masks::Masks;
+use crate::limits::{Limits, Room};
+use crate::masks::{Hidden, Masks};
 use crate::run::Run;
 use crate::store::{Item, ItemKind, Store};
-use crate::surfaces::LiveIndex;
+use crate::surfaces::{LiveIndex, LiveSurfaces};
+use crate::workspace::Workspace;
 use crate::{Baseline, Change, Error, Pin};
+use anteroom_folder::content::fingerprint;
+use anteroom_folder::{Folder, is_staged, parent_of};
 
 /// Paths are relative to [`root`](Self::root), and the empty path is the root.
 pub struct Hold {
@@ -68,7 +69,7 @@ impl Hold {
             Baseline::settle_abandoned(dirs, parent_of(top), section)?;
             hold.shared = Some(Arc::new(Self::open_part(dirs, parent_of(top), scope, section)?));
         }
-        hold.recover().on_path("recover the held files of", root)?;
+        recover(&hold).on_path("recover the held files of", root)?;
         Ok(Arc::new(hold))
     }
 
@@ -122,8 +123,75 @@ impl Hold {
         [self].into_iter().chain(self.shared())
     }
 
-    pub fn layer_fd(&self, layer: Layer) -> BorrowedFd<'_> {
-        self.layer(layer).fd()
+    pub fn hidden(&self) -> Hidden<'_> {
+        Hidden { hold: self }
+    }
+
+    pub fn surfaces(&self) -> LiveSurfaces<'_> {
+        LiveSurfaces { hold: self }
+    }
+
+    pub fn room(&self) -> Room<'_> {
+        Room { hold: self }
+    }
+
+    pub(crate) fn tree(&self) -> Workspace<'_> {
+        Workspace { hold: self, pending: None, renamed: None }
+    }
+
+    pub(crate) fn history(&self) -> History<'_> {
+        History { hold: self }
+    }
+
+    /// Returns the way by which this process's run changes the host's files.
+    pub fn writer(&self) -> Writer<'_> {
+        let recorder = self.run.get().and_then(|run| run.recorder.clone());
+        Writer { host: &self.host, rules: self, recorder, ahead: None, keeps_generated: false }
+    }
+
+    /// Returns the way by which held content of `run` reaches the host. It becomes part of that run's
+    /// record, and all that it replaces is kept.
+    pub(crate) fn writer_for(&self, run: Option<&RunId>) -> Writer<'_> {
+        let own = self.run.get().filter(|own| run.is_none_or(|run| *run == own.id));
+        let recorder = own.map_or_else(|| Some(self.keeping.resume(run)), |own| own.recorder.clone());
+        Writer { recorder, keeps_generated: true, ..self.writer() }
+    }
+
+    /// Starts a live run. It ends with [`Report::close_run`](crate::Report::close_run).
+    pub fn begin(self: &Arc<Self>, run: &RunId) -> Result<(), Error> {
+        Run::start(self, run, Mode::Live)
+    }
+
+    /// Starts the walk for the index, and then settles what earlier runs left. A run that never looks
+    /// into the workspace needs neither.
+    pub fn survey_in_background(self: &Arc<Self>) {
+        let hold = self.clone();
+        // With no thread to be had, the first write does the walk.
+        drop(std::thread::Builder::new().name("index".into()).spawn(move || {
+            drop(hold.surfaces().index());
+            // What cannot be settled stays held, and `review` reports why.
+            drop(settle_all(&hold));
+        }));
+    }
+
+    /// The records of a shared git directory lie among those of the main worktree, and say whose they are.
+    pub(crate) fn worktree_of(&self, part: &Self) -> &Path {
+        if part.scope() == "" { "".as_ref() } else { self.root() }
+    }
+
+    /// Returns whether a host file was made or changed during the run.
+    pub(crate) fn is_new(&self, stat: &Stat) -> bool {
+        self.run.get().is_some_and(|run| change_time(stat) >= run.started)
+    }
+
+    /// Returns true if no item lies at or above `path`.
+    pub fn is_unheld(&self, path: &Path) -> bool {
+        self.store.covering(path).is_none()
+    }
+
+    /// Makes durable the records without which held content at `path` would not outlast a crash.
+    pub fn sync_records(&self, path: &Path) -> io::Result<()> {
+        self.store.sync(path)
     }
 
     /// Where the agent reads `path`. A held deletion is in the store, which has nothing there.
@@ -136,9 +204,9 @@ impl Hold {
         let in_store = match covering {
             Some((_, ItemKind::File | ItemKind::Emptied)) => true,
             Some((_, ItemKind::Folder)) if self.store.files.has(path) || self.store.is_gone(path) => true,
-            Some((_, ItemKind::Folder)) if self.is_masked(path) => return Layer::Mask,
+            Some((_, ItemKind::Folder)) if self.hidden().is_masked(path) => return Layer::Mask,
             Some((_, ItemKind::Folder)) => false,
-            None if is_staged(path) || self.is_masked(path) => return Layer::Mask,
+            None if is_staged(path) || self.hidden().is_masked(path) => return Layer::Mask,
             None => self.is_only_a_parent(path),
         };
         if in_store { Layer::Store } else { Layer::Host }
@@ -178,26 +246,26 @@ impl Hold {
 
     /// Takes in a change that the host made, or that was published to it.
     pub fn host_changed(&self, path: &Path) {
-        self.learn(path);
+        self.surfaces().learn(path);
         let item = match self.store.covering(path) {
             Some((item, _)) => item,
             None if self.store.get(path).is_some() => path,
             None => return,
         };
         // A failure leaves the item held, and the next settling tries again.
-        drop(self.lock().and_then(|mut change| change.settle_item(item)));
+        drop(Change::lock(self).and_then(|mut change| change.settle_item(item)));
     }
 
     /// Takes in an edit of a held file before its event comes. A program that read the older content
     /// would write it back, and so undo the edit, even if it had waited for the editor's lock.
     pub fn merge_newer_edit(&self, path: &Path) {
         let is_behind = |item: Item| {
-            !item.conflict && self.base_of(&item).is_ok_and(|host| fingerprint(&host) != item.base)
+            !item.conflict && item.on_host(self).is_ok_and(|host| fingerprint(&host) != item.base)
         };
         if self.store.covering(path) == Some((path, ItemKind::File))
             && self.store.get(path).is_some_and(is_behind)
         {
-            drop(self.lock_within(Change::BRIEFLY).and_then(|mut change| change.settle_item(path)));
+            drop(Change::lock_within(self, Change::BRIEFLY).and_then(|mut change| change.settle_item(path)));
         }
     }
 
@@ -206,7 +274,10 @@ impl Hold {
         drop(self.store.catch_up());
         let changed = self.store.take_changed_elsewhere();
         // What was released may name further scripts.
-        changed.iter().filter(|path| self.store.get(path).is_none()).for_each(|path| self.learn(path));
+        changed
+            .iter()
+            .filter(|path| self.store.get(path).is_none())
+            .for_each(|path| self.surfaces().learn(path));
         changed
     }
 
@@ -214,7 +285,8 @@ impl Hold {
         self.repository.get_or_init(|| open_repository(self)).as_ref()
     }
 
-    pub(crate) fn layer(&self, layer: Layer) -> &Folder {
+    /// Returns the real folder behind a layer.
+    pub fn layer(&self, layer: Layer) -> &Folder {
         match layer {
             Layer::Host => &self.host,
             Layer::Store => &self.store.files,

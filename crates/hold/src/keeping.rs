@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anteroom_base::{FileError, RunId};
 use anteroom_policy::config::HoldSection;
 use anteroom_surfaces::{Resolved, Tree};
-use anteroom_undo::{Bounds, Exists, Record, Recorder, Records, Rules, Writer};
+use anteroom_undo::{Bounds, Exists, Record, Recorder, Records, Rules};
 use rustix::fs::FileType;
 
 use crate::Hold;
-use crate::content::Content;
 use crate::workspace::kind_of;
+use anteroom_folder::content::Content;
 
 const DAYS: u16 = 14;
 const MIB: u32 = 10 * 1024;
@@ -39,22 +39,6 @@ impl Keeping {
     pub fn resume(&self, run: Option<&RunId>) -> Arc<Recorder> {
         let id = run.cloned().unwrap_or_else(RunId::random);
         self.recorder(self.records.get(&id).ok().flatten().unwrap_or_else(|| Record::new(id)))
-    }
-}
-
-impl Hold {
-    /// Returns the way by which this process's run changes the host's files.
-    pub(crate) fn writer(&self) -> Writer<'_> {
-        let recorder = self.run.get().and_then(|run| run.recorder.clone());
-        Writer { host: &self.host, rules: self, recorder, ahead: None, keeps_generated: false }
-    }
-
-    /// Returns the way by which held content of `run` reaches the host. It becomes part of that run's
-    /// record, and all that it replaces is kept.
-    pub(crate) fn writer_for(&self, run: Option<&RunId>) -> Writer<'_> {
-        let own = self.run.get().filter(|own| run.is_none_or(|run| *run == own.id));
-        let recorder = own.map_or_else(|| Some(self.keeping.resume(run)), |own| own.recorder.clone());
-        Writer { recorder, keeps_generated: true, ..self.writer() }
     }
 }
 
@@ -86,25 +70,25 @@ impl Rules for Hold {
     }
 
     fn is_surface(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> bool {
-        let surface = self.held_surface(path, kind_of(file_type), &Supposed { hold: self, exists });
+        let surface = self.surfaces().held(path, kind_of(file_type), &Supposed { hold: self, exists });
         surface.is_some() && file_type != FileType::Directory
     }
 
     fn armed_by(&self, path: &Path, content: Option<&Content>) -> Vec<PathBuf> {
         let named = content.and_then(|content| {
-            let surface = self.held_surface(path, kind_of(content.file_type()), &self.tree())?;
-            Some(Hold::armed_by(self, path, &surface, content))
+            let surface = self.surfaces().held(path, kind_of(content.file_type()), &self.tree())?;
+            Some(self.surfaces().armed_by(path, &surface, content))
         });
         let mut armed = named.unwrap_or_default();
-        if self.arms(path) {
+        if self.surfaces().arms(path) {
             let exists = |other: &Path| other == path || self.host.has(other);
-            self.host.walk(crate::folder::parent_of(path), |inner, kind| {
+            self.host.walk(anteroom_folder::parent_of(path), |inner, kind| {
                 if Rules::is_surface(self, inner, kind, &exists)
                     && !Rules::is_surface(self, inner, kind, &|it| self.host.has(it))
                 {
                     armed.push(inner.to_owned());
                 }
-                crate::folder::Step::Enter
+                anteroom_folder::Step::Enter
             });
         }
         armed

@@ -18,8 +18,6 @@
 //! # Ok(()) }
 //! ```
 
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "much serves only the view"))]
-
 mod at_exit;
 mod change;
 mod environment;
@@ -38,23 +36,24 @@ mod run;
 mod store;
 mod surfaces;
 mod undo;
-#[cfg(target_os = "linux")]
-pub mod view;
 mod workspace;
 
-use anteroom_folder::{self as folder, content};
 pub use at_exit::{Baseline, Masking, StandIn};
 pub use change::{Attempt, Change, Handled, Intent};
 pub use environment::Rebuild;
 pub use error::Error;
 pub use explain::{Explanation, explain};
 pub use hold::{Hold, Layer};
+pub use limits::Room;
 pub use lost::Lost;
+pub use masks::Hidden;
 pub use report::{Changed, Changes, Flagged, Kept, Moved, Report};
 pub use review::{
     DiffKind, DiffLine, Discarded, Held, HeldChange, InGit, Release, Released, Review, Side, Sides,
+    release_reason,
 };
-pub use store::{Pin, Stranded, UNDO_DAYS};
+pub use store::{Pin, Stranded, UNDO_DAYS, known_workspaces};
+pub use surfaces::LiveSurfaces;
 pub use undo::{
     Effect, FileChange, KeptVersion, Outcome, Restored, Skipped, Undoable, Undoing, expire_kept, for_kept_run,
 };

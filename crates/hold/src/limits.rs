@@ -10,8 +10,8 @@ use anteroom_policy::config::HoldSection;
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
-use crate::folder::Step;
 use crate::{Hold, Layer};
+use anteroom_folder::Step;
 
 const MAX_ITEMS: u32 = 10_000;
 const MAX_MIB: u32 = 32 * 1024;
@@ -64,20 +64,25 @@ fn share(mib: u32) -> u64 {
     (u64::from(mib) << 20) / 32
 }
 
-impl Hold {
-    pub(crate) fn room_for_an_item(&self) -> io::Result<()> {
-        let has_room = self.store.count() < self.limits.items as usize;
-        if has_room { Ok(()) } else { Err(self.limits.refuse("max_items", self.limits.items)) }
+/// The room that a workspace's store has left. Each method takes some, or fails with `EDQUOT`.
+pub struct Room<'a> {
+    pub(crate) hold: &'a Hold,
+}
+
+impl Room<'_> {
+    pub(crate) fn for_an_item(&self) -> io::Result<()> {
+        let has_room = self.hold.store.count() < self.hold.limits.items as usize;
+        if has_room { Ok(()) } else { Err(self.hold.limits.refuse("max_items", self.hold.limits.items)) }
     }
 
     /// To call before the store gets a copy of what `layer` has at `path`.
-    pub(crate) fn room_for_a_copy(&self, layer: Layer, path: &Path) -> io::Result<()> {
-        self.room_for(self.layer(layer).stat(path).map_or(0, |stat| stat.st_size.cast_unsigned()))
+    pub(crate) fn for_a_copy(&self, layer: Layer, path: &Path) -> io::Result<()> {
+        self.for_bytes(self.hold.layer(layer).stat(path).map_or(0, |stat| stat.st_size.cast_unsigned()))
     }
 
     /// To call before the store's content grows. A hole counts too: hashing it takes as long.
-    pub(crate) fn room_for(&self, bytes: u64) -> io::Result<()> {
-        let (mib, mut allowance) = (self.limits.mib, self.limits.allowance.lock());
+    pub fn for_bytes(&self, bytes: u64) -> io::Result<()> {
+        let (mib, mut allowance) = (self.hold.limits.mib, self.hold.limits.allowance.lock());
         if bytes > allowance.bytes && allowance.resting_until.is_none_or(|end| end < Instant::now()) {
             let started = Instant::now();
             let free = (u64::from(mib) << 20).saturating_sub(self.held_bytes());
@@ -86,12 +91,12 @@ impl Hold {
             *allowance = Allowance { bytes: free.min(wanted + share(mib)), resting_until };
         }
         allowance.bytes =
-            allowance.bytes.checked_sub(bytes).ok_or_else(|| self.limits.refuse("max_mib", mib))?;
+            allowance.bytes.checked_sub(bytes).ok_or_else(|| self.hold.limits.refuse("max_mib", mib))?;
         Ok(())
     }
 
     fn held_bytes(&self) -> u64 {
-        let (files, mut total) = (&self.store.files, 0_u64);
+        let (files, mut total) = (&self.hold.store.files, 0_u64);
         files.walk(Path::new(""), |path, _| {
             let size = files.stat(path).map_or(0, |stat| stat.st_size.cast_unsigned());
             total = total.saturating_add(size.max(BLOCK));

@@ -11,7 +11,7 @@ use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
 use crate::Hold;
-use crate::content::Content;
+use anteroom_folder::content::Content;
 
 pub(crate) struct Masks {
     pub placeholders: Placeholders,
@@ -24,11 +24,6 @@ pub(crate) struct Masks {
 impl Masks {
     pub fn new(placeholders: Placeholders) -> Self {
         Self { placeholders, seen: Mutex::default(), failures: Mutex::default() }
-    }
-
-    /// Returns why the agent cannot read the hidden file at `path`, if it cannot.
-    pub fn failure(&self, path: &Path) -> Option<Errno> {
-        anteroom_base::lock(&self.failures).get(path).copied()
     }
 }
 
@@ -65,24 +60,35 @@ impl Tree for OnHost<'_> {
     }
 }
 
-impl Hold {
-    pub(crate) fn hiding(&self, path: &Path) -> Option<Surface> {
-        self.catalogue.hiding(path, &OnHost(self))
+/// A workspace's hidden files, and what the agent reads in their place.
+pub struct Hidden<'a> {
+    pub(crate) hold: &'a Hold,
+}
+
+impl Hidden<'_> {
+    /// Returns why the agent cannot read the hidden file at `path`, if it cannot.
+    pub fn failure(&self, path: &Path) -> Option<Errno> {
+        anteroom_base::lock(&self.hold.masks.failures).get(path).copied()
+    }
+
+    /// Returns the rule that hides `path`, whether or not the file has a secret.
+    pub fn rule(&self, path: &Path) -> Option<Surface> {
+        self.hold.catalogue.hiding(path, &OnHost(self.hold))
     }
 
     /// Whether the agent reads a stand-in at `path`, which is then up to date.
     pub(crate) fn is_masked(&self, path: &Path) -> bool {
-        let Some(surface) = self.hiding(path) else { return false };
+        let Some(surface) = self.rule(path) else { return false };
         let is_file = |stat: &Stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile;
-        let Some(stamp) = self.host.stat(path).filter(is_file).as_ref().map(Stamp::from) else {
+        let Some(stamp) = self.hold.host.stat(path).filter(is_file).as_ref().map(Stamp::from) else {
             return false;
         };
-        let mut masks = anteroom_base::lock(&self.masks.seen);
+        let mut masks = anteroom_base::lock(&self.hold.masks.seen);
         if let Some((_, masked)) = masks.get(path).filter(|(seen, _)| *seen == stamp) {
             return *masked;
         }
         let masked = self.write_stand_in(path, &surface);
-        let mut failures = anteroom_base::lock(&self.masks.failures);
+        let mut failures = anteroom_base::lock(&self.hold.masks.failures);
         failures.remove(path);
         // Without a stand-in the agent cannot open the file, which is better than finding the secret.
         let Ok(masked) = masked.map_err(|error| {
@@ -96,21 +102,22 @@ impl Hold {
     }
 
     /// Whether the host's file at a hidden `path` is as `stat` has it, and needs no stand-in.
-    #[cfg(target_os = "linux")]
-    pub(crate) fn has_no_secret(&self, path: &Path, stat: &Stat) -> bool {
+    pub fn has_no_secret(&self, path: &Path, stat: &Stat) -> bool {
         !self.is_masked(path)
-            && anteroom_base::lock(&self.masks.seen).get(path) == Some(&(stat.into(), false))
+            && anteroom_base::lock(&self.hold.masks.seen).get(path) == Some(&(stat.into(), false))
     }
 
     /// What the agent reads in place of the host's `real` content at `path`, if not that.
     pub(crate) fn stand_in(&self, surface: &Surface, real: &Content) -> Option<Content> {
         // What git has, the agent can read from git. Whether the path is tracked would not do as a
         // test: the agent can add any path to the index, but no content that it does not know.
-        let is_in_git = |bytes| self.repository().is_some_and(|repository| repository.has_blob(bytes));
+        let is_in_git = |bytes| self.hold.repository().is_some_and(|repository| repository.has_blob(bytes));
         let masked = match real.text() {
-            Some(bytes) => surface.mask(bytes, &self.masks.placeholders).filter(|_| !is_in_git(bytes))?,
+            Some(bytes) => {
+                surface.mask(bytes, &self.hold.masks.placeholders).filter(|_| !is_in_git(bytes))?
+            }
             None if real.bytes().is_some() => return None,
-            None => self.masks.placeholders.whole_file(&real.fingerprint().sha256).into_bytes(),
+            None => self.hold.masks.placeholders.whole_file(&real.fingerprint().sha256).into_bytes(),
         };
         let mut stand_in = real.with_bytes(masked);
         stand_in.modified = real.modified;
@@ -118,20 +125,20 @@ impl Hold {
     }
 
     /// The host's content at `path` as the agent may read it.
-    pub(crate) fn read_masked(&self, path: &Path) -> io::Result<Option<Content>> {
-        Ok(self.host.read(path)?.map(|real| self.masked(path, real)))
+    pub(crate) fn read(&self, path: &Path) -> io::Result<Option<Content>> {
+        Ok(self.hold.host.read(path)?.map(|real| self.masked(path, real)))
     }
 
     /// Returns `real` as the agent may read it at `path`.
     pub(crate) fn masked(&self, path: &Path, real: Content) -> Content {
-        self.hiding(path).and_then(|surface| self.stand_in(&surface, &real)).unwrap_or(real)
+        self.rule(path).and_then(|surface| self.stand_in(&surface, &real)).unwrap_or(real)
     }
 
     fn write_stand_in(&self, path: &Path, surface: &Surface) -> io::Result<bool> {
-        let Some(stand_in) = self.host.read(path)?.and_then(|real| self.stand_in(surface, &real)) else {
+        let Some(stand_in) = self.hold.host.read(path)?.and_then(|real| self.stand_in(surface, &real)) else {
             return Ok(false);
         };
-        let masks = &self.store.masks;
+        let masks = &self.hold.store.masks;
         // Another run may be showing this very file, whose identity should then stay.
         let identity = |content: &Content| (content.fingerprint(), content.mode, content.modified);
         if masks.read(path).ok().flatten().as_ref().map(identity) == Some(identity(&stand_in)) {

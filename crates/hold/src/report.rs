@@ -10,10 +10,11 @@ use anteroom_surfaces::{Kind, Resolved, Surface, Tree, is_git_dir};
 use anteroom_undo::History;
 use serde::{Deserialize, Serialize};
 
-use crate::folder::parent_of;
+use crate::change::settle_all;
 use crate::store::{self, ItemKind, Mark};
 use crate::workspace::kind_of;
 use crate::{Error, Held, Hold, InGit, Lost, Stranded, environment};
+use anteroom_folder::parent_of;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -136,54 +137,71 @@ impl Report {
     }
 }
 
-impl Hold {
+impl Report {
     /// Ends a run once its processes are gone, given what they and the host wrote.
-    pub fn finish(&self, changes: Changes) -> Result<Report, Error> {
+    pub fn close_run(hold: &Hold, changes: Changes) -> Result<Self, Error> {
+        Closing { hold }.finish(changes)
+    }
+}
+
+/// The end of a run, in one part of its workspace.
+struct Closing<'a> {
+    hold: &'a Hold,
+}
+
+impl Closing<'_> {
+    fn finish(&self, changes: Changes) -> Result<Report, Error> {
         let Changes { agent: mut written, mut moved, person, .. } = changes;
         let close = || {
-            self.settle_all()?;
-            for item in self.store.items_in(self.scope()) {
-                if item.kind == ItemKind::File && !self.store.files.has(&item.path) {
-                    self.store.ledger.mark(Mark::Held, &item.path, None)?;
+            settle_all(self.hold)?;
+            for item in self.hold.store.items_in(self.hold.scope()) {
+                if item.kind == ItemKind::File && !self.hold.store.files.has(&item.path) {
+                    self.hold.store.marks.mark(Mark::Held, &item.path, None)?;
                 }
             }
-            self.history().close_branches()
+            self.hold.history().close_branches()
         };
-        let unsettled = close().on_path("settle the held files of", self.root()).err();
+        let unsettled = close().on_path("settle the held files of", self.hold.root()).err();
         let unsettled =
             unsettled.map(|error| format!("{error}; they stay held, and `anteroom review` tries again"));
-        let notes = unsettled.into_iter().chain(self.limits.reached().cloned()).collect();
-        let mut report =
-            Report { in_git: self.history().in_git()?, held: self.held()?, notes, ..Report::default() };
-        self.store.trashed()?;
-        let layers = [&self.host, &self.store.files];
+        let notes = unsettled.into_iter().chain(self.hold.limits.reached().cloned()).collect();
+        let mut report = Report {
+            in_git: self.hold.history().in_git()?,
+            held: Held::all(self.hold)?,
+            notes,
+            ..Report::default()
+        };
+        self.hold.store.trashed()?;
+        let layers = [&self.hold.host, &self.hold.store.files];
         let copies = |path: &Path| layers.map(|layer| layer.kind(path).map(|_| layer.path().join(path)));
         report.written = Some(match written.len() {
             ..MOST_WRITTEN => written.iter().flat_map(|changed| copies(&changed.path)).flatten().collect(),
-            _ => copies(self.scope()).into_iter().flatten().collect(),
+            _ => copies(self.hold.scope()).into_iter().flatten().collect(),
         });
 
         // Classifying waits for the index, which a run that wrote nothing need not do.
         let mut flagged = BTreeMap::new();
         written.retain(|changed| {
-            self.store.covering(&changed.path).is_none_or(|(_, kind)| kind == ItemKind::Emptied)
+            self.hold.store.covering(&changed.path).is_none_or(|(_, kind)| kind == ItemKind::Emptied)
         });
-        let is_gits = |path: &Path| self.scope() != "" || path.starts_with(".git");
+        let is_gits = |path: &Path| self.hold.scope() != "" || path.starts_with(".git");
         let has_used_git = written
             .iter()
             .map(|it| &it.path)
             .chain(moved.iter().map(|it| &it.from))
             .any(|path| is_gits(path));
-        if let Some(run) = self.run.get().filter(|_| has_used_git) {
+        if let Some(run) = self.hold.run.get().filter(|_| has_used_git) {
             report.lost = Lost::since(&run.refs_before);
         }
         report.changed = self.summarise(written, &mut flagged);
-        moved.retain(|moved| self.host.is_dir(&moved.to) && !(is_gits(&moved.from) && is_gits(&moved.to)));
+        moved.retain(|moved| {
+            self.hold.host.is_dir(&moved.to) && !(is_gits(&moved.from) && is_gits(&moved.to))
+        });
         for Moved { from, to, author } in &moved {
             let changed = |path: &Path| Changed {
                 path: path.to_owned(),
                 author: author.clone(),
-                exists: self.stat(path).is_some(),
+                exists: self.hold.stat(path).is_some(),
                 is_new: false,
             };
             report.changed.extend([changed(from), changed(to)]);
@@ -200,18 +218,18 @@ impl Hold {
     /// Divides what changed behind the view's back into the person's changes and those of other runs.
     fn tell_apart(&self, paths: Vec<PathBuf>) -> [Vec<Changed>; 2] {
         let [mut by_person, mut by_other_runs] = [Vec::new(), Vec::new()];
-        let Some(run) = self.run.get().filter(|_| !paths.is_empty()) else {
+        let Some(run) = self.hold.run.get().filter(|_| !paths.is_empty()) else {
             return [by_person, by_other_runs];
         };
-        let records = &self.keeping.records;
+        let records = &self.hold.keeping.records;
         let recent = records.list().unwrap_or_default().into_iter();
         let recent = recent.take_while(|record| records.last_change(record) >= run.started);
         let histories: Vec<_> = recent
             .filter(|record| record.undoes.is_none())
-            .filter_map(|record| Some((records.history(&record, &self.host).ok()?, record.id == run.id)))
+            .filter_map(|record| Some((records.history(&record, &self.hold.host).ok()?, record.id == run.id)))
             .collect();
         for path in paths {
-            let now = self.host.stat(&path);
+            let now = self.hold.host.stat(&path);
             let wrote_it = |(history, is_own): &&(History, bool)| {
                 history.explains(&path, now.as_ref())
                     || !is_own && path.ancestors().any(|above| history.left_out.contains(above))
@@ -228,16 +246,19 @@ impl Hold {
 
     /// Ends the run's record for undo, and expires older ones.
     fn close_record(&self, report: &mut Report) {
-        self.note_identity();
-        if store::take_replacement(&self.store.path)
-            && Stranded::all(&self.dirs).iter().any(|it| it.workspace == self.root())
+        store::note_identity(self.hold);
+        if store::take_replacement(&self.hold.store.path)
+            && Stranded::all(&self.hold.dirs).iter().any(|it| it.workspace == self.hold.root())
         {
             let note = "another project was at this path, and what is held or kept of it is set aside; see `anteroom review adopt`";
             report.notes.push(note.into());
         }
-        let Some(tally) = self.run.get().and_then(|run| run.recorder.as_ref()?.finish()) else { return };
+        let Some(tally) = self.hold.run.get().and_then(|run| run.recorder.as_ref()?.finish()) else { return };
         let names = |paths: Vec<PathBuf>| {
-            paths.into_iter().map(|path| self.display_path(path).to_string_lossy().into_owned()).collect()
+            paths
+                .into_iter()
+                .map(|path| self.hold.display_path(path).to_string_lossy().into_owned())
+                .collect()
         };
         report.undo = Kept {
             files: tally.files,
@@ -245,7 +266,7 @@ impl Hold {
             left_out: names(tally.removed_and_not_kept),
             too_large: names(tally.too_large),
         };
-        let state = Escaped::path(&self.dirs.state);
+        let state = Escaped::path(&self.hold.dirs.state);
         report.notes.extend(tally.refusal.map(|cause| {
             format!("a removal or overwrite failed, because {state} could not keep the old version: {cause}; free some space there, as with `anteroom undo --purge`")
         }));
@@ -254,14 +275,14 @@ impl Hold {
                 "an undo will leave some of the run's new files, because {state} could not note them: {cause}"
             )
         }));
-        if let Err(error) = self.keeping.records.expire(self.keeping.bounds) {
+        if let Err(error) = self.hold.keeping.records.expire(self.hold.keeping.bounds) {
             report.notes.push(format!("old versions were not expired: {error}"));
         }
     }
 
     /// In place, since a run may have written a million files.
     fn summarise(&self, mut changes: Vec<Changed>, flagged: &mut BTreeMap<PathBuf, Flagged>) -> Vec<Changed> {
-        let (tree, mut git_folders) = (self.tree(), HashMap::<PathBuf, bool>::new());
+        let (tree, mut git_folders) = (self.hold.tree(), HashMap::<PathBuf, bool>::new());
         let mut is_git = |folder: &Path| match git_folders.get(folder) {
             Some(known) => *known,
             None => *git_folders.entry(folder.to_owned()).or_insert(is_git_dir(&tree, folder)),
@@ -269,14 +290,14 @@ impl Hold {
         changes.retain_mut(|changed| {
             // Git's own files are left out, but not the removal of a repository.
             if changed.is_removed() && changed.path.ends_with(".git/HEAD") {
-                changed.path = self.display_path(parent_of(&changed.path));
+                changed.path = self.hold.display_path(parent_of(&changed.path));
                 return true;
             }
-            let kind = self.host.kind(&changed.path).map_or(Kind::File, kind_of);
-            let surface = self.catalogue.classify(&changed.path, kind, &tree);
+            let kind = self.hold.host.kind(&changed.path).map_or(Kind::File, kind_of);
+            let surface = self.hold.catalogue.classify(&changed.path, kind, &tree);
             let unit = surface.as_ref().and_then(|surface| surface.unit.clone());
-            if let Some(unit) = unit.filter(|unit| !environment::shares_its_folder(self, unit)) {
-                changed.exists = self.host.has(&unit);
+            if let Some(unit) = unit.filter(|unit| !environment::shares_its_folder(self.hold, unit)) {
+                changed.exists = self.hold.host.has(&unit);
                 changed.path = unit;
             } else if kind == Kind::Folder {
                 return false;
@@ -285,7 +306,7 @@ impl Hold {
             let surface = surface.filter(flags).or_else(|| self.link_out(&changed.path, kind));
             let mut folders = changed.path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
             let is_gits_own = folders.any(&mut is_git);
-            let path = self.display_path(std::mem::take(&mut changed.path));
+            let path = self.hold.display_path(std::mem::take(&mut changed.path));
             if let Some(rule) = surface.filter(|_| changed.exists).map(|surface| surface.rule) {
                 let (consumer, trigger) = (rule.consumer.clone(), rule.trigger.clone());
                 flagged.insert(path.clone(), Flagged { path: path.clone(), consumer, trigger });
@@ -299,9 +320,11 @@ impl Hold {
     }
 
     fn link_out(&self, path: &Path, kind: Kind) -> Option<Surface> {
-        let link = (kind == Kind::Link).then(|| self.host.read(path).ok()?)??;
-        let is_inside =
-            matches!(self.tree().resolve(&parent_of(path).join(link.link_target()?)), Resolved::Inside(_));
+        let link = (kind == Kind::Link).then(|| self.hold.host.read(path).ok()?)??;
+        let is_inside = matches!(
+            self.hold.tree().resolve(&parent_of(path).join(link.link_target()?)),
+            Resolved::Inside(_)
+        );
         let trigger = "use of a path through it; it leads out of the workspace";
         (!is_inside)
             .then(|| Surface::named("any tool that follows the link".into(), trigger.into(), None, None))

@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anteroom_surfaces::{Files, Index, Kind, Route, Surface, Surfaces, Tree};
+use anteroom_surfaces::{Files, Index, Kind, Surface, Surfaces, Tree};
 use parking_lot::RwLock;
 
 use crate::Hold;
-use crate::content::Content;
-use crate::git::History;
 use crate::workspace::{Workspace, node_of};
+use anteroom_folder::content::Content;
 
 /// The index of what the host's surfaces name, which grows as they change.
 #[derive(Default)]
@@ -43,38 +42,32 @@ impl LiveIndex {
     }
 }
 
-impl Hold {
+/// Which of a workspace's paths are surfaces.
+pub struct LiveSurfaces<'a> {
+    pub(crate) hold: &'a Hold,
+}
+
+impl LiveSurfaces<'_> {
     /// Returns a number that moves whenever further paths may have become surfaces.
     pub fn generation(&self) -> u64 {
-        self.index.generation.load(Ordering::Relaxed)
+        self.hold.index.generation.load(Ordering::Relaxed)
     }
 
     /// Returns true if a write to a file at `path` goes to the store.
-    pub fn is_surface(&self, path: &Path) -> bool {
-        self.held_surface(path, Kind::File, &self.tree()).is_some()
-    }
-
-    pub(crate) fn tree(&self) -> Workspace<'_> {
-        Workspace { hold: self, pending: None, renamed: None }
-    }
-
-    pub(crate) fn history(&self) -> History<'_> {
-        History { hold: self }
-    }
-
-    /// Returns true if a branch had this content, or for `None` lacked the path, before the run.
-    pub(crate) fn is_in_a_branch(&self, path: &Path, content: Option<&Content>) -> bool {
-        self.history().has_in_a_branch(path, content)
+    pub fn is_held_file(&self, path: &Path) -> bool {
+        self.held(path, Kind::File, &self.hold.tree()).is_some()
     }
 
     /// Returns the index. The first call blocks until the workspace has been walked.
     pub(crate) fn index(&self) -> Arc<Index> {
-        self.index.get_or_build(|| Index::build(&self.catalogue, &self.tree(), self.scope()))
+        self.hold
+            .index
+            .get_or_build(|| Index::build(&self.hold.catalogue, &self.hold.tree(), self.hold.scope()))
     }
 
     /// Asks about the surfaces as they are now.
-    pub(crate) fn with_surfaces<T>(&self, ask: impl FnOnce(&Surfaces<'_>) -> T) -> T {
-        ask(&Surfaces { catalogue: &self.catalogue, index: &self.index(), files: &self.tree() })
+    pub(crate) fn ask<T>(&self, ask: impl FnOnce(&Surfaces<'_>) -> T) -> T {
+        ask(&Surfaces { catalogue: &self.hold.catalogue, index: &self.index(), files: &self.hold.tree() })
     }
 
     /// Asks about the surfaces as they are now, and as they would be once `path` is created.
@@ -83,12 +76,12 @@ impl Hold {
         path: &Path,
         ask: impl FnOnce(&Surfaces<'_>, &Surfaces<'_>) -> T,
     ) -> T {
-        let files = &Workspace { pending: Some(path), ..self.tree() };
-        self.with_surfaces(|before| ask(before, &Surfaces { files, ..*before }))
+        let files = &Workspace { pending: Some(path), ..self.hold.tree() };
+        self.ask(|before| ask(before, &Surfaces { files, ..*before }))
     }
 
-    pub(crate) fn held_surface(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
-        self.index().classify(&self.catalogue, path, kind, tree).filter(Surface::is_held)
+    pub(crate) fn held(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
+        self.index().classify(&self.hold.catalogue, path, kind, tree).filter(Surface::is_held)
     }
 
     pub(crate) fn arms(&self, path: &Path) -> bool {
@@ -96,25 +89,23 @@ impl Hold {
     }
 
     pub(crate) fn unjudged_link(&self, path: &Path, target: &Path) -> Option<Surface> {
-        self.with_surfaces(|surfaces| surfaces.unjudged_link(path, target))
+        self.ask(|surfaces| surfaces.unjudged_link(path, target))
     }
 
     /// Returns the host's ordinary files that would become surfaces if it had `content` at `path`.
     pub(crate) fn armed_by(&self, path: &Path, surface: &Surface, content: &Content) -> Vec<PathBuf> {
-        self.with_surfaces(|surfaces| surfaces.newly_named(path, surface, node_of(content)))
-    }
-
-    pub(crate) fn follow(&self, path: &Path) -> Route {
-        self.tree().follow(path)
+        self.ask(|surfaces| surfaces.newly_named(path, surface, node_of(content)))
     }
 
     /// Adds what the host's surface at `path` names to the index.
     pub(crate) fn learn(&self, path: &Path) {
-        let Some(kind @ (Kind::File | Kind::Link)) = self.tree().kind(path) else { return };
-        if let Some(surface) = self.with_surfaces(|surfaces| surfaces.at(path, kind))
+        let Some(kind @ (Kind::File | Kind::Link)) = self.hold.tree().kind(path) else { return };
+        if let Some(surface) = self.ask(|surfaces| surfaces.at(path, kind))
             && surface.unit.is_none()
         {
-            self.index.update(|index| index.extend(&self.catalogue, &self.tree(), path, surface));
+            self.hold
+                .index
+                .update(|index| index.extend(&self.hold.catalogue, &self.hold.tree(), path, surface));
         }
     }
 }

@@ -16,8 +16,9 @@ use serde::Serialize;
 
 pub use self::changes::FileChange;
 use crate::keeping::Keeping;
-use crate::store::{Expiry, Item, ItemKind, StoreLock};
-use crate::{Baseline, Error, Hold, environment};
+use crate::run::try_claim;
+use crate::store::{self, Expiry, Item, ItemKind, StoreLock};
+use crate::{Baseline, Change, Error, Held, Hold, environment};
 
 /// One run or undo, chosen to be undone or shown.
 pub struct Undoing {
@@ -200,7 +201,7 @@ impl Undoing {
         for part in &self.parts {
             let hold = &*part.hold;
             let _claim =
-                hold.try_claim(Mode::Live)?.ok_or_else(|| Error::UndoneTooEarly(hold.root().to_owned()))?;
+                try_claim(hold, Mode::Live)?.ok_or_else(|| Error::UndoneTooEarly(hold.root().to_owned()))?;
             let record = Record {
                 undoes: Some(of.clone()),
                 worktree: part.record.worktree.clone(),
@@ -210,7 +211,7 @@ impl Undoing {
             let writer = Writer { recorder: Some(recorder.clone()), keeps_generated: true, ..hold.writer() };
             let applied = recorder.start().and_then(|()| part.apply(&writer, &mut outcome));
             recorder.finish();
-            hold.note_identity();
+            store::note_identity(hold);
             applied.on_path("undo the run in", hold.root())?;
         }
         Ok((id, outcome))
@@ -299,7 +300,7 @@ impl Part {
         let is_the_runs =
             |item: &Item| item.run.as_ref() == Some(&self.record.id) && item.since >= self.record.started;
         let differs =
-            |item: &Item| item.kind == ItemKind::Emptied || !matches!(hold.describe(item), Ok(None));
+            |item: &Item| item.kind == ItemKind::Emptied || !matches!(Held::of(hold, item), Ok(None));
         let mut items = hold.store.items_in(hold.scope());
         items.retain(|item| is_the_runs(item) && self.request.names(&item.path) && differs(item));
         items
@@ -313,7 +314,7 @@ impl Part {
 
     fn apply(&self, writer: &Writer<'_>, outcome: &mut Outcome) -> io::Result<()> {
         let (hold, store) = (&self.hold, &self.hold.store);
-        let locked = hold.lock()?;
+        let locked = Change::lock(hold)?;
         let items = self.items();
         for item in items.iter().rev() {
             writer.recorder.iter().try_for_each(|recorder| recorder.note_discard(&item.path))?;
@@ -331,12 +332,12 @@ impl Part {
 
         let lock = || {
             std::thread::sleep(StoreLock::RETRY * 2);
-            hold.lock()
+            Change::lock(hold)
         };
         outcome.add(self, self.undo().apply(&self.request, writer, lock)?);
         outcome.add_items(self, items.iter().map(|item| &item.path), Effect::Discarded);
 
-        let _locked = hold.lock()?;
+        let _locked = Change::lock(hold)?;
         let trashed = store.trashed().map_err(io::Error::other)?;
         for path in self.discards() {
             let Some((record, found)) = trashed.iter().find(|(_, found)| found.item.path == *path) else {

@@ -7,8 +7,8 @@ use anteroom_surfaces::{Files, Kind, Location, Node, Resolved, Step, Tree, folde
 use rustix::fs::FileType;
 
 use crate::Hold;
-use crate::content::{Content, Form};
-use crate::folder::{self, Folder};
+use anteroom_folder::content::{Content, Form};
+use anteroom_folder::{self as folder, Folder};
 
 /// A path exists if the host has it or the agent sees it, so that a git directory or an environment counts
 /// as soon as it is complete for either. Content is the host's, since only that gets run.

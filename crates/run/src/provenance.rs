@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anteroom_base::OnPath;
-use anteroom_gate::{Ledger, Origin, Run, Written};
+use anteroom_gate::{AuthorshipLog, Origin, Run, Written};
 use anteroom_policy::config::Mode;
 use anyhow::Result;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -44,7 +44,7 @@ fn try_record(plan: &Plan, Report { hold, files, .. }: &Report) -> Result<()> {
         held.map(|held| Written { path: held.path.clone(), sha256: held.sha256.clone(), origin: inside });
     let program = plan.program().file_name().unwrap_or_default().to_string_lossy().into_owned();
     let run = Run { id: plan.id.clone(), program };
-    Ok(Ledger::of(&plan.place.dirs, workspace).record(run, passed.chain(held))?)
+    Ok(AuthorshipLog::of(&plan.place.dirs, workspace).record(run, passed.chain(held))?)
 }
 
 /// Of what git would store. `None` for a folder, a special file or one above the limit.
@@ -53,7 +53,7 @@ fn sha256(root: &Dir, path: &Path) -> Option<String> {
     if metadata.is_symlink() {
         return Some(hex::encode(Sha256::digest(root.read_link_contents(path).ok()?.as_os_str().as_bytes())));
     }
-    let limit = Ledger::MAX_FILE_BYTES as u64;
+    let limit = AuthorshipLog::MAX_FILE_BYTES as u64;
     let mut bytes = Vec::new();
     (metadata.is_file() && metadata.len() <= limit).then_some(())?;
     let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();

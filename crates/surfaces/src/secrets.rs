@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use anteroom_base::split_bom;
 use anteroom_policy::config::Disposition;
 use anteroom_secrets::{is_secret, may_hold_secret};
 use bstr::ByteSlice;
@@ -190,11 +191,6 @@ fn assignment_in(statement: Statement<'_>) -> Option<(&str, Assignment<'_>)> {
     let is_name =
         found.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !may_hold_secret(found.name);
     is_name.then(|| (&statement.text[..statement.text.len() - body.len() + found.head.len()], found))
-}
-
-/// Returns `text` without its byte order mark, after that mark.
-fn split_bom(text: &str) -> (&str, &str) {
-    text.split_at(text.len() - anteroom_base::without_bom(text.as_bytes()).len())
 }
 
 fn without_ending(line: &str) -> &str {

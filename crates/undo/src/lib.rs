@@ -45,6 +45,7 @@ pub use crate::plan::{Action, Plan, Request, Skipped, Step, Undo};
 pub use crate::recorder::{Recorder, Tally};
 pub use crate::records::{Bounds, Record, Records};
 pub use crate::snapshot::{GitObjects, Snapshot};
+pub use crate::stamp::change_time;
 pub use crate::writer::{Editing, Writer};
 
 /// Says whether a path exists, in the workspace as it is or as it was.

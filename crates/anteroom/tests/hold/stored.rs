@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anteroom_base::Dirs;
-use anteroom_hold::Hold;
 use anteroom_testkit::Finish;
 
 use crate::scene::{Scene, paths};
@@ -74,7 +73,7 @@ fn a_store_of_version_1_names_its_workspace() {
     );
     let dirs = Dirs { home: scene.home.clone(), config: PathBuf::new(), state: scene.state() };
     assert_eq!(
-        BTreeSet::from_iter(Hold::workspaces(&dirs)),
+        BTreeSet::from_iter(anteroom_hold::known_workspaces(&dirs)),
         BTreeSet::from([scene.workspace.clone(), "/usr".into()])
     );
 }

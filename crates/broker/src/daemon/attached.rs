@@ -154,7 +154,7 @@ impl Attached {
                 };
                 reply(&mut stream, answer).await
             }
-            Call::Wish(wish) => {
+            Call::RequestCredential(wish) => {
                 custody.approvals.wish(wish);
                 reply(&mut stream, Ok(())).await
             }

@@ -236,7 +236,7 @@ impl Session {
         crate::notify::notify(&self.0.pipeline.programs, "An agent would like a credential", &text);
         match self.0.broker.live().await {
             Err(Failure::Locked) => Ok(()),
-            live => live?.call(Call::Wish(wish)).await.map(|((), _)| ()),
+            live => live?.call(Call::RequestCredential(wish)).await.map(|((), _)| ()),
         }
     }
 

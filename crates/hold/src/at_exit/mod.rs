@@ -21,7 +21,8 @@ use self::clean::CleanFiles;
 use self::saved::{Original, RECORD, Saved, record};
 use self::survey::{has_new_files, survey, survey_opened};
 use crate::masks::Stamp;
-use crate::{Changed, Changes, Error, Hold, Report, store};
+use crate::run::{Run, try_claim};
+use crate::{Change, Changed, Changes, Error, Hold, Report, store};
 
 /// The workspace's surfaces before a run. Dropping it unsettled leaves it to the next run or review.
 pub struct Baseline {
@@ -54,22 +55,22 @@ impl Baseline {
     /// Takes the workspace for one run, and saves its surfaces durably.
     pub fn save(hold: &Arc<Hold>, run: &RunId, masking: Masking) -> Result<Self, Error> {
         let mut baseline = Self { parts: Vec::new(), stand_ins: Vec::new(), too_large: Vec::new() };
-        hold.claim(run, Mode::AtExit)?;
+        Run::start(hold, run, Mode::AtExit)?;
         for hold in hold.parts() {
-            drop(hold.change(None).on_path("lock the held files of", hold.root())?);
+            drop(Change::begin(hold, None).on_path("lock the held files of", hold.root())?);
             let mut part = Part {
                 hold: hold.clone(),
                 saved: Saved {
                     run: run.clone(),
                     scope: hold.scope().to_owned(),
-                    index: Index::clone(&hold.index()),
+                    index: Index::clone(&hold.surfaces().index()),
                     surfaces: Vec::new(),
                 },
                 stamps: HashMap::new(),
             };
             for (path, surface) in survey(hold, |path, stamp| _ = part.stamps.insert(path.to_owned(), stamp))
             {
-                let masked = masking == Masking::On && hold.is_masked(&path);
+                let masked = masking == Masking::On && hold.hidden().is_masked(&path);
                 if masked {
                     baseline.stand_ins.push(StandIn {
                         hidden: hold.root().join(&path),
@@ -119,10 +120,10 @@ impl Baseline {
             saved.settle(&hold, surfaces)?;
             let changed =
                 |path: PathBuf| Changed { exists: hold.host.has(&path), path, author: None, is_new: false };
-            report.append(hold.finish(Changes {
-                agent: written.into_iter().map(changed).collect(),
-                ..Changes::default()
-            })?);
+            report.append(Report::close_run(
+                &hold,
+                Changes { agent: written.into_iter().map(changed).collect(), ..Changes::default() },
+            )?);
         }
         Ok(report)
     }
@@ -132,7 +133,7 @@ impl Baseline {
         let Some(saved) = Saved::load(&store::locate(dirs, root)?.join(RECORD))? else { return Ok(false) };
         let hold = Hold::open_part(dirs, root, &saved.scope, section)?;
         // While the run is alive it has the claim; once it has settled, the record is gone.
-        let Some(_claim) = hold.try_claim(Mode::AtExit)?.filter(|_| Self::exists(&hold)) else {
+        let Some(_claim) = try_claim(&hold, Mode::AtExit)?.filter(|_| Self::exists(&hold)) else {
             return Ok(false);
         };
         // An index built now would lack what the agent has since stopped naming.

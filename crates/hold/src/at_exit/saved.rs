@@ -13,10 +13,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 
-use crate::content::{Content, fingerprint};
-use crate::folder::Folder;
 use crate::store::{Item, ItemKind};
 use crate::{Change, Error, Hold};
+use anteroom_folder::Folder;
+use anteroom_folder::content::{Content, fingerprint};
 
 pub(super) const RECORD: &str = "baseline.json";
 
@@ -46,7 +46,7 @@ pub(super) struct Original {
 
 impl Saved {
     pub fn settle(self, hold: &Hold, surfaces: BTreeMap<PathBuf, Surface>) -> Result<(), Error> {
-        let mut change = hold.lock().on_path("lock the held files of", hold.root())?;
+        let mut change = Change::lock(hold).on_path("lock the held files of", hold.root())?;
         let originals: BTreeMap<_, _> =
             self.surfaces.iter().map(|original| (&original.path, original)).collect();
         let added =
@@ -59,7 +59,7 @@ impl Saved {
         // One file that cannot be moved must not leave the others armed.
         let mut outcome = Ok(());
         for (path, original) in paths {
-            let listed = || hold.held_surface(path, Kind::Link, &hold.tree());
+            let listed = || hold.surfaces().held(path, Kind::Link, &hold.tree());
             let unlisted = || {
                 Surface::named(
                     "git".into(),
@@ -93,8 +93,9 @@ impl Change<'_> {
         let (hold, path) = (self.hold, item.path.clone());
         let (was, now) =
             (original.map(|original| original.content(hold)).transpose()?, hold.host.read(&path)?);
-        let hiding = hold.hiding(&path);
-        let stand_in = |content: &Option<Content>| hold.stand_in(hiding.as_ref()?, content.as_ref()?);
+        let hiding = hold.hidden().rule(&path);
+        let stand_in =
+            |content: &Option<Content>| hold.hidden().stand_in(hiding.as_ref()?, content.as_ref()?);
         let mode = |content: &Option<Content>| content.as_ref().map(|content| content.mode);
         if (fingerprint(&was), mode(&was)) == (fingerprint(&now), mode(&now)) {
             // What the agent wrote to a stand-in is its version of the hidden file.
@@ -117,7 +118,7 @@ impl Change<'_> {
         item.forced = now
             .as_ref()
             .and_then(Content::link_target)
-            .is_some_and(|target| hold.unjudged_link(&path, target).is_some());
+            .is_some_and(|target| hold.surfaces().unjudged_link(&path, target).is_some());
         if let Some(blocker) =
             path.ancestors().skip(1).find(|above| hold.host.has(above) && !hold.host.is_dir(above))
         {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anteroom_surfaces::{Kind, Surface, Unit};
 use rustix::fs::FileType;
 
-use crate::folder::Step;
 use crate::masks::Stamp;
 use crate::workspace::kind_of;
 use crate::{Hold, environment};
+use anteroom_folder::Step;
 
 /// The host's held surfaces and the roots of its environments. `stamp` is given every other file too.
 pub(super) fn survey(hold: &Hold, stamp: impl FnMut(&Path, Stamp)) -> BTreeMap<PathBuf, Surface> {
@@ -39,8 +39,9 @@ fn survey_with(
     let (tree, mut surfaces) = (hold.tree(), BTreeMap::new());
     hold.host.walk(hold.scope(), |path, file_type| {
         let (kind, mut step) = (kind_of(file_type), Step::Enter);
-        let astray = || hold.unjudged_link(path, hold.host.read(path).ok()??.link_target()?);
-        let surface = hold.held_surface(path, kind, &tree).or_else(|| (kind == Kind::Link).then(astray)?);
+        let astray = || hold.surfaces().unjudged_link(path, hold.host.read(path).ok()??.link_target()?);
+        let surface =
+            hold.surfaces().held(path, kind, &tree).or_else(|| (kind == Kind::Link).then(astray)?);
         match surface {
             Some(surface) if surface.unit.is_some() => {
                 // Build output that the strict level holds is no environment, but is as costly to move.

@@ -8,10 +8,10 @@ use anteroom_surfaces::{Kind, Surface};
 use rustix::io::Errno;
 
 use super::{Change, Intent, Moved};
-use crate::content::Content;
 use crate::store::{Expiry, Item, ItemKind};
 use crate::workspace::Workspace;
 use crate::{Layer, environment};
+use anteroom_folder::content::Content;
 
 impl Change<'_> {
     /// Starts an item that covers `path` if the change calls for one, and says whether it did.
@@ -25,11 +25,11 @@ impl Change<'_> {
         let creates = !matches!(intent, Intent::Modify);
         let mut forced = if creates { self.arm(path, moved)? } else { None };
         if let Intent::CreateLink(target) = intent {
-            forced = forced.or_else(|| self.hold.unjudged_link(path, target));
+            forced = forced.or_else(|| self.hold.surfaces().unjudged_link(path, target));
         }
         let tree = Workspace { pending: creates.then_some(path), ..self.hold.tree() };
         let is_forced = forced.is_some();
-        let Some(surface) = forced.or_else(|| self.hold.held_surface(path, kind, &tree)) else {
+        let Some(surface) = forced.or_else(|| self.hold.surfaces().held(path, kind, &tree)) else {
             return Ok(false);
         };
         self.hold_path(path, kind, &surface, moved)?;
@@ -48,18 +48,18 @@ impl Change<'_> {
         moved: Moved<'_>,
     ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
-        hold.room_for_an_item()?;
+        hold.room().for_an_item()?;
         if let Some(root) =
             surface.environment().and_then(|root| environment::held_folder(hold, root, path, kind))
         {
             return self.hold_environment(&root, surface, moved);
         }
-        hold.room_for_a_copy(Layer::Host, path)?;
+        hold.room().for_a_copy(Layer::Host, path)?;
         if let Some(concealed) = store.get(path) {
             store.discard(&concealed, Expiry::Never)?;
         }
         store.clear(path)?;
-        let (mut item, host) = (self.new_item(path, ItemKind::File, surface), hold.read_masked(path)?);
+        let (mut item, host) = (self.new_item(path, ItemKind::File, surface), hold.hidden().read(path)?);
         if let Some(host) = &host {
             store.files.write(path, host, Durability::Cached)?;
         }
@@ -130,7 +130,8 @@ impl Change<'_> {
     ) -> io::Result<()> {
         let store = &self.hold.store;
         if let Some(older) = store.get(&item.path) {
-            if crate::content::fingerprint(&store.files.read(&item.path)?) == agent.map(Content::fingerprint)
+            if anteroom_folder::content::fingerprint(&store.files.read(&item.path)?)
+                == agent.map(Content::fingerprint)
             {
                 store.remove(&item.path)?;
             } else {

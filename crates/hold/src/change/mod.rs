@@ -26,11 +26,13 @@ use rustix::io::Errno;
 pub use self::postponed::Attempt;
 use self::postponed::Postponed;
 pub(crate) use self::publish::Trust;
-use crate::folder::parent_of;
+pub(crate) use self::recover::recover;
+pub(crate) use self::settle::settle_all;
 use crate::limits::BLOCK;
 use crate::store::{Item, ItemKind, StoreLock};
 use crate::workspace::kind_of;
 use crate::{Hold, Layer};
+use anteroom_folder::parent_of;
 
 /// The workspace's lock. No other thread, run or review changes what is held while it lives.
 pub struct Change<'a> {
@@ -67,47 +69,45 @@ pub enum Handled {
 /// Told that the file now at a path was copied to a layer, before it is judged.
 pub(crate) type Moved<'a> = &'a mut dyn FnMut(&Path, Layer);
 
-impl Hold {
+impl<'a> Change<'a> {
     /// Takes the lock for a change by the agent. Without an `attempt`, it blocks until the background walk
     /// has finished and the lock is free. With one, whatever would take long fails instead, with an error
     /// for [`Attempt::catch_up`].
-    pub fn change(&self, attempt: Option<Arc<Attempt>>) -> io::Result<Change<'_>> {
+    pub fn begin(hold: &'a Hold, attempt: Option<Arc<Attempt>>) -> io::Result<Self> {
         let mut change = match &attempt {
-            None => self.lock()?,
-            Some(_) if self.index.if_built().is_none() => return Err(Postponed::Lock.into()),
-            Some(_) => match self.lock_within(Change::BRIEFLY) {
+            None => Change::lock(hold)?,
+            Some(_) if hold.index.if_built().is_none() => return Err(Postponed::Lock.into()),
+            Some(_) => match Change::lock_within(hold, Change::BRIEFLY) {
                 Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(Postponed::Lock.into()),
                 locked => locked?,
             },
         };
         change.attempt = attempt;
-        self.run.get().inspect(|run| run.refs_before.note());
-        self.history().note_branches(&change)?;
+        hold.run.get().inspect(|run| run.refs_before.note());
+        hold.history().note_branches(&change)?;
         Ok(change)
     }
 
-    pub(crate) fn lock(&self) -> io::Result<Change<'_>> {
-        self.lock_within(StoreLock::PATIENCE)
+    pub(crate) fn lock(hold: &'a Hold) -> io::Result<Self> {
+        Change::lock_within(hold, StoreLock::PATIENCE)
     }
 
-    pub(crate) fn lock_within(&self, patience: Duration) -> io::Result<Change<'_>> {
-        drop(self.index());
-        let memory = self.memory.try_lock_for(patience).ok_or_else(StoreLock::timed_out)?;
-        Ok(Change { hold: self, _store: self.store.lock(patience)?, memory, author: None, attempt: None })
+    pub(crate) fn lock_within(hold: &'a Hold, patience: Duration) -> io::Result<Self> {
+        drop(hold.surfaces().index());
+        let memory = hold.memory.try_lock_for(patience).ok_or_else(StoreLock::timed_out)?;
+        Ok(Change { hold, _store: hold.store.lock(patience)?, memory, author: None, attempt: None })
     }
-}
 
-impl<'a> Change<'a> {
     /// How long the view waits for the lock before it turns to other requests.
     pub(crate) const BRIEFLY: Duration = Duration::from_millis(50);
 
     /// Returns the way by which this change reaches the host's ordinary files.
-    pub(crate) fn writer(&self) -> Writer<'a> {
-        Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies.clone()), ..self.hold.writer() }
+    pub fn writer(&self) -> Writer<'a> {
+        Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies()), ..self.hold.writer() }
     }
 
     /// Copies one node from a layer to another, or to the same, if the store has room for it.
-    pub(crate) fn copy_across(
+    pub fn copy_across(
         &self,
         source: Layer,
         from: &Path,
@@ -116,23 +116,23 @@ impl<'a> Change<'a> {
         durability: Durability,
     ) -> io::Result<()> {
         let (hold, writer) = (self.hold, self.writer());
-        if let Some(errno) = hold.masks.failure(from).filter(|_| source == Layer::Mask) {
+        if let Some(errno) = hold.hidden().failure(from).filter(|_| source == Layer::Mask) {
             return Err(errno.into());
         }
         if target == Layer::Store {
-            hold.room_for_a_copy(source, from)?;
+            hold.room().for_a_copy(source, from)?;
             hold.store.files.create_parents(to)?;
         } else {
             writer.create_parents(to)?;
         }
-        let staged = match hold.hiding(from).filter(|_| source == Layer::Host) {
+        let staged = match hold.hidden().rule(from).filter(|_| source == Layer::Host) {
             _ if hold.layer(source).is_dir(from) => {
                 return hold.layer(source).copy(from, hold.layer(target), to, durability, None);
             }
             Some(surface) => {
                 let content = hold.host.read(from)?.ok_or(Errno::NOENT)?;
                 // The person may have added a secret since `from` was located. The kernel asks again.
-                if hold.stand_in(&surface, &content).is_some() {
+                if hold.hidden().stand_in(&surface, &content).is_some() {
                     return Err(Errno::STALE.into());
                 }
                 hold.layer(target).stage(to, &content, durability)?
@@ -181,12 +181,12 @@ impl<'a> Change<'a> {
             return Ok(Layer::Host);
         }
         if !matches!(intent, Intent::Modify) {
-            hold.room_for(BLOCK).inspect_err(|_| drop(self.settle(path)))?;
+            hold.room().for_bytes(BLOCK).inspect_err(|_| drop(self.settle(path)))?;
         }
         match (store.covering(path), intent) {
             (Some((_, ItemKind::Folder)), Intent::Modify) if !store.files.has(path) => {
                 // A folder is released as it is, so its stand-in would replace the secret.
-                if hold.is_masked(path) {
+                if hold.hidden().is_masked(path) {
                     return Err(Errno::ACCESS.into());
                 }
                 self.copy_across(Layer::Host, path, Layer::Store, path, Durability::Cached)?;
@@ -212,7 +212,7 @@ impl<'a> Change<'a> {
         let (hold, store) = (self.hold, &self.hold.store);
         let kind = kind_of(FileType::from_raw_mode(hold.stat(path).ok_or(Errno::NOENT)?.st_mode));
         if store.covering(path).is_none() {
-            match hold.held_surface(path, kind, &hold.tree()) {
+            match hold.surfaces().held(path, kind, &hold.tree()) {
                 Some(surface) => self.hold_path(path, kind, &surface, &mut |_, _| {})?,
                 None if kind == Kind::Folder && store.has_items_in(path) => return self.remove_parent(path),
                 None => return Ok(Handled::No),

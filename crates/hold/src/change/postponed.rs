@@ -14,14 +14,14 @@ use rustix::io::Errno;
 
 use super::Change;
 use crate::Hold;
-use crate::folder::{CopiesAhead, SlowCopy, Step, rebase};
 use crate::limits::BLOCK;
 use crate::store::StoreLock;
+use anteroom_folder::{CopiesAhead, SlowCopy, Step, rebase};
 
 /// What one request carries from one try to the next.
 #[derive(Default)]
 pub struct Attempt {
-    pub(crate) copies: Arc<CopiesAhead>,
+    copies: Arc<CopiesAhead>,
     /// A folder's rename has moved some of its entries already.
     pub(super) has_begun: AtomicBool,
 }
@@ -44,6 +44,11 @@ impl From<Postponed> for io::Error {
 }
 
 impl Attempt {
+    /// Returns the slow copies that have been made for this request with no lock held.
+    pub fn copies(&self) -> Arc<CopiesAhead> {
+        self.copies.clone()
+    }
+
     pub fn is_postponement(error: &io::Error) -> bool {
         error.get_ref().is_some_and(|cause| cause.is::<Postponed>() || cause.is::<SlowCopy>())
     }
@@ -56,7 +61,7 @@ impl Attempt {
         }
         match cause.downcast_ref().ok_or(Errno::IO)? {
             Postponed::Lock => loop {
-                match hold.lock_within(Change::BRIEFLY) {
+                match Change::lock_within(hold, Change::BRIEFLY) {
                     Err(error) if error.kind() == io::ErrorKind::TimedOut && is_wanted() => {}
                     _ => return Ok(()),
                 }
@@ -78,22 +83,22 @@ impl Attempt {
 /// agent sees stays the same at every step.
 fn copy_up(hold: &Hold, folder: &Path, is_wanted: &dyn Fn() -> bool) -> io::Result<()> {
     let store = &hold.store;
-    let scratch = hold.lock().and_then(|_locked| store.top.scratch_beside("copy".as_ref()))?;
+    let scratch = Change::lock(hold).and_then(|_locked| store.top.scratch_beside("copy".as_ref()))?;
     let copy = scratch.join("copy");
     for (count, path) in hold.host.tree(folder).iter().enumerate() {
         if count % 64 == 0 && !is_wanted() {
             return Err(Errno::INTR.into());
         }
         let size = hold.host.stat(path).map_or(0, |stat| stat.st_size.cast_unsigned());
-        hold.room_for(size.max(BLOCK))?;
+        hold.room().for_bytes(size.max(BLOCK))?;
         let target = rebase(path, folder, &copy);
-        match hold.hiding(path).map(|_| hold.read_masked(path)).transpose()?.flatten() {
+        match hold.hidden().rule(path).map(|_| hold.hidden().read(path)).transpose()?.flatten() {
             Some(masked) => store.top.write(&target, &masked, Durability::Cached)?,
             None => hold.host.copy(path, &store.top, &target, Durability::Cached, None)?,
         }
     }
 
-    let mut change = hold.lock()?;
+    let mut change = Change::lock(hold)?;
     change.hold_folder(folder)?;
     if store.is_gone(folder) {
         return Ok(());

@@ -5,9 +5,9 @@ use std::io;
 use rustix::fs::FileType;
 
 use super::Change;
-use crate::content::{Content, fingerprint};
 use crate::hidden_values::HiddenValues;
 use crate::store::{Item, Mark};
+use anteroom_folder::content::{Content, fingerprint};
 
 /// Set-user-id, set-group-id and writable by anyone.
 pub(super) const RISKY_MODE: u32 = 0o6002;
@@ -79,11 +79,11 @@ impl Change<'_> {
             );
         }
         // The agent's `stash pop`, `worktree remove` or switch back may undo what its checkout did.
-        if trust == Trust::Passed && hold.is_in_a_branch(path, new.as_ref()) {
+        if trust == Trust::Passed && hold.history().has_in_a_branch(path, new.as_ref()) {
             for content in
                 [fingerprint(&old)].into_iter().chain(new.as_ref().map(|new| Some(new.fingerprint())))
             {
-                hold.store.ledger.mark(Mark::Had, path, content)?;
+                hold.store.marks.mark(Mark::Had, path, content)?;
             }
         }
         if let Some(new) = new.as_mut().filter(|new| trust == Trust::Passed && new.link_target().is_none()) {
@@ -102,7 +102,7 @@ impl Change<'_> {
             recorder.note_hidden_values()?;
         }
         writer.replace_if_unchanged(path, old.as_ref(), new.as_ref())?;
-        hold.learn(path);
+        hold.surfaces().learn(path);
         Ok(())
     }
 }

@@ -9,38 +9,36 @@ use bstr::ByteSlice;
 use rustix::fs::FileType;
 
 use super::Change;
-use crate::folder::{Step, is_staged};
 use crate::store::{Item, ItemKind};
 use crate::{Hold, environment};
+use anteroom_folder::{Step, is_staged};
 
-impl Hold {
-    /// Gives each file in the store an item, unless one covers it.
-    pub(crate) fn recover(&self) -> io::Result<()> {
-        if self.unrecorded().is_empty() {
-            return Ok(());
+/// Gives each file in the store an item, unless one covers it.
+pub(crate) fn recover(hold: &Hold) -> io::Result<()> {
+    if unrecorded(hold).is_empty() {
+        return Ok(());
+    }
+    // A live run is between writing a file and its record, more likely than not.
+    let Ok(change) = Change::lock_within(hold, Change::BRIEFLY * 20) else { return Ok(()) };
+    unrecorded(hold).into_iter().try_for_each(|(path, kind)| change.record_again(&path, kind))
+}
+
+fn unrecorded(hold: &Hold) -> Vec<(PathBuf, ItemKind)> {
+    let store = &hold.store;
+    let mut found = Vec::new();
+    store.files.walk(Path::new(""), |path, file_type| {
+        if store.get(path).is_some_and(|item| item.kind != ItemKind::Emptied) || is_staged(path) {
+            return Step::Skip;
         }
-        // A live run is between writing a file and its record, more likely than not.
-        let Ok(change) = self.lock_within(Change::BRIEFLY * 20) else { return Ok(()) };
-        self.unrecorded().into_iter().try_for_each(|(path, kind)| change.record_again(&path, kind))
-    }
-
-    fn unrecorded(&self) -> Vec<(PathBuf, ItemKind)> {
-        let store = &self.store;
-        let mut found = Vec::new();
-        store.files.walk(Path::new(""), |path, file_type| {
-            if store.get(path).is_some_and(|item| item.kind != ItemKind::Emptied) || is_staged(path) {
-                return Step::Skip;
-            }
-            if file_type != FileType::Directory {
-                found.push((path.to_owned(), ItemKind::File));
-            } else if !store.has_items_in(path) && environment::is_root(self, path) {
-                found.push((path.to_owned(), ItemKind::Folder));
-                return Step::Skip;
-            }
-            Step::Enter
-        });
-        found
-    }
+        if file_type != FileType::Directory {
+            found.push((path.to_owned(), ItemKind::File));
+        } else if !store.has_items_in(path) && environment::is_root(hold, path) {
+            found.push((path.to_owned(), ItemKind::Folder));
+            return Step::Skip;
+        }
+        Step::Enter
+    });
+    found
 }
 
 impl Change<'_> {
@@ -50,7 +48,7 @@ impl Change<'_> {
         let unknown =
             || Surface::named("unknown".into(), "unknown, since its record was lost".into(), None, None);
         let probe = if kind == ItemKind::Folder { path.join("pyvenv.cfg") } else { path.to_owned() };
-        let surface = hold.held_surface(&probe, Kind::Link, &hold.tree()).unwrap_or_else(unknown);
+        let surface = hold.surfaces().held(&probe, Kind::Link, &hold.tree()).unwrap_or_else(unknown);
         let mut item = Item { forced: true, ..Item::new(path, kind, &surface) };
         if kind == ItemKind::Folder {
             item.installation = environment::installation(&hold.host, path);
@@ -59,11 +57,12 @@ impl Change<'_> {
             let descends_from_a_stand_in =
                 content.as_ref().and_then(|it| it.text()).is_some_and(|it| it.contains_str(PLACEHOLDER));
             let has_values = hold
-                .hiding(path)
+                .hidden()
+                .rule(path)
                 .zip(content)
-                .is_some_and(|(surface, it)| hold.stand_in(&surface, &it).is_some());
+                .is_some_and(|(surface, it)| hold.hidden().stand_in(&surface, &it).is_some());
             item.concealed = has_values && !descends_from_a_stand_in;
-            let base = hold.base_of(&item)?;
+            let base = item.on_host(hold)?;
             store.set_base(&mut item, base.as_ref())?;
         }
         store.save(&item, Durability::Synced)

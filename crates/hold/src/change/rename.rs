@@ -12,10 +12,10 @@ use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
 use super::{Attempt, Change, Handled, Intent, Moved, Postponed};
-use crate::folder::Step;
 use crate::store::ItemKind;
 use crate::workspace::{Workspace, kind_of};
 use crate::{Layer, environment};
+use anteroom_folder::Step;
 
 /// A folder's rename gives up the lock after this long, and goes on when others have had their turn.
 const TURN: Duration = Duration::from_millis(40);
@@ -49,7 +49,7 @@ impl Change<'_> {
     pub fn is_plain_rename(&self, from: &Path, to: &Path) -> io::Result<bool> {
         let (hold, store) = (self.hold, &self.hold.store);
         if [from, to].iter().any(|path| store.covering(path).is_some() || store.has_items_in(path))
-            || hold.arms(to)
+            || hold.surfaces().arms(to)
         {
             return Ok(false);
         }
@@ -58,14 +58,14 @@ impl Change<'_> {
             let kind = kind_of(file_type);
             let link = (kind == Kind::Link).then(|| hold.host.read(old).ok()?).flatten();
             let leads_astray = link.is_some_and(|link| {
-                link.link_target().is_some_and(|target| hold.unjudged_link(new, target).is_some())
+                link.link_target().is_some_and(|target| hold.surfaces().unjudged_link(new, target).is_some())
             });
             !leads_astray
-                && hold.held_surface(old, kind, &before).is_none()
-                && hold.held_surface(new, kind, &after).is_none()
+                && hold.surfaces().held(old, kind, &before).is_none()
+                && hold.surfaces().held(new, kind, &after).is_none()
         };
         let replaced =
-            hold.host.kind(to).and_then(|file_type| hold.held_surface(to, kind_of(file_type), &before));
+            hold.host.kind(to).and_then(|file_type| hold.surfaces().held(to, kind_of(file_type), &before));
         let file_type = hold.host.kind(from).ok_or(Errno::NOENT)?;
         let mut plain = replaced.is_none() && is_plain(from, to, file_type);
         if plain && file_type == FileType::Directory {
@@ -142,8 +142,8 @@ impl Change<'_> {
         if self.names(to)?.is_empty() && self.move_within_store(from, to, moved)? {
             return Ok(());
         }
-        let is_special = store.covering(to).is_some() || hold.arms(to);
-        if is_special || hold.held_surface(to, Kind::Folder, &hold.tree()).is_some() {
+        let is_special = store.covering(to).is_some() || hold.surfaces().arms(to);
+        if is_special || hold.surfaces().held(to, Kind::Folder, &hold.tree()).is_some() {
             match self.prepare(to, Intent::CreateFolder, moved)? {
                 Layer::Host => self.writer().create_parents(&to.join("_"))?,
                 _ => store.files.create_parents(&to.join("_"))?,
@@ -212,7 +212,7 @@ impl Change<'_> {
         }
         if becomes_held {
             let item = store.get(from).ok_or(Errno::NOENT)?;
-            hold.room_for_an_item()?;
+            hold.room().for_an_item()?;
             self.hold_environment(to, &Surface::named(item.consumer, item.trigger, None, None), moved)?;
         }
         self.prepare(to, Intent::CreateFolder, moved)?;

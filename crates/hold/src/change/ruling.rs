@@ -7,9 +7,9 @@ use anteroom_surfaces::{self as surfaces, Finding, Surface, Verdict};
 
 use super::Change;
 use super::publish::RISKY_MODE;
-use crate::content::Content;
 use crate::store::Mark;
 use crate::workspace::node_of;
+use anteroom_folder::content::Content;
 
 pub(super) enum Ruling {
     Pass,
@@ -60,7 +60,7 @@ impl Change<'_> {
             }
         };
         let passing = match &ruling {
-            Ruling::Pass => agent.filter(|_| !self.hold.store.ledger.has(Mark::Released, path, new)),
+            Ruling::Pass => agent.filter(|_| !self.hold.store.marks.has(Mark::Released, path, new)),
             Ruling::Hold { passing, .. } => passing.as_ref(),
         };
         // The person's own hook is harmless only together with their own script.
@@ -69,9 +69,10 @@ impl Change<'_> {
                 .hold
                 .host
                 .read(script)
-                .is_ok_and(|content| self.hold.is_in_a_branch(script, content.as_ref()))
+                .is_ok_and(|content| self.hold.history().has_in_a_branch(script, content.as_ref()))
         };
-        let armed = passing.map(|content| self.hold.armed_by(path, surface, content)).unwrap_or_default();
+        let armed =
+            passing.map(|content| self.hold.surfaces().armed_by(path, surface, content)).unwrap_or_default();
         match armed.iter().find(|script| is_foreign(script)) {
             Some(script) => Ruling::hold_whole(format!(
                 "it names {}, whose content is in no branch",
@@ -90,7 +91,7 @@ impl Change<'_> {
         known: &[Vec<u8>],
     ) -> Verdict {
         let change = surfaces::Change { path, before: host.map(node_of), after: agent.map(node_of), known };
-        self.hold.with_surfaces(|now| now.judge(surface, &change))
+        self.hold.surfaces().ask(|now| now.judge(surface, &change))
     }
 
     /// Whether the person already has this content at this path.
@@ -101,17 +102,17 @@ impl Change<'_> {
         host: Option<&Content>,
         agent: Option<&Content>,
     ) -> bool {
-        let (hold, ledger, new) = (self.hold, &self.hold.store.ledger, agent.map(Content::fingerprint));
-        if new.is_some() && ledger.has(Mark::Released, path, new) {
+        let (hold, marks, new) = (self.hold, &self.hold.store.marks, agent.map(Content::fingerprint));
+        if new.is_some() && marks.has(Mark::Released, path, new) {
             return true;
         }
         // A tracked `config` was no surface until its folder became a git directory.
-        if ledger.is_unreleased(path, new) || surface.rule.is_within_git_dir() {
+        if marks.is_unreleased(path, new) || surface.rule.is_within_git_dir() {
             return false;
         }
         let had = |content: Option<&Content>| {
-            ledger.has(Mark::Had, path, content.map(Content::fingerprint))
-                || hold.is_in_a_branch(path, content)
+            marks.has(Mark::Had, path, content.map(Content::fingerprint))
+                || hold.history().has_in_a_branch(path, content)
         };
         // Every untracked file is absent from every branch, so only one that git has may go that way.
         had(agent) && (agent.is_some() || had(host))

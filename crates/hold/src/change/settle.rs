@@ -14,31 +14,29 @@ use similar::TextMerge;
 
 use super::ruling::Ruling;
 use super::{Change, Trust};
-use crate::content::{Content, fingerprint};
-use crate::folder::{is, parent_of};
 use crate::store::{Expiry, Item, ItemKind, Mark};
 use crate::workspace::kind_of;
 use crate::{Hold, environment};
+use anteroom_folder::content::{Content, fingerprint};
+use anteroom_folder::{is, parent_of};
 
 /// A file that the person keeps saving stays held, and is settled with their next save.
 const MAX_TRIES: usize = 5;
 
-impl Hold {
-    /// Settles every item, as after a crash or edits on the host while no run was watching.
-    pub(crate) fn settle_all(&self) -> io::Result<()> {
-        self.store.catch_up()?;
-        if !self.store.has_items_in(self.scope()) {
-            return Ok(());
-        }
-        // Whoever has the lock for longer has been stopped, and the items can be listed as they are.
-        let mut change = self.lock_within(Duration::from_secs(2))?;
-        let items = self.store.items_in(self.scope());
-        let folders: BTreeSet<_> = items.iter().map(|item| parent_of(&item.path)).collect();
-        folders.into_iter().for_each(|folder| self.host.remove_leftovers(folder));
-        self.store.top.remove_leftovers("".as_ref());
-        let settled: Vec<_> = items.iter().rev().map(|item| change.settle_item(&item.path)).collect();
-        settled.into_iter().collect()
+/// Settles every item, as after a crash or edits on the host while no run was watching.
+pub(crate) fn settle_all(hold: &Hold) -> io::Result<()> {
+    hold.store.catch_up()?;
+    if !hold.store.has_items_in(hold.scope()) {
+        return Ok(());
     }
+    // Whoever has the lock for longer has been stopped, and the items can be listed as they are.
+    let mut change = Change::lock_within(hold, Duration::from_secs(2))?;
+    let items = hold.store.items_in(hold.scope());
+    let folders: BTreeSet<_> = items.iter().map(|item| parent_of(&item.path)).collect();
+    folders.into_iter().for_each(|folder| hold.host.remove_leftovers(folder));
+    hold.store.top.remove_leftovers("".as_ref());
+    let settled: Vec<_> = items.iter().rev().map(|item| change.settle_item(&item.path)).collect();
+    settled.into_iter().collect()
 }
 
 impl Change<'_> {
@@ -95,14 +93,15 @@ impl Change<'_> {
             return Ok(());
         }
         let real = hold.host.read(path)?;
-        let mut host = hold.as_base(&item, real.clone());
+        let mut host = item.comparable(hold, real.clone());
         if fingerprint(&host) != item.base {
             self.upgrade_placeholders(&mut item, &mut agent, host.as_ref())?;
         }
         let has_link =
             [&agent, &host].into_iter().flatten().any(|content| kind_of(content.file_type()) == Kind::Link);
         let surface = hold
-            .held_surface(path, if has_link { Kind::Link } else { Kind::File }, tree)
+            .surfaces()
+            .held(path, if has_link { Kind::Link } else { Kind::File }, tree)
             .filter(|_| !item.forced);
 
         item.conflict = false;
@@ -145,7 +144,7 @@ impl Change<'_> {
                     if passes && !pinned {
                         return store.remove(path);
                     }
-                    host = hold.as_base(&item, published);
+                    host = item.comparable(hold, published);
                 }
                 Some(Err(why)) => item.findings.push(Finding { key: why, value: None }),
                 None => {}
@@ -157,7 +156,7 @@ impl Change<'_> {
         // A held deletion is noted only when the run ends: a checkout removes each file that it writes.
         // Content that waits only because the host's has a hidden value is not suspect itself.
         if !pinned && !passes && agent.is_some() && fingerprint(&agent) != fingerprint(&host) {
-            store.ledger.mark(Mark::Held, path, fingerprint(&agent))?;
+            store.marks.mark(Mark::Held, path, fingerprint(&agent))?;
         }
         if self.author.is_some() {
             item.author = self.author.clone();
@@ -219,13 +218,14 @@ impl Change<'_> {
     }
 }
 
-impl Hold {
-    /// The host's content in the form in which the item compares with it.
-    pub(crate) fn base_of(&self, item: &Item) -> io::Result<Option<Content>> {
-        Ok(self.as_base(item, self.host.read(&item.path)?))
+impl Item {
+    /// Returns the host's content in the form in which the item compares with it.
+    pub(crate) fn on_host(&self, hold: &Hold) -> io::Result<Option<Content>> {
+        Ok(self.comparable(hold, hold.host.read(&self.path)?))
     }
 
-    pub(crate) fn as_base(&self, item: &Item, real: Option<Content>) -> Option<Content> {
-        if item.concealed { real } else { real.map(|real| self.masked(&item.path, real)) }
+    /// Masks the host's `real` content, unless the item has real values itself.
+    pub(crate) fn comparable(&self, hold: &Hold, real: Option<Content>) -> Option<Content> {
+        if self.concealed { real } else { real.map(|real| hold.hidden().masked(&self.path, real)) }
     }
 }

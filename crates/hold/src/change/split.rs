@@ -40,7 +40,7 @@ impl Change<'_> {
             let mut item =
                 Item { path: path.clone(), kind, installation: None, shown: None, ..whole.clone() };
             if !is_folder {
-                store.set_base(&mut item, hold.read_masked(&path)?.as_ref())?;
+                store.set_base(&mut item, hold.hidden().read(&path)?.as_ref())?;
             }
             store.save(&item, Durability::Cached)?;
             if !is_folder {

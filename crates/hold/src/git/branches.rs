@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{History, content_of, entries_at, entry_of, tips};
 use crate::Change;
-use crate::content::Content;
 use crate::store::{io_error, load_all};
+use anteroom_folder::content::Content;
 
 /// `runs/ID.json`. It outlives a killed run, so that the next one still knows what the agent added.
 #[derive(Serialize, Deserialize)]
@@ -85,7 +85,7 @@ impl History<'_> {
         let Some((branches, record)) = self.hold.branches.get().zip(self.branches_record()) else {
             return Ok(());
         };
-        if self.hold.lock()?.note_carried(branches)? { fs::remove_file(record) } else { Ok(()) }
+        if Change::lock(self.hold)?.note_carried(branches)? { fs::remove_file(record) } else { Ok(()) }
     }
 
     /// Whether a branch had this content, or for `None` lacked the path, before the run.
@@ -98,7 +98,7 @@ impl History<'_> {
             let entry = self.hold.repository().and_then(|git| entry_of(git, content));
             entry.is_some()
                 && entries.contains(&entry)
-                && !self.hold.store.ledger.is_unreleased(path, Some(content.fingerprint()))
+                && !self.hold.store.marks.is_unreleased(path, Some(content.fingerprint()))
         };
         // A checkout may turn line endings into CRLF.
         let with_lf =
@@ -117,7 +117,7 @@ impl History<'_> {
             .into_iter()
             .filter_map(|entry| content_of(repository, entry?));
         let trusted = versions
-            .filter(|version| !self.hold.store.ledger.is_unreleased(path, Some(version.fingerprint())));
+            .filter(|version| !self.hold.store.marks.is_unreleased(path, Some(version.fingerprint())));
         trusted.filter_map(|version| version.text().map(<[u8]>::to_owned)).collect()
     }
 
@@ -142,7 +142,7 @@ impl History<'_> {
                 .and_then(Content::text)
                 .and_then(|text| gix::discover::parse::gitdir(text).ok());
             let target = target.and_then(|target| {
-                self.hold.tree().location().relative(&self.hold.follow(&folder.join(target)).end)
+                self.hold.tree().location().relative(&self.hold.tree().follow(&folder.join(target)).end)
             });
             target.is_some_and(|target| target.starts_with(".git/worktrees"))
         };

@@ -72,7 +72,7 @@ impl Change<'_> {
         };
         let surface_of = |path: &Path, entry: &Entry| {
             let kind = if entry.is_link() { Kind::Link } else { Kind::File };
-            hold.held_surface(path, kind, &tree).filter(|surface| surface.unit.is_none())
+            hold.surfaces().held(path, kind, &tree).filter(|surface| surface.unit.is_none())
         };
         let staged =
             git.index_entries(Path::new("")).filter(|(path, entry)| surface_of(path, entry).is_some());
@@ -107,7 +107,7 @@ impl Change<'_> {
                     &hold.history().versions_in_branches(&path),
                 ) == Verdict::Pass;
             if !passes {
-                hold.store.ledger.mark(Mark::Held, &path, Some(content.fingerprint()))?;
+                hold.store.marks.mark(Mark::Held, &path, Some(content.fingerprint()))?;
                 hold.history().watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
             }
         }
@@ -184,7 +184,7 @@ impl GitState<'_> {
             return false;
         };
         let host = self.hold.host.read(path).ok().flatten();
-        self.hold.store.ledger.is_unreleased(path, Some(content))
+        self.hold.store.marks.is_unreleased(path, Some(content))
             && host.is_none_or(|host| host.fingerprint() != content)
     }
 

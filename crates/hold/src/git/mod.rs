@@ -10,7 +10,7 @@ use rustix::fs::FileType;
 
 pub(crate) use self::branches::Branches;
 use crate::Hold;
-use crate::content::Content;
+use anteroom_folder::content::Content;
 
 /// A workspace's git history as a hold needs it: what the branches had before the run, and which held
 /// content has since entered the index or a commit.

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{Held, InGit, Review};
 use crate::store::{Expiry, Item, ItemKind, Mark};
-use crate::{Error, Hold, environment};
+use crate::{Change, Error, Hold, environment};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Discarded {
@@ -27,13 +27,13 @@ impl Review {
     pub fn discard(&self, held: &Held, journal: &Journal) -> Result<(), Error> {
         let (mut change, item) = self.locked_item(&held.path)?;
         let (hold, path) = (change.hold, &item.path);
-        hold.store.ledger.mark(Mark::Held, path, held.content).on_path("discard", &held.path)?;
+        hold.store.marks.mark(Mark::Held, path, held.content).on_path("discard", &held.path)?;
         self.unstage(hold, &item)?;
         let (workspace, sha256) = (self.0.root().to_owned(), held.sha256.clone());
         journal.commit(Event::Discard { workspace, path: held.path.clone(), sha256 })?;
         let mut discard = || {
             // An earlier release of this content no longer speaks for the person.
-            hold.store.ledger.unmark(Mark::Released, path, held.content);
+            hold.store.marks.unmark(Mark::Released, path, held.content);
             hold.history().watch_in_git(&item)?;
             hold.store.discard(&item, Expiry::Usual)?;
             for above in path
@@ -73,7 +73,7 @@ impl Review {
     /// Frees the space of every discard, after which none can be undone.
     pub fn purge(&self) -> Result<(), Error> {
         self.0.parts().try_for_each(|part| {
-            let _change = part.lock().on_path("lock the held files of", part.root())?;
+            let _change = Change::lock(part).on_path("lock the held files of", part.root())?;
             part.store.purge(part.scope())
         })
     }
@@ -81,7 +81,7 @@ impl Review {
     /// Holds the newest discard of `path` again.
     pub fn undo(&self, path: &Path) -> Result<(), Error> {
         let (hold, inside) = self.part_of(path).ok_or_else(|| Error::NotDiscarded(path.to_owned()))?;
-        let _change = hold.lock().on_path("lock the held files of", hold.root())?;
+        let _change = Change::lock(hold).on_path("lock the held files of", hold.root())?;
         let found = hold.store.trashed()?.into_iter().find(|(_, trashed)| trashed.item.path == inside);
         let (record, trashed) = found.ok_or_else(|| Error::NotDiscarded(path.to_owned()))?;
         if hold.store.covering(inside).is_some() || hold.store.has_items_in(inside) {

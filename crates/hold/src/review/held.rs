@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anteroom_base::stored::exact_path;
 use anteroom_base::{OnPath, RunId};
-use anteroom_surfaces::Finding;
+use anteroom_surfaces::{Files, Finding};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::content::{Content, Fingerprint, fingerprint};
-use crate::folder::parent_of;
 use crate::store::{Item, ItemKind};
 use crate::{Error, Hold, environment};
+use anteroom_folder::content::{Content, Fingerprint, fingerprint};
+use anteroom_folder::parent_of;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Held {
@@ -64,25 +64,26 @@ pub struct InGit {
     pub branches: Vec<String>,
 }
 
-impl Hold {
-    pub(crate) fn held(&self) -> Result<Vec<Held>, Error> {
+impl Held {
+    /// Lists all that waits for review in one part of a workspace.
+    pub(crate) fn all(hold: &Hold) -> Result<Vec<Held>, Error> {
         let describe =
-            |item: &Item| self.describe(item).on_path("read the held copy of", &item.path).transpose();
-        Ok(self.store.items_in(self.scope()).iter().filter_map(describe).collect::<Result<_, _>>()?)
+            |item: &Item| Held::of(hold, item).on_path("read the held copy of", &item.path).transpose();
+        Ok(hold.store.items_in(hold.scope()).iter().filter_map(describe).collect::<Result<_, _>>()?)
     }
 
-    /// `None` for an item with nothing to decide.
-    pub(crate) fn describe(&self, item: &Item) -> io::Result<Option<Held>> {
-        let (agent, host) = (self.store.files.read(&item.path)?, self.base_of(item)?);
+    /// Returns `None` for an item with nothing to decide.
+    pub(crate) fn of(hold: &Hold, item: &Item) -> io::Result<Option<Held>> {
+        let (agent, host) = (hold.store.files.read(&item.path)?, item.on_host(hold)?);
         let link = agent.as_ref().and_then(Content::link_target);
         let change = match (item.kind, &agent, &host) {
             (ItemKind::Emptied, ..) | (ItemKind::File, None, None) => return Ok(None),
             (ItemKind::Folder, ..)
-                if !item.forced && environment::changed_files(self, &item.path, 1).is_empty() =>
+                if !item.forced && environment::changed_files(hold, &item.path, 1).is_empty() =>
             {
                 return Ok(None);
             }
-            (ItemKind::Folder, ..) if self.stat(&item.path).is_some() => HeldChange::Folder,
+            (ItemKind::Folder, ..) if hold.stat(&item.path).is_some() => HeldChange::Folder,
             (_, None, _) => HeldChange::Deleted,
             (_, Some(new), Some(old)) if (new.fingerprint(), new.mode) == (old.fingerprint(), old.mode) => {
                 return Ok(None);
@@ -95,7 +96,7 @@ impl Hold {
             _ => HeldChange::Modified,
         };
         Ok(Some(Held {
-            path: self.display_path(&item.path),
+            path: hold.display_path(&item.path),
             consumer: item.consumer.clone(),
             trigger: item.trigger.clone(),
             change,
@@ -108,7 +109,7 @@ impl Hold {
                 .filter(|_| item.kind == ItemKind::File)
                 .map(|content| hex::encode(content.sha256)),
             real_target: link.map(|target| {
-                self.follow(&parent_of(&item.path).join(target)).end.to_string_lossy().into_owned()
+                hold.tree().follow(&parent_of(&item.path).join(target)).end.to_string_lossy().into_owned()
             }),
             content: fingerprint(&agent),
         }))

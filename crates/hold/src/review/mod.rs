@@ -16,8 +16,9 @@ use anteroom_base::OnPath;
 pub use self::diff::{DiffKind, DiffLine};
 pub use self::discard::Discarded;
 pub use self::held::{Held, HeldChange, InGit};
-pub use self::release::{Release, Released};
+pub use self::release::{Release, Released, release_reason};
 pub use self::sides::{Side, Sides};
+use crate::change::settle_all;
 use crate::store::Item;
 use crate::{Change, Error, Hold};
 
@@ -29,10 +30,10 @@ impl Review {
     pub fn open(hold: Arc<Hold>) -> Result<Self, Error> {
         for part in hold.parts() {
             // An item that cannot be settled is still listed, and its release says what is wrong.
-            drop(part.settle_all());
+            drop(settle_all(part));
             if part.store.path.join("runs").read_dir().is_ok_and(|entries| entries.count() > 1) {
                 // The holder of the lock may be stopped, and what is held can be listed without it.
-                let Ok(change) = part.lock_within(Change::BRIEFLY * 20) else { continue };
+                let Ok(change) = Change::lock_within(part, Change::BRIEFLY * 20) else { continue };
                 part.history().settle_dead_runs(&change).on_path("settle the runs of", part.root())?;
             }
         }
@@ -43,7 +44,7 @@ impl Review {
         let mut all = Vec::new();
         for part in self.0.parts() {
             part.store.catch_up().on_path("read", &part.store.path)?;
-            all.extend(part.held()?);
+            all.extend(Held::all(part)?);
         }
         Ok(all)
     }
@@ -54,7 +55,7 @@ impl Review {
 
     fn locked_item(&self, path: &Path) -> Result<(Change<'_>, Item), Error> {
         let (hold, inside) = self.part_of(path).ok_or_else(|| Error::NotHeld(path.to_owned()))?;
-        let change = hold.lock().on_path("lock the held files of", hold.root())?;
+        let change = Change::lock(hold).on_path("lock the held files of", hold.root())?;
         Ok((change, hold.store.get(inside).ok_or_else(|| Error::NotHeld(path.to_owned()))?))
     }
 

@@ -9,10 +9,10 @@ use rustix::io::Errno;
 
 use super::{Held, Review, Side, release_folder};
 use crate::change::Trust;
-use crate::content::{Content, fingerprint};
-use crate::folder::is;
 use crate::store::{Item, ItemKind, Mark};
 use crate::{Change, Error, Hold};
+use anteroom_folder::content::{Content, fingerprint};
+use anteroom_folder::is;
 
 /// How a folder reaches the host. A file is always copied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Review {
         let conflict =
             || Error::Conflict { path: held.path.clone(), copy: hold.store.files.path().join(path) };
         let real = hold.host.read(path).on_path("read", &held.path)?;
-        if fingerprint(&hold.as_base(&item, real.clone())) != item.base {
+        if fingerprint(&item.comparable(hold, real.clone())) != item.base {
             return Err(conflict());
         }
         let plan = change.plan(&item, real, agent.as_ref(), Trust::Released);
@@ -69,10 +69,10 @@ impl Review {
         let released = Released { dropped_a_hidden_value: plan.drops_a_hidden_value };
 
         // All that needs room in the state comes before the host changes.
-        let ledger = &hold.store.ledger;
-        let was_released = ledger.has(Mark::Released, path, content);
+        let marks = &hold.store.marks;
+        let was_released = marks.has(Mark::Released, path, content);
         let outcome =
-            ledger.release(path, content, reason).on_path("release", &held.path).map_err(Error::from);
+            marks.release(path, content, reason).on_path("release", &held.path).map_err(Error::from);
         let outcome = outcome.and_then(|()| Ok(journal.commit(event).map(drop)?)).and_then(|()| match change
             .carry_out(&item, plan)
         {
@@ -80,7 +80,7 @@ impl Review {
             carried_out => Ok(carried_out.on_path("release", &held.path)?),
         });
         if outcome.is_err() && !was_released {
-            ledger.unmark(Mark::Released, path, content);
+            marks.unmark(Mark::Released, path, content);
         }
         outcome?;
         // An item that is left over equals the host's file, and the next settling drops it.
@@ -94,7 +94,7 @@ impl Change<'_> {
         let (hold, path) = (self.hold, &item.path);
         if hold.store.is_pinned(path) {
             let mut item = Item { findings: Vec::new(), shown: None, forced: false, ..item.clone() };
-            let host = hold.base_of(&item)?;
+            let host = item.on_host(hold)?;
             hold.store.set_base(&mut item, host.as_ref())?;
             hold.store.save(&item, Durability::Synced)?;
         } else {
@@ -104,13 +104,11 @@ impl Change<'_> {
     }
 }
 
-impl Hold {
-    /// Why the person released exactly this content at `path`, if they did. `None` stands for a deletion.
-    pub fn release_reason(&self, path: &Path, content: Option<Side>) -> Option<String> {
-        let content = match content {
-            Some(side) => Some(Content::new(side.mode, side.bytes?)),
-            None => None,
-        };
-        self.store.ledger.reason(path, fingerprint(&content))
-    }
+/// Returns why the person released exactly this content at `path`, if they did. `None` stands for a deletion.
+pub fn release_reason(hold: &Hold, path: &Path, content: Option<Side>) -> Option<String> {
+    let content = match content {
+        Some(side) => Some(Content::new(side.mode, side.bytes?)),
+        None => None,
+    };
+    hold.store.marks.reason(path, fingerprint(&content))
 }

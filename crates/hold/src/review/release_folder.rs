@@ -9,15 +9,16 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::files::Durability;
 use anteroom_base::{Escaped, OnPath};
+use anteroom_surfaces::Files;
 use anteroom_undo::Rules;
 use rustix::fs::FileType;
 
 use super::Release;
-use crate::content::Fingerprint;
-use crate::folder::{Folder, Scratch, Step, file_type, rebase};
 use crate::hidden_values::HiddenValues;
 use crate::store::{Expiry, Item};
-use crate::{Error, Hold, Rebuild, environment};
+use crate::{Change, Error, Hold, Rebuild, environment};
+use anteroom_folder::content::Fingerprint;
+use anteroom_folder::{Folder, Scratch, Step, file_type, rebase};
 
 /// `commit` journals the release, and is called just before the host changes.
 pub(super) fn release(
@@ -32,7 +33,7 @@ pub(super) fn release(
         return Err(Error::ChangedSinceShown(root.clone()));
     }
     let make_scratch = || {
-        let _locked = hold.lock()?;
+        let _locked = Change::lock(hold)?;
         hold.writer_for(item.run.as_ref()).create_parents(root)?;
         hold.host.scratch_beside(root)
     };
@@ -50,7 +51,7 @@ fn rebuild_or_restore(
     scratch: &Scratch<'_>,
 ) -> Result<(), Error> {
     let failed = |why| Error::Rebuild { path: root.to_owned(), why };
-    if let Some(link) = hold.follow(root).links.first() {
+    if let Some(link) = hold.tree().follow(root).links.first() {
         return Err(failed(format!("{} is a link", Escaped::path(link))));
     }
     let before = scratch.join("before");
@@ -60,7 +61,7 @@ fn rebuild_or_restore(
         return Err(failed(why));
     }
     // The host has been reinstalled, so the next settling drops the agent's copy if this cannot.
-    if let (Ok(_locked), Some(item)) = (hold.lock(), hold.store.get(root)) {
+    if let (Ok(_locked), Some(item)) = (Change::lock(hold), hold.store.get(root)) {
         drop(hold.store.discard(&item, Expiry::Usual));
     }
     Ok(())
@@ -94,11 +95,14 @@ fn deliver(
         .any(|path| hold.generated_folder(path, FileType::Directory, &exists).is_some_and(|it| it == *root));
     let removed =
         on_host.iter().map(|(path, ..)| path).filter(|path| store.is_gone(path) && !store.files.has(path));
-    let mut changed: Vec<_> =
-        written.iter().chain(removed).filter(|path| !is_generated || hold.hiding(path).is_some()).collect();
+    let mut changed: Vec<_> = written
+        .iter()
+        .chain(removed)
+        .filter(|path| !is_generated || hold.hidden().rule(path).is_some())
+        .collect();
     changed.sort_unstable();
 
-    let mut change = hold.lock().on_path("lock the held files of", hold.root())?;
+    let mut change = Change::lock(hold).on_path("lock the held files of", hold.root())?;
     if store.get(root).is_none()
         || environment::digest(store, root) != digest
         || host_state(&hold.host, root) != on_host
@@ -109,7 +113,7 @@ fn deliver(
     let writer = hold.writer_for(item.run.as_ref());
     let swap = || {
         if let Some(recorder) =
-            writer.recorder.as_ref().filter(|_| changed.iter().any(|path| hold.is_masked(path)))
+            writer.recorder.as_ref().filter(|_| changed.iter().any(|path| hold.hidden().is_masked(path)))
         {
             recorder.note_hidden_values()?;
         }
@@ -124,7 +128,7 @@ fn deliver(
 /// Copies one of the agent's nodes to `target` on the host, with real values in the place of placeholders.
 fn copy_filled(hold: &Hold, path: &Path, target: &Path) -> Result<(), Error> {
     let files = &hold.store.files;
-    if hold.hiding(path).is_none() || files.kind(path) != Some(FileType::RegularFile) {
+    if hold.hidden().rule(path).is_none() || files.kind(path) != Some(FileType::RegularFile) {
         return Ok(files
             .copy(path, &hold.host, target, Durability::Cached, None)
             .on_path("release", path)?);

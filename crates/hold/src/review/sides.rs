@@ -8,9 +8,9 @@ use anteroom_base::files::Durability;
 use anteroom_surfaces::Kind;
 
 use super::{Held, Review};
-use crate::content::{Content, fingerprint};
 use crate::store::{Item, ItemKind, Shown};
 use crate::{Error, Rebuild, environment};
+use anteroom_folder::content::{Content, fingerprint};
 
 /// Both versions of an item, with secret values masked.
 pub enum Sides {
@@ -49,7 +49,7 @@ impl Review {
             let files = environment::changed_files(hold, &item.path, Sides::MAX_FILES);
             return Ok(Sides::Folder { files, rebuild: Rebuild::plan(hold, &item.path) });
         }
-        let hiding = hold.hiding(&item.path);
+        let hiding = hold.hidden().rule(&item.path);
         let placeholders = hold.masks.placeholders.revealing_nothing();
         let side = |content: Content| {
             let masked = hiding
@@ -64,10 +64,10 @@ impl Review {
                 &Item { shown: Some(Shown { content: fingerprint(&agent) }), ..item.clone() },
                 Durability::Cached,
             )?;
-            let surface = hold.held_surface(&item.path, Kind::Link, &hold.tree());
+            let surface = hold.surfaces().held(&item.path, Kind::Link, &hold.tree());
             let arms = surface
                 .zip(agent.as_ref())
-                .map(|(surface, agent)| hold.armed_by(&item.path, &surface, agent));
+                .map(|(surface, agent)| hold.surfaces().armed_by(&item.path, &surface, agent));
             io::Result::Ok(Sides::File {
                 host: host.map(side),
                 held: agent.map(side),

@@ -8,7 +8,7 @@ use anteroom_surfaces::{Finding, Surface};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::content::Fingerprint;
+use anteroom_folder::content::Fingerprint;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Item {

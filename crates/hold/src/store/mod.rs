@@ -17,8 +17,8 @@
 //! no record names. Such a file is held again, as is one whose record was lost.
 
 mod item;
-mod ledger;
 mod lock;
+mod marks;
 mod owner;
 mod pin;
 mod trash;
@@ -40,16 +40,16 @@ use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::item::{Item, ItemKind, Shown};
-pub(crate) use self::ledger::{Ledger, Mark};
 pub(crate) use self::lock::StoreLock;
-pub use self::owner::Stranded;
-pub(crate) use self::owner::{locate, take_replacement};
+pub(crate) use self::marks::{Mark, Marks};
+pub use self::owner::{Stranded, known_workspaces};
+pub(crate) use self::owner::{locate, note_identity, take_replacement};
 pub use self::pin::Pin;
 pub(crate) use self::trash::Expiry;
 pub use self::trash::UNDO_DAYS;
 use crate::Error;
-use crate::content::Content;
-use crate::folder::{Folder, staged_name};
+use anteroom_folder::content::Content;
+use anteroom_folder::{Folder, staged_name};
 
 #[derive(Debug)]
 pub(crate) struct Store {
@@ -57,7 +57,7 @@ pub(crate) struct Store {
     pub files: Folder,
     pub gone: Folder,
     pub masks: Folder,
-    pub ledger: Ledger,
+    pub marks: Marks,
     /// The folder that holds all of these.
     pub top: Folder,
     lock: File,
@@ -95,7 +95,7 @@ impl Store {
             files: Folder::open(&path.join("files"))?,
             gone: Folder::open(&path.join("gone"))?,
             masks: Folder::open(&path.join("masks"))?,
-            ledger: Ledger(path.join("ledger")),
+            marks: Marks(path.join("ledger")),
             lock: open_lock(&path.join("lock")).on_path("open", path.join("lock"))?,
             top: Folder::open(&path)?,
             spent: Mutex::default(),

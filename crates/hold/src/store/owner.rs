@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::open_lock;
-use crate::folder::Folder;
 use crate::{Error, Hold};
+use anteroom_folder::Folder;
 
 const RECORD: &str = "workspace.json";
 /// An empty file in a new store, until a run has said that it took the place of another.
@@ -230,21 +230,19 @@ impl Stranded {
     }
 }
 
-impl Hold {
-    /// Notes what the project is after a run or an undo, unless it has left its path meanwhile.
-    pub(crate) fn note_identity(&self) {
-        let at_root = self.root().metadata().ok().map(|found| found.ino());
-        if at_root == self.host.stat("".as_ref()).map(|stat| stat.st_ino) {
-            refresh_identity(&self.store.path, self.root());
-        }
+/// Notes what the project is after a run or an undo, unless it has left its path meanwhile.
+pub(crate) fn note_identity(hold: &Hold) {
+    let at_root = hold.root().metadata().ok().map(|found| found.ino());
+    if at_root == hold.host.stat("".as_ref()).map(|stat| stat.st_ino) {
+        refresh_identity(&hold.store.path, hold.root());
     }
+}
 
-    /// The roots of the workspaces that have a store and still exist, sorted.
-    pub fn workspaces(dirs: &Dirs) -> Vec<PathBuf> {
-        let mut roots: Vec<_> =
-            Found::all(dirs).map(|found| found.owner.root).filter(|root| root.is_dir()).collect();
-        roots.sort();
-        roots.dedup();
-        roots
-    }
+/// The roots of the workspaces that have a store and still exist, sorted.
+pub fn known_workspaces(dirs: &Dirs) -> Vec<PathBuf> {
+    let mut roots: Vec<_> =
+        Found::all(dirs).map(|found| found.owner.root).filter(|root| root.is_dir()).collect();
+    roots.sort();
+    roots.dedup();
+    roots
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Item, Store, io_error, load_all};
 use crate::Error;
-use crate::folder::Folder;
+use anteroom_folder::Folder;
 
 /// For how long a discard can be undone.
 pub const UNDO_DAYS: i64 = 14;

@@ -16,7 +16,7 @@ use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
 use super::Undoing;
-use crate::{Error, Hold};
+use crate::{Error, Held, Hold};
 
 #[derive(Debug, Serialize)]
 pub struct FileChange {
@@ -55,7 +55,7 @@ impl Undoing {
 
     /// Lists what the run wrote that still waits for review.
     pub fn held(&self) -> Vec<PathBuf> {
-        let held = self.parts.iter().flat_map(|part| part.hold.held().unwrap_or_default());
+        let held = self.parts.iter().flat_map(|part| Held::all(&part.hold).unwrap_or_default());
         held.filter(|held| held.run.as_ref() == Some(&self.record().id)).map(|held| held.path).collect()
     }
 }
@@ -73,7 +73,8 @@ fn read(hold: &Hold, side: Option<&Side<'_>>) -> io::Result<Shown> {
     let Some(content) = side.read()? else { return Ok(Shown::Missing) };
     let placeholders = hold.masks.placeholders.revealing_nothing();
     let masked = hold
-        .hiding(&side.path)
+        .hidden()
+        .rule(&side.path)
         .zip(content.text())
         .and_then(|(surface, text)| surface.mask(text, &placeholders));
     let text = masked.as_deref().or(content.bytes()).and_then(|bytes| str::from_utf8(bytes).ok());

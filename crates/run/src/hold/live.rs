@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anteroom_base::{Escaped, OnPath, threads};
-use anteroom_hold::view::{Mount, View};
 use anteroom_hold::{Hold, Report};
 use anteroom_repo::GitFolders;
 use anteroom_sandbox::Identity;
+use anteroom_view::{Mount, View};
 use anyhow::{Context, Result};
 
 use crate::Remarks;
@@ -44,7 +44,7 @@ impl Live {
         for (part, view) in self.views {
             let changes = view.finish();
             let omitted = changes.omitted;
-            report.append(part.finish(changes)?);
+            report.append(Report::close_run(&part, changes)?);
             if omitted > 0 {
                 is_complete = false;
                 remarks.notes.push(format!("{omitted} further changes are not listed"));

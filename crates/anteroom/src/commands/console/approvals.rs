@@ -31,7 +31,7 @@ pub struct Desk {
     proven: bool,
     pending: Vec<Question>,
     approved: Vec<Approval>,
-    wishes: Vec<Wish>,
+    wishes: Vec<AskedCredential>,
 }
 
 #[derive(Serialize)]
@@ -61,7 +61,7 @@ struct Approval {
 }
 
 #[derive(Serialize)]
-struct Wish {
+struct AskedCredential {
     command: String,
     reason: String,
 }
@@ -113,8 +113,10 @@ impl Desk {
             caller: approval.caller.to_string(),
             credential: approval.credential.to_string(),
         });
-        let wishes =
-            queue.wishes.into_iter().map(|wish| Wish { command: wish.command(), reason: wish.reason });
+        let wishes = queue
+            .wishes
+            .into_iter()
+            .map(|wish| AskedCredential { command: wish.command(), reason: wish.reason });
         let pending = queue.pending.into_iter().map(Question::from);
         Self {
             vault,

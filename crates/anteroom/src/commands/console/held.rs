@@ -90,7 +90,7 @@ impl Workspaces {
     pub fn list(&self, dirs: &Dirs, notices: &mut Vec<String>) -> Vec<Entry> {
         lock(&self.0).retain(|_, opened| opened.at.elapsed() < REOPEN_AFTER);
         let mut entries = Vec::new();
-        for root in Hold::workspaces(dirs) {
+        for root in anteroom_hold::known_workspaces(dirs) {
             match self.opened(dirs, &root).and_then(|opened| Ok((opened.review.list()?, opened))) {
                 Ok((held, opened)) => {
                     let alone =
@@ -174,7 +174,7 @@ fn open(dirs: &Dirs, root: &Path) -> Result<Review> {
 }
 
 fn root_of(dirs: &Dirs, id: &str) -> Result<PathBuf> {
-    Hold::workspaces(dirs)
+    anteroom_hold::known_workspaces(dirs)
         .into_iter()
         .find(|root| id.starts_with(&digest(root)))
         .context("that workspace is gone")

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anteroom_gate::{Attested, Branch, Draft, Ledger, Prompting, SigningKey};
+use anteroom_gate::{Attested, AuthorshipLog, Branch, Draft, Prompting, SigningKey};
 use anteroom_hold::Hold;
 use anteroom_policy::config::HoldSection;
 use anteroom_run::place::{Place, refuse_inside_a_run};
@@ -40,7 +40,7 @@ impl Args {
         let branch = Branch::in_workspace(&place.workspace, self.base.as_deref())?;
         let key = self.key.as_deref().map_or_else(|| SigningKey::find(&place.dirs.home), SigningKey::at)?;
 
-        let mut draft = Draft::new(&branch, &key, &hold, &Ledger::of(&place.dirs, &place.workspace))?;
+        let mut draft = Draft::new(&branch, &key, &hold, &AuthorshipLog::of(&place.dirs, &place.workspace))?;
         if let Some(reason) = &self.reason {
             let paths: Vec<_> = self.release.iter().map(|path| place.cwd.join(path)).collect();
             draft.release(&paths, reason, &place.dirs)?;
@@ -60,7 +60,7 @@ pub fn offer(place: &Place, since: Timestamp) -> Result<()> {
     if branch.head_time()? < since.as_second() {
         return Ok(());
     }
-    let draft = Draft::new(&branch, &key, &hold, &Ledger::of(&place.dirs, &place.workspace))?;
+    let draft = Draft::new(&branch, &key, &hold, &AuthorshipLog::of(&place.dirs, &place.workspace))?;
     let question = format!(
         "The run committed. Sign a statement of this branch (changed files: {}, releases: {})?",
         draft.files.len(),

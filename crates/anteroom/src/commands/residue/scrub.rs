@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 
 use anteroom_base::Escaped;
+use anteroom_base::text::counted;
 use anteroom_residue::scrub::{Change, Method, Plan};
 use anyhow::Result;
 use serde::Serialize;
 
 use super::scan;
 use super::search::{self, Found, NewBaseline, Search};
-use super::text::{self, counted};
+use super::text;
 use crate::output::{self, JsonFlag, Outcome, STRONG, WARN};
 use crate::prompt;
 

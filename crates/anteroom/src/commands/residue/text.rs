@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anteroom_base::Escaped;
+use anteroom_base::text::counted;
 use anteroom_residue::{Finding, Layer, Skipped};
 use indicatif::{HumanBytes, HumanDuration};
 use jiff::Timestamp;
@@ -85,10 +86,6 @@ pub fn form(layers: &[Layer]) -> String {
     } else {
         layers.iter().map(Layer::to_string).collect::<Vec<_>>().join(" > ")
     }
-}
-
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 fn location(finding: &Finding) -> String {

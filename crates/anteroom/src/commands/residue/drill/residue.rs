@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::Stored;
+use anteroom_base::text::counted;
 use anteroom_base::{Dirs, Escaped};
 use anteroom_policy::agents;
 use anteroom_residue::Skipped;
@@ -16,7 +17,7 @@ use anteroom_residue::drill::{self, Drill, Ending, Leak, Record, Scenario, Strea
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use crate::commands::residue::text::{self, counted};
+use crate::commands::residue::text;
 use crate::output::{self, BAD, FAINT, GOOD, JsonFlag, Outcome, STRONG, WARN};
 use crate::prompt;
 

@@ -6,8 +6,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::disk::{Found, Stamp};
-use crate::Layer;
+use crate::disk::{Found, Stamp};
+use anteroom_hold::Layer;
 
 /// The store may be on another file system, whose inode numbers would collide with the host's.
 const IN_STORE: u64 = 1 << 61;

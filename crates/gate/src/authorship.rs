@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::{Error, Origin, Run};
 
 /// One file for each run, so that runs at the same time need no lock.
-pub struct Ledger(PathBuf);
+pub struct AuthorshipLog(PathBuf);
 
 /// A file as it was when a run ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl<I: Iterator<Item = Written>> Serialize for Streamed<I> {
 /// Longer than branches live. What an expired record covered is unknown again.
 const KEPT_FOR: Duration = Duration::from_hours(180 * 24);
 
-impl Ledger {
+impl AuthorshipLog {
     /// A larger file is not hashed, so its origin is unknown.
     pub const MAX_FILE_BYTES: usize = anteroom_repo::MAX_OBJECT_BYTES;
 

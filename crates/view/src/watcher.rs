@@ -15,12 +15,12 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::fs::FileType;
 use rustix::fs::inotify::ReadFlags;
 
-use super::disk::{self, Found};
-use super::nodes::{Name, NodeId};
-use super::tree::Tree;
-use super::watches::Event;
-use crate::Hold;
-use crate::folder::is_staged;
+use crate::disk::{self, Found};
+use crate::nodes::{Name, NodeId};
+use crate::tree::Tree;
+use crate::watches::Event;
+use anteroom_folder::is_staged;
+use anteroom_hold::Hold;
 
 /// Events gather for this long, so that a burst of writes costs one look at each file. It is also
 /// how often a lock that the host holds is tried again.
@@ -31,7 +31,7 @@ const IDLE: Duration = Duration::from_millis(200);
 pub struct Watcher {
     tree: Arc<Mutex<Tree>>,
     hold: Arc<Hold>,
-    bell: Arc<Bell>,
+    waker: Arc<Waker>,
     queue: Option<Arc<OwnedFd>>,
     kernel: Notifier,
 }
@@ -46,14 +46,14 @@ struct Expired {
 impl Watcher {
     pub fn new(tree: Arc<Mutex<Tree>>, kernel: Notifier) -> Self {
         let locked = tree.lock();
-        let (hold, bell, queue) = (locked.hold.clone(), locked.bell.clone(), locked.watches.queue.clone());
+        let (hold, waker, queue) = (locked.hold.clone(), locked.waker.clone(), locked.watches.queue.clone());
         drop(locked);
-        Self { tree, hold, bell, queue, kernel }
+        Self { tree, hold, waker, queue, kernel }
     }
 
     pub fn run(self) {
         loop {
-            let last = self.bell.stopped.load(Ordering::Acquire);
+            let last = self.waker.stopped.load(Ordering::Acquire);
             // A lock is taken before the events are read and granted after, so that its new holder
             // sees all that the previous one wrote.
             let grants = self.tree.lock().take_locks();
@@ -67,8 +67,8 @@ impl Watcher {
             if last {
                 return;
             }
-            if !self.bell.wait(None, GATHER) && !self.tree.lock().locks.has_waiters() {
-                self.bell.wait(self.queue.as_deref(), IDLE);
+            if !self.waker.wait(None, GATHER) && !self.tree.lock().locks.has_waiters() {
+                self.waker.wait(self.queue.as_deref(), IDLE);
             }
         }
     }
@@ -87,7 +87,7 @@ impl Watcher {
         for (path, at, event) in changed {
             let by_agent = touched.contains(&at);
             // Where an item lies over the path, the agent's write went there, and the event is the host's.
-            if by_agent && self.hold.store.covering(&path).is_none() && self.is_echo(&at, &path) {
+            if by_agent && self.hold.is_unheld(&path) && self.is_echo(&at, &path) {
                 continue;
             }
             if event.on_host {
@@ -141,7 +141,7 @@ impl Tree {
         let passing = found.is_none() && event.flags.contains(ReadFlags::CREATE);
         let is_file = !event.flags.contains(ReadFlags::ISDIR) && !is_staged(&path);
         if event.on_host && is_file && !(by_agent || only_closed || passing) {
-            self.ledger.record_person(path.clone());
+            self.authors.record_person(path.clone());
         }
         if self.nodes.child(&at).is_some() && event.flags.contains(ReadFlags::ISDIR) && !as_cached {
             return self.expire_path(&path, expired);
@@ -186,27 +186,27 @@ impl Tree {
 }
 
 /// Wakes the watcher.
-pub struct Bell {
+pub struct Waker {
     event: OwnedFd,
     stopped: AtomicBool,
 }
 
-impl Bell {
+impl Waker {
     pub fn new() -> io::Result<Self> {
         let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         Ok(Self { event, stopped: AtomicBool::new(false) })
     }
 
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         let _ = rustix::io::write(&self.event, &1u64.to_ne_bytes());
     }
 
     pub fn stop(&self) {
         self.stopped.store(true, Ordering::Release);
-        self.ring();
+        self.wake();
     }
 
-    /// Sleeps until the bell rings, `queue` has events or the time is up. Returns whether it rang.
+    /// Sleeps until it is woken, `queue` has events or the time is up. Returns whether it was woken.
     fn wait(&self, queue: Option<&OwnedFd>, limit: Duration) -> bool {
         let sources = [&self.event].into_iter().chain(queue);
         let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::IN)).collect();

@@ -7,16 +7,19 @@
 //! and never waits for the watcher. A request that would take long moves to a thread of its own, and
 //! gives up the tree while it works.
 //!
-//! Nothing here decides what is held. Every change goes through the `gate`, which asks [`Hold`] where
+//! Nothing here decides what is held. Every change goes through the `admission`, which asks [`Hold`] where
 //! it may land, and no other module opens a path for writing or changes a name.
 
+#![cfg(target_os = "linux")]
+
+mod admission;
 mod attributes;
+mod authors;
+mod busy_poll;
 mod disk;
 mod files;
-mod gate;
 mod handles;
 mod identities;
-mod ledger;
 mod listing;
 mod locks;
 mod moves;
@@ -26,7 +29,6 @@ mod reading;
 mod replies;
 mod server;
 mod tree;
-mod vigil;
 mod watcher;
 mod watches;
 
@@ -39,11 +41,11 @@ use std::thread::{self, JoinHandle};
 use fuser::{Config, Session, SessionACL};
 use parking_lot::Mutex;
 
-use crate::{Changes, Hold};
+use anteroom_hold::{Changes, Hold};
+use busy_poll::BusyPoll;
 use server::Server;
 use tree::Tree;
-use vigil::Vigil;
-use watcher::{Bell, Watcher};
+use watcher::{Waker, Watcher};
 
 /// A FUSE mount that waits to be served.
 pub struct Mount {
@@ -63,16 +65,16 @@ pub struct Mount {
 /// A mount that is being served.
 pub struct View {
     tree: Arc<Mutex<Tree>>,
-    bell: Arc<Bell>,
+    waker: Arc<Waker>,
     watcher: JoinHandle<()>,
 }
 
 impl View {
     /// Answers the kernel's greeting and returns. It reads nothing of the workspace but its root.
     pub fn start(hold: Arc<Hold>, mount: Mount) -> io::Result<Self> {
-        let bell = Arc::new(Bell::new()?);
-        let tree = Arc::new(Mutex::new(Tree::new(hold, &mount, bell.clone())?));
-        let server = Server { tree: tree.clone(), vigil: Vigil::new(&mount.device)? };
+        let waker = Arc::new(Waker::new()?);
+        let tree = Arc::new(Mutex::new(Tree::new(hold, &mount, waker.clone())?));
+        let server = Server { tree: tree.clone(), busy_poll: BusyPoll::new(&mount.device)? };
         let session = Session::from_fd(server, mount.device, SessionACL::All, Config::default())?;
         tree.lock().kernel = Some(session.notifier());
 
@@ -84,20 +86,20 @@ impl View {
             let _ = session.run();
             let mut tree = served.lock();
             tree.kernel = None;
-            tree.bell.stop();
+            tree.waker.stop();
         })?;
-        Ok(Self { tree, bell, watcher })
+        Ok(Self { tree, waker, watcher })
     }
 
     /// Judges the files that were still open, and reports who changed what. Call it once no process
     /// of the run is left.
     pub fn finish(self) -> Changes {
-        self.bell.stop();
+        self.waker.stop();
         let _ = self.watcher.join();
         let mut tree = self.tree.lock();
         tree.close_all();
         tree.nodes.forget_all();
         let hold = tree.hold.clone();
-        tree.ledger.take(|path| disk::find(&hold, path).is_ok())
+        tree.authors.take(|path| disk::find(&hold, path).is_ok())
     }
 }

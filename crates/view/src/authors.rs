@@ -9,8 +9,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::folder::rebase;
-use crate::{Changed, Changes, Moved};
+use anteroom_folder::rebase;
+use anteroom_hold::{Changed, Changes, Moved};
 
 const MOST_PATHS: usize = 1_000_000;
 const MOST_MOVES: usize = 1000;
@@ -31,7 +31,7 @@ struct Write {
     is_new: bool,
 }
 
-pub struct Ledger {
+pub struct Authors {
     agent: BTreeMap<Box<OsStr>, Write>,
     new_folders: HashSet<PathBuf>,
     moved: Vec<Moved>,
@@ -44,7 +44,7 @@ pub struct Ledger {
     latest: Option<(Author, File)>,
 }
 
-impl Ledger {
+impl Authors {
     pub fn new(init_pid: Option<u32>) -> Self {
         Self {
             agent: BTreeMap::new(),

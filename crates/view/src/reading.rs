@@ -9,9 +9,9 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{Stat, fstat};
 use rustix::io::Errno;
 
-use super::nodes::NodeId;
-use super::tree::Tree;
-use crate::{Hold, Layer};
+use crate::nodes::NodeId;
+use crate::tree::Tree;
+use anteroom_hold::{Hold, Layer};
 
 /// Stands before an open file of the host's that would be hidden if it had a secret.
 pub struct Screen {
@@ -42,7 +42,7 @@ impl From<&Stat> for Version {
 impl Screen {
     /// `None` where no rule hides `path`.
     pub fn before(hold: &Hold, file: &File, path: PathBuf) -> Option<Self> {
-        hold.hiding(&path)?;
+        hold.hidden().rule(&path)?;
         let mut screen = Self { path, cleared: None };
         // A failure comes again with the first read.
         let _ = screen.clear(hold, file);
@@ -52,7 +52,7 @@ impl Screen {
     fn clear(&mut self, hold: &Hold, file: &File) -> io::Result<Version> {
         let stat = fstat(file)?;
         let version = Version::from(&stat);
-        if self.cleared != Some(version) && !hold.has_no_secret(&self.path, &stat) {
+        if self.cleared != Some(version) && !hold.hidden().has_no_secret(&self.path, &stat) {
             return Err(Errno::STALE.into());
         }
         Ok(*self.cleared.insert(version))

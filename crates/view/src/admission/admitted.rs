@@ -1,4 +1,4 @@
-//! A name at which the gate has allowed a change.
+//! A name at which the admission has allowed a change.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -11,8 +11,8 @@ use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::writable::{NewAttributes, Writable, without_privilege};
-use crate::Layer;
-use crate::view::disk::Found;
+use crate::disk::Found;
+use anteroom_hold::Layer;
 
 const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::content::Fingerprint;
+use anteroom_folder::content::Fingerprint;
 
 #[derive(Debug)]
-pub(crate) struct Ledger(pub(super) PathBuf);
+pub(crate) struct Marks(pub(super) PathBuf);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Mark {
@@ -20,7 +20,7 @@ pub(crate) enum Mark {
     Had,
 }
 
-impl Ledger {
+impl Marks {
     /// `None` stands for the file's absence.
     pub fn mark(&self, mark: Mark, path: &Path, content: Option<Fingerprint>) -> io::Result<()> {
         File::create(self.file(mark, path, content)).map(drop)

@@ -13,9 +13,9 @@ use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, Reader, WatchFlags};
 use rustix::io::Errno;
 
-use super::disk;
-use super::nodes::{Name, NodeId};
-use crate::{Hold, Layer};
+use crate::disk;
+use crate::nodes::{Name, NodeId};
+use anteroom_hold::{Hold, Layer};
 
 const CHANGES: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::DELETE)

@@ -7,10 +7,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::disk::{self, Found};
-use super::nodes::{Name, NodeId};
-use super::tree::{Entry, Tree};
-use crate::Layer;
+use crate::disk::{self, Found};
+use crate::nodes::{Name, NodeId};
+use crate::tree::{Entry, Tree};
+use anteroom_hold::Layer;
 
 const DOTS: [(u64, &str); 2] = [(1, "."), (2, "..")];
 const KEPT: usize = 8;

@@ -10,14 +10,14 @@ use anteroom_undo::{Editing, Writer};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
-use super::disk::{self, Found};
-use super::gate::{self, Passage, Position, Writable};
-use super::handles::{Access, Handle, Pages, Writing};
-use super::ledger::Author;
-use super::nodes::{Name, NodeId};
-use super::reading::Screen;
-use super::tree::{Entry, Tree, stale_if_absent};
-use crate::{Intent, Layer, Pin};
+use crate::admission::{self, Position, Transaction, Writable};
+use crate::authors::Author;
+use crate::disk::{self, Found};
+use crate::handles::{Access, Handle, Pages, Writing};
+use crate::nodes::{Name, NodeId};
+use crate::reading::Screen;
+use crate::tree::{Entry, Tree, stale_if_absent};
+use anteroom_hold::{Intent, Layer, Pin};
 
 impl Tree {
     pub fn open(&mut self, id: NodeId, access: Access, thread: u32) -> io::Result<(Handle, Pages)> {
@@ -33,8 +33,9 @@ impl Tree {
                 handle
             }
             Access::Write => {
-                let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-                let (file, pin) = self.open_to_write(&mut gate.enter(&author, self.attempt.clone())?, id)?;
+                let (author, admission) = (self.authors.author(thread), self.admission.clone());
+                let (file, pin) =
+                    self.open_to_write(&mut admission.enter(&author, self.attempt.clone())?, id)?;
                 let editing = self.files.writing(id).map(|writing| writing.editing).unwrap_or_default();
                 self.add_writer(id, file, pin, author, editing)
             }
@@ -49,14 +50,14 @@ impl Tree {
     pub fn create(&mut self, at: Name, mode: Mode, thread: u32) -> io::Result<(Entry, Handle)> {
         self.make_room();
         let path = self.reach(&at)?;
-        let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        let mut passage = gate.enter(&author, self.attempt.clone())?;
-        let place = passage.admit(&path, Intent::CreateFile, &mut |path, to| self.follow(path, to))?;
+        let (author, admission) = (self.authors.author(thread), self.admission.clone());
+        let mut transaction = admission.enter(&author, self.attempt.clone())?;
+        let place = transaction.admit(&path, Intent::CreateFile, &mut |path, to| self.follow(path, to))?;
         let (file, editing) =
-            passage.create_file(&path, &place, mode).inspect_err(|_| drop(passage.settle(&path)))?;
+            transaction.create_file(&path, &place, mode).inspect_err(|_| drop(transaction.settle(&path)))?;
         let pin = self.pin(&path, place.layer())?;
         let entry = self.bind_new(at, Found::of(file.file(), place.layer())?);
-        self.ledger.record_new(&path, &author);
+        self.authors.record_new(&path, &author);
         let handle = self.add_writer(entry.id, file, pin, author, editing);
         Ok((entry, handle))
     }
@@ -99,10 +100,10 @@ impl Tree {
         if writing.recorded.replace(thread) != Some(thread) {
             // The kernel writes a memory map back by itself, as thread 0.
             if thread != 0 {
-                writing.author = self.ledger.author(thread);
+                writing.author = self.authors.author(thread);
             }
             if let Ok(path) = self.nodes.path(id) {
-                self.ledger.record(&path, &writing.author);
+                self.authors.record(&path, &writing.author);
             }
         }
         // A change by the host must not pass for a part of this one.
@@ -111,8 +112,7 @@ impl Tree {
         self.observe(id, &before)?;
         self.room_to_grow(&before, new_size(before.size()))?;
         let hold = self.hold.clone();
-        let writer =
-            Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies.clone()), ..hold.writer() };
+        let writer = Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies()), ..hold.writer() };
         let path = if layer == Layer::Host { self.nodes.path(id).ok() } else { None };
         if let Some(path) = &path {
             writer.before_write(&mut editing, path, &before.stat, matches!(position, Position::End))?;
@@ -128,7 +128,11 @@ impl Tree {
     }
 
     pub fn room_to_grow(&self, file: &Found, size: u64) -> io::Result<()> {
-        if file.layer == Layer::Store { self.hold.room_for(size.saturating_sub(file.size())) } else { Ok(()) }
+        if file.layer == Layer::Store {
+            self.hold.room().for_bytes(size.saturating_sub(file.size()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Publishes what passes of a file that is being written in the store.
@@ -146,7 +150,7 @@ impl Tree {
     /// The rest of an `fsync`, for another thread: a held file lasts only as long as its record.
     pub fn sync_of_records(&self, id: NodeId) -> impl FnOnce() -> io::Result<()> + use<> {
         let (hold, path) = (self.hold.clone(), self.nodes.path(id));
-        move || path.map_or(Ok(()), |path| hold.store.sync(&path))
+        move || path.map_or(Ok(()), |path| hold.sync_records(&path))
     }
 
     pub fn close(&mut self, id: NodeId, handle: Handle) {
@@ -189,25 +193,25 @@ impl Tree {
     fn settle(&mut self, id: NodeId, author: &Author) -> io::Result<()> {
         let is_in_store = self.nodes.get(id)?.stamp.layer == Layer::Store;
         if let Some(path) = is_in_store.then(|| self.nodes.path(id).ok()).flatten() {
-            self.gate.enter(author, self.attempt.clone())?.settle(&path)?;
+            self.admission.enter(author, self.attempt.clone())?.settle(&path)?;
             self.follow_judged(id);
         }
         Ok(())
     }
 
     fn writer(&mut self, id: NodeId) -> io::Result<Writable> {
-        let (generation, gate) = (self.hold.generation(), self.gate.clone());
+        let (generation, admission) = (self.hold.surfaces().generation(), self.admission.clone());
         let on_host = self.nodes.get(id)?.stamp.layer == Layer::Host;
         let writing = self.files.writing(id)?;
         // The person may have made a surface name this file since it was opened.
-        let is_surface = || self.nodes.path(id).is_ok_and(|path| self.hold.is_surface(&path));
+        let is_surface = || self.nodes.path(id).is_ok_and(|path| self.hold.surfaces().is_held_file(&path));
         let is_outdated = writing.admitted_in != generation && on_host && is_surface();
         if let Some(file) = writing.file.clone().filter(|_| !is_outdated) {
             writing.admitted_in = generation;
             return Ok(file);
         }
         let author = writing.author.clone();
-        let (file, pin) = self.open_to_write(&mut gate.enter(&author, self.attempt.clone())?, id)?;
+        let (file, pin) = self.open_to_write(&mut admission.enter(&author, self.attempt.clone())?, id)?;
         let writing = self.files.writing(id)?;
         (writing.file, writing.pin, writing.admitted_in) = (Some(file.clone()), pin, generation);
         Ok(file)
@@ -227,16 +231,16 @@ impl Tree {
 
     fn open_to_write(
         &mut self,
-        passage: &mut Passage<'_>,
+        transaction: &mut Transaction<'_>,
         id: NodeId,
     ) -> io::Result<(Writable, Option<Pin>)> {
         self.make_room();
         let Ok(path) = self.nodes.path(id) else {
-            return Ok((gate::nameless(&*self.files.descriptor(id).ok_or(Errno::STALE)?)?, None));
+            return Ok((admission::nameless(&*self.files.descriptor(id).ok_or(Errno::STALE)?)?, None));
         };
         self.observe(id, &disk::find(&self.hold, &path).map_err(stale_if_absent)?)?;
-        let place = passage.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
-        let file = place.open().inspect_err(|_| drop(passage.settle(&path)))?;
+        let place = transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
+        let file = place.open().inspect_err(|_| drop(transaction.settle(&path)))?;
         self.observe(id, &Found::of(file.file(), place.layer())?)?;
         Ok((file, self.pin(&path, place.layer())?))
     }
@@ -249,7 +253,7 @@ impl Tree {
         author: Author,
         editing: Editing,
     ) -> Handle {
-        let admitted_in = self.hold.generation();
+        let admitted_in = self.hold.surfaces().generation();
         let (handle, open) = self.files.add_handle(id, Access::Write);
         let handles = open.writing.as_ref().map_or(0, |writing| writing.handles) + 1;
         open.reading = None;

@@ -17,7 +17,7 @@ const LENGTH: Duration = Duration::from_micros(50);
 /// Git's threads keep the queue full, and every look is a system call.
 const BUSY: u32 = 16;
 
-pub struct Vigil {
+pub struct BusyPoll {
     /// `None` on a single core, where the caller cannot go on until this thread sleeps.
     device: Option<OwnedFd>,
     /// The requests since it last found none waiting.
@@ -25,9 +25,9 @@ pub struct Vigil {
 }
 
 /// Waits for the next request when it is dropped.
-pub struct Awake<'a>(&'a Vigil);
+pub struct Awake<'a>(&'a BusyPoll);
 
-impl Vigil {
+impl BusyPoll {
     pub fn new(device: &OwnedFd) -> io::Result<Self> {
         let has_company = sched_getaffinity(None)?.count() > 1;
         Ok(Self { device: has_company.then(|| device.try_clone()).transpose()?, backlog: AtomicU32::new(0) })

@@ -12,9 +12,9 @@ use rustc_hash::FxBuildHasher;
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::identities::ChangeTime;
-pub use crate::folder::is;
-use crate::{Hold, Layer};
+use crate::identities::ChangeTime;
+pub use anteroom_folder::is;
+use anteroom_hold::{Hold, Layer};
 
 /// A real file that stands behind a path of the view.
 #[derive(Clone, Copy)]
@@ -80,7 +80,7 @@ impl Stamp {
 /// What the view shows at `path`.
 pub fn find(hold: &Hold, path: &Path) -> io::Result<Found> {
     let layer = hold.locate(path);
-    if layer == Layer::Mask && hold.masks.failure(path).is_some() {
+    if layer == Layer::Mask && hold.hidden().failure(path).is_some() {
         // The file is there, though opening it fails. Its size would say something about the secret.
         let mut found = Found::of(point_at(hold, Layer::Host, path)?, layer)?;
         found.stat.st_size = 0;
@@ -122,7 +122,7 @@ pub fn names(hold: &Hold, path: &Path) -> io::Result<Vec<OsString>> {
 
 fn open(hold: &Hold, layer: Layer, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     if layer == Layer::Mask
-        && let Some(errno) = hold.masks.failure(path)
+        && let Some(errno) = hold.hidden().failure(path)
     {
         return Err(errno.into());
     }

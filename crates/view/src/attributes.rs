@@ -7,11 +7,11 @@ use fuser::{FileAttr, INodeNo, TimeOrNow};
 use rustix::fs::{FileType, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use rustix::io::Errno;
 
-use super::disk::{self, Found};
-use super::gate::{self, NewAttributes, Position};
-use super::nodes::NodeId;
-use super::tree::{Entry, Tree, stale_if_absent};
-use crate::{Intent, Layer};
+use crate::admission::{self, NewAttributes, Position};
+use crate::disk::{self, Found};
+use crate::nodes::NodeId;
+use crate::tree::{Entry, Tree, stale_if_absent};
+use anteroom_hold::{Intent, Layer};
 
 impl Tree {
     pub fn set_attributes(&mut self, id: NodeId, new: &NewAttributes, thread: u32) -> io::Result<Entry> {
@@ -34,29 +34,29 @@ impl Tree {
             return Ok(self.entry(id, found));
         }
         let Ok(path) = self.nodes.path(id) else {
-            gate::nameless(&*self.files.descriptor(id).ok_or(Errno::STALE)?)?.set(new)?;
+            admission::nameless(&*self.files.descriptor(id).ok_or(Errno::STALE)?)?.set(new)?;
             return self.stat(id);
         };
         let found = disk::find(&self.hold, &path).map_err(stale_if_absent)?;
         self.observe(id, &found)?;
-        let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        let mut passage = gate.enter(&author, self.attempt.clone())?;
-        let place = passage.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
+        let (author, admission) = (self.authors.author(thread), self.admission.clone());
+        let mut transaction = admission.enter(&author, self.attempt.clone())?;
+        let place = transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
         let set = match new.size {
             Some(size) => {
-                self.room_to_grow(&place.found()?, size).and_then(|()| passage.resize(&path, &place, new))
+                self.room_to_grow(&place.found()?, size).and_then(|()| transaction.resize(&path, &place, new))
             }
-            None => passage.set_attributes(&path, &place, new),
+            None => transaction.set_attributes(&path, &place, new),
         };
         if let Ok(found) = place.found() {
             self.note_change(id, &found)?;
         }
-        passage.settle(&path)?;
-        drop(passage);
+        transaction.settle(&path)?;
+        drop(transaction);
         self.follow_judged(id);
         set?;
         if found.kind() != FileType::Directory {
-            self.ledger.record(&path, &author);
+            self.authors.record(&path, &author);
         }
         self.stat(id)
     }

@@ -1,6 +1,6 @@
 //! The one way by which a request changes a real file.
 //!
-//! A [`Passage`] holds the workspace's lock and asks [`Hold`] where a change may land. Only its answer,
+//! A [`Transaction`] holds the workspace's lock and asks [`Hold`] where a change may land. Only its answer,
 //! an [`Admitted`] name, can create a file or give a [`Writable`] one. Whatever lands on the host goes
 //! through a [`Writer`], which first keeps what the change would destroy.
 
@@ -18,10 +18,10 @@ use parking_lot::Mutex;
 use rustix::fs::{self, AtFlags, FileType, Mode, RenameFlags};
 use rustix::io::Errno;
 
-use super::disk::{self, Found};
-use super::ledger::Author;
-use crate::folder::is_staged;
-use crate::{Attempt, Change, Handled, Hold, Intent, Layer};
+use crate::authors::Author;
+use crate::disk::{self, Found};
+use anteroom_folder::is_staged;
+use anteroom_hold::{Attempt, Change, Handled, Hold, Intent, Layer};
 
 mod admitted;
 mod writable;
@@ -31,30 +31,30 @@ pub use writable::{NewAttributes, Position, Writable};
 
 const MOST_LINKED: usize = 100_000;
 
-pub struct Gate {
+pub struct Admission {
     hold: Arc<Hold>,
     read_only: Vec<PathBuf>,
     /// For each inode that the agent has linked, the names that it may have. Checked before each use.
     linked: Mutex<HashMap<u64, Vec<PathBuf>>>,
 }
 
-pub struct Passage<'a> {
-    gate: &'a Gate,
+pub struct Transaction<'a> {
+    admission: &'a Admission,
     change: Change<'a>,
 }
 
 /// Told of each file that a change has copied elsewhere, so that its descriptors can follow it.
 pub type Moved<'a> = &'a mut dyn FnMut(&Path, io::Result<Admitted>);
 
-impl Gate {
+impl Admission {
     pub fn new(hold: Arc<Hold>, read_only: Vec<PathBuf>) -> Self {
         Self { hold, read_only, linked: Mutex::default() }
     }
 
-    pub fn enter(&self, author: &Author, attempt: Option<Arc<Attempt>>) -> io::Result<Passage<'_>> {
-        let mut change = self.hold.change(attempt)?;
+    pub fn enter(&self, author: &Author, attempt: Option<Arc<Attempt>>) -> io::Result<Transaction<'_>> {
+        let mut change = Change::begin(&self.hold, attempt)?;
         change.by(&author.program);
-        Ok(Passage { gate: self, change })
+        Ok(Transaction { admission: self, change })
     }
 
     fn check_writable(&self, path: &Path) -> io::Result<()> {
@@ -91,7 +91,7 @@ impl Gate {
         let names = linked.get_mut(&file.stat.st_ino)?;
         names.retain(|name| {
             let is_file = |other: Found| other.stamp().is_same_file(&file.stamp());
-            disk::find(&self.hold, name).is_ok_and(is_file) && !self.hold.is_surface(name)
+            disk::find(&self.hold, name).is_ok_and(is_file) && !self.hold.surfaces().is_held_file(name)
         });
         (names.len() as u128 == u128::from(file.stat.st_nlink)).then(|| names.clone())
     }
@@ -116,22 +116,23 @@ impl Gate {
     }
 }
 
-impl Passage<'_> {
+impl Transaction<'_> {
     pub fn admit(&mut self, path: &Path, intent: Intent<'_>, moved: Moved<'_>) -> io::Result<Admitted> {
-        let gate = self.gate;
-        gate.check_writable(path)?;
-        let layer =
-            self.change.prepare(path, intent, &mut |path, layer| moved(path, gate.place(layer, path)))?;
-        let admitted = gate.place(layer, path)?;
+        let admission = self.admission;
+        admission.check_writable(path)?;
+        let layer = self
+            .change
+            .prepare(path, intent, &mut |path, layer| moved(path, admission.place(layer, path)))?;
+        let admitted = admission.place(layer, path)?;
         if layer == Layer::Host && matches!(intent, Intent::Modify) {
             let file = admitted.found()?;
             if file.kind() == FileType::RegularFile && file.has_other_names() {
-                if let Some(names) = gate.every_name(&file) {
+                if let Some(names) = admission.every_name(&file) {
                     self.change.writer().before_shared_write(&names, &file.stat)?;
                 } else {
                     // Another name may be a surface, or lie outside the workspace: this one gets its own copy.
                     self.change.copy_across(layer, path, layer, path, Durability::Synced)?;
-                    moved(path, gate.place(layer, path));
+                    moved(path, admission.place(layer, path));
                 }
             }
         }
@@ -188,12 +189,12 @@ impl Passage<'_> {
 
     /// `is_written` says that the agent has the file open for writing.
     pub fn remove(&mut self, path: &Path, flags: AtFlags, is_written: bool) -> io::Result<()> {
-        self.gate.check_writable(path)?;
+        self.admission.check_writable(path)?;
         if self.change.remove(path)? == Handled::Yes {
             return Ok(());
         }
         // The host may have put the other kind of node there since the kernel looked.
-        match (flags.contains(AtFlags::REMOVEDIR), self.gate.hold.host.is_dir(path)) {
+        match (flags.contains(AtFlags::REMOVEDIR), self.admission.hold.layer(Layer::Host).is_dir(path)) {
             (true, false) => Err(Errno::NOTDIR.into()),
             (false, true) => Err(Errno::ISDIR.into()),
             _ => self.change.writer().remove(path, is_written),
@@ -209,23 +210,25 @@ impl Passage<'_> {
         is_written: bool,
         moved: Moved<'_>,
     ) -> io::Result<Handled> {
-        let gate = self.gate;
-        gate.check_movable(from)?;
-        gate.check_movable(to)?;
+        let admission = self.admission;
+        admission.check_movable(from)?;
+        admission.check_movable(to)?;
         if flags.contains(RenameFlags::EXCHANGE) {
             if !(self.change.is_plain_rename(from, to)? && self.change.is_plain_rename(to, from)?) {
                 return Err(Errno::INVAL.into());
             }
-        } else if self.change.rename(from, to, &mut |path, layer| moved(path, gate.place(layer, path)))?
+        } else if self
+            .change
+            .rename(from, to, &mut |path, layer| moved(path, admission.place(layer, path)))?
             == Handled::Yes
         {
             return Ok(Handled::Yes);
         }
         self.change.writer().rename(from, to, flags, is_written)?;
-        let (new_folder, new_name) = gate.folder_and_name(Layer::Host, to)?;
+        let (new_folder, new_name) = admission.folder_and_name(Layer::Host, to)?;
         match Found::within(new_folder, &new_name, Layer::Host) {
-            Ok(file) if file.has_other_names() => gate.remember_name(file.stat.st_ino, to),
-            Ok(folder) if folder.kind() == FileType::Directory => gate.note_renamed_folder(from, to),
+            Ok(file) if file.has_other_names() => admission.remember_name(file.stat.st_ino, to),
+            Ok(folder) if folder.kind() == FileType::Directory => admission.note_renamed_folder(from, to),
             _ => {}
         }
         Ok(Handled::No)
@@ -233,19 +236,19 @@ impl Passage<'_> {
 
     /// Makes a hard link where both names are ordinary or both are held, and a copy otherwise.
     pub fn link(&mut self, from: &Path, to: &Path, moved: Moved<'_>) -> io::Result<()> {
-        let (gate, hold) = (self.gate, &self.gate.hold);
+        let (admission, hold) = (self.admission, &self.admission.hold);
         let text = disk::read_link(hold, from).ok();
         let intent = text.as_deref().map_or(Intent::CreateFile, Intent::CreateLink);
         let target = self.admit(to, intent, moved)?;
         let source = disk::find(hold, from)?;
         let is_shared = source.layer == target.layer()
-            && gate.check_writable(from).is_ok()
-            && (source.layer == Layer::Store || !hold.is_surface(from));
+            && admission.check_writable(from).is_ok()
+            && (source.layer == Layer::Store || !hold.surfaces().is_held_file(from));
         if is_shared {
-            let (folder, name) = gate.folder_and_name(source.layer, from)?;
+            let (folder, name) = admission.folder_and_name(source.layer, from)?;
             self.create(to, &target, intent, |target| target.link_to(folder, &name))?;
             if source.layer == Layer::Host {
-                [from, to].into_iter().for_each(|name| gate.remember_name(source.stat.st_ino, name));
+                [from, to].into_iter().for_each(|name| admission.remember_name(source.stat.st_ino, name));
             }
         } else if target.found().is_ok() {
             return Err(Errno::EXIST.into());

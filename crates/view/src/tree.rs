@@ -10,18 +10,18 @@ use fuser::Notifier;
 use rustix::fs::{FileType, StatVfs};
 use rustix::io::Errno;
 
-use super::Mount;
-use super::disk::{self, Found};
-use super::gate::Gate;
-use super::handles::OpenFiles;
-use super::identities::Identities;
-use super::ledger::Ledger;
-use super::listing::Listings;
-use super::locks::Locks;
-use super::nodes::{Name, NodeId, Nodes};
-use super::watcher::Bell;
-use super::watches::Watches;
-use crate::{Attempt, Hold, Layer};
+use crate::Mount;
+use crate::admission::Admission;
+use crate::authors::Authors;
+use crate::disk::{self, Found};
+use crate::handles::OpenFiles;
+use crate::identities::Identities;
+use crate::listing::Listings;
+use crate::locks::Locks;
+use crate::nodes::{Name, NodeId, Nodes};
+use crate::watcher::Waker;
+use crate::watches::Watches;
+use anteroom_hold::{Attempt, Hold, Layer};
 
 /// How long the kernel may keep what inotify will correct.
 const WATCHED: Duration = Duration::from_secs(3600);
@@ -30,13 +30,13 @@ const UNWATCHED: Duration = Duration::from_millis(500);
 
 pub struct Tree {
     pub hold: Arc<Hold>,
-    pub gate: Arc<Gate>,
+    pub admission: Arc<Admission>,
     pub nodes: Nodes,
     pub files: OpenFiles,
     pub listings: Listings,
     pub locks: Locks,
     pub watches: Watches,
-    pub ledger: Ledger,
+    pub authors: Authors,
     pub identities: Identities,
     /// Set while a request is being served that can be postponed.
     pub attempt: Option<Arc<Attempt>>,
@@ -44,7 +44,7 @@ pub struct Tree {
     pub touched: HashSet<Name>,
     /// Paths at and below which the watcher is to expire what the kernel has cached.
     pub outdated: Vec<PathBuf>,
-    pub bell: Arc<Bell>,
+    pub waker: Arc<Waker>,
     pub kernel: Option<Notifier>,
     pub uid: u32,
     pub gid: u32,
@@ -66,15 +66,15 @@ pub enum Lookup {
 }
 
 impl Tree {
-    pub fn new(hold: Arc<Hold>, mount: &Mount, bell: Arc<Bell>) -> io::Result<Self> {
+    pub fn new(hold: Arc<Hold>, mount: &Mount, waker: Arc<Waker>) -> io::Result<Self> {
         Ok(Self {
             nodes: Nodes::new(mount.subtree.clone(), disk::find(&hold, &mount.subtree)?.stamp()),
-            gate: Arc::new(Gate::new(hold.clone(), mount.read_only.clone())),
+            admission: Arc::new(Admission::new(hold.clone(), mount.read_only.clone())),
             files: OpenFiles::new(),
             listings: Listings::default(),
             locks: Locks::default(),
             watches: Watches::new(),
-            ledger: Ledger::new(mount.init_pid),
+            authors: Authors::new(mount.init_pid),
             identities: Identities::default(),
             attempt: None,
             touched: HashSet::new(),
@@ -84,7 +84,7 @@ impl Tree {
             gid: mount.gid,
             is_awake: false,
             hold,
-            bell,
+            waker,
         })
     }
 
@@ -119,7 +119,7 @@ impl Tree {
     }
 
     pub fn space(&self) -> io::Result<StatVfs> {
-        Ok(rustix::fs::fstatvfs(self.hold.layer_fd(Layer::Host))?)
+        Ok(rustix::fs::fstatvfs(self.hold.layer(Layer::Host).fd())?)
     }
 
     pub fn forget(&mut self, id: NodeId, count: u64) {
@@ -223,7 +223,7 @@ impl Tree {
 
     pub fn outdate(&mut self, path: PathBuf) {
         self.outdated.push(path);
-        self.bell.ring();
+        self.waker.wake();
     }
 
     /// Unlike dropping pages or names, this takes no lock that a request could be holding.

@@ -16,10 +16,10 @@ use rustc_hash::FxHashMap;
 use rustix::fs::{FlockOperation, MemfdFlags, flock, memfd_create};
 use rustix::io::Errno;
 
-use super::disk;
-use super::handles::Handle;
-use super::nodes::{Name, NodeId};
-use super::tree::Tree;
+use crate::disk;
+use crate::handles::Handle;
+use crate::nodes::{Name, NodeId};
+use crate::tree::Tree;
 
 /// SQLite's index of a write-ahead log, which its users share through a memory map.
 const WAL_INDEX: &[u8] = b"-shm";
@@ -29,7 +29,7 @@ const WAL_LOCKS: Range = Range { first: 120, last: 128, kind: libc::F_WRLCK };
 #[derive(Default)]
 pub struct Locks {
     files: FxHashMap<NodeId, Locked>,
-    waiting: Vec<Wish>,
+    waiting: Vec<LockRequest>,
 }
 
 #[derive(Default)]
@@ -67,7 +67,7 @@ pub struct Range {
 }
 
 /// A request for a lock, which the watcher answers.
-pub struct Wish {
+pub struct LockRequest {
     pub request: RequestId,
     pub node: NodeId,
     pub handle: Handle,
@@ -89,8 +89,8 @@ impl Locks {
     }
 
     pub fn interrupt(&mut self, request: RequestId) {
-        for wish in self.waiting.extract_if(.., |wish| wish.request == request && wish.may_wait) {
-            wish.reply.error(fuser::Errno::EINTR);
+        for asked in self.waiting.extract_if(.., |asked| asked.request == request && asked.may_wait) {
+            asked.reply.error(fuser::Errno::EINTR);
         }
     }
 
@@ -110,18 +110,19 @@ impl Locks {
 }
 
 impl Tree {
-    pub fn set_lock(&mut self, wish: Wish) {
-        if wish.range.kind != libc::F_UNLCK {
-            self.locks.waiting.push(wish);
+    pub fn set_lock(&mut self, asked: LockRequest) {
+        if asked.range.kind != libc::F_UNLCK {
+            self.locks.waiting.push(asked);
         } else {
-            let holder = self.locks.files.get(&wish.node).and_then(|locked| locked.holders.get(&wish.owner));
-            match holder.map_or(Ok(()), |holder| apply(&holder.file, wish.owner, wish.range)) {
-                Ok(()) => wish.reply.ok(),
-                Err(error) => wish.reply.error(error.into()),
+            let holder =
+                self.locks.files.get(&asked.node).and_then(|locked| locked.holders.get(&asked.owner));
+            match holder.map_or(Ok(()), |holder| apply(&holder.file, asked.owner, asked.range)) {
+                Ok(()) => asked.reply.ok(),
+                Err(error) => asked.reply.error(error.into()),
             }
         }
         if self.locks.has_waiters() {
-            self.bell.ring();
+            self.waker.wake();
         }
     }
 
@@ -147,17 +148,17 @@ impl Tree {
         })
     }
 
-    /// Tries each wish in turn. Those that may wait stay in line.
+    /// Tries each asked in turn. Those that may wait stay in line.
     pub fn take_locks(&mut self) -> Vec<Grant> {
         let mut grants = Vec::new();
-        for wish in mem::take(&mut self.locks.waiting) {
-            let Wish { node, handle, owner, range, .. } = wish;
+        for asked in mem::take(&mut self.locks.waiting) {
+            let LockRequest { node, handle, owner, range, .. } = asked;
             match self.holder(node, handle, owner).and_then(|file| apply(file, owner, range)) {
-                Ok(()) => grants.push(Grant { guarded: self.guarded_by(node), reply: wish.reply }),
-                Err(error) if wish.may_wait && disk::is(&error, Errno::AGAIN) => {
-                    self.locks.waiting.push(wish)
+                Ok(()) => grants.push(Grant { guarded: self.guarded_by(node), reply: asked.reply }),
+                Err(error) if asked.may_wait && disk::is(&error, Errno::AGAIN) => {
+                    self.locks.waiting.push(asked)
                 }
-                Err(error) => wish.reply.error(error.into()),
+                Err(error) => asked.reply.error(error.into()),
             }
         }
         grants

@@ -1,4 +1,4 @@
-//! A file that the gate has opened for writing.
+//! A file that the admission has opened for writing.
 
 use std::fs::File;
 use std::io::{self, IoSlice};

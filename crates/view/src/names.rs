@@ -5,14 +5,14 @@ use std::io;
 use rustix::fs::{AtFlags, FileType, RenameFlags};
 use rustix::io::Errno;
 
-use super::disk;
-use super::gate::Admitted;
-use super::nodes::{Name, NodeId};
-use super::tree::{Entry, Tree, stale_if_absent};
-use crate::{Attempt, Handled, Intent, Layer};
+use crate::admission::Admitted;
+use crate::disk;
+use crate::nodes::{Name, NodeId};
+use crate::tree::{Entry, Tree, stale_if_absent};
+use anteroom_hold::{Attempt, Handled, Intent, Layer};
 
 impl Tree {
-    /// Makes anything but an open file, with `make` doing so in the place that the gate gives.
+    /// Makes anything but an open file, with `make` doing so in the place that the admission gives.
     pub fn make(
         &mut self,
         at: Name,
@@ -21,18 +21,18 @@ impl Tree {
         make: impl FnOnce(&Admitted) -> io::Result<()>,
     ) -> io::Result<Entry> {
         let path = self.reach(&at)?;
-        let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        let mut passage = gate.enter(&author, self.attempt.clone())?;
-        let place = passage.admit(&path, intent, &mut |path, to| self.follow(path, to))?;
-        let made = passage.create(&path, &place, intent, make);
+        let (author, admission) = (self.authors.author(thread), self.admission.clone());
+        let mut transaction = admission.enter(&author, self.attempt.clone())?;
+        let place = transaction.admit(&path, intent, &mut |path, to| self.follow(path, to))?;
+        let made = transaction.create(&path, &place, intent, make);
         if place.layer() == Layer::Store {
-            passage.settle(&path)?;
+            transaction.settle(&path)?;
         }
         made?;
         if matches!(intent, Intent::CreateFolder) {
-            self.ledger.record_new_folder(path.clone());
+            self.authors.record_new_folder(path.clone());
         } else {
-            self.ledger.record_new(&path, &author);
+            self.authors.record_new(&path, &author);
         }
         Ok(self.bind_new(at, disk::find(&self.hold, &path)?))
     }
@@ -40,9 +40,11 @@ impl Tree {
     pub fn link(&mut self, id: NodeId, at: Name, thread: u32) -> io::Result<Entry> {
         let from = self.nodes.path(id).map_err(|_| Errno::NOENT)?;
         let to = self.reach(&at)?;
-        let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        gate.enter(&author, self.attempt.clone())?.link(&from, &to, &mut |path, to| self.follow(path, to))?;
-        self.ledger.record_new(&to, &author);
+        let (author, admission) = (self.authors.author(thread), self.admission.clone());
+        admission
+            .enter(&author, self.attempt.clone())?
+            .link(&from, &to, &mut |path, to| self.follow(path, to))?;
+        self.authors.record_new(&to, &author);
         // The kernel takes the new name for another file, and would keep the old one's link count.
         self.follow_judged(id);
         self.expire_stat(id);
@@ -52,10 +54,10 @@ impl Tree {
     pub fn remove(&mut self, at: Name, flags: AtFlags, thread: u32) -> io::Result<()> {
         let path = self.nodes.path_of(&at)?;
         let is_written = self.keep_open(&at);
-        let author = self.ledger.author(thread);
-        self.gate.enter(&author, self.attempt.clone())?.remove(&path, flags, is_written)?;
+        let author = self.authors.author(thread);
+        self.admission.enter(&author, self.attempt.clone())?.remove(&path, flags, is_written)?;
         if !flags.contains(AtFlags::REMOVEDIR) {
-            self.ledger.record(&path, &author);
+            self.authors.record(&path, &author);
         }
         self.unname(&at);
         Ok(())
@@ -72,27 +74,27 @@ impl Tree {
         let is_written = self.keep_open(&new);
         let replaces = self.nodes.child(&new).is_some();
 
-        let (author, gate) = (self.ledger.author(thread), self.gate.clone());
-        let mut passage = gate.enter(&author, self.attempt.clone())?;
-        // The nodes still have their old names when the gate reports their new ones.
+        let (author, admission) = (self.authors.author(thread), self.admission.clone());
+        let mut transaction = admission.enter(&author, self.attempt.clone())?;
+        // The nodes still have their old names when the admission reports their new ones.
         let mut moved = |path: &std::path::Path, place| {
             let was = path.strip_prefix(&to).map_or_else(|_| path.to_owned(), |rest| from.join(rest));
             if let Some(id) = self.nodes.at_path(&was) {
                 self.follow_to(id, path, place);
             }
         };
-        let handled = passage.rename(&from, &to, flags, is_written, &mut moved).inspect_err(|error| {
+        let handled = transaction.rename(&from, &to, flags, is_written, &mut moved).inspect_err(|error| {
             // A folder may have moved in part.
             if source.kind() == FileType::Directory && !Attempt::is_postponement(error) {
                 self.outdated.extend([from.clone(), to.clone()]);
             }
         })?;
-        drop(passage);
+        drop(transaction);
         if source.kind() == FileType::Directory && !flags.contains(RenameFlags::EXCHANGE) {
-            self.ledger.record_moved_folder(&from, &to, &author);
+            self.authors.record_moved_folder(&from, &to, &author);
         } else {
-            self.ledger.record(&from, &author);
-            if replaces { self.ledger.record(&to, &author) } else { self.ledger.record_new(&to, &author) }
+            self.authors.record(&from, &author);
+            if replaces { self.authors.record(&to, &author) } else { self.authors.record_new(&to, &author) }
         }
 
         if flags.contains(RenameFlags::EXCHANGE) {

@@ -16,17 +16,17 @@ use fuser::{
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, FallocateFlags, FileType, Mode, RenameFlags};
 
-use super::attributes::{ABSENT, new_times};
-use super::disk;
-use super::gate::{NewAttributes, Position};
-use super::handles::{Access, Handle, Pages};
-use super::listing::Room;
-use super::locks::{Owner, Range, Wish};
-use super::nodes::Name;
-use super::replies::{GENERATION, caching, in_background, send_entry, send_stat};
-use super::tree::{Entry, Lookup, Tree};
-use super::vigil::Vigil;
-use crate::{Attempt, Intent, Layer};
+use crate::admission::{NewAttributes, Position};
+use crate::attributes::{ABSENT, new_times};
+use crate::busy_poll::BusyPoll;
+use crate::disk;
+use crate::handles::{Access, Handle, Pages};
+use crate::listing::Room;
+use crate::locks::{LockRequest, Owner, Range};
+use crate::nodes::Name;
+use crate::replies::{GENERATION, caching, in_background, send_entry, send_stat};
+use crate::tree::{Entry, Lookup, Tree};
+use anteroom_hold::{Attempt, Intent, Layer};
 
 /// Without these the view would be wrong, and not just slower.
 const NEEDED: InitFlags = InitFlags::FUSE_DO_READDIRPLUS
@@ -38,7 +38,7 @@ const WANTED: InitFlags = InitFlags::FUSE_CACHE_SYMLINKS.union(InitFlags::FUSE_P
 
 pub struct Server {
     pub tree: Arc<Mutex<Tree>>,
-    pub vigil: Vigil,
+    pub busy_poll: BusyPoll,
 }
 
 #[rustfmt::skip]
@@ -52,7 +52,7 @@ impl Filesystem for Server {
     }
 
     fn lookup(&self, _: &Request, folder: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let mut tree = self.tree.lock();
         match tree.lookup(Name::new(folder, name)) {
             Ok(Lookup::Present(entry)) => send_entry(&tree, &entry, reply),
@@ -66,7 +66,7 @@ impl Filesystem for Server {
     }
 
     fn getattr(&self, _: &Request, id: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let mut tree = self.tree.lock();
         let found = tree.stat(id);
         send_stat(&tree, found, reply);
@@ -79,7 +79,7 @@ impl Filesystem for Server {
         _: Option<FileHandle>, _: Option<SystemTime>, _: Option<SystemTime>, _: Option<SystemTime>,
         _: Option<BsdFileFlags>, _: bool, reply: ReplyAttr,
     ) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let new = NewAttributes { size, mode: mode.map(Mode::from_raw_mode), times: new_times(accessed, modified) };
         let thread = request.pid();
         self.change(thread, move |tree| tree.set_attributes(id, &new, thread), |tree, set| send_stat(tree, set, reply));
@@ -110,7 +110,7 @@ impl Filesystem for Server {
         &self, request: &Request, folder: INodeNo, name: &OsStr, mode: u32, _: u32, _: fuser::Owner,
         reply: ReplyEntry,
     ) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let (at, mode) = (Name::new(folder, name), Mode::from_raw_mode(mode));
         let thread = request.pid();
         self.change_entry(thread, reply, move |tree| {
@@ -152,7 +152,7 @@ impl Filesystem for Server {
     }
 
     fn open(&self, request: &Request, id: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let access = if flags.0 & libc::O_ACCMODE == libc::O_RDONLY { Access::Read } else { Access::Write };
         let thread = request.pid();
         self.change(thread, move |tree| tree.open(id, access, thread), move |tree, opened| match opened {
@@ -165,7 +165,7 @@ impl Filesystem for Server {
         &self, request: &Request, folder: INodeNo, name: &OsStr, mode: u32, _: u32, flags: i32, _: bool,
         _: fuser::Owner, reply: ReplyCreate,
     ) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let (at, mode, thread) = (Name::new(folder, name), Mode::from_raw_mode(mode), request.pid());
         self.change(thread, move |tree| tree.create(at.clone(), mode, thread), move |tree, created| match created {
             Ok((Entry { id, found, name_lifetime, stat_lifetime }, handle)) => {
@@ -184,7 +184,7 @@ impl Filesystem for Server {
         &self, _: &Request, id: INodeNo, _: FileHandle, offset: u64, size: u32, _: OpenFlags, _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let source = self.tree.lock().source(id);
         match source.and_then(|source| source.read(offset, size as usize)) {
             Ok(data) => reply.data(&data),
@@ -196,7 +196,7 @@ impl Filesystem for Server {
         &self, request: &Request, id: INodeNo, _: FileHandle, offset: u64, data: &[u8], origin: WriteFlags,
         flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let appends = flags.0 & libc::O_APPEND != 0 && !origin.contains(WriteFlags::FUSE_WRITE_CACHE);
         let position = if appends { Position::End } else { Position::At(offset) };
         let thread = request.pid();
@@ -245,11 +245,11 @@ impl Filesystem for Server {
         &self, _: &Request, id: INodeNo, handle: FileHandle, _: OpenFlags, _: Option<LockOwner>, _: bool,
         reply: ReplyEmpty,
     ) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let mut tree = self.tree.lock();
         tree.close(id, Handle(handle.0));
         if tree.locks.has_waiters() {
-            tree.bell.ring();
+            tree.waker.wake();
         }
         reply.ok();
     }
@@ -275,7 +275,7 @@ impl Filesystem for Server {
     }
 
     fn readdirplus(&self, _: &Request, folder: INodeNo, _: FileHandle, after: u64, mut reply: ReplyDirectoryPlus) {
-        let _awake = self.vigil.after_this_request();
+        let _awake = self.busy_poll.after_this_request();
         let mut tree = self.tree.lock();
         let listed = tree.list(folder, after, |tree, position, name, entry| {
             let Entry { id, found, name_lifetime, stat_lifetime } = entry;
@@ -314,7 +314,7 @@ impl Filesystem for Server {
         kind: i32, _: u32, may_wait: bool, reply: ReplyEmpty,
     ) {
         let (request, handle, range) = (request.request_id(), Handle(handle.0), Range { first, last, kind });
-        self.tree.lock().set_lock(Wish { request, node, handle, owner: Owner::Ranges(owner), range, may_wait, reply });
+        self.tree.lock().set_lock(LockRequest { request, node, handle, owner: Owner::Ranges(owner), range, may_wait, reply });
     }
 
     fn flock(
@@ -322,7 +322,7 @@ impl Filesystem for Server {
         may_wait: bool, reply: ReplyEmpty,
     ) {
         let (request, handle, range) = (request.request_id(), Handle(handle.0), Range { first: 0, last: 0, kind });
-        self.tree.lock().set_lock(Wish { request, node, handle, owner: Owner::Whole(owner), range, may_wait, reply });
+        self.tree.lock().set_lock(LockRequest { request, node, handle, owner: Owner::Whole(owner), range, may_wait, reply });
     }
 
     fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {

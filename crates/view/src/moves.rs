@@ -3,14 +3,14 @@
 use std::io;
 use std::path::Path;
 
-use super::disk;
-use super::gate::Admitted;
-use super::nodes::NodeId;
-use super::tree::Tree;
-use crate::Layer;
+use crate::admission::Admitted;
+use crate::disk;
+use crate::nodes::NodeId;
+use crate::tree::Tree;
+use anteroom_hold::Layer;
 
 impl Tree {
-    /// Moves the node at `path`, and its descriptors, to the copy that the gate has made.
+    /// Moves the node at `path`, and its descriptors, to the copy that the admission has made.
     pub fn follow(&mut self, path: &Path, to: io::Result<Admitted>) {
         let Some(id) = self.nodes.at_path(path) else { return };
         self.follow_to(id, path, to);
@@ -33,7 +33,7 @@ impl Tree {
         }
     }
 
-    /// Takes in what the gate's judging has done with a node's file.
+    /// Takes in what the admission's judging has done with a node's file.
     pub fn follow_judged(&mut self, id: NodeId) {
         let Ok(found) = self.nodes.path(id).and_then(|path| disk::find(&self.hold, &path)) else { return };
         let Ok(node) = self.nodes.get(id) else { return };

@@ -10,7 +10,7 @@ use fuser::INodeNo;
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
-use super::disk::Stamp;
+use crate::disk::Stamp;
 
 /// The host's inode number wherever that is free, because the kernel reports it as the file's own.
 /// Git would otherwise read every file again each time it changed sides.

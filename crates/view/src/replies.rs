@@ -5,10 +5,10 @@ use std::{io, thread};
 
 use fuser::{FopenFlags, Generation, INodeNo, ReplyAttr, ReplyEmpty, ReplyEntry};
 
-use super::handles::Pages;
-use super::server::Server;
-use super::tree::{Entry, Tree};
-use crate::Attempt;
+use crate::handles::Pages;
+use crate::server::Server;
+use crate::tree::{Entry, Tree};
+use anteroom_hold::Attempt;
 
 /// A node's id is not reused while the kernel knows it, so generations are not needed.
 pub const GENERATION: Generation = Generation(0);
@@ -31,7 +31,7 @@ impl Server {
             outcome => return answer(&tree, outcome),
         };
         let (hold, is_waiting, shared) =
-            (tree.hold.clone(), tree.ledger.is_waiting(thread), self.tree.clone());
+            (tree.hold.clone(), tree.authors.is_waiting(thread), self.tree.clone());
         drop(tree);
         on_its_own_thread(move || {
             loop {

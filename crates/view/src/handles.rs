@@ -10,11 +10,11 @@ use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use super::gate::Writable;
-use super::ledger::Author;
-use super::nodes::NodeId;
-use super::reading::Screen;
-use crate::Pin;
+use crate::admission::Writable;
+use crate::authors::Author;
+use crate::nodes::NodeId;
+use crate::reading::Screen;
+use anteroom_hold::Pin;
 
 /// One `open` by the agent. The lowest bit says whether it writes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
