@@ -7,9 +7,13 @@ use toml::{Table, Value};
 
 fn main() {
     println!("cargo::rerun-if-changed=data");
-    let lists = read("data/words.toml")
-        .into_iter()
-        .map(|(name, words)| format!("pub const {}: &[&str] = {};\n", name.to_uppercase(), literal(&words)));
+    let lists = read("data/words.toml").into_iter().map(|(name, words)| {
+        format!(
+            "pub const {}: &[&str] = {};\n",
+            name.to_uppercase(),
+            literal(&words)
+        )
+    });
     write("words.rs", &lists.collect::<String>());
 
     let file = read("data/formats.toml");
@@ -22,10 +26,17 @@ fn main() {
         );
         for format in tables(&provider["formats"]) {
             let links = format!("provider: &PROVIDER_{index}, number: {}", formats.len());
-            formats.push(format!("Format {{ {links}, {}..Format::DEFAULT }}", fields(format)));
+            formats.push(format!(
+                "Format {{ {links}, {}..Format::DEFAULT }}",
+                fields(format)
+            ));
         }
     }
-    code += &format!("static FORMATS: [Format; {}] = [{}];", formats.len(), formats.join(",\n"));
+    code += &format!(
+        "static FORMATS: [Format; {}] = [{}];",
+        formats.len(),
+        formats.join(",\n")
+    );
     write("formats.rs", &code);
 }
 
@@ -35,7 +46,9 @@ fn fields(entry: &Table) -> String {
         ("formats", _) => String::new(),
         ("entropy", _) => format!("entropy: Some({value}), "),
         ("value", Some(kind)) => {
-            let words = kind.split('-').map(|word| word[..1].to_uppercase() + &word[1..]);
+            let words = kind
+                .split('-')
+                .map(|word| word[..1].to_uppercase() + &word[1..]);
             format!("value: Value::{}, ", words.collect::<String>())
         }
         _ => format!("{key}: {}, ", literal(value)),
@@ -46,18 +59,25 @@ fn fields(entry: &Table) -> String {
 fn literal(value: &Value) -> String {
     match value {
         Value::String(text) => format!("{text:?}"),
-        Value::Array(items) => format!("&[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => format!(
+            "&[{}]",
+            items.iter().map(literal).collect::<Vec<_>>().join(", ")
+        ),
         other => other.to_string(),
     }
 }
 
 fn tables(list: &Value) -> impl Iterator<Item = &Table> {
-    list.as_array().expect("a list").iter().map(|item| item.as_table().expect("a table"))
+    list.as_array()
+        .expect("a list")
+        .iter()
+        .map(|item| item.as_table().expect("a table"))
 }
 
 fn read(path: impl AsRef<Path>) -> Table {
     let text = fs::read_to_string(&path).expect("the data file can be read");
-    text.parse().unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()))
+    text.parse()
+        .unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()))
 }
 
 fn write(name: &str, code: &str) {

@@ -14,5 +14,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Ok(call) => call.judge(site, &scratch().home),
         Err(_) => command::judge(site, &scratch().home, text),
     });
-    assert!(!ruling.reason().unwrap_or_default().contains(char::is_control));
+    assert!(
+        !ruling
+            .reason()
+            .unwrap_or_default()
+            .contains(char::is_control)
+    );
 });

@@ -22,16 +22,35 @@ static KEY: LazyLock<ReaderKey> = LazyLock::new(|| {
 
 static RECORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let keys = scratch().state.join("keys");
-    fs::create_dir_all(&keys).and(fs::create_dir_all(folder(scratch()))).unwrap();
-    fs::write(keys.join("journal-head.json"), fixture!("keys/journal-head.json")).unwrap();
-    fs::write(keys.join("journal-writer.json"), fixture!("keys/journal-writer.json")).unwrap();
-    verified_records(fixture!("journal/0000000000000001.jsonl").as_bytes()).expect("the fixture verifies")
+    fs::create_dir_all(&keys)
+        .and(fs::create_dir_all(folder(scratch())))
+        .unwrap();
+    fs::write(
+        keys.join("journal-head.json"),
+        fixture!("keys/journal-head.json"),
+    )
+    .unwrap();
+    fs::write(
+        keys.join("journal-writer.json"),
+        fixture!("keys/journal-writer.json"),
+    )
+    .unwrap();
+    verified_records(fixture!("journal/0000000000000001.jsonl").as_bytes())
+        .expect("the fixture verifies")
 });
 
 fn verified_records(segment: &[u8]) -> Option<Vec<String>> {
     fs::write(folder(scratch()).join("0000000000000001.jsonl"), segment).unwrap();
-    let records = read(scratch(), &KEY).ok()?.flatten().map(|record| format!("{record:?}")).collect();
-    verify(scratch(), &[]).ok()?.problems.is_empty().then_some(records)
+    let records = read(scratch(), &KEY)
+        .ok()?
+        .flatten()
+        .map(|record| format!("{record:?}"))
+        .collect();
+    verify(scratch(), &[])
+        .ok()?
+        .problems
+        .is_empty()
+        .then_some(records)
 }
 
 libfuzzer_sys::fuzz_target!(init: { LazyLock::force(&RECORDS); }, |bytes: &[u8]| {

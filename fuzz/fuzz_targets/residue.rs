@@ -8,8 +8,12 @@ use anteroom_residue::{Known, Rules, Scanner, Source};
 
 const SECRET: &str = "fuzz-canary-0a1b2c3d4e5f";
 
-static SCANNER: LazyLock<Scanner> =
-    LazyLock::new(|| Scanner::new(&[Known::new(Source::Canary, "fuzz", Secret::new(SECRET))], Rules::On));
+static SCANNER: LazyLock<Scanner> = LazyLock::new(|| {
+    Scanner::new(
+        &[Known::new(Source::Canary, "fuzz", Secret::new(SECRET))],
+        Rules::On,
+    )
+});
 
 libfuzzer_sys::fuzz_target!(init: { LazyLock::force(&SCANNER); }, |bytes: &[u8]| {
     let (copies, was_all_read) = SCANNER.count_in(bytes);

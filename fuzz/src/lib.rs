@@ -11,7 +11,11 @@ pub fn scratch() -> &'static Dirs {
         let root = env::temp_dir().join(format!("anteroom-fuzz-{}", process::id()));
         fs::create_dir_all(root.join("home")).unwrap();
         let root = root.canonicalize().unwrap();
-        Dirs { home: root.join("home"), config: root.join("config"), state: root.join("state") }
+        Dirs {
+            home: root.join("home"),
+            config: root.join("config"),
+            state: root.join("state"),
+        }
     });
     &DIRS
 }

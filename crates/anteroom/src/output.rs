@@ -55,13 +55,22 @@ pub fn print_json(report: &impl Serialize) -> io::Result<()> {
 }
 
 pub fn write_json(mut out: impl Write, report: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut out, &Versioned { version: JSON_VERSION, body: report })?;
+    serde_json::to_writer_pretty(
+        &mut out,
+        &Versioned {
+            version: JSON_VERSION,
+            body: report,
+        },
+    )?;
     writeln!(out)
 }
 
 /// Prints an error on stderr. A reader that closed its pipe is no error worth a word.
 pub fn report_error(error: &anyhow::Error) {
-    if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+    if error
+        .downcast_ref::<io::Error>()
+        .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    {
         let _ = writeln!(anstream::stderr(), "{BAD}anteroom:{BAD:#} {error:#}");
     }
 }

@@ -16,7 +16,12 @@ pub struct Reservation {
 
 /// Closes `port` to every run. Call it before listening, so that no connection can come first.
 pub fn reserve(port: u16) -> io::Result<Reservation> {
-    Ok(Reservation { _name: name(port).as_ref().map(UnixDatagram::bind_addr).transpose()? })
+    Ok(Reservation {
+        _name: name(port)
+            .as_ref()
+            .map(UnixDatagram::bind_addr)
+            .transpose()?,
+    })
 }
 
 /// Returns true if `address` is a console's, or if the kernel will not say. Ask once connected, and

@@ -24,10 +24,14 @@ pub struct NoHome;
 
 impl Dirs {
     pub fn from_env() -> Result<Self, NoHome> {
-        let home = env::home_dir().filter(|home| home.is_absolute()).ok_or(NoHome)?;
+        let home = env::home_dir()
+            .filter(|home| home.is_absolute())
+            .ok_or(NoHome)?;
         // The XDG specification says to ignore a relative value.
         let xdg = |name, default| {
-            let set = env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+            let set = env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute());
             set.unwrap_or_else(|| home.join(default)).join("anteroom")
         };
         Ok(Self {
@@ -39,7 +43,10 @@ impl Dirs {
 
     /// Returns the person's own git settings. The later file wins.
     pub fn git_configs(&self) -> [PathBuf; 2] {
-        [self.config.with_file_name("git/config"), self.home.join(".gitconfig")]
+        [
+            self.config.with_file_name("git/config"),
+            self.home.join(".gitconfig"),
+        ]
     }
 
     pub fn runs(&self) -> PathBuf {
@@ -58,6 +65,8 @@ impl Dirs {
     /// Returns the folder of what persists for the workspace at the canonical path `root`: its
     /// private home (`home`) and its held files (`hold`).
     pub fn workspace(&self, root: &Path) -> PathBuf {
-        self.workspaces().join(hex::encode(&Sha256::digest(root.as_os_str().as_bytes())[..12]))
+        self.workspaces().join(hex::encode(
+            &Sha256::digest(root.as_os_str().as_bytes())[..12],
+        ))
     }
 }

@@ -21,7 +21,9 @@ pub struct FileError {
 
 fn remedy(cause: &io::Error) -> &'static str {
     match cause.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "; free some space on that disk and try again",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "; free some space on that disk and try again"
+        }
         _ => "",
     }
 }
@@ -33,7 +35,11 @@ pub trait OnPath<T> {
 
 impl<T, E: Into<io::Error>> OnPath<T> for Result<T, E> {
     fn on_path(self, action: &'static str, path: impl AsRef<Path>) -> Result<T, FileError> {
-        self.map_err(|cause| FileError { action, path: path.as_ref().to_owned(), cause: cause.into() })
+        self.map_err(|cause| FileError {
+            action,
+            path: path.as_ref().to_owned(),
+            cause: cause.into(),
+        })
     }
 }
 
@@ -50,7 +56,12 @@ pub enum Durability {
 }
 
 /// Replaces `path` in one step, so that a reader sees the old content or the new and never a mix.
-pub fn write_atomic(path: &Path, content: &[u8], mode: u32, durability: Durability) -> Result<(), FileError> {
+pub fn write_atomic(
+    path: &Path,
+    content: &[u8],
+    mode: u32,
+    durability: Durability,
+) -> Result<(), FileError> {
     stream_atomic(path, mode, durability, |out| out.write_all(content))
 }
 
@@ -61,13 +72,19 @@ pub fn stream_atomic(
     durability: Durability,
     content: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<(), FileError> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
     let write = || -> io::Result<()> {
-        let file = tempfile::Builder::new().prefix(".anteroom-").tempfile_in(folder)?;
+        let file = tempfile::Builder::new()
+            .prefix(".anteroom-")
+            .tempfile_in(folder)?;
         let mut out = BufWriter::new(file.as_file());
         content(&mut out)?;
         out.into_inner()?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
+        file.as_file()
+            .set_permissions(Permissions::from_mode(mode))?;
         if durability == Durability::Synced {
             file.as_file().sync_all()?;
         }
@@ -90,7 +107,11 @@ pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, FileError> {
 
 /// Creates a folder, and its missing parents, with mode 0700.
 pub fn create_private_dir(path: &Path) -> Result<(), FileError> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).on_path("create", path)
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .on_path("create", path)
 }
 
 /// A lock, exclusive unless it is [`Lock::shared`], which ends when it is dropped or its process dies.
@@ -107,7 +128,10 @@ impl Lock {
     /// Excludes only the exclusive kind, and sets the file's time, so that it also tells of its last use.
     pub fn shared(path: &Path) -> Result<Self, FileError> {
         let lock = Self::open(path)?;
-        lock.0.lock_shared().and_then(|()| lock.0.set_modified(SystemTime::now())).on_path("lock", path)?;
+        lock.0
+            .lock_shared()
+            .and_then(|()| lock.0.set_modified(SystemTime::now()))
+            .on_path("lock", path)?;
         Ok(lock)
     }
 
@@ -121,6 +145,12 @@ impl Lock {
     }
 
     fn open(path: &Path) -> Result<Self, FileError> {
-        File::options().create(true).append(true).mode(0o600).open(path).map(Self).on_path("open", path)
+        File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(path)
+            .map(Self)
+            .on_path("open", path)
     }
 }

@@ -31,9 +31,17 @@ impl TrustedPrograms {
     /// Does the same as [`Self::outside`] for the given value of `PATH`. If none of its folders is
     /// trusted, the system's are searched.
     pub fn on_path(path: &OsStr, writable: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        let writable = writable.into_iter().map(|folder| canonical_so_far(folder.as_ref())).collect();
-        let mut trusted = Self { writable, folders: Vec::new() };
-        trusted.folders = env::split_paths(path).filter(|folder| !trusted.could_be_planted(folder)).collect();
+        let writable = writable
+            .into_iter()
+            .map(|folder| canonical_so_far(folder.as_ref()))
+            .collect();
+        let mut trusted = Self {
+            writable,
+            folders: Vec::new(),
+        };
+        trusted.folders = env::split_paths(path)
+            .filter(|folder| !trusted.could_be_planted(folder))
+            .collect();
         if trusted.folders.is_empty() {
             trusted.folders = vec!["/usr/bin".into(), "/bin".into()];
         }
@@ -50,7 +58,11 @@ impl TrustedPrograms {
         }
         let mut way = Resolving::new(Path::new("/"), path);
         while way.advance() {
-            if self.writable.iter().any(|folder| way.end.starts_with(folder)) {
+            if self
+                .writable
+                .iter()
+                .any(|folder| way.end.starts_with(folder))
+            {
                 return true;
             }
             if let Ok(target) = way.end.read_link()
@@ -69,7 +81,8 @@ impl TrustedPrograms {
 
     /// Returns the trusted folders as a value for `PATH`.
     pub fn search_path(&self) -> OsString {
-        env::join_paths(&self.folders).expect("each folder was split from a PATH, so it has no colon")
+        env::join_paths(&self.folders)
+            .expect("each folder was split from a PATH, so it has no colon")
     }
 
     /// Returns the first trusted program of this name. An absolute path is only checked.
@@ -97,12 +110,16 @@ pub fn find(program: &Path, folders: &[PathBuf], cwd: &Path) -> Option<PathBuf> 
     if program.components().count() > 1 {
         return Some(cwd.join(program)).filter(|path| path.is_file());
     }
-    folders.iter().map(|folder| cwd.join(folder).join(program)).find(|path| is_program(path))
+    folders
+        .iter()
+        .map(|folder| cwd.join(folder).join(program))
+        .find(|path| is_program(path))
 }
 
 /// Returns true if `path` leads to a file that may be executed.
 pub fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    path.metadata()
+        .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
 #[cfg(test)]
@@ -132,9 +149,16 @@ mod tests {
             symlink(root.join(target), root.join(link)).unwrap();
         }
 
-        for first in ["workspace/tools", "alias/tools", "links", "in-and-out", "own/../workspace/tools"] {
+        for first in [
+            "workspace/tools",
+            "alias/tools",
+            "links",
+            "in-and-out",
+            "own/../workspace/tools",
+        ] {
             let path = env::join_paths([root.join(first), root.join("own")]).unwrap();
-            let found = |writable: &str| TrustedPrograms::on_path(&path, [root.join(writable)]).find("npm");
+            let found =
+                |writable: &str| TrustedPrograms::on_path(&path, [root.join(writable)]).find("npm");
             assert_eq!(found("unrelated"), Some(root.join(first).join("npm")));
             assert_eq!(found("workspace"), Some(root.join("own/npm")), "{first}");
             assert_eq!(found("alias"), Some(root.join("own/npm")), "{first}");
@@ -144,7 +168,10 @@ mod tests {
     #[test]
     fn the_current_folder_is_never_searched() {
         for path in ["", ".", "node_modules/.bin:"] {
-            assert_eq!(TrustedPrograms::on_path(path.as_ref(), ["/work"]).search_path(), "/usr/bin:/bin");
+            assert_eq!(
+                TrustedPrograms::on_path(path.as_ref(), ["/work"]).search_path(),
+                "/usr/bin:/bin"
+            );
         }
     }
 }

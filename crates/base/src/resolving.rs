@@ -16,7 +16,11 @@ pub struct Resolving {
 impl Resolving {
     /// Starts to resolve `path`. A relative one starts at `folder`.
     pub fn new(folder: &Path, path: &Path) -> Self {
-        Self { end: folder.to_owned(), rest: path.to_owned(), links: 0 }
+        Self {
+            end: folder.to_owned(),
+            rest: path.to_owned(),
+            links: 0,
+        }
     }
 
     /// Appends the next name to `end`. Returns false if none is left.
@@ -47,10 +51,20 @@ impl Resolving {
 
 /// Resolves the links in the part of `path` that exists, and appends the rest unchanged.
 pub fn canonical_so_far(path: &Path) -> PathBuf {
-    let resolved = path.ancestors().filter(|above| above.exists()).find_map(|existing| {
-        let rest = path.strip_prefix(existing).ok()?;
-        Some(existing.canonicalize().ok()?.components().chain(rest.components()).collect())
-    });
+    let resolved = path
+        .ancestors()
+        .filter(|above| above.exists())
+        .find_map(|existing| {
+            let rest = path.strip_prefix(existing).ok()?;
+            Some(
+                existing
+                    .canonicalize()
+                    .ok()?
+                    .components()
+                    .chain(rest.components())
+                    .collect(),
+            )
+        });
     resolved.unwrap_or_else(|| path.to_owned())
 }
 
@@ -59,10 +73,17 @@ mod tests {
     use super::*;
 
     fn end_of(path: &str) -> Option<PathBuf> {
-        let links = [("/p/up", "../q/deep"), ("/p/root", "/r"), ("/p/loop", "loop")];
+        let links = [
+            ("/p/up", "../q/deep"),
+            ("/p/root", "/r"),
+            ("/p/loop", "loop"),
+        ];
         let mut resolving = Resolving::new("/p".as_ref(), path.as_ref());
         while resolving.advance() {
-            if let Some((_, target)) = links.iter().find(|(link, _)| resolving.end == Path::new(link)) {
+            if let Some((_, target)) = links
+                .iter()
+                .find(|(link, _)| resolving.end == Path::new(link))
+            {
                 resolving.follow(target.as_ref()).then_some(())?;
             }
         }

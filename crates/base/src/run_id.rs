@@ -27,7 +27,10 @@ impl TryFrom<String> for RunId {
     type Error = BadRunId;
 
     fn try_from(text: String) -> Result<Self, BadRunId> {
-        let valid = text.len() == 12 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        let valid = text.len() == 12
+            && text
+                .bytes()
+                .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         if valid { Ok(Self(text)) } else { Err(BadRunId) }
     }
 }

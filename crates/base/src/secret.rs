@@ -42,6 +42,9 @@ mod tests {
 
     #[test]
     fn debug_output_omits_the_value() {
-        assert_eq!(format!("{:?}", Secret::new(random_hex::<8>())), "Secret(..)");
+        assert_eq!(
+            format!("{:?}", Secret::new(random_hex::<8>())),
+            "Secret(..)"
+        );
     }
 }

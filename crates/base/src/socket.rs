@@ -35,7 +35,10 @@ fn short_name(folder: &Path) -> io::Result<(std::fs::File, PathBuf)> {
 #[cfg(not(target_os = "linux"))]
 fn short_name(folder: &Path) -> io::Result<(tempfile::TempDir, PathBuf)> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let place = tempfile::Builder::new().prefix("anteroom-").permissions(private).tempdir_in("/tmp")?;
+    let place = tempfile::Builder::new()
+        .prefix("anteroom-")
+        .permissions(private)
+        .tempdir_in("/tmp")?;
     let link = place.path().join("to");
     std::os::unix::fs::symlink(folder.canonicalize()?, &link)?;
     Ok((place, link))

@@ -13,17 +13,29 @@ pub trait Stored: Serialize + DeserializeOwned {
 
     /// Reads the record, or returns `None` if the file does not exist.
     fn load(path: &Path) -> Result<Option<Self>, StoredError> {
-        let Some(bytes) = files::read_if_present(path)? else { return Ok(None) };
-        let damaged = |cause| StoredError::Damaged { path: path.to_owned(), cause };
+        let Some(bytes) = files::read_if_present(path)? else {
+            return Ok(None);
+        };
+        let damaged = |cause| StoredError::Damaged {
+            path: path.to_owned(),
+            cause,
+        };
         let Header { version } = serde_json::from_slice(&bytes).map_err(damaged)?;
         if version > Self::VERSION {
-            return Err(StoredError::Newer { path: path.to_owned(), version });
+            return Err(StoredError::Newer {
+                path: path.to_owned(),
+                version,
+            });
         }
         serde_json::from_slice(&bytes).map(Some).map_err(damaged)
     }
 
     fn save(&self, path: &Path, durability: Durability) -> Result<(), StoredError> {
-        Versioned { version: Self::VERSION, body: self }.save(path, durability)
+        Versioned {
+            version: Self::VERSION,
+            body: self,
+        }
+        .save(path, durability)
     }
 }
 
@@ -37,7 +49,9 @@ pub struct Versioned<T> {
 
 impl<T: Serialize> Versioned<T> {
     pub fn save(&self, path: &Path, durability: Durability) -> Result<(), StoredError> {
-        Ok(files::stream_atomic(path, 0o600, durability, |out| Ok(serde_json::to_writer_pretty(out, self)?))?)
+        Ok(files::stream_atomic(path, 0o600, durability, |out| {
+            Ok(serde_json::to_writer_pretty(out, self)?)
+        })?)
     }
 }
 
@@ -50,8 +64,14 @@ struct Header {
 pub enum StoredError {
     #[error(transparent)]
     File(#[from] FileError),
-    #[error("{} is damaged ({cause}); restore it or move it away", Escaped::path(path))]
-    Damaged { path: PathBuf, cause: serde_json::Error },
+    #[error(
+        "{} is damaged ({cause}); restore it or move it away",
+        Escaped::path(path)
+    )]
+    Damaged {
+        path: PathBuf,
+        cause: serde_json::Error,
+    },
     #[error(
         "{} has format version {version}, from a newer anteroom; upgrade to open it",
         Escaped::path(path)

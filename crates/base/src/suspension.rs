@@ -8,7 +8,10 @@ use std::time::Duration;
 /// A stop waits at most this long for the locks to be given up.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-static STATE: Mutex<State> = Mutex::new(State { busy: 0, is_stopping: false });
+static STATE: Mutex<State> = Mutex::new(State {
+    busy: 0,
+    is_stopping: false,
+});
 static CHANGED: Condvar = Condvar::new();
 
 struct State {
@@ -24,8 +27,9 @@ impl Busy {
     pub fn begin() -> Self {
         // A thread that is busy already may need a second lock before it can give up the first.
         let is_kept_out = |state: &mut State| state.is_stopping && state.busy == 0;
-        let mut state =
-            CHANGED.wait_while(crate::lock(&STATE), is_kept_out).unwrap_or_else(PoisonError::into_inner);
+        let mut state = CHANGED
+            .wait_while(crate::lock(&STATE), is_kept_out)
+            .unwrap_or_else(PoisonError::into_inner);
         state.busy += 1;
         Self(())
     }

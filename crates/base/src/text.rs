@@ -39,7 +39,11 @@ impl fmt::Display for Escaped<'_> {
 }
 
 /// Returns a number with its noun: `1 file`, `2 files`.
-pub fn counted<N: fmt::Display + From<u8> + PartialEq>(count: N, one: &str, several: &str) -> String {
+pub fn counted<N: fmt::Display + From<u8> + PartialEq>(
+    count: N,
+    one: &str,
+    several: &str,
+) -> String {
     format!("{count} {}", if count == 1.into() { one } else { several })
 }
 
@@ -70,6 +74,9 @@ mod tests {
     fn escapes_what_a_terminal_would_act_on_and_keeps_the_rest() {
         let name = ["é\u{1b}[2J\u{202e}\n".as_bytes(), b"\xff"].concat();
         assert_eq!(Escaped::new(&name).to_string(), r"é\u{1b}[2J\u{202e}\n\xff");
-        assert_eq!(Escaped::new("a\u{3164}\u{e0101}").to_string(), r"a\u{3164}\u{e0101}");
+        assert_eq!(
+            Escaped::new("a\u{3164}\u{e0101}").to_string(),
+            r"a\u{3164}\u{e0101}"
+        );
     }
 }

@@ -33,7 +33,10 @@ pub fn spawn<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
-    Builder::new().name(name.to_owned()).spawn(work).map_err(explain)
+    Builder::new()
+        .name(name.to_owned())
+        .spawn(work)
+        .map_err(explain)
 }
 
 /// Starts a thread that may borrow from outside `scope`.
@@ -77,7 +80,13 @@ pub fn catch_refusal<T>(work: impl FnOnce() -> T) -> io::Result<T> {
     let was_catching = IS_CATCHING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(was_catching);
-    outcome.map_err(|panic| if is_refusal(&*panic) { refusal() } else { panic::resume_unwind(panic) })
+    outcome.map_err(|panic| {
+        if is_refusal(&*panic) {
+            refusal()
+        } else {
+            panic::resume_unwind(panic)
+        }
+    })
 }
 
 /// Makes a library's panic over a refused thread print the cause and the remedy, not a backtrace.
@@ -95,7 +104,11 @@ pub fn explain_refusals() {
 
 /// Names the limit in an error from starting a thread or a process, if the limit is its cause.
 pub fn explain(error: io::Error) -> io::Error {
-    if error.kind() == ErrorKind::WouldBlock { refusal() } else { error }
+    if error.kind() == ErrorKind::WouldBlock {
+        refusal()
+    } else {
+        error
+    }
 }
 
 fn refusal() -> io::Error {
@@ -105,6 +118,8 @@ fn refusal() -> io::Error {
 /// A panic has only its message to tell it by, in which the libraries quote the kernel's `EAGAIN`.
 fn is_refusal(panic: &dyn Any) -> bool {
     let error = io::Error::from_raw_os_error(libc::EAGAIN);
-    let Some(message) = panic.downcast_ref::<String>() else { return false };
+    let Some(message) = panic.downcast_ref::<String>() else {
+        return false;
+    };
     message.ends_with(&error.to_string()) || message.ends_with(&format!("{error:?}"))
 }

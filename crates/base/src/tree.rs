@@ -46,9 +46,18 @@ fn empty_folder(path: &Path) -> io::Result<()> {
 
 /// Opens a folder, never a link to one, and makes it the owner's to list and change.
 fn open_folder(parent: BorrowedFd, name: impl Arg + Copy) -> io::Result<OwnedFd> {
-    let open = || openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+    let open = || {
+        openat(
+            parent,
+            name,
+            OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+    };
     let folder = match open() {
-        Err(Errno::ACCESS) => chmodat(parent, name, Mode::RWXU, AtFlags::empty()).and_then(|()| open()),
+        Err(Errno::ACCESS) => {
+            chmodat(parent, name, Mode::RWXU, AtFlags::empty()).and_then(|()| open())
+        }
         opened => opened,
     }?;
     if !Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode).contains(Mode::RWXU) {

@@ -27,7 +27,10 @@ impl Control {
     pub fn connect(dirs: &Dirs) -> Result<Option<Self>, Error> {
         match socket::connect(&wire::socket(dirs)) {
             Err(error)
-                if matches!(error.cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
+                if matches!(
+                    error.cause.kind(),
+                    ErrorKind::NotFound | ErrorKind::ConnectionRefused
+                ) =>
             {
                 Ok(None)
             }
@@ -63,11 +66,17 @@ impl Control {
     }
 
     pub fn approve(&mut self, id: &str) -> Result<(), Failure> {
-        self.call(&Request::Answer { id: id.into(), approve: true })
+        self.call(&Request::Answer {
+            id: id.into(),
+            approve: true,
+        })
     }
 
     pub fn deny(&mut self, id: &str) -> Result<(), Failure> {
-        self.call(&Request::Answer { id: id.into(), approve: false })
+        self.call(&Request::Answer {
+            id: id.into(),
+            approve: false,
+        })
     }
 
     pub fn revoke(&mut self, id: &str) -> Result<(), Failure> {
@@ -93,14 +102,23 @@ impl Control {
         let mut stream = Some(std::io::BufReader::new(self.0));
         Ok(std::iter::from_fn(move || {
             let frame = wire::receive_blocking(stream.as_mut()?).inspect_err(|_| stream = None);
-            frame.and_then(Result::<Option<Exported>, Failure>::into).transpose()
+            frame
+                .and_then(Result::<Option<Exported>, Failure>::into)
+                .transpose()
         }))
     }
 
     /// Grants need [`Control::prove`] first.
     pub fn attach(mut self, run: Option<Run>, grants: Vec<Name>) -> Result<Attachment, Failure> {
-        let Attached { ticket, credentials } = self.call(&Request::Attach { run, grants })?;
-        Ok(Attachment { stream: self.0, ticket, credentials })
+        let Attached {
+            ticket,
+            credentials,
+        } = self.call(&Request::Attach { run, grants })?;
+        Ok(Attachment {
+            stream: self.0,
+            ticket,
+            credentials,
+        })
     }
 
     fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Failure> {

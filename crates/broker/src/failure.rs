@@ -10,9 +10,13 @@ use crate::Name;
 /// No variant holds a credential: text from a server or a library is scrubbed before it gets here.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Failure {
-    #[error("the vault is locked; ask the person to run `anteroom vault unlock` in another terminal")]
+    #[error(
+        "the vault is locked; ask the person to run `anteroom vault unlock` in another terminal"
+    )]
     Locked,
-    #[error("no credential is bound to {0}; `list_credentials` or `anteroom vault list` shows the bindings")]
+    #[error(
+        "no credential is bound to {0}; `list_credentials` or `anteroom vault list` shows the bindings"
+    )]
     NotBound(String),
     #[error("credentials {0} and {1} are both bound to this; name one, or narrow a binding")]
     Ambiguous(Name, Name),
@@ -46,7 +50,9 @@ impl Failure {
     /// Makes a failure whose text is `what`, followed by the error and each of its causes.
     pub(crate) fn because(what: impl std::fmt::Display, error: &(dyn Error + 'static)) -> Self {
         let mut parts = vec![what.to_string()];
-        parts.extend(std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string));
+        parts.extend(
+            std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string),
+        );
         parts.dedup();
         Self::Failed(parts.join(": "))
     }
@@ -67,6 +73,10 @@ impl Failure {
     }
 
     pub(crate) fn status(&self) -> Status {
-        if matches!(self, Self::TimedOut(_)) { Status::TimedOut } else { Status::Failed }
+        if matches!(self, Self::TimedOut(_)) {
+            Status::TimedOut
+        } else {
+            Status::Failed
+        }
     }
 }

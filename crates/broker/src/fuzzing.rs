@@ -6,10 +6,15 @@ use crate::wire;
 
 /// Reads `bytes` as the frames at a run's door. Returns true if the first one was understood.
 pub fn knock(mut bytes: &[u8]) -> bool {
-    let runtime = tokio::runtime::Builder::new_current_thread().build().expect("it needs no resource");
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .expect("it needs no resource");
     runtime.block_on(async {
         let knock = wire::receive::<DoorRequest>(&mut bytes, wire::SMALL).await;
-        while wire::receive::<Input>(&mut bytes, wire::SMALL).await.is_ok() {}
+        while wire::receive::<Input>(&mut bytes, wire::SMALL)
+            .await
+            .is_ok()
+        {}
         knock.is_ok()
     })
 }

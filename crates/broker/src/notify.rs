@@ -18,17 +18,30 @@ pub(crate) fn notify(programs: &TrustedPrograms, summary: &str, text: &str) {
         return;
     }
     *last = Some(Instant::now());
-    let tool = if cfg!(target_os = "macos") { "osascript" } else { "notify-send" };
-    let Ok(mut command) = program::command(programs, tool) else { return };
+    let tool = if cfg!(target_os = "macos") {
+        "osascript"
+    } else {
+        "notify-send"
+    };
+    let Ok(mut command) = program::command(programs, tool) else {
+        return;
+    };
     if cfg!(target_os = "macos") {
         // As arguments, so that neither is read as script.
-        let script =
-            "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
+        let script = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run";
         command.args(["-e", script, "--", summary, text]);
     } else {
         // notify-send reads backslash escapes in the text, and the desktop reads markup.
-        let text = text.replace('\\', "\\\\").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let text = text
+            .replace('\\', "\\\\")
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
         command.args(["--app-name=anteroom", "--", summary, &text]);
     }
-    let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let _ = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn();
 }

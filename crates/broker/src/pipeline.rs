@@ -101,24 +101,50 @@ pub(crate) struct Outcome {
 }
 
 impl Pipeline {
-    pub fn open<'a>(&'a self, target: Target<'a>, directions: &'a Directions) -> Result<Open<'a>, Failure> {
-        let attempt = Attempt { pipeline: self, target, directions, began: Instant::now() };
+    pub fn open<'a>(
+        &'a self,
+        target: Target<'a>,
+        directions: &'a Directions,
+    ) -> Result<Open<'a>, Failure> {
+        let attempt = Attempt {
+            pipeline: self,
+            target,
+            directions,
+            began: Instant::now(),
+        };
         let credentials = match &self.owner {
             CredentialOwner::Launcher { secrets, .. } => Ok(secrets.clone()),
             CredentialOwner::Vault { custody, .. } => custody.credentials(),
         };
-        Ok(Open(attempt, credentials.map_err(|failure| attempt.refuse(None, failure))?))
+        Ok(Open(
+            attempt,
+            credentials.map_err(|failure| attempt.refuse(None, failure))?,
+        ))
     }
 
     /// Puts an intent on the disk. Alone, this serves a key that the broker never has.
-    pub async fn intend(&self, credential: &Name, action: Action) -> Result<(Durable, Outcome), Failure> {
+    pub async fn intend(
+        &self,
+        credential: &Name,
+        action: Action,
+    ) -> Result<(Durable, Outcome), Failure> {
         let journal = self.journal.clone();
         let request = RequestId::random();
         let caller = self.caller.clone();
         let credential = Some(credential.to_string());
-        let event = Event::Intent { request: request.clone(), caller, credential, action };
-        let mut outcome =
-            Outcome { journal, request, began: Instant::now(), status: Status::Cancelled, size: 0 };
+        let event = Event::Intent {
+            request: request.clone(),
+            caller,
+            credential,
+            action,
+        };
+        let mut outcome = Outcome {
+            journal,
+            request,
+            began: Instant::now(),
+            status: Status::Cancelled,
+            size: 0,
+        };
         match self.journal.commit_async(event).await {
             Ok(intent) => Ok((intent, outcome)),
             Err(error) => {
@@ -133,7 +159,12 @@ impl Pipeline {
         if let Some(reason) = failure.refusal() {
             let caller = self.caller.clone();
             let credential = credential.map(Name::to_string);
-            self.journal.defer(Event::Refused { caller, credential, action: target.action(), reason });
+            self.journal.defer(Event::Refused {
+                caller,
+                credential,
+                action: target.action(),
+                reason,
+            });
         }
         failure
     }
@@ -141,7 +172,11 @@ impl Pipeline {
 
 impl Attempt<'_> {
     fn refuse(&self, credential: Option<&Credential>, failure: Failure) -> Failure {
-        self.pipeline.refuse(&self.target, credential.map(|known| &known.description.name), failure)
+        self.pipeline.refuse(
+            &self.target,
+            credential.map(|known| &known.description.name),
+            failure,
+        )
     }
 
     async fn ask(
@@ -155,7 +190,11 @@ impl Attempt<'_> {
             scope,
             action: self.target.action(),
             detail,
-            concern: if scope == Scope::Use { self.directions.concern.clone() } else { None },
+            concern: if scope == Scope::Use {
+                self.directions.concern.clone()
+            } else {
+                None
+            },
         };
         let answer = match &self.pipeline.owner {
             CredentialOwner::Launcher { broker, .. } => broker.ask(question).await,
@@ -176,7 +215,13 @@ impl<'a> Open<'a> {
             .filter(|credential| named.is_none_or(|name| *name == credential.description.name))
             .filter_map(|credential| {
                 let closeness = credential.description.closeness(&attempt.target)?;
-                Some(((attempt.pipeline.owner.has_approved(&credential.description), closeness), credential))
+                Some((
+                    (
+                        attempt.pipeline.owner.has_approved(&credential.description),
+                        closeness,
+                    ),
+                    credential,
+                ))
             })
             .collect();
         bound.sort_by(|a, b| b.0.cmp(&a.0));
@@ -225,7 +270,9 @@ impl<'a> CallerApproved<'a> {
         exact_action: impl FnOnce() -> String,
     ) -> Result<UseApproved<'a>, Failure> {
         if self.will_ask() {
-            self.0.ask(&self.1, Scope::Use, Some(exact_action())).await?;
+            self.0
+                .ask(&self.1, Scope::Use, Some(exact_action()))
+                .await?;
         }
         Ok(UseApproved(self.0, self.1))
     }
@@ -233,11 +280,21 @@ impl<'a> CallerApproved<'a> {
 
 impl UseApproved<'_> {
     pub async fn journal_intent(self) -> Result<Intended, Failure> {
-        let Self(Attempt { pipeline, target, directions, .. }, credential) = self;
+        let Self(
+            Attempt {
+                pipeline,
+                target,
+                directions,
+                ..
+            },
+            credential,
+        ) = self;
         if let CredentialOwner::Vault { custody, .. } = &pipeline.owner {
             custody.touch();
         }
-        let (intent, outcome) = pipeline.intend(&credential.description.name, target.action()).await?;
+        let (intent, outcome) = pipeline
+            .intend(&credential.description.name, target.action())
+            .await?;
         Ok(Intended {
             programs: pipeline.programs.clone(),
             credential,
@@ -256,20 +313,30 @@ impl Intended {
     where
         F: Future<Output = Result<T, Failure>>,
     {
-        let Self { credential, intent, programs, timeout, mut outcome } = self;
+        let Self {
+            credential,
+            intent,
+            programs,
+            timeout,
+            mut outcome,
+        } = self;
         let acting = async {
             let value = credential.value(&programs, &intent).await?;
             let scrubber = value.scrubber.clone();
             match act(credential, value).await {
                 Ok(reply) => Ok((reply, scrubber)),
-                Err(Failure::Failed(text)) => {
-                    Err(Failure::Failed(String::from_utf8_lossy(&scrubber.scrub(text.into())).into_owned()))
-                }
+                Err(Failure::Failed(text)) => Err(Failure::Failed(
+                    String::from_utf8_lossy(&scrubber.scrub(text.into())).into_owned(),
+                )),
                 Err(failure) => Err(failure),
             }
         };
         match within(timeout, acting).await {
-            Ok((reply, scrubber)) => Ok(Acted { reply, scrubber, outcome }),
+            Ok((reply, scrubber)) => Ok(Acted {
+                reply,
+                scrubber,
+                outcome,
+            }),
             Err(failure) => {
                 outcome.status = failure.status();
                 Err(failure)
@@ -288,7 +355,12 @@ impl Drop for Outcome {
     fn drop(&mut self) {
         let request = self.request.clone();
         let duration_ms = self.began.elapsed().as_millis() as u64;
-        self.journal.defer(Event::Result { request, status: self.status, size: self.size, duration_ms });
+        self.journal.defer(Event::Result {
+            request,
+            status: self.status,
+            size: self.size,
+            duration_ms,
+        });
     }
 }
 
@@ -296,6 +368,10 @@ pub(crate) async fn within<T>(
     timeout: Option<Duration>,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let Some(timeout) = timeout else { return work.await };
-    tokio::time::timeout(timeout, work).await.unwrap_or(Err(Failure::TimedOut(timeout.as_secs())))
+    let Some(timeout) = timeout else {
+        return work.await;
+    };
+    tokio::time::timeout(timeout, work)
+        .await
+        .unwrap_or(Err(Failure::TimedOut(timeout.as_secs())))
 }

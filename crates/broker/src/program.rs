@@ -15,7 +15,10 @@ use crate::MAX_VALUE;
 const PATIENCE: Duration = Duration::from_secs(50);
 
 /// Makes a command for one of the person's programs. An error is the cause in words.
-pub(crate) fn command(programs: &TrustedPrograms, program: impl AsRef<Path>) -> Result<Command, String> {
+pub(crate) fn command(
+    programs: &TrustedPrograms,
+    program: impl AsRef<Path>,
+) -> Result<Command, String> {
     blocking_command(programs, program)
         .map(Command::from)
         .map_err(|error| format!("it did not start: {error}"))
@@ -34,9 +37,14 @@ pub(crate) fn blocking_command(
 /// Runs a command with `input`, and cuts each output just past the longest value. An error is the cause
 /// in words.
 pub(crate) async fn run(command: &mut Command, input: &[u8]) -> Result<Output, String> {
-    let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child =
-        command.kill_on_drop(true).spawn().map_err(|error| format!("it did not start: {error}"))?;
+    let command = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = command
+        .kill_on_drop(true)
+        .spawn()
+        .map_err(|error| format!("it did not start: {error}"))?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
@@ -46,7 +54,11 @@ pub(crate) async fn run(command: &mut Command, input: &[u8]) -> Result<Output, S
         // A program that stops reading says why with its status.
         let feed = async move { stdin.write_all(input).await.or(Ok(())) };
         let ((), stdout, stderr) = tokio::try_join!(feed, beginning(stdout), beginning(stderr))?;
-        io::Result::Ok(Output { status: child.wait().await?, stdout, stderr })
+        io::Result::Ok(Output {
+            status: child.wait().await?,
+            stdout,
+            stderr,
+        })
     };
     match tokio::time::timeout(PATIENCE, talk).await {
         Ok(output) => output.map_err(|error| error.to_string()),
@@ -56,5 +68,8 @@ pub(crate) async fn run(command: &mut Command, input: &[u8]) -> Result<Output, S
 
 async fn beginning(from: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    from.take(MAX_VALUE as u64 + 1).read_to_end(&mut bytes).await.map(|_| bytes)
+    from.take(MAX_VALUE as u64 + 1)
+        .read_to_end(&mut bytes)
+        .await
+        .map(|_| bytes)
 }

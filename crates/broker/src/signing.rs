@@ -34,15 +34,35 @@ pub enum SigningKey {
 }
 
 impl Signer {
-    pub(crate) async fn sign(&self, pipeline: &Pipeline, object: &[u8]) -> Result<Vec<u8>, Failure> {
-        let kind =
-            kind_of(object).ok_or(Failure::Invalid("only a git commit or tag can be signed".into()))?;
+    pub(crate) async fn sign(
+        &self,
+        pipeline: &Pipeline,
+        object: &[u8],
+    ) -> Result<Vec<u8>, Failure> {
+        let kind = kind_of(object).ok_or(Failure::Invalid(
+            "only a git commit or tag can be signed".into(),
+        ))?;
         let name: Name = "signing-key".parse().expect("it is a valid name");
-        let (_intent, mut outcome) = pipeline.intend(&name, Action::Sign { object: kind.into() }).await?;
+        let (_intent, mut outcome) = pipeline
+            .intend(
+                &name,
+                Action::Sign {
+                    object: kind.into(),
+                },
+            )
+            .await?;
         let signed = self.run(&pipeline.programs, object).await;
-        outcome.status = if signed.is_ok() { Status::Exit(0) } else { Status::Failed };
-        signed
-            .map_err(|why| Failure::Failed(format!("{} could not sign: {why}", Escaped::path(&self.program))))
+        outcome.status = if signed.is_ok() {
+            Status::Exit(0)
+        } else {
+            Status::Failed
+        };
+        signed.map_err(|why| {
+            Failure::Failed(format!(
+                "{} could not sign: {why}",
+                Escaped::path(&self.program)
+            ))
+        })
     }
 
     /// Runs the signing program. No prompt may appear on the terminal, which the agent's interface
@@ -51,13 +71,22 @@ impl Signer {
         let mut command = program::command(programs, &self.program)?;
         let failed = |error: std::io::Error| error.to_string();
         if let SigningKey::Gpg(key) = &self.key {
-            return succeed(command.args(["--batch", "-bsau"]).arg(key).env_remove("GPG_TTY"), object).await;
+            return succeed(
+                command
+                    .args(["--batch", "-bsau"])
+                    .arg(key)
+                    .env_remove("GPG_TTY"),
+                object,
+            )
+            .await;
         }
         // Git hands both over as files, and a password manager's stand-in for ssh-keygen relies on that.
         let folder = tempfile::tempdir().map_err(failed)?;
         let [public, payload, signature] =
             ["key.pub", "object", "object.sig"].map(|name| folder.path().join(name));
-        command.args(["-Y", "sign", "-n", "git", "-f"]).env("SSH_ASKPASS_REQUIRE", "force");
+        command
+            .args(["-Y", "sign", "-n", "git", "-f"])
+            .env("SSH_ASKPASS_REQUIRE", "force");
         if let SigningKey::SshFile(file) = &self.key {
             command.arg(file);
         } else {
@@ -77,21 +106,36 @@ impl Signer {
             }
             SigningKey::Gpg(_) | SigningKey::SshFile(_) => Vec::new(),
         };
-        let first =
-            String::from_utf8_lossy(&listed).lines().next().map(|key| key.trim_start_matches("key::").into());
+        let first = String::from_utf8_lossy(&listed)
+            .lines()
+            .next()
+            .map(|key| key.trim_start_matches("key::").into());
         first.ok_or("git's settings name no key".into())
     }
 }
 
 async fn succeed(command: &mut tokio::process::Command, input: &[u8]) -> Result<Vec<u8>, String> {
     let output = program::run(command, input).await?;
-    let complaint = || format!("{}: {}", output.status, Escaped::new(output.stderr.trim_ascii()));
-    output.status.success().then(|| output.stdout.clone()).ok_or_else(complaint)
+    let complaint = || {
+        format!(
+            "{}: {}",
+            output.status,
+            Escaped::new(output.stderr.trim_ascii())
+        )
+    };
+    output
+        .status
+        .success()
+        .then(|| output.stdout.clone())
+        .ok_or_else(complaint)
 }
 
 /// Returns the kind of a well-formed commit or tag, and `None` for anything else.
 pub(crate) fn kind_of(object: &[u8]) -> Option<&'static str> {
     let hash = gix::hash::Kind::Sha1;
     let is_tag = || TagRef::from_bytes(object, hash).is_ok_and(|tag| tag.tagger.is_some());
-    CommitRef::from_bytes(object, hash).is_ok().then_some("commit").or_else(|| is_tag().then_some("tag"))
+    CommitRef::from_bytes(object, hash)
+        .is_ok()
+        .then_some("commit")
+        .or_else(|| is_tag().then_some("tag"))
 }

@@ -109,7 +109,10 @@ pub struct Blob(pub Bytes);
 #[derive(Clone)]
 pub struct Exposed(pub Secret);
 
-pub async fn send(to: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> Result<(), Failure> {
+pub async fn send(
+    to: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> Result<(), Failure> {
     to.write_all(frame(message)?.expose()).await.map_err(lost)
 }
 
@@ -121,7 +124,10 @@ pub struct Outbox<W> {
 
 impl<W: AsyncWrite + Unpin> Outbox<W> {
     pub fn new(to: W) -> Self {
-        Self { to, unsent: BytesMut::new() }
+        Self {
+            to,
+            unsent: BytesMut::new(),
+        }
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), Failure> {
@@ -153,7 +159,10 @@ pub fn receive_blocking<T: DeserializeOwned>(from: &mut impl Read) -> Result<T, 
 
 pub fn to_header(message: &impl Serialize) -> HeaderValue {
     let json = serde_json::to_vec(message).expect("directions and failures are valid JSON");
-    BASE64_STANDARD.encode(json).try_into().expect("base64 fits in a header")
+    BASE64_STANDARD
+        .encode(json)
+        .try_into()
+        .expect("base64 fits in a header")
 }
 
 pub fn from_header<T: DeserializeOwned>(value: &HeaderValue) -> Option<T> {
@@ -162,7 +171,8 @@ pub fn from_header<T: DeserializeOwned>(value: &HeaderValue) -> Option<T> {
 
 fn frame(message: &impl Serialize) -> Result<Secret, Failure> {
     let mut bytes = vec![0; 4];
-    serde_json::to_writer(&mut bytes, message).map_err(|error| Failure::because("cannot send", &error))?;
+    serde_json::to_writer(&mut bytes, message)
+        .map_err(|error| Failure::because("cannot send", &error))?;
     let length = u32::try_from(bytes.len() - 4).unwrap_or(u32::MAX);
     bytes[..4].copy_from_slice(&length.to_be_bytes());
     Ok(Secret::new(bytes))
@@ -170,7 +180,10 @@ fn frame(message: &impl Serialize) -> Result<Secret, Failure> {
 
 fn buffer(length: u32, limit: u32) -> Result<Vec<u8>, Failure> {
     if length > limit {
-        return Err(Failure::Invalid(format!("a message can be at most {} MiB", limit >> 20)));
+        return Err(Failure::Invalid(format!(
+            "a message can be at most {} MiB",
+            limit >> 20
+        )));
     }
     Ok(vec![0; length as usize])
 }
@@ -186,7 +199,10 @@ fn parse<T: DeserializeOwned>(bytes: &Secret) -> Result<T, Failure> {
 }
 
 pub fn lost(error: io::Error) -> Failure {
-    Failure::because("lost the broker, perhaps because the vault was locked", &error)
+    Failure::because(
+        "lost the broker, perhaps because the vault was locked",
+        &error,
+    )
 }
 
 impl Serialize for Blob {
@@ -215,7 +231,9 @@ impl<'de> Deserialize<'de> for Exposed {
 }
 
 fn decode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    BASE64_STANDARD.decode(<&str>::deserialize(deserializer)?).map_err(|_| D::Error::custom("bad base64"))
+    BASE64_STANDARD
+        .decode(<&str>::deserialize(deserializer)?)
+        .map_err(|_| D::Error::custom("bad base64"))
 }
 
 #[cfg(test)]
@@ -228,8 +246,20 @@ mod tests {
     async fn a_frame_that_a_timeout_interrupts_does_not_garble_the_next() {
         let (near, mut far) = tokio::io::duplex(4);
         let mut outbox = Outbox::new(near);
-        assert!(tokio::time::timeout(Duration::ZERO, outbox.send(&"first")).await.is_err());
-        let both = async { [receive::<String>(&mut far, SMALL).await, receive(&mut far, SMALL).await] };
-        assert_eq!(tokio::join!(outbox.send(&"second"), both).1, [Ok("first".into()), Ok("second".into())]);
+        assert!(
+            tokio::time::timeout(Duration::ZERO, outbox.send(&"first"))
+                .await
+                .is_err()
+        );
+        let both = async {
+            [
+                receive::<String>(&mut far, SMALL).await,
+                receive(&mut far, SMALL).await,
+            ]
+        };
+        assert_eq!(
+            tokio::join!(outbox.send(&"second"), both).1,
+            [Ok("first".into()), Ok("second".into())]
+        );
     }
 }

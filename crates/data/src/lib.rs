@@ -11,11 +11,19 @@ use proc_macro::TokenStream;
 /// A file that is no TOML fails the build. One that does not fit the type panics on its first use.
 #[proc_macro]
 pub fn built_in(literal: TokenStream) -> TokenStream {
-    let caller = literal.clone().into_iter().next().and_then(|token| token.span().local_file());
-    let path =
-        caller.expect("a file calls it with a path").with_file_name(literal.to_string().trim_matches('"'));
-    let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    let table: toml::Table = text.parse().unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let caller = literal
+        .clone()
+        .into_iter()
+        .next()
+        .and_then(|token| token.span().local_file());
+    let path = caller
+        .expect("a file calls it with a path")
+        .with_file_name(literal.to_string().trim_matches('"'));
+    let text =
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let table: toml::Table = text
+        .parse()
+        .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     let json = serde_json::to_string(&table).expect("a table of TOML is an object of JSON");
     // `include_str!` is what makes cargo build again when the file changes.
     let code = format!(

@@ -10,8 +10,9 @@ use std::time::{Duration, SystemTime};
 use anteroom_broker::tls_provider;
 use anteroom_policy::network::{Host, HostPattern, HostRule};
 use rcgen::{
-    BasicConstraints, CertificateParams, CidrSubnet, DistinguishedName, DnType, ExtendedKeyUsagePurpose,
-    GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose, NameConstraints,
+    BasicConstraints, CertificateParams, CidrSubnet, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    NameConstraints,
 };
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
@@ -36,7 +37,11 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         params.name_constraints = Some(constraints(hosts));
         let certificate = params.self_signed(&key)?.into();
-        Ok(Self { certificate, issuer: Issuer::new(params, key), servers: Mutex::default() })
+        Ok(Self {
+            certificate,
+            issuer: Issuer::new(params, key),
+            servers: Mutex::default(),
+        })
     }
 
     /// Returns what a server needs in order to answer as `host`.
@@ -51,7 +56,11 @@ impl Authority {
         let (certificate, key) = self.issue(host).map_err(io::Error::other)?;
         let mut server = ServerConfig::builder_with_provider(tls_provider())
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![certificate], key.into()))
+            .and_then(|builder| {
+                builder
+                    .with_no_client_auth()
+                    .with_single_cert(vec![certificate], key.into())
+            })
             .map_err(io::Error::other)?;
         server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
         Ok(servers.entry(host.clone()).or_insert(server.into()).clone())
@@ -67,7 +76,10 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        Ok((params.signed_by(&key, &self.issuer)?.into(), key.serialize_der().into()))
+        Ok((
+            params.signed_by(&key, &self.issuer)?.into(),
+            key.serialize_der().into(),
+        ))
     }
 }
 
@@ -94,8 +106,14 @@ fn constraints(hosts: &[HostRule]) -> NameConstraints {
     // Neither of these can be a server's.
     let nothing = [
         GeneralSubtree::DnsName("invalid".into()),
-        GeneralSubtree::IpAddress(CidrSubnet::from_addr_prefix(Ipv4Addr::UNSPECIFIED.into(), 32)),
-        GeneralSubtree::IpAddress(CidrSubnet::from_addr_prefix(Ipv6Addr::UNSPECIFIED.into(), 128)),
+        GeneralSubtree::IpAddress(CidrSubnet::from_addr_prefix(
+            Ipv4Addr::UNSPECIFIED.into(),
+            32,
+        )),
+        GeneralSubtree::IpAddress(CidrSubnet::from_addr_prefix(
+            Ipv6Addr::UNSPECIFIED.into(),
+            128,
+        )),
     ];
     NameConstraints {
         permitted_subtrees: hosts.iter().map(subtree).chain(nothing).collect(),
@@ -113,15 +131,27 @@ mod tests {
     use super::*;
 
     fn is_believed(bound: &[&str], host: &str) -> bool {
-        let authority =
-            Authority::new(&bound.iter().map(|rule| rule.parse().unwrap()).collect::<Vec<_>>()).unwrap();
+        let authority = Authority::new(
+            &bound
+                .iter()
+                .map(|rule| rule.parse().unwrap())
+                .collect::<Vec<_>>(),
+        )
+        .unwrap();
         let (certificate, _) = authority.issue(&host.parse().unwrap()).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(authority.certificate).unwrap();
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots.into(), tls_provider()).build().unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), tls_provider())
+            .build()
+            .unwrap();
         verifier
-            .verify_server_cert(&certificate, &[], &host.try_into().unwrap(), &[], UnixTime::now())
+            .verify_server_cert(
+                &certificate,
+                &[],
+                &host.try_into().unwrap(),
+                &[],
+                UnixTime::now(),
+            )
             .is_ok()
     }
 

@@ -17,8 +17,13 @@ use crate::relay::relay;
 
 /// Carries one connection of `--allow-port`, from the run to a server on the host.
 pub(crate) async fn outwards(gateway: &Gateway, stream: TcpStream, port: u16) {
-    let endpoint = Endpoint { host: Host::Address(LOOPBACKS[0]), port };
-    let Some(record) = gateway.log.open_record(endpoint, None) else { return };
+    let endpoint = Endpoint {
+        host: Host::Address(LOOPBACKS[0]),
+        port,
+    };
+    let Some(record) = gateway.log.open_record(endpoint, None) else {
+        return;
+    };
     let client = Client::new(stream, &[], record);
     let connecting = async {
         let server = connect_to_localhost(port, host_socket).await?;
@@ -36,7 +41,9 @@ pub(crate) async fn outwards(gateway: &Gateway, stream: TcpStream, port: u16) {
 
 /// Carries one connection of `--expose`, from the host to a server in the run.
 pub(crate) async fn inwards(capture: Arc<Capture>, stream: TcpStream) {
-    let (Ok(address), Some(_slot)) = (stream.local_addr(), capture.gateway.log.slot()) else { return };
+    let (Ok(address), Some(_slot)) = (stream.local_addr(), capture.gateway.log.slot()) else {
+        return;
+    };
     match connect_to_localhost(address.port(), |ip| capture.namespaces.inside_tcp(ip)).await {
         Ok(server) if stream.set_nodelay(true).is_ok() => relay(stream, server).await,
         // A reset is the nearest thing to the refusal that a closed port gives.
@@ -52,7 +59,9 @@ async fn connect_to_localhost(
     let [v4, v6] = LOOPBACKS;
     let stream = match socket(v4)?.connect((v4, port).into()).await {
         Ok(stream) => stream,
-        Err(first) => async { socket(v6)?.connect((v6, port).into()).await }.await.map_err(|_| first)?,
+        Err(first) => async { socket(v6)?.connect((v6, port).into()).await }
+            .await
+            .map_err(|_| first)?,
     };
     stream.set_nodelay(true)?;
     Ok(stream)

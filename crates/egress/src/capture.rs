@@ -20,7 +20,10 @@ use crate::refusal::Stop;
 use crate::{Error, Reason, Refused, Summary, bridge, closed_ports, connection, dns, lock};
 
 /// What `localhost` stands for. A kernel may lack the second.
-pub(crate) const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+pub(crate) const LOOPBACKS: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::LOCALHOST),
+    IpAddr::V6(Ipv6Addr::LOCALHOST),
+];
 
 /// One opening in a run's network.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,7 +55,9 @@ impl Allowance {
     fn all_of(policy: &NetworkPolicy) -> impl Iterator<Item = Self> {
         let hosts = policy.allow_hosts.iter().cloned().map(Self::Host);
         let ports = policy.allow_ports.iter().copied().map(Self::Port);
-        hosts.chain(ports).chain(policy.expose.iter().copied().map(Self::Expose))
+        hosts
+            .chain(ports)
+            .chain(policy.expose.iter().copied().map(Self::Expose))
     }
 }
 
@@ -60,12 +65,19 @@ impl Capture {
     /// Opens the name server and every listener that the policy needs.
     pub(crate) fn start(gateway: Arc<Gateway>, namespaces: Namespaces) -> Result<Arc<Self>, Error> {
         let policy = gateway.dialer.policy().clone();
-        let capture =
-            Arc::new(Self { gateway, namespaces, names: Mutex::default(), listeners: Mutex::default() });
+        let capture = Arc::new(Self {
+            gateway,
+            namespaces,
+            names: Mutex::default(),
+            listeners: Mutex::default(),
+        });
         dns::serve(&capture).map_err(Error::Start)?;
         closed_ports::watch(&capture).map_err(Error::Start)?;
         // Even where no rule names its port, git over SSH is to learn why it is refused.
-        WEB_PORTS.into_iter().chain([SSH_PORT]).try_for_each(|port| capture.listen_in_gateway(port))?;
+        WEB_PORTS
+            .into_iter()
+            .chain([SSH_PORT])
+            .try_for_each(|port| capture.listen_in_gateway(port))?;
         Allowance::all_of(&policy).try_for_each(|allowance| capture.listen_for(&allowance))?;
         Ok(capture)
     }
@@ -73,12 +85,17 @@ impl Capture {
     /// Widens a live run. The policy changes only once the listeners and the record are in place.
     pub(crate) fn allow(self: &Arc<Self>, allowance: Allowance) -> Result<(), Error> {
         if let Allowance::Host(rule) = &allowance
-            && rule.pattern.exact().is_some_and(|host| self.gateway.dialer.policy().rules_out(host))
+            && rule
+                .pattern
+                .exact()
+                .is_some_and(|host| self.gateway.dialer.policy().rules_out(host))
         {
             return Err(Error::RuledOut(rule.clone()));
         }
         self.listen_for(&allowance)?;
-        self.gateway.log.journal.append(Event::HostAllowed { host: allowance.to_string() })?;
+        self.gateway.log.journal.append(Event::HostAllowed {
+            host: allowance.to_string(),
+        })?;
         let mut policy = self.gateway.dialer.policy();
         match allowance {
             Allowance::Host(rule) => policy.allow(rule),
@@ -90,22 +107,39 @@ impl Capture {
 
     pub(crate) fn summary_so_far(&self) -> Summary {
         let policy = self.gateway.dialer.policy().clone();
-        let mut summary = self.gateway.log.summary(lock(&self.names).unused(), &policy);
-        summary.refused.retain(|Refused { host, port, reason, allow, .. }| {
-            let endpoint = Endpoint { host: host.clone(), port: port.unwrap_or(443) };
-            match reason {
-                Reason::Policy(Denial::NotAllowed) => policy.permit(&endpoint).is_err(),
-                _ => allow.as_ref().is_none_or(|rule| !policy.allow_hosts.contains(rule)),
-            }
-        });
+        let mut summary = self
+            .gateway
+            .log
+            .summary(lock(&self.names).unused(), &policy);
+        summary.refused.retain(
+            |Refused {
+                 host,
+                 port,
+                 reason,
+                 allow,
+                 ..
+             }| {
+                let endpoint = Endpoint {
+                    host: host.clone(),
+                    port: port.unwrap_or(443),
+                };
+                match reason {
+                    Reason::Policy(Denial::NotAllowed) => policy.permit(&endpoint).is_err(),
+                    _ => allow
+                        .as_ref()
+                        .is_none_or(|rule| !policy.allow_hosts.contains(rule)),
+                }
+            },
+        );
         summary
     }
 
     fn listen_for(self: &Arc<Self>, allowance: &Allowance) -> Result<(), Error> {
         match allowance {
-            Allowance::Host(rule) => {
-                rule.ports().iter().try_for_each(|&port| self.listen_for_host(rule, port))
-            }
+            Allowance::Host(rule) => rule
+                .ports()
+                .iter()
+                .try_for_each(|&port| self.listen_for_host(rule, port)),
             Allowance::Port(port) => self.listen_on_localhost(port.get()),
             Allowance::Expose(port) => self.expose(port.get()),
         }
@@ -151,9 +185,14 @@ impl Capture {
             return Err(Error::BothWays(port));
         }
         if !listeners.inside.contains(&address) {
-            let listener =
-                self.namespaces.inside_tcp(address.ip()).and_then(|socket| listen(socket, address));
-            self.accept(listener.map_err(|cause| Error::Inside { port, cause })?, Self::arrive);
+            let listener = self
+                .namespaces
+                .inside_tcp(address.ip())
+                .and_then(|socket| listen(socket, address));
+            self.accept(
+                listener.map_err(|cause| Error::Inside { port, cause })?,
+                Self::arrive,
+            );
             listeners.inside.insert(address);
         }
         Ok(())
@@ -161,13 +200,19 @@ impl Capture {
 
     fn expose(self: &Arc<Self>, port: u16) -> Result<(), Error> {
         let mut listeners = lock(&self.listeners);
-        if listeners.inside.iter().any(|address| address.port() == port) {
+        if listeners
+            .inside
+            .iter()
+            .any(|address| address.port() == port)
+        {
             return Err(Error::BothWays(port));
         }
         if !listeners.exposed.contains(&port) {
             let [v4, v6] = LOOPBACKS.map(|ip| listen(host_socket(ip)?, (ip, port).into()));
             let v4 = v4.map_err(|cause| Error::Expose { port, cause })?;
-            [v4].into_iter().chain(v6).for_each(|listener| self.accept(listener, bridge::inwards));
+            [v4].into_iter()
+                .chain(v6)
+                .for_each(|listener| self.accept(listener, bridge::inwards));
             listeners.exposed.insert(port);
         }
         Ok(())
@@ -182,11 +227,16 @@ impl Capture {
     }
 
     async fn arrive(self: Arc<Self>, stream: TcpStream) {
-        let Ok(address) = stream.local_addr() else { return };
+        let Ok(address) = stream.local_addr() else {
+            return;
+        };
         let Some(host) = self.host_behind(address) else {
             return bridge::outwards(&self.gateway, stream, address.port()).await;
         };
-        let endpoint = Endpoint { host, port: address.port() };
+        let endpoint = Endpoint {
+            host,
+            port: address.port(),
+        };
         let permit = self.gateway.dialer.permit(&endpoint);
         connection::serve(&self.gateway, stream, &[], endpoint, permit).await;
     }
@@ -196,11 +246,20 @@ impl Capture {
         if address == dns::ADDRESS || lock(&self.listeners).gateway.contains(&address.port()) {
             return;
         }
-        let Some(host) = self.host_behind(address) else { return };
-        let endpoint = Endpoint { host, port: address.port() };
+        let Some(host) = self.host_behind(address) else {
+            return;
+        };
+        let endpoint = Endpoint {
+            host,
+            port: address.port(),
+        };
         let Gateway { dialer, log, .. } = &*self.gateway;
         if let Err(denial) = dialer.permit(&endpoint) {
-            log.note_stop(&endpoint, dialer.proxy_for(&endpoint), &Stop::Refused(denial.into()));
+            log.note_stop(
+                &endpoint,
+                dialer.proxy_for(&endpoint),
+                &Stop::Refused(denial.into()),
+            );
         }
     }
 
@@ -209,15 +268,24 @@ impl Capture {
     fn host_behind(&self, address: SocketAddr) -> Option<Host> {
         let literal = Host::Address(address.ip());
         match address.ip() {
-            IpAddr::V4(ip) if !ip.is_loopback() => {
-                Some(lock(&self.names).use_address(ip).map_or(literal, Host::Name))
-            }
+            IpAddr::V4(ip) if !ip.is_loopback() => Some(
+                lock(&self.names)
+                    .use_address(ip)
+                    .map_or(literal, Host::Name),
+            ),
             _ => {
                 let policy = self.gateway.dialer.policy();
-                let on_port = policy.allow_hosts.iter().filter(|rule| rule.ports().contains(&address.port()));
-                let fits =
-                    |host: &&Host| **host == literal || matches!(host, Host::Name(_) if host.is_loopback());
-                on_port.filter_map(|rule| rule.pattern.exact()).find(fits).cloned()
+                let on_port = policy
+                    .allow_hosts
+                    .iter()
+                    .filter(|rule| rule.ports().contains(&address.port()));
+                let fits = |host: &&Host| {
+                    **host == literal || matches!(host, Host::Name(_) if host.is_loopback())
+                };
+                on_port
+                    .filter_map(|rule| rule.pattern.exact())
+                    .find(fits)
+                    .cloned()
             }
         }
     }
@@ -244,7 +312,11 @@ pub(crate) async fn out_of_descriptors() {
 }
 
 pub(crate) fn host_socket(family_of: IpAddr) -> io::Result<TcpSocket> {
-    if family_of.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }
+    if family_of.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }
 }
 
 impl fmt::Display for Allowance {

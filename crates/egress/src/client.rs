@@ -26,7 +26,12 @@ impl Client {
     pub fn new(stream: TcpStream, early: &[u8], record: Arc<ConnectionRecord>) -> Self {
         // Only latency depends on it.
         let _ = stream.set_nodelay(true);
-        Self { stream, unread: early.into(), finished: false, record }
+        Self {
+            stream,
+            unread: early.into(),
+            finished: false,
+            record,
+        }
     }
 
     /// Waits until the first bytes show the protocol. Nothing is lost if the wait is given up.
@@ -50,9 +55,20 @@ impl Client {
     /// Returns the endpoint that a hello on a connection to `dialled` asks for. They differ only on
     /// loopback.
     pub fn asked_for(&self, hello: Hello, dialled: &Endpoint) -> Endpoint {
-        let address = self.stream.local_addr().ok().map(|address| Host::Address(address.ip()));
-        let literal = address.filter(|_| matches!(dialled.host, Host::Name(_)) && dialled.host.is_loopback());
-        Endpoint { host: hello.name.or(literal).unwrap_or_else(|| dialled.host.clone()), port: dialled.port }
+        let address = self
+            .stream
+            .local_addr()
+            .ok()
+            .map(|address| Host::Address(address.ip()));
+        let literal =
+            address.filter(|_| matches!(dialled.host, Host::Name(_)) && dialled.host.is_loopback());
+        Endpoint {
+            host: hello
+                .name
+                .or(literal)
+                .unwrap_or_else(|| dialled.host.clone()),
+            port: dialled.port,
+        }
     }
 
     pub fn unread(&self) -> &[u8] {
@@ -100,7 +116,11 @@ impl AsyncRead for Client {
 }
 
 impl AsyncWrite for Client {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(cx, buf);
         self.count_written(written)
     }

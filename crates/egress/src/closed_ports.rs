@@ -21,11 +21,11 @@ const HEADERS: usize = 120;
 /// Classic BPF that keeps a tunnel's traffic away from the socket.
 #[cfg(target_os = "linux")]
 const ONLY_SYN: [SockFilter; 5] = [
-    SockFilter::new(0xb1, 0, 0, 0),              // X = the IP header's length
-    SockFilter::new(0x50, 0, 0, 13),             // A = the TCP flags
-    SockFilter::new(0x45, 0, 1, 0x02),           // if SYN is set,
+    SockFilter::new(0xb1, 0, 0, 0),    // X = the IP header's length
+    SockFilter::new(0x50, 0, 0, 13),   // A = the TCP flags
+    SockFilter::new(0x45, 0, 1, 0x02), // if SYN is set,
     SockFilter::new(0x06, 0, 0, HEADERS as u32), // keep the headers,
-    SockFilter::new(0x06, 0, 0, 0),              // or else nothing
+    SockFilter::new(0x06, 0, 0, 0),    // or else nothing
 ];
 
 pub(crate) fn watch(capture: &Arc<Capture>) -> io::Result<()> {

@@ -41,7 +41,9 @@ pub(crate) async fn serve(
     permit: Result<Permit, Denial>,
 ) {
     let proxy = gateway.dialer.proxy_for(&endpoint);
-    let Some(record) = gateway.log.open_record(endpoint, proxy) else { return };
+    let Some(record) = gateway.log.open_record(endpoint, proxy) else {
+        return;
+    };
     let mut client = Client::new(stream, early, record);
     match admit(gateway, &mut client, permit).await {
         Ok(Handling::Tunnel(server)) => {
@@ -62,16 +64,22 @@ async fn admit(
 ) -> Result<Handling, Stop> {
     let permit = permit.map_err(Reason::from)?;
     let on_web_port = WEB_PORTS.contains(&permit.endpoint().port);
-    if let Some(injection) = gateway.injection.as_ref().filter(|it| it.may_be_bound(permit.endpoint())) {
+    if let Some(injection) = gateway
+        .injection
+        .as_ref()
+        .filter(|it| it.may_be_bound(permit.endpoint()))
+    {
         // However long the client takes: a tunnel would carry its placeholder to the server.
         let opening = client.opening().await?;
         check_name(&opening, &permit)?;
         if let Opening::Tls(hello) = opening
-            && let Some(terminator) = injection.terminator(client.asked_for(hello, permit.endpoint()))?
+            && let Some(terminator) =
+                injection.terminator(client.asked_for(hello, permit.endpoint()))?
         {
             return Ok(Handling::Brokered(terminator));
         }
-    } else if on_web_port && let Ok(opening) = timeout(WEB_OPENING_TIMEOUT, client.opening()).await {
+    } else if on_web_port && let Ok(opening) = timeout(WEB_OPENING_TIMEOUT, client.opening()).await
+    {
         check_name(&opening?, &permit)?;
     }
 
@@ -83,16 +91,18 @@ async fn admit(
         // Elsewhere an HTTP/2 server may well have greeted its client already.
         Opening::Http(Version::Two) if !on_web_port => Ok(Handling::Tunnel(server)),
         Opening::Http(_) if exchanged != Exchanged::default() => Err(Reason::Unreadable.into()),
-        Opening::Http(version) => Ok(Handling::Http(Upstream::plain(gateway, permit, server, version))),
+        Opening::Http(version) => Ok(Handling::Http(Upstream::plain(
+            gateway, permit, server, version,
+        ))),
         Opening::Tls(_) | Opening::Ssh | Opening::Other => Ok(Handling::Tunnel(server)),
     }
 }
 
 fn check_name(opening: &Opening, permit: &Permit) -> Result<(), Reason> {
     match opening {
-        Opening::Tls(Hello { name: Some(name), .. }) if !same_host(name, &permit.endpoint().host) => {
-            Err(Reason::OtherName)
-        }
+        Opening::Tls(Hello {
+            name: Some(name), ..
+        }) if !same_host(name, &permit.endpoint().host) => Err(Reason::OtherName),
         _ => Ok(()),
     }
 }
@@ -113,7 +123,10 @@ struct Exchanged {
 /// Waits for the client's opening without stalling a protocol that is neither TLS nor HTTP. What the
 /// server says passes at once. What the client has begun to say passes once it pauses, and is still
 /// watched: the bytes that would complete a hello or a request line never pass unchecked.
-async fn listen_to_both(client: &mut Client, server: &mut impl Io) -> Result<(Opening, Exchanged), Stop> {
+async fn listen_to_both(
+    client: &mut Client,
+    server: &mut impl Io,
+) -> Result<(Opening, Exchanged), Stop> {
     const PAUSE: Duration = Duration::from_millis(200);
     let lost = |cause| Stop::Failed(DialError::Connect(cause));
     let mut exchanged = Exchanged::default();

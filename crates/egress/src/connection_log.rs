@@ -47,7 +47,11 @@ pub(crate) struct ConnectionRecord {
 
 impl ConnectionLog {
     pub fn new(journal: Journal) -> Self {
-        Self { journal, slots: Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)), tally: Mutex::default() }
+        Self {
+            journal,
+            slots: Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)),
+            tally: Mutex::default(),
+        }
     }
 
     pub fn slot(&self) -> Option<OwnedSemaphorePermit> {
@@ -63,7 +67,9 @@ impl ConnectionLog {
     ) -> Option<Arc<ConnectionRecord>> {
         let record = ConnectionRecord {
             endpoint,
-            route: proxy.map_or(Route::Direct, |proxy| Route::Proxy(proxy.endpoint.to_string())),
+            route: proxy.map_or(Route::Direct, |proxy| {
+                Route::Proxy(proxy.endpoint.to_string())
+            }),
             started: Instant::now(),
             status: Mutex::default(),
             sent: AtomicU64::default(),
@@ -94,7 +100,14 @@ impl ConnectionLog {
     fn count_reached(&self, endpoint: &Endpoint, count: impl FnOnce(&mut Reached)) {
         let Endpoint { host, port } = endpoint.clone();
         let mut tally = lock(&self.tally);
-        let first = || Reached { host, port, connections: 0, sent: 0, received: 0, brokered: false };
+        let first = || Reached {
+            host,
+            port,
+            connections: 0,
+            sent: 0,
+            received: 0,
+            brokered: false,
+        };
         match listed(&mut tally.reached, endpoint.clone(), first) {
             Some(entry) => count(entry),
             None => tally.unlisted += 1,
@@ -113,18 +126,31 @@ impl ConnectionLog {
         looked_up: impl Iterator<Item = &'a HostName>,
         policy: &NetworkPolicy,
     ) -> Summary {
-        let Tally { reached, refused, failed, mut unlisted } = lock(&self.tally).clone();
+        let Tally {
+            reached,
+            refused,
+            failed,
+            mut unlisted,
+        } = lock(&self.tally).clone();
         let mut refused: Vec<_> = refused.into_values().collect();
         for name in looked_up {
-            let endpoint = Endpoint { host: Host::Name(name.clone()), port: 443 };
-            let has_rule = policy.allow_hosts.iter().any(|rule| rule.pattern.matches(&endpoint.host));
+            let endpoint = Endpoint {
+                host: Host::Name(name.clone()),
+                port: 443,
+            };
+            let has_rule = policy
+                .allow_hosts
+                .iter()
+                .any(|rule| rule.pattern.matches(&endpoint.host));
             match policy.permit(&endpoint) {
                 Ok(_) => {}
                 Err(Denial::NotAllowed) if has_rule => {}
                 Err(_) if refused.len() >= MAX_LISTED => unlisted += 1,
-                Err(denial) => {
-                    refused.push(Refused { port: None, attempts: 1, ..refusal(&endpoint, denial.into()) })
-                }
+                Err(denial) => refused.push(Refused {
+                    port: None,
+                    attempts: 1,
+                    ..refusal(&endpoint, denial.into())
+                }),
             }
         }
         refused.sort_by(|a, b| a.host.cmp(&b.host));
@@ -154,11 +180,21 @@ impl ConnectionRecord {
     pub fn stopped(&self, stop: &Stop) {
         let endpoint = &self.endpoint;
         let mut tally = lock(&self.log.tally);
-        let Tally { refused, failed, unlisted, .. } = &mut *tally;
+        let Tally {
+            refused,
+            failed,
+            unlisted,
+            ..
+        } = &mut *tally;
         let (status, attempts) = match stop {
             Stop::Refused(reason) => {
-                let entry = listed(refused, (endpoint.clone(), *reason), || refusal(endpoint, *reason));
-                (ConnectionStatus::Denied, entry.map(|entry| &mut entry.attempts))
+                let entry = listed(refused, (endpoint.clone(), *reason), || {
+                    refusal(endpoint, *reason)
+                });
+                (
+                    ConnectionStatus::Denied,
+                    entry.map(|entry| &mut entry.attempts),
+                )
             }
             Stop::Failed(error) => {
                 let Endpoint { host, port } = endpoint.clone();
@@ -190,14 +226,21 @@ impl ConnectionRecord {
             status,
             sent,
             received,
-            duration_ms: self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX),
+            duration_ms: self
+                .started
+                .elapsed()
+                .as_millis()
+                .try_into()
+                .unwrap_or(u64::MAX),
         });
     }
 }
 
 impl Drop for ConnectionRecord {
     fn drop(&mut self) {
-        let Some(status) = *lock(&self.status) else { return };
+        let Some(status) = *lock(&self.status) else {
+            return;
+        };
         let sent = self.sent.load(Relaxed);
         let received = self.received.load(Relaxed);
         self.journal(status, sent, received);
@@ -212,10 +255,21 @@ impl Drop for ConnectionRecord {
 
 fn refusal(endpoint: &Endpoint, reason: Reason) -> Refused {
     let allow = reason.can_be_allowed().then(|| endpoint.rule());
-    Refused { host: endpoint.host.clone(), port: Some(endpoint.port), reason, attempts: 0, allow }
+    Refused {
+        host: endpoint.host.clone(),
+        port: Some(endpoint.port),
+        reason,
+        attempts: 0,
+        allow,
+    }
 }
 
 /// Returns the key's entry, unless it is new and the list is full.
-fn listed<K: Ord, V>(list: &mut BTreeMap<K, V>, key: K, first: impl FnOnce() -> V) -> Option<&mut V> {
-    (list.len() < MAX_LISTED || list.contains_key(&key)).then(|| list.entry(key).or_insert_with(first))
+fn listed<K: Ord, V>(
+    list: &mut BTreeMap<K, V>,
+    key: K,
+    first: impl FnOnce() -> V,
+) -> Option<&mut V> {
+    (list.len() < MAX_LISTED || list.contains_key(&key))
+        .then(|| list.entry(key).or_insert_with(first))
 }

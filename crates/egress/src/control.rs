@@ -54,7 +54,9 @@ pub fn allow(socket: &Path, allowance: Allowance) -> Result<(), ControlError> {
 pub fn summary(socket: &Path) -> Result<Summary, ControlError> {
     match ask(socket, &Request::Summary)? {
         Reply::Summary(summary) => Ok(summary),
-        Reply::Done | Reply::Refused(_) => Err(ControlError::Refused("the run gave no summary".into())),
+        Reply::Done | Reply::Refused(_) => {
+            Err(ControlError::Refused("the run gave no summary".into()))
+        }
     }
 }
 
@@ -85,15 +87,18 @@ impl Drop for Listening {
 pub(crate) fn serve(capture: &Arc<Capture>, path: PathBuf) -> Result<Listening, FileError> {
     let listener = socket::listen(&path)?;
     let listening = Listening(path);
-    let listener = listener.set_nonblocking(true).and_then(|()| UnixListener::from_std(listener));
+    let listener = listener
+        .set_nonblocking(true)
+        .and_then(|()| UnixListener::from_std(listener));
     let listener = listener.on_path("listen on", &listening.0)?;
     let capture = capture.clone();
     tokio::spawn(async move {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => {
-                    drop(tokio::spawn(tokio::time::timeout(TIMEOUT, answer(capture.clone(), stream))))
-                }
+                Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(
+                    TIMEOUT,
+                    answer(capture.clone(), stream),
+                ))),
                 Err(_) => out_of_descriptors().await,
             }
         }
@@ -103,13 +108,17 @@ pub(crate) fn serve(capture: &Arc<Capture>, path: PathBuf) -> Result<Listening, 
 
 async fn answer(capture: Arc<Capture>, mut stream: UnixStream) -> io::Result<()> {
     let mut request = String::new();
-    BufReader::new((&mut stream).take(MAX_REQUEST)).read_line(&mut request).await?;
+    BufReader::new((&mut stream).take(MAX_REQUEST))
+        .read_line(&mut request)
+        .await?;
     let reply = match serde_json::from_str(&request) {
-        Ok(Request::Allow(allowance)) => {
-            capture.allow(allowance).map_or_else(|error| Reply::Refused(error.to_string()), |()| Reply::Done)
-        }
+        Ok(Request::Allow(allowance)) => capture
+            .allow(allowance)
+            .map_or_else(|error| Reply::Refused(error.to_string()), |()| Reply::Done),
         Ok(Request::Summary) => Reply::Summary(capture.summary_so_far()),
-        Err(_) => Reply::Refused("the run's anteroom does not know this request; start a new run".into()),
+        Err(_) => {
+            Reply::Refused("the run's anteroom does not know this request; start a new run".into())
+        }
     };
     stream.write_all(&line(&reply)?).await
 }

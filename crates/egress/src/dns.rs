@@ -27,15 +27,23 @@ const MAX_STREAMS: usize = 64;
 const STREAM_LIFE: Duration = Duration::from_secs(30);
 
 pub(crate) fn serve(capture: &Arc<Capture>) -> io::Result<()> {
-    tokio::spawn(serve_datagrams(capture.clone(), capture.namespaces.gateway_udp(ADDRESS)?));
-    tokio::spawn(serve_streams(capture.clone(), capture.namespaces.listen_in_gateway(ADDRESS)?));
+    tokio::spawn(serve_datagrams(
+        capture.clone(),
+        capture.namespaces.gateway_udp(ADDRESS)?,
+    ));
+    tokio::spawn(serve_streams(
+        capture.clone(),
+        capture.namespaces.listen_in_gateway(ADDRESS)?,
+    ));
     Ok(())
 }
 
 async fn serve_datagrams(capture: Arc<Capture>, socket: UdpSocket) {
     let mut query = [0; MAX_QUERY];
     loop {
-        let Ok((length, client)) = socket.recv_from(&mut query).await else { continue };
+        let Ok((length, client)) = socket.recv_from(&mut query).await else {
+            continue;
+        };
         if let Some(reply) = answer(&query[..length], |name| capture.address_of(name)) {
             // A client asks again for a reply that was lost.
             let _ = socket.send_to(&reply, client).await;
@@ -61,11 +69,16 @@ async fn serve_streams(capture: Arc<Capture>, listener: TcpListener) {
 async fn serve_stream(capture: &Capture, mut stream: TcpStream) -> io::Result<()> {
     let mut buffer = [0; MAX_QUERY];
     loop {
-        let query = buffer.get_mut(..stream.read_u16().await?.into()).ok_or(io::ErrorKind::InvalidData)?;
+        let query = buffer
+            .get_mut(..stream.read_u16().await?.into())
+            .ok_or(io::ErrorKind::InvalidData)?;
         stream.read_exact(query).await?;
-        let reply = answer(query, |name| capture.address_of(name)).ok_or(io::ErrorKind::InvalidData)?;
+        let reply =
+            answer(query, |name| capture.address_of(name)).ok_or(io::ErrorKind::InvalidData)?;
         let length = u16::try_from(reply.len()).map_err(io::Error::other)?;
-        stream.write_all(&[&length.to_be_bytes()[..], &reply].concat()).await?;
+        stream
+            .write_all(&[&length.to_be_bytes()[..], &reply].concat())
+            .await?;
     }
 }
 
@@ -76,7 +89,12 @@ impl Capture {
             return Some(Ipv4Addr::LOCALHOST);
         }
         let named = || {
-            self.gateway.dialer.policy().allow_hosts.iter().any(|rule| rule.pattern.exact() == Some(&host))
+            self.gateway
+                .dialer
+                .policy()
+                .allow_hosts
+                .iter()
+                .any(|rule| rule.pattern.exact() == Some(&host))
         };
         lock(&self.names).address_of(name, named)
     }
@@ -87,7 +105,9 @@ pub(crate) fn answer(
     query: &[u8],
     address_of: impl FnOnce(&HostName) -> Option<Ipv4Addr>,
 ) -> Option<Vec<u8>> {
-    let query = Message::from_vec(query).ok().filter(|it| it.metadata.message_type == MessageType::Query)?;
+    let query = Message::from_vec(query)
+        .ok()
+        .filter(|it| it.metadata.message_type == MessageType::Query)?;
     let mut reply = Message::response(query.metadata.id, query.metadata.op_code);
     reply.metadata = Metadata::response_from_request(&query.metadata);
     reply.metadata.authoritative = true;
@@ -95,13 +115,22 @@ pub(crate) fn answer(
     reply.metadata.response_code = match (query.metadata.op_code, query.queries.as_slice()) {
         (OpCode::Query, [question]) => {
             reply.add_query(question.clone());
-            match (question.name.to_ascii().parse::<HostName>(), question.query_type) {
+            match (
+                question.name.to_ascii().parse::<HostName>(),
+                question.query_type,
+            ) {
                 (Err(_), _) | (_, RecordType::PTR) => ResponseCode::NXDomain,
-                (Ok(name), RecordType::A) => address_of(&name).map_or(ResponseCode::Refused, |address| {
-                    let data = RData::A(address.into());
-                    reply.add_answer(Record::from_rdata(question.name.clone(), TTL_SECONDS, data));
-                    ResponseCode::NoError
-                }),
+                (Ok(name), RecordType::A) => {
+                    address_of(&name).map_or(ResponseCode::Refused, |address| {
+                        let data = RData::A(address.into());
+                        reply.add_answer(Record::from_rdata(
+                            question.name.clone(),
+                            TTL_SECONDS,
+                            data,
+                        ));
+                        ResponseCode::NoError
+                    })
+                }
                 // The name exists, and has no record of this type.
                 (Ok(_), _) => ResponseCode::NoError,
             }
@@ -127,16 +156,25 @@ mod tests {
 
     #[test]
     fn a_name_in_any_case_has_one_ipv4_address_and_no_other_record() {
-        assert_eq!(ask("A_b.Example.", RecordType::A).answers[0].data, RData::A(NAME_SERVER.into()));
+        assert_eq!(
+            ask("A_b.Example.", RecordType::A).answers[0].data,
+            RData::A(NAME_SERVER.into())
+        );
         for kind in [RecordType::AAAA, RecordType::TXT, RecordType::HTTPS] {
             let reply = ask("a_b.example.", kind);
-            assert_eq!((reply.metadata.response_code, reply.answers.len()), (ResponseCode::NoError, 0));
+            assert_eq!(
+                (reply.metadata.response_code, reply.answers.len()),
+                (ResponseCode::NoError, 0)
+            );
         }
     }
 
     #[test]
     fn what_is_no_host_name_does_not_exist_and_junk_gets_no_reply() {
-        assert_eq!(ask("*.example.", RecordType::A).metadata.response_code, ResponseCode::NXDomain);
+        assert_eq!(
+            ask("*.example.", RecordType::A).metadata.response_code,
+            ResponseCode::NXDomain
+        );
         assert_eq!(answer(b"junk", |_| None), None);
     }
 }

@@ -54,19 +54,36 @@ pub(crate) struct Gateway {
 
 impl Egress {
     /// Starts to serve on a thread of its own. Every listener is open when this returns.
-    pub fn start(Setup { dialer, journal, injection }: Setup, entrance: Entrance) -> Result<Self, Error> {
+    pub fn start(
+        Setup {
+            dialer,
+            journal,
+            injection,
+        }: Setup,
+        entrance: Entrance,
+    ) -> Result<Self, Error> {
         // Each connection takes two descriptors.
         anteroom_base::process::raise_descriptor_limit();
         let runtime = threads::runtime(1..=16).map_err(Error::Start)?;
         let log = Arc::new(ConnectionLog::new(journal));
         dialer.log.get_or_init(|| log.clone());
-        let gateway = Arc::new(Gateway { dialer, log, injection });
+        let gateway = Arc::new(Gateway {
+            dialer,
+            log,
+            injection,
+        });
 
         let entered = runtime.enter();
         let (capture, control) = match entrance {
-            Entrance::Captured { network, control_socket } => {
+            Entrance::Captured {
+                network,
+                control_socket,
+            } => {
                 let capture = Capture::start(gateway.clone(), Namespaces(network))?;
-                (Some(capture.clone()), Some(control::serve(&capture, control_socket)?))
+                (
+                    Some(capture.clone()),
+                    Some(control::serve(&capture, control_socket)?),
+                )
             }
             Entrance::Voluntary(proxy) => proxy.serve(gateway.clone()).map(|()| (None, None))?,
         };
@@ -87,7 +104,12 @@ impl Egress {
             runtime.shutdown_background();
         };
         let thread = threads::spawn("egress", serve).map_err(Error::Start)?;
-        Ok(Self { gateway, capture, stop: Some(stop), thread })
+        Ok(Self {
+            gateway,
+            capture,
+            stop: Some(stop),
+            thread,
+        })
     }
 
     /// Begins to close, without waiting.
@@ -101,6 +123,9 @@ impl Egress {
         // A panic has been printed already, and what was recorded until then still stands.
         let _ = self.thread.join();
         let names = self.capture.as_ref().map(|capture| lock(&capture.names));
-        self.gateway.log.summary(names.iter().flat_map(|names| names.unused()), &self.gateway.dialer.policy())
+        self.gateway.log.summary(
+            names.iter().flat_map(|names| names.unused()),
+            &self.gateway.dialer.policy(),
+        )
     }
 }

@@ -17,13 +17,17 @@ pub enum Error {
     Start(io::Error),
     #[error("cannot make the run's certificate authority: {0}")]
     Authority(#[from] rcgen::Error),
-    #[error("cannot listen on port {port} inside the run: {cause}; stop the run's own server on it first")]
+    #[error(
+        "cannot listen on port {port} inside the run: {cause}; stop the run's own server on it first"
+    )]
     Inside { port: u16, cause: io::Error },
     #[error("cannot expose port {port}: {cause}; free it on this machine, or choose another")]
     Expose { port: u16, cause: io::Error },
     #[error("port {0} cannot both lead out of the run and be exposed; choose one")]
     BothWays(u16),
-    #[error("the literal address {0} cannot be reached from a run; allow a name that resolves to it")]
+    #[error(
+        "the literal address {0} cannot be reached from a run; allow a name that resolves to it"
+    )]
     Unroutable(Host),
     #[error("cannot allow {0}: `deny_hosts` or `limit_hosts` in the config rules it out")]
     RuledOut(HostRule),

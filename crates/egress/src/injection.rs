@@ -47,9 +47,13 @@ pub fn bundle(injection: Option<&Injection>, sources: &[PathBuf]) -> String {
     };
     let mut seen = HashSet::new();
     let own = injection.map(|injection| injection.authority.certificate.clone());
-    let all = own.into_iter().chain(sources.iter().flat_map(read)).filter(|der| seen.insert(der.clone()));
+    let all = own
+        .into_iter()
+        .chain(sources.iter().flat_map(read))
+        .filter(|der| seen.insert(der.clone()));
     let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-    all.map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), unix)).collect()
+    all.map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), unix))
+        .collect()
 }
 
 impl Injection {
@@ -58,15 +62,26 @@ impl Injection {
         if session.hosts().is_empty() {
             return Ok(None);
         }
-        Ok(Some(Self { session: session.clone(), authority: Authority::new(session.hosts())? }))
+        Ok(Some(Self {
+            session: session.clone(),
+            authority: Authority::new(session.hosts())?,
+        }))
     }
 
     /// Returns true if a credential may be bound to this endpoint. On loopback, only the client's
     /// hello tells which of its names is meant.
     pub(crate) fn may_be_bound(&self, endpoint: &Endpoint) -> bool {
-        let mut on_port = self.session.hosts().iter().filter(|rule| rule.ports().contains(&endpoint.port));
+        let mut on_port = self
+            .session
+            .hosts()
+            .iter()
+            .filter(|rule| rule.ports().contains(&endpoint.port));
         on_port.any(|rule| {
-            rule.covers(endpoint) || rule.pattern.exact().is_some_and(|host| same_host(host, &endpoint.host))
+            rule.covers(endpoint)
+                || rule
+                    .pattern
+                    .exact()
+                    .is_some_and(|host| same_host(host, &endpoint.host))
         })
     }
 
@@ -76,7 +91,11 @@ impl Injection {
             return Ok(None);
         }
         let acceptor = self.authority.server(&asked.host)?.into();
-        Ok(Some(Terminator { session: self.session.clone(), endpoint: asked, acceptor }))
+        Ok(Some(Terminator {
+            session: self.session.clone(),
+            endpoint: asked,
+            acceptor,
+        }))
     }
 }
 
@@ -87,8 +106,11 @@ impl Terminator {
             Ok(stream) => stream,
             Err(_) => return record.stopped(&Stop::Failed(DialError::Distrusted)),
         };
-        let version =
-            if stream.get_ref().1.alpn_protocol() == Some(b"h2") { Version::Two } else { Version::One };
+        let version = if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+            Version::Two
+        } else {
+            Version::One
+        };
         let _ = http::serve(stream, version, Recipient::Broker, move |request| {
             self.clone().pass_on(record.clone(), request)
         })
@@ -105,7 +127,9 @@ impl Terminator {
         }
         let mut under_way = UnderWay(Some(&record));
         let reply = self.session.forward(&self.endpoint, request).await;
-        under_way.0.take_if(|_| reply.headers().contains_key(anteroom_broker::FAILURE));
+        under_way
+            .0
+            .take_if(|_| reply.headers().contains_key(anteroom_broker::FAILURE));
         Ok(reply.map(Either::Left))
     }
 }
@@ -116,6 +140,7 @@ struct UnderWay<'a>(Option<&'a ConnectionRecord>);
 
 impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
-        self.0.inspect(|record| record.reached(ConnectionStatus::Brokered));
+        self.0
+            .inspect(|record| record.reached(ConnectionStatus::Brokered));
     }
 }

@@ -38,7 +38,11 @@ impl LocalProxy {
     pub fn bind() -> Result<Self, Error> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(Error::Start)?;
         let address = listener.local_addr().map_err(Error::Start)?;
-        Ok(Self { listener, address, login: format!("anteroom:{}", random_hex::<16>()) })
+        Ok(Self {
+            listener,
+            address,
+            login: format!("anteroom:{}", random_hex::<16>()),
+        })
     }
 
     /// Returns the value for the run's proxy variable.
@@ -50,7 +54,9 @@ impl LocalProxy {
         self.listener.set_nonblocking(true).map_err(Error::Start)?;
         let listener = self.listener.try_into().map_err(Error::Start)?;
         let expected: Arc<str> = format!("Basic {}", BASE64_STANDARD.encode(self.login)).into();
-        accept_each(listener, move |stream| arrive(gateway.clone(), expected.clone(), stream));
+        accept_each(listener, move |stream| {
+            arrive(gateway.clone(), expected.clone(), stream)
+        });
         Ok(())
     }
 }
@@ -63,27 +69,47 @@ async fn arrive(gateway: Arc<Gateway>, expected: Arc<str>, stream: TcpStream) {
             Ok(endpoint) => drop(asked.set(endpoint)),
             Err(status) => {
                 *reply.status_mut() = status;
-                reply
-                    .headers_mut()
-                    .insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"anteroom\""));
+                reply.headers_mut().insert(
+                    PROXY_AUTHENTICATE,
+                    HeaderValue::from_static("Basic realm=\"anteroom\""),
+                );
             }
         }
         ready(Ok::<_, Infallible>(reply))
     });
-    let exchange = http1::Builder::new().serve_connection(TokioIo::new(stream), service).without_shutdown();
-    let Ok(Ok(parts)) = tokio::time::timeout(TIMEOUT, exchange).await else { return };
+    let exchange = http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .without_shutdown();
+    let Ok(Ok(parts)) = tokio::time::timeout(TIMEOUT, exchange).await else {
+        return;
+    };
     let Some(endpoint) = asked.get() else { return };
     let permit = gateway.dialer.policy().permit_as_named(endpoint);
-    connection::serve(&gateway, parts.io.into_inner(), &parts.read_buf, endpoint.clone(), permit).await;
+    connection::serve(
+        &gateway,
+        parts.io.into_inner(),
+        &parts.read_buf,
+        endpoint.clone(),
+        permit,
+    )
+    .await;
 }
 
 fn target<B>(request: &Request<B>, expected: &str) -> Result<Endpoint, StatusCode> {
-    let given = request.headers().get(PROXY_AUTHORIZATION).map(HeaderValue::as_bytes).unwrap_or_default();
+    let given = request
+        .headers()
+        .get(PROXY_AUTHORIZATION)
+        .map(HeaderValue::as_bytes)
+        .unwrap_or_default();
     if !bool::from(subtle::ConstantTimeEq::ct_eq(given, expected.as_bytes())) {
         return Err(StatusCode::PROXY_AUTHENTICATION_REQUIRED);
     }
     if request.method() != Method::CONNECT {
         return Err(StatusCode::METHOD_NOT_ALLOWED);
     }
-    request.uri().authority().and_then(|target| target.as_str().parse().ok()).ok_or(StatusCode::BAD_REQUEST)
+    request
+        .uri()
+        .authority()
+        .and_then(|target| target.as_str().parse().ok())
+        .ok_or(StatusCode::BAD_REQUEST)
 }

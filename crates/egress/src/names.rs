@@ -27,7 +27,11 @@ struct Entry {
 impl Names {
     /// Returns the name's address, and gives it one on first use. Returns `None` once the table is
     /// full, unless the name is `essential`.
-    pub fn address_of(&mut self, name: &HostName, essential: impl FnOnce() -> bool) -> Option<Ipv4Addr> {
+    pub fn address_of(
+        &mut self,
+        name: &HostName,
+        essential: impl FnOnce() -> bool,
+    ) -> Option<Ipv4Addr> {
         let position = match self.positions.get(name) {
             Some(&position) => position,
             None if self.entries.len() >= MAX_NAMES && !essential() => return None,
@@ -52,7 +56,10 @@ impl Names {
 
     /// Returns the names that were looked up and led to no TCP connection.
     pub fn unused(&self) -> impl Iterator<Item = &HostName> {
-        self.entries.iter().filter(|entry| !entry.used).map(|entry| &*entry.name)
+        self.entries
+            .iter()
+            .filter(|entry| !entry.used)
+            .map(|entry| &*entry.name)
     }
 }
 

@@ -25,7 +25,11 @@ impl Namespaces {
     }
 
     pub(crate) fn inside_tcp(&self, family_of: IpAddr) -> io::Result<TcpSocket> {
-        let kind = if family_of.is_ipv4() { SocketKind::InsideTcp4 } else { SocketKind::InsideTcp6 };
+        let kind = if family_of.is_ipv4() {
+            SocketKind::InsideTcp4
+        } else {
+            SocketKind::InsideTcp6
+        };
         Ok(TcpSocket::from_std_stream(self.nonblocking(kind)?.into()))
     }
 

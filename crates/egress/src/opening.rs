@@ -36,7 +36,11 @@ impl Opening {
             [0x14..=0x17, 3, ..] => Hello::of(bytes)?.map(Self::Tls),
             _ => Self::of_text(bytes.trim_ascii_start()),
         };
-        if opening.is_none() && bytes.len() > MAX_OPENING { Err(Unreadable) } else { Ok(opening) }
+        if opening.is_none() && bytes.len() > MAX_OPENING {
+            Err(Unreadable)
+        } else {
+            Ok(opening)
+        }
     }
 
     /// Recognises a protocol that opens with text. Whatever a lenient server might take for HTTP
@@ -48,8 +52,15 @@ impl Opening {
             return Some(Self::Ssh);
         }
         let complete = line.len() < text.len();
-        let could_be_method = word.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte));
-        match line.trim_ascii_end().rsplit(u8::is_ascii_whitespace).next()?.to_ascii_uppercase() {
+        let could_be_method = word
+            .iter()
+            .all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte));
+        match line
+            .trim_ascii_end()
+            .rsplit(u8::is_ascii_whitespace)
+            .next()?
+            .to_ascii_uppercase()
+        {
             _ if !could_be_method => Some(Self::Other),
             _ if !complete => None,
             last if word == b"PRI" && last == b"HTTP/2.0" => Some(Self::Http(Version::Two)),
@@ -66,7 +77,11 @@ impl Hello {
             acceptor.read_tls(&mut bytes).map_err(|_| Unreadable)?;
             if let Some(accepted) = acceptor.accept().map_err(|_| Unreadable)? {
                 let hello = accepted.client_hello();
-                let name = hello.server_name().map(str::parse).transpose().map_err(|_| Unreadable)?;
+                let name = hello
+                    .server_name()
+                    .map(str::parse)
+                    .transpose()
+                    .map_err(|_| Unreadable)?;
                 return Ok(Some(Self { name }));
             }
         }
@@ -84,24 +99,40 @@ mod tests {
 
     #[test]
     fn a_hello_gives_its_name_only_once_it_is_whole() {
-        let mut config =
-            anteroom_broker::Authorities::new(None).unwrap().connector().config().as_ref().clone();
+        let mut config = anteroom_broker::Authorities::new(None)
+            .unwrap()
+            .connector()
+            .config()
+            .as_ref()
+            .clone();
         config.max_fragment_size = Some(64);
-        let mut client = ClientConnection::new(Arc::new(config), "A.example".try_into().unwrap()).unwrap();
+        let mut client =
+            ClientConnection::new(Arc::new(config), "A.example".try_into().unwrap()).unwrap();
         let mut hello = Vec::new();
         client.write_tls(&mut hello).unwrap();
 
         assert!((0..hello.len()).all(|length| Opening::of(&hello[..length]) == Ok(None)));
-        let expected = Hello { name: "a.example".parse().ok() };
+        let expected = Hello {
+            name: "a.example".parse().ok(),
+        };
         assert_eq!(Opening::of(&hello), Ok(Some(Opening::Tls(expected))));
-        assert_eq!(Opening::of(&[&[0x15, 3, 1, 0, 2, 1, 90], &hello[..]].concat()), Err(Unreadable));
+        assert_eq!(
+            Opening::of(&[&[0x15, 3, 1, 0, 2, 1, 90], &hello[..]].concat()),
+            Err(Unreadable)
+        );
     }
 
     #[test]
     fn a_first_line_tells_http_from_other_protocols() {
         for (bytes, opening) in [
-            (&b"GET / HTTP/1.1\r\n"[..], Some(Opening::Http(Version::One))),
-            (b"\r\nget  /a b\thttp/1.1 \n", Some(Opening::Http(Version::One))),
+            (
+                &b"GET / HTTP/1.1\r\n"[..],
+                Some(Opening::Http(Version::One)),
+            ),
+            (
+                b"\r\nget  /a b\thttp/1.1 \n",
+                Some(Opening::Http(Version::One)),
+            ),
             (b"PRI * HTTP/2.0\r\n", Some(Opening::Http(Version::Two))),
             (b"SSH-2.0-x", Some(Opening::Ssh)),
             (b"GET key\r\n", Some(Opening::Other)),

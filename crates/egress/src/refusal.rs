@@ -16,7 +16,9 @@ use crate::{DialError, http};
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why anteroom refused a connection or a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     #[error("the client asked it for another host; if a proxy is set inside the run, unset it")]
@@ -45,7 +47,11 @@ impl Reason {
 impl Stop {
     /// Returns one line for the agent.
     pub fn explain(&self, endpoint: &Endpoint) -> String {
-        let verb = if matches!(self, Self::Refused(_)) { "refused" } else { "could not reach" };
+        let verb = if matches!(self, Self::Refused(_)) {
+            "refused"
+        } else {
+            "could not reach"
+        };
         format!("anteroom {verb} {endpoint}: {}", self.cause(endpoint))
     }
 
@@ -54,7 +60,9 @@ impl Stop {
         match self {
             Self::Refused(reason) if reason.can_be_allowed() => {
                 let rule = endpoint.rule();
-                format!("{reason}. The person can allow it from outside the run, with: anteroom allow {rule}")
+                format!(
+                    "{reason}. The person can allow it from outside the run, with: anteroom allow {rule}"
+                )
             }
             Self::Refused(reason) => reason.to_string(),
             Self::Failed(error) => error.to_string(),
@@ -100,7 +108,12 @@ fn tls_alert(stop: &Stop) -> Vec<u8> {
 fn ssh_disconnect(explanation: &str) -> Vec<u8> {
     const DISCONNECT_HOST_NOT_ALLOWED: [u8; 5] = [1, 0, 0, 0, 1];
     let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes()[..], bytes].concat();
-    let payload = [&DISCONNECT_HOST_NOT_ALLOWED[..], &sized(explanation.as_bytes()), &sized(b"")].concat();
+    let payload = [
+        &DISCONNECT_HOST_NOT_ALLOWED[..],
+        &sized(explanation.as_bytes()),
+        &sized(b""),
+    ]
+    .concat();
     let padding = vec![0; 16 - (5 + payload.len()) % 8];
     let packet = sized(&[&[padding.len() as u8][..], &payload, &padding].concat());
     [&b"SSH-2.0-anteroom\r\n"[..], &packet].concat()

@@ -54,18 +54,33 @@ impl Content {
     pub const MAX_BYTES: usize = 4 << 20;
 
     pub fn new(mode: u32, bytes: Vec<u8>) -> Self {
-        Self { mode, modified: None, sha256: Sha256::digest(&bytes).into(), body: Body::Small(bytes) }
+        Self {
+            mode,
+            modified: None,
+            sha256: Sha256::digest(&bytes).into(),
+            body: Body::Small(bytes),
+        }
     }
 
     pub fn of_file(file: File, mode: u32) -> io::Result<Self> {
         let modified = file.metadata()?.modified().ok();
         let mut bytes = Vec::new();
-        (&file).take(Self::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        (&file)
+            .take(Self::MAX_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)?;
         if bytes.len() <= Self::MAX_BYTES {
-            return Ok(Self { modified, ..Self::new(mode, bytes) });
+            return Ok(Self {
+                modified,
+                ..Self::new(mode, bytes)
+            });
         }
         let sha256 = copy_hashing(&file, &mut io::sink())?;
-        Ok(Self { mode, modified, body: Body::Large(Arc::new(file)), sha256 })
+        Ok(Self {
+            mode,
+            modified,
+            body: Body::Large(Arc::new(file)),
+            sha256,
+        })
     }
 
     /// The same kind of file with other bytes.
@@ -85,12 +100,16 @@ impl Content {
             FileType::Directory => Form::Folder,
             _ => Form::Special,
         };
-        Fingerprint { form, sha256: self.sha256 }
+        Fingerprint {
+            form,
+            sha256: self.sha256,
+        }
     }
 
     /// The bytes of a regular file that is small enough to judge.
     pub fn text(&self) -> Option<&[u8]> {
-        self.bytes().filter(|_| self.file_type() == FileType::RegularFile)
+        self.bytes()
+            .filter(|_| self.file_type() == FileType::RegularFile)
     }
 
     pub fn link_target(&self) -> Option<&Path> {
@@ -110,7 +129,9 @@ impl Content {
         match &self.body {
             Body::Small(bytes) => out.write_all(bytes),
             Body::Large(file) if copy_hashing(file, out)? == self.sha256 => Ok(()),
-            Body::Large(_) => Err(io::Error::other("the file changed while it was being copied")),
+            Body::Large(_) => Err(io::Error::other(
+                "the file changed while it was being copied",
+            )),
         }
     }
 }

@@ -48,7 +48,11 @@ impl SlowCopy {
             file.sync_data()?;
         }
         let device: u64 = sys::fstat(&self.target_folder)?.st_dev as _;
-        anteroom_base::lock(&ahead.0).push(CopyAhead { source, file, device });
+        anteroom_base::lock(&ahead.0).push(CopyAhead {
+            source,
+            file,
+            device,
+        });
         Ok(())
     }
 }
@@ -60,7 +64,9 @@ impl CopiesAhead {
         let device: u64 = sys::fstat(target_folder)?.st_dev as _;
         let mut copies = anteroom_base::lock(&self.0);
         let mut attempts = 0;
-        for copy in copies.iter_mut().filter(|copy| copy.device == device && copy.source.st_ino == now.st_ino)
+        for copy in copies
+            .iter_mut()
+            .filter(|copy| copy.device == device && copy.source.st_ino == now.st_ino)
         {
             let version = |stat: &Stat| (stat.st_size, stat.st_ctime, stat.st_ctime_nsec);
             if version(&copy.source) == version(&now) && copy.file.is_some() {
@@ -93,7 +99,8 @@ impl Folder {
             return into.write(to, &self.read(from)?.ok_or(Errno::NOENT)?, durability);
         }
         into.create_parents(to)?;
-        self.stage_copy(from, into, to, durability, ahead)?.replace()
+        self.stage_copy(from, into, to, durability, ahead)?
+            .replace()
     }
 
     /// Does what [`copy`](Self::copy) does for anything but a folder, short of giving the copy its name.
@@ -110,7 +117,10 @@ impl Folder {
             let staged = into.stage(to, &self.read(from)?.ok_or(Errno::NOENT)?, durability)?;
             into.set_modified(
                 staged.temporary(),
-                Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec as _ },
+                Timespec {
+                    tv_sec: stat.st_mtime,
+                    tv_nsec: stat.st_mtime_nsec as _,
+                },
             )?;
             return Ok(staged);
         }
@@ -119,12 +129,20 @@ impl Folder {
         let staged = Staged::new(into, to, durability);
         let (parent, name) = into.parent(staged.temporary())?;
         let ready = match ahead {
-            Some(ahead) if stat.st_size.cast_unsigned() > QUICK_BYTES => ahead.take(&source, &parent)?,
+            Some(ahead) if stat.st_size.cast_unsigned() > QUICK_BYTES => {
+                ahead.take(&source, &parent)?
+            }
             _ => None,
         };
         let file = match ready {
             Some(file) => {
-                sys::linkat(CWD, by_descriptor(&file), &parent, name, AtFlags::SYMLINK_FOLLOW)?;
+                sys::linkat(
+                    CWD,
+                    by_descriptor(&file),
+                    &parent,
+                    name,
+                    AtFlags::SYMLINK_FOLLOW,
+                )?;
                 file
             }
             None => {

@@ -31,7 +31,9 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::files::{self, Durability};
 use anteroom_base::{FileError, OnPath};
-use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, RenameFlags, Stat, Timespec, Timestamps};
+use rustix::fs::{
+    self as sys, AtFlags, FileType, Mode, OFlags, RenameFlags, Stat, Timespec, Timestamps,
+};
 use rustix::io::Errno;
 
 #[cfg(target_os = "linux")]
@@ -60,8 +62,12 @@ pub enum Step {
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let fd = sys::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).on_path("open", path)?;
-        Ok(Self { fd, path: path.to_owned() })
+        let fd = sys::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+            .on_path("open", path)?;
+        Ok(Self {
+            fd,
+            path: path.to_owned(),
+        })
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -86,7 +92,8 @@ impl Folder {
     }
 
     pub fn kind(&self, path: &Path) -> Option<FileType> {
-        self.stat(path).map(|stat| FileType::from_raw_mode(stat.st_mode))
+        self.stat(path)
+            .map(|stat| FileType::from_raw_mode(stat.st_mode))
     }
 
     pub fn has(&self, path: &Path) -> bool {
@@ -99,7 +106,9 @@ impl Folder {
 
     /// Empty where there is no such folder.
     pub fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, FileType)>> {
-        let Some(fd) = present(system::open(self, folder, OFlags::DIRECTORY))? else { return Ok(Vec::new()) };
+        let Some(fd) = present(system::open(self, folder, OFlags::DIRECTORY))? else {
+            return Ok(Vec::new());
+        };
         let mut entries = Vec::new();
         for entry in sys::Dir::new(fd)? {
             let entry = entry?;
@@ -142,15 +151,24 @@ impl Folder {
             return self.stage(path, content, durability)?.replace();
         }
         match self.create_folder(path, content.mode | 0o700) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && self.is_dir(path) => Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && self.is_dir(path) => {
+                Ok(())
+            }
             made => made,
         }
     }
 
     /// Copies a node and all below it to the same path in `into`, and returns what it copied.
-    pub fn copy_tree(&self, path: &Path, into: &Self, durability: Durability) -> io::Result<Vec<PathBuf>> {
+    pub fn copy_tree(
+        &self,
+        path: &Path,
+        into: &Self,
+        durability: Durability,
+    ) -> io::Result<Vec<PathBuf>> {
         let paths = self.tree(path);
-        paths.iter().try_for_each(|path| self.copy(path, into, path, durability, None))?;
+        paths
+            .iter()
+            .try_for_each(|path| self.copy(path, into, path, durability, None))?;
         Ok(paths)
     }
 
@@ -172,7 +190,11 @@ impl Folder {
 
     /// Lists the folders above `path` that do not exist, outermost first.
     pub fn missing_parents<'a>(&self, path: &'a Path) -> Vec<&'a Path> {
-        let mut missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !self.has(folder)).collect();
+        let mut missing: Vec<_> = path
+            .ancestors()
+            .skip(1)
+            .take_while(|folder| !self.has(folder))
+            .collect();
         missing.reverse();
         missing
     }
@@ -194,7 +216,13 @@ impl Folder {
     }
 
     /// Renames a node into a folder that exists.
-    pub fn rename_with(&self, from: &Path, into: &Self, to: &Path, flags: RenameFlags) -> io::Result<()> {
+    pub fn rename_with(
+        &self,
+        from: &Path,
+        into: &Self,
+        to: &Path,
+        flags: RenameFlags,
+    ) -> io::Result<()> {
         let (source, old) = self.parent(from)?;
         let (target, new) = into.parent(to)?;
         Ok(sys::renameat_with(source, old, target, new, flags)?)
@@ -205,7 +233,9 @@ impl Folder {
         match self.rename_with(from, into, to, RenameFlags::NOREPLACE) {
             // Network file systems know no flags.
             Err(error) if is(&error, Errno::INVAL) && into.has(to) => Err(Errno::EXIST.into()),
-            Err(error) if is(&error, Errno::INVAL) => self.rename_with(from, into, to, RenameFlags::empty()),
+            Err(error) if is(&error, Errno::INVAL) => {
+                self.rename_with(from, into, to, RenameFlags::empty())
+            }
             renamed => renamed,
         }
     }
@@ -242,28 +272,48 @@ impl Folder {
     /// Sets the modification time of any node, a symbolic link included.
     pub fn set_modified(&self, path: &Path, time: Timespec) -> io::Result<()> {
         let (parent, name) = self.parent(path)?;
-        let last_access = Timespec { tv_sec: 0, tv_nsec: sys::UTIME_OMIT };
-        let times = Timestamps { last_access, last_modification: time };
-        Ok(sys::utimensat(parent, name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+        let last_access = Timespec {
+            tv_sec: 0,
+            tv_nsec: sys::UTIME_OMIT,
+        };
+        let times = Timestamps {
+            last_access,
+            last_modification: time,
+        };
+        Ok(sys::utimensat(
+            parent,
+            name,
+            &times,
+            AtFlags::SYMLINK_NOFOLLOW,
+        )?)
     }
 
     /// Removes a file, a link or an empty folder. One that is not there is no error.
     pub fn remove(&self, path: &Path) -> io::Result<()> {
-        let Some(kind) = self.kind(path) else { return Ok(()) };
+        let Some(kind) = self.kind(path) else {
+            return Ok(());
+        };
         let (parent, name) = self.parent(path)?;
-        let flags = if kind == FileType::Directory { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        let flags = if kind == FileType::Directory {
+            AtFlags::REMOVEDIR
+        } else {
+            AtFlags::empty()
+        };
         Ok(sys::unlinkat(parent, name, flags)?)
     }
 
     pub fn remove_tree(&self, path: &Path) -> io::Result<()> {
-        let Some((parent, name)) = present(self.parent(path))? else { return Ok(()) };
+        let Some((parent, name)) = present(self.parent(path))? else {
+            return Ok(());
+        };
         files::remove_tree(&system::path_of(&parent)?.join(name)).map_err(|error| error.cause)
     }
 
     /// Removes the folders above `path` for as long as they are empty.
     pub fn prune(&self, path: &Path) {
         let rmdir = |folder| {
-            self.parent(folder).and_then(|(parent, name)| sys::unlinkat(parent, name, AtFlags::REMOVEDIR))
+            self.parent(folder)
+                .and_then(|(parent, name)| sys::unlinkat(parent, name, AtFlags::REMOVEDIR))
         };
         for folder in path.ancestors().skip(1) {
             if !matches!(rmdir(folder), Ok(()) | Err(Errno::NOENT)) {
@@ -284,7 +334,10 @@ impl Folder {
 
     fn parent<'a>(&self, path: &'a Path) -> rustix::io::Result<(OwnedFd, &'a OsStr)> {
         let name = path.file_name().ok_or(Errno::INVAL)?;
-        Ok((system::open(self, parent_of(path), system::PASSAGE | OFlags::DIRECTORY)?, name))
+        Ok((
+            system::open(self, parent_of(path), system::PASSAGE | OFlags::DIRECTORY)?,
+            name,
+        ))
     }
 }
 
@@ -295,7 +348,9 @@ pub fn is(error: &io::Error, errno: Errno) -> bool {
 
 /// Returns `path`, which is at or below `from`, as it is called once `from` is called `to`.
 pub fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
-    to.iter().chain(path.iter().skip(from.iter().count())).collect()
+    to.iter()
+        .chain(path.iter().skip(from.iter().count()))
+        .collect()
 }
 
 pub fn file_type(stat: &Stat) -> FileType {

@@ -17,9 +17,15 @@ use crate::content::Content;
 pub const PASSAGE: OFlags = OFlags::PATH;
 
 pub fn open(folder: &Folder, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-    let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-    let (flags, resolve) =
-        (flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS);
+    let path = if path.as_os_str().is_empty() {
+        Path::new(".")
+    } else {
+        path
+    };
+    let (flags, resolve) = (
+        flags | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS,
+    );
     sys::openat2(&folder.fd, path, flags, Mode::empty(), resolve)
 }
 
@@ -28,11 +34,15 @@ pub fn stat(folder: &Folder, path: &Path) -> rustix::io::Result<Stat> {
 }
 
 pub fn read(folder: &Folder, path: &Path) -> io::Result<Option<Content>> {
-    let Some(node) = present(open(folder, path, OFlags::PATH))? else { return Ok(None) };
+    let Some(node) = present(open(folder, path, OFlags::PATH))? else {
+        return Ok(None);
+    };
     let mode = sys::fstat(&node)?.st_mode;
     Ok(Some(match FileType::from_raw_mode(mode) {
         FileType::RegularFile => Content::of_file(reopen(&node, mode)?, mode)?,
-        FileType::Symlink => Content::new(mode, sys::readlinkat(&node, "", Vec::new())?.into_bytes()),
+        FileType::Symlink => {
+            Content::new(mode, sys::readlinkat(&node, "", Vec::new())?.into_bytes())
+        }
         _ => Content::new(mode, Vec::new()),
     }))
 }

@@ -29,11 +29,16 @@ pub fn stat(folder: &Folder, path: &Path) -> rustix::io::Result<Stat> {
 }
 
 pub fn read(folder: &Folder, path: &Path) -> io::Result<Option<Content>> {
-    let Some(Stat { st_mode, .. }) = present(stat(folder, path))? else { return Ok(None) };
+    let Some(Stat { st_mode, .. }) = present(stat(folder, path))? else {
+        return Ok(None);
+    };
     let ((parent, name), mode) = (locate(folder, path)?, st_mode as _);
     Ok(Some(match FileType::from_raw_mode(st_mode) {
         FileType::RegularFile => Content::of_file(open_file(folder, path, mode)?, mode)?,
-        FileType::Symlink => Content::new(mode, sys::readlinkat(parent, name, Vec::new())?.into_bytes()),
+        FileType::Symlink => Content::new(
+            mode,
+            sys::readlinkat(parent, name, Vec::new())?.into_bytes(),
+        ),
         _ => Content::new(mode, Vec::new()),
     }))
 }
@@ -43,9 +48,18 @@ pub fn set_mode(folder: &Folder, path: &Path, mode: u32) -> io::Result<()> {
         return Ok(());
     }
     // Only macOS has this flag, for a link that has taken the node's place since.
-    let flags = if cfg!(target_os = "macos") { AtFlags::SYMLINK_NOFOLLOW } else { AtFlags::empty() };
+    let flags = if cfg!(target_os = "macos") {
+        AtFlags::SYMLINK_NOFOLLOW
+    } else {
+        AtFlags::empty()
+    };
     let (parent, name) = locate(folder, path)?;
-    Ok(sys::chmodat(parent, name, Mode::from_raw_mode(mode as _), flags)?)
+    Ok(sys::chmodat(
+        parent,
+        name,
+        Mode::from_raw_mode(mode as _),
+        flags,
+    )?)
 }
 
 pub fn open_file(folder: &Folder, path: &Path, mode: u32) -> io::Result<File> {
@@ -63,19 +77,30 @@ pub fn open_file(folder: &Folder, path: &Path, mode: u32) -> io::Result<File> {
 
 /// The folder that `path` is in, and its name there.
 fn locate<'a>(folder: &Folder, path: &'a Path) -> rustix::io::Result<(OwnedFd, &'a OsStr)> {
-    if !path.components().all(|step| matches!(step, Component::Normal(_) | Component::CurDir)) {
+    if !path
+        .components()
+        .all(|step| matches!(step, Component::Normal(_) | Component::CurDir))
+    {
         return Err(Errno::XDEV);
     }
     let mut parent = rustix::io::fcntl_dupfd_cloexec(&folder.fd, 0)?;
     for name in parent_of(path) {
-        parent = sys::openat(parent, name, PASSAGE | OFlags::DIRECTORY | NO_LINK, Mode::empty())?;
+        parent = sys::openat(
+            parent,
+            name,
+            PASSAGE | OFlags::DIRECTORY | NO_LINK,
+            Mode::empty(),
+        )?;
     }
     Ok((parent, path.file_name().unwrap_or(".".as_ref())))
 }
 
 #[cfg(target_os = "macos")]
 pub fn make_special(_: &OwnedFd, _: &OsStr, _: FileType, _: Mode) -> io::Result<()> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "a pipe or socket cannot be copied on macOS"))
+    Err(io::Error::new(
+        io::ErrorKind::Unsupported,
+        "a pipe or socket cannot be copied on macOS",
+    ))
 }
 
 #[cfg(target_os = "macos")]
@@ -117,19 +142,32 @@ mod tests {
         symlink("real", place.path().join("top/folder-link")).unwrap();
         symlink("../outside", place.path().join("top/file-link")).unwrap();
         let top = Folder::open(&place.path().join("top")).unwrap();
-        let bytes = |path: &str| read(&top, path.as_ref()).map(|found| Some(found?.bytes()?.to_owned()));
+        let bytes =
+            |path: &str| read(&top, path.as_ref()).map(|found| Some(found?.bytes()?.to_owned()));
 
         set_mode(&top, "real/file".as_ref(), 0o200).unwrap();
         assert_eq!(bytes("real/file").unwrap().unwrap(), b"inside");
-        assert_eq!(stat(&top, "real/file".as_ref()).unwrap().st_mode & 0o777, 0o200);
+        assert_eq!(
+            stat(&top, "real/file".as_ref()).unwrap().st_mode & 0o777,
+            0o200
+        );
         assert!(FileType::from_raw_mode(stat(&top, "".as_ref()).unwrap().st_mode).is_dir());
 
         assert_eq!(bytes("file-link").unwrap().unwrap(), b"../outside");
         assert_eq!(bytes("folder-link/file").unwrap(), None);
         assert!(
-            bytes("../outside").is_err() && open(&top, "folder-link".as_ref(), OFlags::DIRECTORY).is_err()
+            bytes("../outside").is_err()
+                && open(&top, "folder-link".as_ref(), OFlags::DIRECTORY).is_err()
         );
         set_mode(&top, "file-link".as_ref(), 0o444).unwrap();
-        assert!(!place.path().join("outside").metadata().unwrap().permissions().readonly());
+        assert!(
+            !place
+                .path()
+                .join("outside")
+                .metadata()
+                .unwrap()
+                .permissions()
+                .readonly()
+        );
     }
 }

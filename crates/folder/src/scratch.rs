@@ -23,7 +23,11 @@ impl Folder {
         self.create_folder(&path, 0o700)?;
         let lock = self.open_below(&path, OFlags::DIRECTORY)?;
         flock(&lock, FlockOperation::NonBlockingLockExclusive)?;
-        Ok(Scratch { folder: self, path, _lock: lock })
+        Ok(Scratch {
+            folder: self,
+            path,
+            _lock: lock,
+        })
     }
 
     /// Removes the staged files and scratch folders that killed processes left in `folder`. The caller holds
@@ -33,7 +37,9 @@ impl Folder {
             let path = folder.join(name);
             let is_in_use = || {
                 let lock = self.open_below(&path, OFlags::DIRECTORY);
-                lock.is_ok_and(|lock| flock(lock, FlockOperation::NonBlockingLockExclusive).is_err())
+                lock.is_ok_and(|lock| {
+                    flock(lock, FlockOperation::NonBlockingLockExclusive).is_err()
+                })
             };
             if is_staged(&path) && !(kind == FileType::Directory && is_in_use()) {
                 drop(self.remove_tree(&path));

@@ -19,7 +19,8 @@ const STAGING: &str = ".anteroom-staged-";
 /// Returns whether `path` has a reserved name. No agent may see such a file: it can be a hidden one,
 /// with its real values.
 pub fn is_staged(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(STAGING.as_bytes()))
+    path.file_name()
+        .is_some_and(|name| name.as_bytes().starts_with(STAGING.as_bytes()))
 }
 
 /// Returns a new reserved name beside `path`.
@@ -61,7 +62,12 @@ impl Folder {
 
 impl<'a> Staged<'a> {
     pub(crate) fn new(folder: &'a Folder, path: &'a Path, durability: Durability) -> Self {
-        Self { folder, temporary: staged_name(path), path, durability }
+        Self {
+            folder,
+            temporary: staged_name(path),
+            path,
+            durability,
+        }
     }
 
     pub(crate) fn temporary(&self) -> &Path {
@@ -98,7 +104,8 @@ impl<'a> Staged<'a> {
 
     /// Gives the node its name, and fails with `EEXIST` if that is taken.
     pub fn add(self) -> io::Result<()> {
-        self.folder.rename_to_free_name(&self.temporary, self.folder, self.path)?;
+        self.folder
+            .rename_to_free_name(&self.temporary, self.folder, self.path)?;
         self.sync()
     }
 
@@ -119,17 +126,24 @@ impl<'a> Staged<'a> {
             Err(error) if is(&error, Errno::INVAL) => self.replace(),
             Err(error) => Err(error),
             Ok(()) if is_expected(&self.temporary) => self.sync(),
-            Ok(()) => self.rename(RenameFlags::EXCHANGE).and(Err(Errno::EXIST.into())),
+            Ok(()) => self
+                .rename(RenameFlags::EXCHANGE)
+                .and(Err(Errno::EXIST.into())),
         }
     }
 
     fn rename(&self, flags: RenameFlags) -> io::Result<()> {
-        self.folder.rename_with(&self.temporary, self.folder, self.path, flags)
+        self.folder
+            .rename_with(&self.temporary, self.folder, self.path, flags)
     }
 
     fn sync(&self) -> io::Result<()> {
         if self.durability == Durability::Synced {
-            sys::fsync(system::open(self.folder, parent_of(self.path), OFlags::DIRECTORY)?)?;
+            sys::fsync(system::open(
+                self.folder,
+                parent_of(self.path),
+                OFlags::DIRECTORY,
+            )?)?;
         }
         Ok(())
     }
@@ -150,7 +164,11 @@ mod tests {
         let place = tempfile::tempdir().unwrap();
         let folder = Folder::open(place.path()).unwrap();
         let (path, new) = (Path::new("file"), Content::new(0o100_644, b"new".into()));
-        let replace = |old: &Content| folder.stage(path, &new, Durability::Cached)?.replace_if_unchanged(old);
+        let replace = |old: &Content| {
+            folder
+                .stage(path, &new, Durability::Cached)?
+                .replace_if_unchanged(old)
+        };
         std::fs::write(place.path().join(path), "read").unwrap();
         let read = folder.read(path).unwrap().unwrap();
         std::fs::write(place.path().join(path), "saved").unwrap();

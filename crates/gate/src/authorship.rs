@@ -59,10 +59,20 @@ impl AuthorshipLog {
     pub fn record(&self, run: Run, files: impl Iterator<Item = Written>) -> Result<(), Error> {
         files::create_private_dir(&self.0)?;
         let path = self.0.join(run.id.as_str()).with_extension("json");
-        let body = RunRecord { run, files: Streamed(RefCell::new(files)) };
-        Versioned { version: <RunRecord>::VERSION, body }.save(&path, Durability::Cached)?;
+        let body = RunRecord {
+            run,
+            files: Streamed(RefCell::new(files)),
+        };
+        Versioned {
+            version: <RunRecord>::VERSION,
+            body,
+        }
+        .save(&path, Durability::Cached)?;
         let age = |path: &Path| path.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let mut expired = self.paths()?.into_iter().filter(|path| age(path) > Some(KEPT_FOR));
+        let mut expired = self
+            .paths()?
+            .into_iter()
+            .filter(|path| age(path) > Some(KEPT_FOR));
         Ok(expired.try_for_each(|path| files::remove_tree(&path))?)
     }
 
@@ -86,7 +96,9 @@ pub(crate) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.on_path("list", folder)?,
     };
-    let plain = entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
+    let plain = entries
+        .flatten()
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
     let mut paths: Vec<_> = plain.map(|entry| entry.path()).collect();
     paths.sort();
     Ok(paths)

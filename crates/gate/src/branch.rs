@@ -51,7 +51,11 @@ impl Branch {
     /// that is the remote's default branch, or else a local `main` or `master`.
     pub fn in_workspace(workspace: &Path, base: Option<&str>) -> Result<Self, Error> {
         let branch = Self::read(Repository::open(workspace)?, base, "HEAD")?;
-        if branch.is_empty() { Err(Error::NothingCommitted) } else { Ok(branch) }
+        if branch.is_empty() {
+            Err(Error::NothingCommitted)
+        } else {
+            Ok(branch)
+        }
     }
 
     fn read(repository: Repository, base: Option<&str>, head: &str) -> Result<Self, Error> {
@@ -61,7 +65,10 @@ impl Branch {
         let commit = |role, revision: &str| {
             repository
                 .commit_named(revision)
-                .ok_or_else(|| Error::NoCommit { role, revision: revision.into() })
+                .ok_or_else(|| Error::NoCommit {
+                    role,
+                    revision: revision.into(),
+                })
         };
         let base = base.map_or_else(|| usual_base(&repository), |base| commit("base", base))?;
         let head = commit("head", head)?;
@@ -73,9 +80,19 @@ impl Branch {
         };
         let base_files = Snapshot::default().with(&changes_between(&repository, None, base)?);
         let policy = Policy::read(&repository, &base_files)?;
-        let (statement_changes, changes) =
-            changes_between(&repository, Some(fork), head)?.into_iter().partition(statement::is_part_of_one);
-        Ok(Self { repository, base, head, fork, base_files, policy, changes, statement_changes })
+        let (statement_changes, changes) = changes_between(&repository, Some(fork), head)?
+            .into_iter()
+            .partition(statement::is_part_of_one);
+        Ok(Self {
+            repository,
+            base,
+            head,
+            fork,
+            base_files,
+            policy,
+            changes,
+            statement_changes,
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -95,7 +112,8 @@ impl Branch {
             let commit = self.repository.commit(id)?;
             let email = commit.author_email.trim().to_lowercase();
             if commit.parents.len() <= 1 && !emails.contains(&email) {
-                let changes = changes_between(&self.repository, commit.parents.first().copied(), id)?;
+                let changes =
+                    changes_between(&self.repository, commit.parents.first().copied(), id)?;
                 emails.extend((!changes.iter().all(statement::is_part_of_one)).then_some(email));
             }
         }
@@ -137,6 +155,10 @@ fn changes_between(
 
 fn usual_base(repository: &Repository) -> Result<ObjectId, Error> {
     let current = repository.current_branch();
-    let mut others = USUAL_BASES.into_iter().filter(|name| current.as_deref() != Some(name));
-    others.find_map(|name| repository.commit_named(name)).ok_or(Error::NoDefaultBase)
+    let mut others = USUAL_BASES
+        .into_iter()
+        .filter(|name| current.as_deref() != Some(name));
+    others
+        .find_map(|name| repository.commit_named(name))
+        .ok_or(Error::NoDefaultBase)
 }

@@ -19,7 +19,10 @@ pub enum Error {
         "the {role} `{}` is not a commit of this clone; check its spelling, and fetch it first",
         Escaped::new(revision)
     )]
-    NoCommit { role: &'static str, revision: String },
+    NoCommit {
+        role: &'static str,
+        revision: String,
+    },
     #[error("the branch that this one will be merged into is unknown; name it with --base")]
     NoDefaultBase,
     #[error("the branch and its base share no history; check --base")]
@@ -28,7 +31,10 @@ pub enum Error {
     Policy(#[from] BadConfig),
     #[error("anteroom.toml on the base is not a plain file of at most 1 MiB; make it one")]
     PolicyFile,
-    #[error("fix anteroom.toml on the base: a key of gate.signers.{} {problem}", Escaped::new(name))]
+    #[error(
+        "fix anteroom.toml on the base: a key of gate.signers.{} {problem}",
+        Escaped::new(name)
+    )]
     SignerKey { name: String, problem: &'static str },
     #[error(
         "the base's policy sets gate.other_than_author, so the gate must know who opened the request; \

@@ -34,16 +34,25 @@ pub(crate) struct Examined {
 
 /// Returns the statements that the branch adds.
 pub(crate) fn committed(branch: &Branch) -> Result<Vec<Examined>, Error> {
-    let entries: HashMap<_, _> = branch.statement_changes.iter().map(|it| (&it.path, it.after)).collect();
+    let entries: HashMap<_, _> = branch
+        .statement_changes
+        .iter()
+        .map(|it| (&it.path, it.after))
+        .collect();
     let read = |path: &PathBuf| {
         let entry = entries.get(path).copied().flatten();
-        entry.map_or(Ok(None), |entry| branch.repository.content(entry, MAX_OBJECT_BYTES))
+        entry.map_or(Ok(None), |entry| {
+            branch.repository.content(entry, MAX_OBJECT_BYTES)
+        })
     };
     let added = branch.statement_changes.iter().filter(|change| {
         statement::is_statement(&change.path) && change.after.is_some() && !branch.base_has(change)
     });
     let examine = |path: &PathBuf| {
-        let (text, signature) = (read(path)?.unwrap_or_default(), read(&statement::signature_path(path))?);
+        let (text, signature) = (
+            read(path)?.unwrap_or_default(),
+            read(&statement::signature_path(path))?,
+        );
         let key = signature.and_then(|signature| key_that_signed(&text, &signature));
         let signer = key.as_ref().and_then(|key| branch.policy.signer_of(key));
         let statement = match signer {
@@ -52,7 +61,11 @@ pub(crate) fn committed(branch: &Branch) -> Result<Vec<Examined>, Error> {
             None if branch.policy.gate.signers.is_empty() => Err(Standing::Unchecked),
             None => Err(Standing::UnknownSigner),
         };
-        Ok(Examined { path: path.clone(), signer: signer.map(str::to_owned), statement })
+        Ok(Examined {
+            path: path.clone(),
+            signer: signer.map(str::to_owned),
+            statement,
+        })
     };
     added.map(|change| examine(&change.path)).collect()
 }
@@ -60,7 +73,10 @@ pub(crate) fn committed(branch: &Branch) -> Result<Vec<Examined>, Error> {
 pub(crate) fn key_that_signed(text: &[u8], signature: &[u8]) -> Option<KeyData> {
     let signature = SshSig::from_pem(signature).ok()?;
     let key = signature.public_key();
-    PublicKey::from(key.clone()).verify(NAMESPACE, text, &signature).ok().map(|()| key.clone())
+    PublicKey::from(key.clone())
+        .verify(NAMESPACE, text, &signature)
+        .ok()
+        .map(|()| key.clone())
 }
 
 /// Reads a statement whose signature is good, if it was made for this branch and is not used up.
@@ -70,32 +86,50 @@ pub(crate) fn read_for_branch(
     text: &[u8],
 ) -> Result<Result<Statement, Standing>, Error> {
     let parse = || {
-        let statement = serde_json::from_slice::<Statement>(text).ok().filter(|it| it.version == VERSION)?;
+        let statement = serde_json::from_slice::<Statement>(text)
+            .ok()
+            .filter(|it| it.version == VERSION)?;
         Some((
             statement.base.parse::<ObjectId>().ok()?,
             statement.commit.parse::<ObjectId>().ok()?,
             statement,
         ))
     };
-    let Some((start, commit, statement)) = parse() else { return Ok(Err(Standing::Unreadable)) };
+    let Some((start, commit, statement)) = parse() else {
+        return Ok(Err(Standing::Unreadable));
+    };
     let repository = &branch.repository;
     if statement::path_of(text) != path || repository.commit(start).is_err() {
         return Ok(Err(Standing::OtherBranch));
     }
     for merged in repository.commits(start, branch.base)? {
-        if repository.entries_at([repository.commit(merged)?.tree], path)?.iter().any(Option::is_some) {
+        if repository
+            .entries_at([repository.commit(merged)?.tree], path)?
+            .iter()
+            .any(Option::is_some)
+        {
             return Ok(Err(Standing::AlreadyMerged));
         }
     }
-    let is_of_branch =
-        repository.is_ancestor(commit, branch.head)? && !repository.is_ancestor(commit, branch.base)?;
+    let is_of_branch = repository.is_ancestor(commit, branch.head)?
+        && !repository.is_ancestor(commit, branch.base)?;
     // A rebase, a squash or an amended message makes new commits of the very same change.
     let is_same_change = || {
-        let stated = statement.files.iter().map(|file| (&file.path, file.content));
-        stated.eq(branch.changes.iter().map(|change| (&change.path, change.after)))
+        let stated = statement
+            .files
+            .iter()
+            .map(|file| (&file.path, file.content));
+        stated.eq(branch
+            .changes
+            .iter()
+            .map(|change| (&change.path, change.after)))
     };
     let belongs = is_of_branch || is_same_change() && repository.is_ancestor(start, branch.base)?;
-    Ok(if belongs { Ok(statement) } else { Err(Standing::OtherBranch) })
+    Ok(if belongs {
+        Ok(statement)
+    } else {
+        Err(Standing::OtherBranch)
+    })
 }
 
 impl Standing {
@@ -107,15 +141,21 @@ impl Standing {
         match self {
             Self::Valid => "valid",
             Self::Unchecked => "not checked, as the base's anteroom.toml lists no signers",
-            Self::Forged => "forged or damaged: its signature is missing or does not match; remove it",
+            Self::Forged => {
+                "forged or damaged: its signature is missing or does not match; remove it"
+            }
             Self::UnknownSigner => {
                 "signed by a key that the base's anteroom.toml does not list; merge the key first, or remove it"
             }
-            Self::Unreadable => "in a format that this anteroom cannot read; upgrade the gate, or remove it",
+            Self::Unreadable => {
+                "in a format that this anteroom cannot read; upgrade the gate, or remove it"
+            }
             Self::OtherBranch => {
                 "replayed or stale: it was made for other commits; attest again, or remove it"
             }
-            Self::AlreadyMerged => "replayed: it was merged once before; attest again, or remove it",
+            Self::AlreadyMerged => {
+                "replayed: it was merged once before; attest again, or remove it"
+            }
         }
     }
 }

@@ -42,12 +42,25 @@ impl Authors {
             return Ok(Self(Vec::new()));
         }
         // Anyone can put any address on a commit, so addresses only add to the forge's word.
-        let opener = forge.author.iter().find(|name| !name.trim().is_empty()).ok_or(Error::NoAuthor)?;
+        let opener = forge
+            .author
+            .iter()
+            .find(|name| !name.trim().is_empty())
+            .ok_or(Error::NoAuthor)?;
         let emails = branch.author_emails()?;
         let writers = gate.signers.iter().filter_map(|(name, signer)| {
-            signer.emails.iter().any(|email| emails.contains(&comparable(email))).then_some(name)
+            signer
+                .emails
+                .iter()
+                .any(|email| emails.contains(&comparable(email)))
+                .then_some(name)
         });
-        Ok(Self(writers.chain([opener]).map(|name| comparable(name)).collect()))
+        Ok(Self(
+            writers
+                .chain([opener])
+                .map(|name| comparable(name))
+                .collect(),
+        ))
     }
 
     pub fn include(&self, name: &str) -> bool {
@@ -57,13 +70,22 @@ impl Authors {
 
 impl Approval {
     pub(crate) fn fault(&self, branch: &Branch, authors: &Authors) -> Option<Uncounted> {
-        let lists = |names: &Vec<String>| names.iter().any(|name| comparable(name) == comparable(&self.name));
+        let lists = |names: &Vec<String>| {
+            names
+                .iter()
+                .any(|name| comparable(name) == comparable(&self.name))
+        };
         let faults = [
             (self.commit != branch.head, Uncounted::OtherCommit),
             (authors.include(&self.name), Uncounted::ByAuthor),
-            (!branch.policy.gate.approvers.as_ref().is_none_or(lists), Uncounted::NotAnApprover),
+            (
+                !branch.policy.gate.approvers.as_ref().is_none_or(lists),
+                Uncounted::NotAnApprover,
+            ),
         ];
-        faults.into_iter().find_map(|(applies, fault)| applies.then_some(fault))
+        faults
+            .into_iter()
+            .find_map(|(applies, fault)| applies.then_some(fault))
     }
 }
 
@@ -71,10 +93,19 @@ impl FromStr for Approval {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.trim().rsplit_once('@').filter(|(name, _)| !name.is_empty());
-        let parse =
-            |(name, commit): (&str, &str)| Some(Self { name: name.into(), commit: commit.parse().ok()? });
-        parts.and_then(parse).ok_or("an approval is NAME@COMMIT, with the commit's whole id")
+        let parts = text
+            .trim()
+            .rsplit_once('@')
+            .filter(|(name, _)| !name.is_empty());
+        let parse = |(name, commit): (&str, &str)| {
+            Some(Self {
+                name: name.into(),
+                commit: commit.parse().ok()?,
+            })
+        };
+        parts
+            .and_then(parse)
+            .ok_or("an approval is NAME@COMMIT, with the commit's whole id")
     }
 }
 

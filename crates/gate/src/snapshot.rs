@@ -33,9 +33,14 @@ impl Snapshot {
     /// Returns every file in `folder` or deeper. The root's path is empty.
     pub fn below(&self, folder: &Path) -> impl Iterator<Item = (&Path, Entry)> + use<'_> {
         let prefix = folder.join("").into_os_string();
-        let after = self.0.range::<OsStr, _>((Bound::Included(&*prefix), Bound::Unbounded));
+        let after = self
+            .0
+            .range::<OsStr, _>((Bound::Included(&*prefix), Bound::Unbounded));
         after
-            .take_while(move |(path, _)| path.as_encoded_bytes().starts_with(prefix.as_encoded_bytes()))
+            .take_while(move |(path, _)| {
+                path.as_encoded_bytes()
+                    .starts_with(prefix.as_encoded_bytes())
+            })
             .map(|(path, entry)| (Path::new(path), *entry))
     }
 }
@@ -50,7 +55,11 @@ pub(crate) struct Committed<'a> {
 
 impl<'a> Committed<'a> {
     pub fn new(repository: &'a Repository, files: &'a Snapshot) -> Self {
-        Self { repository, files, failure: OnceCell::new() }
+        Self {
+            repository,
+            files,
+            failure: OnceCell::new(),
+        }
     }
 
     /// Fails if anything that was asked for could not be read.
@@ -59,13 +68,20 @@ impl<'a> Committed<'a> {
     }
 
     fn content(&self, entry: Entry) -> Option<Vec<u8>> {
-        self.repository.content(entry, Judge::MAX_BYTES).map_err(|error| self.failure.set(error)).ok()?
+        self.repository
+            .content(entry, Judge::MAX_BYTES)
+            .map_err(|error| self.failure.set(error))
+            .ok()?
     }
 }
 
 /// Like a link, a submodule stands for whatever may lie below its name.
 fn kind_of(entry: Entry) -> Kind {
-    if entry.is_link() || entry.is_submodule() { Kind::Link } else { Kind::File }
+    if entry.is_link() || entry.is_submodule() {
+        Kind::Link
+    } else {
+        Kind::File
+    }
 }
 
 impl Tree for Committed<'_> {
@@ -75,8 +91,11 @@ impl Tree for Committed<'_> {
 
     /// Where a link leads depends on the machine that checks it out, so none is vouched for.
     fn resolve(&self, path: &Path) -> Resolved {
-        let is_link =
-            |part| normalize(part).and_then(|part| self.files.get(&part)).is_some_and(|it| it.is_link());
+        let is_link = |part| {
+            normalize(part)
+                .and_then(|part| self.files.get(&part))
+                .is_some_and(|it| it.is_link())
+        };
         match normalize(path) {
             Some(inside) if !path.ancestors().any(is_link) => Resolved::Inside(inside),
             _ => Resolved::Outside,
@@ -90,7 +109,10 @@ impl Files for Committed<'_> {
     }
 
     fn kind(&self, path: &Path) -> Option<Kind> {
-        self.files.get(path).map(kind_of).or_else(|| self.files.below(path).next().map(|_| Kind::Folder))
+        self.files
+            .get(path)
+            .map(kind_of)
+            .or_else(|| self.files.below(path).next().map(|_| Kind::Folder))
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
@@ -98,7 +120,10 @@ impl Files for Committed<'_> {
     }
 
     fn link_target(&self, absolute: &Path) -> Option<PathBuf> {
-        let entry = self.files.get(&self.location().relative(absolute)?).filter(Entry::is_link)?;
+        let entry = self
+            .files
+            .get(&self.location().relative(absolute)?)
+            .filter(Entry::is_link)?;
         Some(OsString::from_vec(self.content(entry)?).into())
     }
 

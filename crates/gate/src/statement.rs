@@ -86,7 +86,9 @@ impl Origin {
 /// Returns a statement's path. It is named by its content, so that branches never conflict and a
 /// used statement cannot return under a new name.
 pub(crate) fn path_of(statement: &[u8]) -> PathBuf {
-    Path::new(FOLDER).join(hex::encode(&Sha256::digest(statement)[..NAME_BYTES])).with_extension("json")
+    Path::new(FOLDER)
+        .join(hex::encode(&Sha256::digest(statement)[..NAME_BYTES]))
+        .with_extension("json")
 }
 
 pub(crate) fn signature_path(statement: &Path) -> PathBuf {
@@ -94,15 +96,23 @@ pub(crate) fn signature_path(statement: &Path) -> PathBuf {
 }
 
 pub(crate) fn is_statement(path: &Path) -> bool {
-    let name = || path.strip_prefix(FOLDER).ok()?.to_str()?.strip_suffix(".json");
-    name()
-        .is_some_and(|name| name.len() == 2 * NAME_BYTES && name.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    let name = || {
+        path.strip_prefix(FOLDER)
+            .ok()?
+            .to_str()?
+            .strip_suffix(".json")
+    };
+    name().is_some_and(|name| {
+        name.len() == 2 * NAME_BYTES && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
 }
 
 /// Returns true for a change to a statement or its signature. Anything else in their folder is a
 /// surface.
 pub(crate) fn is_part_of_one(change: &Change) -> bool {
     let path = &change.path;
-    let is_signature = || path.extension() == Some("sig".as_ref()) && is_statement(&path.with_extension(""));
-    (is_statement(path) || is_signature()) && change.after.is_none_or(|entry| entry.mode == Entry::PLAIN)
+    let is_signature =
+        || path.extension() == Some("sig".as_ref()) && is_statement(&path.with_extension(""));
+    (is_statement(path) || is_signature())
+        && change.after.is_none_or(|entry| entry.mode == Entry::PLAIN)
 }

@@ -48,16 +48,31 @@ pub(crate) fn of(branch: &Branch) -> Result<SurfaceChanges, Error> {
         let thread = anteroom_base::threads::spawn_in(scope, index_base);
         let merged = index_of(branch, &merged);
         (
-            thread.map_or_else(|_| index_base(), |thread| thread.join().expect("indexing does not panic")),
+            thread.map_or_else(
+                |_| index_base(),
+                |thread| thread.join().expect("indexing does not panic"),
+            ),
             merged,
         )
     });
     let base_files = Committed::new(&branch.repository, &branch.base_files);
     let merged_files = Committed::new(&branch.repository, &merged);
-    let before = Surfaces { catalogue, index: &base_index?, files: &base_files };
-    let after = Surfaces { catalogue, index: &merged_index?, files: &merged_files };
+    let before = Surfaces {
+        catalogue,
+        index: &base_index?,
+        files: &base_files,
+    };
+    let after = Surfaces {
+        catalogue,
+        index: &merged_index?,
+        files: &merged_files,
+    };
 
-    for change in branch.changes.iter().filter(|change| !branch.base_has(change)) {
+    for change in branch
+        .changes
+        .iter()
+        .filter(|change| !branch.base_has(change))
+    {
         match decide(branch, &before, &after, change)? {
             Outcome::Pass => {}
             Outcome::Flag(surface) => found.flagged.push(describe(change, &surface, Vec::new())),
@@ -91,9 +106,13 @@ fn decide(
 ) -> Result<Outcome, Error> {
     let path = &change.path;
     // Most changes are to ordinary files, whose content need not be read.
-    let is_judged = [before, after].iter().any(|state| state.held(path, rules::Kind::File).is_some());
+    let is_judged = [before, after]
+        .iter()
+        .any(|state| state.held(path, rules::Kind::File).is_some());
     let read = |entry: Option<Entry>| match entry {
-        Some(entry) if is_judged || entry.is_link() => branch.repository.content(entry, Judge::MAX_BYTES),
+        Some(entry) if is_judged || entry.is_link() => {
+            branch.repository.content(entry, Judge::MAX_BYTES)
+        }
         _ => Ok(None),
     };
     let old = read(change.before)?;
@@ -105,19 +124,25 @@ fn decide(
         known: &[],
     };
     let outcome = rules::decide(before, after, &proposed);
-    if change.after.is_some_and(|entry| entry.is_submodule()) && !matches!(outcome, Outcome::Hold(..)) {
+    if change.after.is_some_and(|entry| entry.is_submodule())
+        && !matches!(outcome, Outcome::Hold(..))
+    {
         let consumer = "whatever runs a submodule's files";
         let trigger = "submodule update; the gate cannot see inside";
-        return Ok(Outcome::Hold(Surface::named(consumer.into(), trigger.into(), None, None), Vec::new()));
+        return Ok(Outcome::Hold(
+            Surface::named(consumer.into(), trigger.into(), None, None),
+            Vec::new(),
+        ));
     }
     Ok(outcome)
 }
 
 fn node_of(entry: Entry, bytes: Option<&[u8]>) -> Node<'_> {
     match (entry.mode, bytes) {
-        (Entry::PLAIN | Entry::EXECUTABLE, _) => {
-            Node::File { bytes, is_executable: entry.mode == Entry::EXECUTABLE }
-        }
+        (Entry::PLAIN | Entry::EXECUTABLE, _) => Node::File {
+            bytes,
+            is_executable: entry.mode == Entry::EXECUTABLE,
+        },
         (Entry::LINK, Some(target)) => Node::Link(OsStr::from_bytes(target).as_ref()),
         _ => Node::Opaque,
     }

@@ -69,26 +69,49 @@ pub fn gate(branch: &Branch, forge: &Forge) -> Result<Report, Error> {
         uncounted: approval.fault(branch, &authors),
     });
     let approvals: Vec<_> = approvals.collect();
-    let approval = approvals.iter().find(|approval| approval.uncounted.is_none());
-    let approval = approval.map(|approval| Clearance::Approval { by: approval.by.clone() });
+    let approval = approvals
+        .iter()
+        .find(|approval| approval.uncounted.is_none());
+    let approval = approval.map(|approval| Clearance::Approval {
+        by: approval.by.clone(),
+    });
 
     let mut releases = HashMap::<&Path, Vec<_>>::new();
-    for Examined { signer, statement, .. } in &examined {
-        let (Some(signer), Ok(statement)) = (signer, statement) else { continue };
+    for Examined {
+        signer, statement, ..
+    } in &examined
+    {
+        let (Some(signer), Ok(statement)) = (signer, statement) else {
+            continue;
+        };
         for release in &statement.releases {
-            releases.entry(&release.path).or_default().push((signer.as_str(), release));
+            releases
+                .entry(&release.path)
+                .or_default()
+                .push((signer.as_str(), release));
         }
     }
     let decide = |change: SurfaceChange| {
         let offered = releases.get(change.path.as_path()).into_iter().flatten();
-        let weighed: Vec<_> = offered.map(|(by, release)| weigh(&change, by, release, &authors)).collect();
+        let weighed: Vec<_> = offered
+            .map(|(by, release)| weigh(&change, by, release, &authors))
+            .collect();
         let release = weighed.iter().flatten().chain(&approval).next().cloned();
-        let uncounted = weighed.into_iter().find_map(Result::err).filter(|_| release.is_none());
-        GatedSurface { change, release, uncounted }
+        let uncounted = weighed
+            .into_iter()
+            .find_map(Result::err)
+            .filter(|_| release.is_none());
+        GatedSurface {
+            change,
+            release,
+            uncounted,
+        }
     };
     let gated: Vec<_> = surfaces.held.into_iter().map(decide).collect();
     let is_clean = gated.iter().all(|surface| surface.release.is_some())
-        && !statements.iter().any(|statement| statement.standing.fails_the_gate());
+        && !statements
+            .iter()
+            .any(|statement| statement.standing.fails_the_gate());
     Ok(Report {
         passed: is_clean || approval.is_some(),
         base: branch.base.to_string(),
@@ -97,24 +120,46 @@ pub fn gate(branch: &Branch, forge: &Forge) -> Result<Report, Error> {
         flagged: surfaces.flagged,
         statements,
         approvals,
-        files: origins(branch, examined.iter().flat_map(|it| &it.statement).flat_map(|it| &it.files)),
+        files: origins(
+            branch,
+            examined
+                .iter()
+                .flat_map(|it| &it.statement)
+                .flat_map(|it| &it.files),
+        ),
     })
 }
 
 impl Report {
     pub fn waiting(&self) -> impl Iterator<Item = &GatedSurface> {
-        self.surfaces.iter().filter(|surface| surface.release.is_none())
+        self.surfaces
+            .iter()
+            .filter(|surface| surface.release.is_none())
     }
 
     pub fn bad_statements(&self) -> impl Iterator<Item = &StatementReport> {
-        self.statements.iter().filter(|statement| statement.standing.fails_the_gate())
+        self.statements
+            .iter()
+            .filter(|statement| statement.standing.fails_the_gate())
     }
 }
 
 impl StatementReport {
-    fn of(Examined { path, signer, statement }: &Examined) -> Self {
-        let standing = statement.as_ref().map_or_else(|standing| *standing, |_| Standing::Valid);
-        Self { path: path.clone(), signer: signer.clone(), standing }
+    fn of(
+        Examined {
+            path,
+            signer,
+            statement,
+        }: &Examined,
+    ) -> Self {
+        let standing = statement
+            .as_ref()
+            .map_or_else(|standing| *standing, |_| Standing::Valid);
+        Self {
+            path: path.clone(),
+            signer: signer.clone(),
+            standing,
+        }
     }
 }
 
@@ -129,17 +174,32 @@ fn weigh(
     } else if authors.include(by) {
         Err(Uncounted::ByAuthor)
     } else {
-        Ok(Clearance::Statement { by: by.to_owned(), reason: release.reason.clone() })
+        Ok(Clearance::Statement {
+            by: by.to_owned(),
+            reason: release.reason.clone(),
+        })
     }
 }
 
 /// Returns each changed file's origin. A claim counts only for the content that the file has now.
-pub(crate) fn origins<'a>(branch: &Branch, claims: impl Iterator<Item = &'a FileOrigin>) -> Vec<FileOrigin> {
+pub(crate) fn origins<'a>(
+    branch: &Branch,
+    claims: impl Iterator<Item = &'a FileOrigin>,
+) -> Vec<FileOrigin> {
     let mut by_path = HashMap::<_, Vec<_>>::new();
-    claims.for_each(|claim| by_path.entry(claim.path.as_os_str()).or_default().push(claim));
+    claims.for_each(|claim| {
+        by_path
+            .entry(claim.path.as_os_str())
+            .or_default()
+            .push(claim)
+    });
     let origin = |change: &anteroom_repo::Change| {
-        let plain =
-            |origin| FileOrigin { path: change.path.clone(), content: change.after, origin, run: None };
+        let plain = |origin| FileOrigin {
+            path: change.path.clone(),
+            content: change.after,
+            origin,
+            run: None,
+        };
         if branch.base_has(change) {
             return plain(Origin::Base);
         }

@@ -31,12 +31,28 @@ impl Rebuild {
     /// `None` for a folder that no known installer makes.
     pub(crate) fn plan(hold: &Hold, root: &Path) -> Option<Self> {
         let fits = |recipe: &&Recipe| {
-            recipe.folder.as_ref().is_none_or(|name| root.ends_with(name))
-                && recipe.beside.as_ref().is_none_or(|name| hold.host.has(&root.with_file_name(name)))
-                && recipe.inside.as_ref().is_none_or(|name| hold.stat(&root.join(name)).is_some())
+            recipe
+                .folder
+                .as_ref()
+                .is_none_or(|name| root.ends_with(name))
+                && recipe
+                    .beside
+                    .as_ref()
+                    .is_none_or(|name| hold.host.has(&root.with_file_name(name)))
+                && recipe
+                    .inside
+                    .as_ref()
+                    .is_none_or(|name| hold.stat(&root.join(name)).is_some())
         };
-        let recipe = KNOWN.recipe.iter().find(fits).filter(|_| hold.stat(root).is_some())?;
-        let (folder, packages) = (hold.root().join(root), python_packages(&hold.store.files, root));
+        let recipe = KNOWN
+            .recipe
+            .iter()
+            .find(fits)
+            .filter(|_| hold.stat(root).is_some())?;
+        let (folder, packages) = (
+            hold.root().join(root),
+            python_packages(&hold.store.files, root),
+        );
         let expand = |word: &String| match word.strip_prefix("{folder}") {
             Some(rest) => vec![[folder.as_os_str(), rest.as_ref()].into_iter().collect()],
             None if word == "{packages}" => packages.iter().map(OsString::from).collect(),
@@ -47,7 +63,9 @@ impl Rebuild {
             .iter()
             .filter(|words| !packages.is_empty() || !words.iter().any(|word| word == "{packages}"));
         Some(Self {
-            commands: needed.map(|words| words.iter().flat_map(expand).collect()).collect(),
+            commands: needed
+                .map(|words| words.iter().flat_map(expand).collect())
+                .collect(),
             folder: hold.root().join(parent_of(root)),
             environment: recipe.environment.clone(),
         })
@@ -58,13 +76,20 @@ impl Rebuild {
         let programs = TrustedPrograms::outside([workspace]);
         for (program, arguments) in self.commands.iter().filter_map(|words| words.split_first()) {
             let status = programs.command(program).and_then(|mut command| {
-                command.args(arguments).current_dir(&self.folder).envs(&self.environment);
+                command
+                    .args(arguments)
+                    .current_dir(&self.folder)
+                    .envs(&self.environment);
                 command.stdin(Stdio::null()).stdout(io::stderr()).status()
             });
             match status {
                 Ok(status) if status.success() => {}
-                Ok(status) => return Err(format!("{} ended with {status}", Escaped::path(program))),
-                Err(error) => return Err(format!("cannot start {}: {error}", Escaped::path(program))),
+                Ok(status) => {
+                    return Err(format!("{} ended with {status}", Escaped::path(program)));
+                }
+                Err(error) => {
+                    return Err(format!("cannot start {}: {error}", Escaped::path(program)));
+                }
             }
         }
         Ok(())
@@ -73,8 +98,13 @@ impl Rebuild {
 
 /// The state of the host's installation at `root`, or `None` where it has none.
 pub(crate) fn installation(host: &Folder, root: &Path) -> Option<String> {
-    let stats = KNOWN.markers.iter().filter_map(|name| host.stat(&root.join(name)));
-    let stamps: Vec<_> = stats.map(|stat| format!("{}.{}", stat.st_mtime, stat.st_mtime_nsec)).collect();
+    let stats = KNOWN
+        .markers
+        .iter()
+        .filter_map(|name| host.stat(&root.join(name)));
+    let stamps: Vec<_> = stats
+        .map(|stat| format!("{}.{}", stat.st_mtime, stat.st_mtime_nsec))
+        .collect();
     (!stamps.is_empty()).then(|| stamps.join(" "))
 }
 
@@ -103,13 +133,18 @@ pub(crate) fn surface_of(hold: &Hold, folder: &Path) -> Option<Surface> {
 
 /// Returns whether `folder` is an environment, and not just a part of one.
 pub(crate) fn is_root(hold: &Hold, folder: &Path) -> bool {
-    surface_of(hold, folder).is_some_and(|surface| surface.environment().is_some_and(|root| root == folder))
+    surface_of(hold, folder)
+        .is_some_and(|surface| surface.environment().is_some_and(|root| root == folder))
 }
 
 /// Returns the folder that is held as one item for a write to `path`, in the environment at `root`. Where
 /// that shares its folder, it is the entry of `root` that `path` lies in, or `None` for a file in `root`.
 pub(crate) fn held_folder(hold: &Hold, root: &Path, path: &Path, kind: Kind) -> Option<PathBuf> {
-    let Some(entry) = path.iter().nth(root.iter().count()).filter(|_| shares_its_folder(hold, root)) else {
+    let Some(entry) = path
+        .iter()
+        .nth(root.iter().count())
+        .filter(|_| shares_its_folder(hold, root))
+    else {
         return Some(root.to_owned());
     };
     Some(root.join(entry)).filter(|folder| folder != path || kind == Kind::Folder)
@@ -117,8 +152,13 @@ pub(crate) fn held_folder(hold: &Hold, root: &Path, path: &Path, kind: Kind) -> 
 
 /// Returns whether the virtual environment at `root` has entries that no installer makes.
 pub(crate) fn shares_its_folder(hold: &Hold, root: &Path) -> bool {
-    let has_source =
-        |layer: &Folder| layer.list(root).unwrap_or_default().iter().any(|(name, _)| !is_installers(name));
+    let has_source = |layer: &Folder| {
+        layer
+            .list(root)
+            .unwrap_or_default()
+            .iter()
+            .any(|(name, _)| !is_installers(name))
+    };
     if !is_venv(&hold.tree(), root) {
         false
     } else if may_hold_anything(hold, root) {
@@ -140,13 +180,20 @@ pub(crate) fn is_source_in(hold: &Hold, root: &Path, path: &Path) -> bool {
 /// Packages put files of any name at the top of an environment. In one that is named as such, or is conda's,
 /// they are not taken for source.
 fn may_hold_anything(hold: &Hold, root: &Path) -> bool {
-    let is_named =
-        root.file_name().is_some_and(|name| KNOWN.venv_names.iter().any(|word| fold(name).contains(word)));
+    let is_named = root.file_name().is_some_and(|name| {
+        KNOWN
+            .venv_names
+            .iter()
+            .any(|word| fold(name).contains(word))
+    });
     is_named || hold.tree().has(&root.join("conda-meta"))
 }
 
 fn is_installers(name: &OsStr) -> bool {
-    KNOWN.venv_entries.iter().any(|entry| name == entry.as_str())
+    KNOWN
+        .venv_entries
+        .iter()
+        .any(|entry| name == entry.as_str())
 }
 
 /// Returns a hash that changes with any change to the agent's side of the held folder at `root`.
@@ -155,22 +202,32 @@ pub(crate) fn digest(store: &Store, root: &Path) -> Fingerprint {
     for layer in [&store.files, &store.gone] {
         let mut paths = layer.tree(root);
         paths.sort_unstable();
-        for (path, stat) in paths.iter().filter_map(|path| Some((path, layer.stat(path)?))) {
+        for (path, stat) in paths
+            .iter()
+            .filter_map(|path| Some((path, layer.stat(path)?)))
+        {
             // A discard and its undo rename the top, which changes its time. No program can set a file's.
             let changed = if file_type(&stat) == FileType::Directory {
                 (0, 0)
             } else {
                 (stat.st_ctime, stat.st_ctime_nsec)
             };
-            hasher.update(format!("{path:?} {} {} {changed:?}\n", stat.st_mode, stat.st_ino));
+            hasher.update(format!(
+                "{path:?} {} {} {changed:?}\n",
+                stat.st_mode, stat.st_ino
+            ));
         }
         hasher.update("\n");
     }
-    Fingerprint { form: Form::Folder, sha256: hasher.finalize().into() }
+    Fingerprint {
+        form: Form::Folder,
+        sha256: hasher.finalize().into(),
+    }
 }
 
 pub(crate) fn is_cache(path: &Path) -> bool {
-    path.iter().any(|name| KNOWN.caches.iter().any(|cache| name == cache.as_str()))
+    path.iter()
+        .any(|name| KNOWN.caches.iter().any(|cache| name == cache.as_str()))
 }
 
 /// The files in which a held folder differs from the host's, caches aside, up to `limit`.
@@ -190,7 +247,12 @@ pub(crate) fn changed_files(hold: &Hold, root: &Path, limit: usize) -> Vec<PathB
         });
     };
     collect(&store.files, &|path| !is_as_on_host(hold, path));
-    collect(&store.gone, &|path| store.files.kind(path).is_none_or(|kind| kind == FileType::Directory));
+    collect(&store.gone, &|path| {
+        store
+            .files
+            .kind(path)
+            .is_none_or(|kind| kind == FileType::Directory)
+    });
     changed
 }
 
@@ -222,13 +284,16 @@ fn python_packages(files: &Folder, root: &Path) -> BTreeSet<String> {
     for (python, _) in files.list(&root.join("lib")).unwrap_or_default() {
         let site = root.join("lib").join(python).join("site-packages");
         for (entry, _) in files.list(&site).unwrap_or_default() {
-            let Some((name, version)) =
-                entry.to_str().and_then(|name| name.strip_suffix(".dist-info")?.split_once('-'))
+            let Some((name, version)) = entry
+                .to_str()
+                .and_then(|name| name.strip_suffix(".dist-info")?.split_once('-'))
             else {
                 continue;
             };
-            let is_plain =
-                [name, version].concat().chars().all(|c| c.is_ascii_alphanumeric() || "._+!".contains(c));
+            let is_plain = [name, version]
+                .concat()
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._+!".contains(c));
             let is_local = files.has(&site.join(&entry).join("direct_url.json"));
             if is_plain && !is_local && !["", "pip", "setuptools"].contains(&name) {
                 packages.insert(format!("{name}=={version}"));

@@ -28,7 +28,9 @@ pub enum Error {
         Escaped::path(.0)
     )]
     InUseElsewhere(PathBuf),
-    #[error("nothing is kept of run {0} in this workspace; `anteroom undo --list` shows what can be undone")]
+    #[error(
+        "nothing is kept of run {0} in this workspace; `anteroom undo --list` shows what can be undone"
+    )]
     NotKept(anteroom_base::RunId),
     #[error("no run that can be undone changed {}; `anteroom runs diff --stat` shows what the last one did", Escaped::path(.0))]
     NotChanged(PathBuf),
@@ -55,6 +57,9 @@ pub enum Error {
     HeldAgain(PathBuf),
     #[error("cannot unstage {}: {why}; nothing was discarded", Escaped::path(path))]
     Unstage { path: PathBuf, why: String },
-    #[error("cannot rebuild {}: {why}; the agent's copy is still held", Escaped::path(path))]
+    #[error(
+        "cannot rebuild {}: {why}; the agent's copy is still held",
+        Escaped::path(path)
+    )]
     Rebuild { path: PathBuf, why: String },
 }

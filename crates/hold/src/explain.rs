@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anteroom_base::stored::exact_path;
 use anteroom_policy::config::Disposition;
-use anteroom_surfaces::{Change, Decision, Files, Kind, Node, Surface, Tier, normalize, surface_of};
+use anteroom_surfaces::{
+    Change, Decision, Files, Kind, Node, Surface, Tier, normalize, surface_of,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::kind_of;
@@ -28,12 +30,17 @@ pub struct Explanation {
 
 /// Explains an absolute path, which need not exist. For a link, the stricter answer for it and its target wins.
 pub fn explain(hold: &Arc<Hold>, path: &Path) -> Explanation {
-    let spelled =
-        path.strip_prefix(hold.root()).ok().and_then(normalize).map(|inside| hold.root().join(inside));
+    let spelled = path
+        .strip_prefix(hold.root())
+        .ok()
+        .and_then(normalize)
+        .map(|inside| hold.root().join(inside));
     let explain = |path: PathBuf| {
         hold.parts().find_map(|part| {
-            let inside =
-                path.strip_prefix(part.root()).ok().filter(|inside| inside.starts_with(part.scope()))?;
+            let inside = path
+                .strip_prefix(part.root())
+                .ok()
+                .filter(|inside| inside.starts_with(part.scope()))?;
             Some(explain_inside(part, inside))
         })
     };
@@ -49,30 +56,54 @@ pub fn explain(hold: &Arc<Hold>, path: &Path) -> Explanation {
                 held: None,
             };
     };
-    spelled.and_then(explain).filter(|spelled| spelled.decision > target.decision).unwrap_or(target)
+    spelled
+        .and_then(explain)
+        .filter(|spelled| spelled.decision > target.decision)
+        .unwrap_or(target)
 }
 
 fn explain_inside(hold: &Hold, path: &Path) -> Explanation {
     drop(hold.store.catch_up());
-    let kind = hold.layer(hold.locate(path)).kind(path).map_or(Kind::File, kind_of);
+    let kind = hold
+        .layer(hold.locate(path))
+        .kind(path)
+        .map_or(Kind::File, kind_of);
     let written = match kind {
-        Kind::File => Node::File { bytes: None, is_executable: false },
+        Kind::File => Node::File {
+            bytes: None,
+            is_executable: false,
+        },
         Kind::Link => Node::Opaque,
         Kind::Folder => Node::Folder,
     };
-    let change = Change { path, before: None, after: Some(written), known: &[] };
-    let surface = hold.surfaces().around_creating(path, |before, after| surface_of(before, after, &change));
+    let change = Change {
+        path,
+        before: None,
+        after: Some(written),
+        known: &[],
+    };
+    let surface = hold
+        .surfaces()
+        .around_creating(path, |before, after| surface_of(before, after, &change));
     // A folder is explained by the surfaces that lie below its name.
     let surface = surface.or_else(|| {
         hold.catalogue
             .classify(path, Kind::Link, &hold.tree())
             .filter(|surface| kind == Kind::Folder && surface.rule.covers_folders())
     });
-    let item = hold.store.covering(path).and_then(|(item, _)| hold.store.get(item));
+    let item = hold
+        .store
+        .covering(path)
+        .and_then(|(item, _)| hold.store.get(item));
     let held = item.and_then(|item| Held::of(hold, &item).ok()?);
-    let disposition = surface.as_ref().map_or(Disposition::Pass, |surface| surface.disposition);
+    let disposition = surface
+        .as_ref()
+        .map_or(Disposition::Pass, |surface| surface.disposition);
     let mut reason = surface.as_ref().map_or_else(
-        || "a write reaches the host at once: no known consumer runs this file by itself".to_owned(),
+        || {
+            "a write reaches the host at once: no known consumer runs this file by itself"
+                .to_owned()
+        },
         why,
     );
     let decision = match disposition {
@@ -82,8 +113,16 @@ fn explain_inside(hold: &Hold, path: &Path) -> Explanation {
         Disposition::Pass | Disposition::Flag => Decision::Allow,
     };
     if let Some(held) = &held {
-        let keys: Vec<_> = held.findings.iter().map(|finding| finding.key.as_str()).collect();
-        let keys = if keys.is_empty() { String::new() } else { format!(" ({})", keys.join(", ")) };
+        let keys: Vec<_> = held
+            .findings
+            .iter()
+            .map(|finding| finding.key.as_str())
+            .collect();
+        let keys = if keys.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", keys.join(", "))
+        };
         let why = if disposition >= Disposition::Hold {
             reason
         } else {
@@ -117,7 +156,12 @@ fn why(surface: &Surface) -> String {
             "keys that can run a program are held for review, and the rest reach the host at once"
         }
         Disposition::Hold => "a write is held for review",
-        Disposition::Hide => "its secrets are hidden from the agent, and a write to them is held for review",
+        Disposition::Hide => {
+            "its secrets are hidden from the agent, and a write to them is held for review"
+        }
     };
-    format!("{effect}. Consumer: {}. Trigger: {}", surface.rule.consumer, surface.rule.trigger)
+    format!(
+        "{effect}. Consumer: {}. Trigger: {}",
+        surface.rule.consumer, surface.rule.trigger
+    )
 }

@@ -22,8 +22,14 @@ pub(crate) struct HiddenValues<'a> {
 impl<'a> HiddenValues<'a> {
     /// Returns `None` where no rule hides `path`. `real` is what the host has there.
     pub fn at(hold: &'a Hold, path: &Path, real: Option<&Content>) -> Option<Self> {
-        let own = real.cloned().unwrap_or_else(|| Content::new(0o100_600, Vec::new()));
-        Some(Self { hold, surface: hold.hidden().rule(path)?, sources: vec![own] })
+        let own = real
+            .cloned()
+            .unwrap_or_else(|| Content::new(0o100_600, Vec::new()));
+        Some(Self {
+            hold,
+            surface: hold.hidden().rule(path)?,
+            sources: vec![own],
+        })
     }
 
     /// Lets a release take the values that the agent has moved here: those which it took out of another hidden
@@ -41,11 +47,19 @@ impl<'a> HiddenValues<'a> {
             Step::Enter
         });
         let records = &hold.keeping.records;
-        for record in records.list().unwrap_or_default().iter().filter(|it| records.has_hidden_values(it)) {
+        for record in records
+            .list()
+            .unwrap_or_default()
+            .iter()
+            .filter(|it| records.has_hidden_values(it))
+        {
             let history = records.history(record, &hold.host).unwrap_or_default();
-            let hidden = history.versions().filter(|(path, _)| hold.hidden().rule(path).is_some());
+            let hidden = history
+                .versions()
+                .filter(|(path, _)| hold.hidden().rule(path).is_some());
             let kept = hidden.filter_map(|(_, version)| records.location(record, version));
-            self.sources.extend(kept.filter_map(|location| records.folder().read(&location).ok()?));
+            self.sources
+                .extend(kept.filter_map(|location| records.folder().read(&location).ok()?));
         }
         self
     }
@@ -56,15 +70,25 @@ impl<'a> HiddenValues<'a> {
             return Ok(agent.clone());
         };
         let is_its_stand_in = |real: &&Content| {
-            self.hold.hidden().stand_in(&self.surface, real).is_some_and(|it| it.text() == Some(text))
+            self.hold
+                .hidden()
+                .stand_in(&self.surface, real)
+                .is_some_and(|it| it.text() == Some(text))
         };
         let mut filled = match self.sources.iter().find(is_its_stand_in) {
             Some(real) => real.clone(),
             None if self.sources[0].text() == Some(text) => agent.clone(),
             None => {
-                let sources: Vec<_> =
-                    self.sources.iter().map(|source| source.text().unwrap_or_default()).collect();
-                agent.with_bytes(self.surface.unmask(text, &sources, &self.hold.masks.placeholders)?)
+                let sources: Vec<_> = self
+                    .sources
+                    .iter()
+                    .map(|source| source.text().unwrap_or_default())
+                    .collect();
+                agent.with_bytes(self.surface.unmask(
+                    text,
+                    &sources,
+                    &self.hold.masks.placeholders,
+                )?)
             }
         };
         filled.mode = agent.mode;
@@ -74,14 +98,19 @@ impl<'a> HiddenValues<'a> {
 
     /// Returns whether the host's version has a hidden value that `new` has neither as it is nor as a placeholder.
     pub fn drops_any(&self, new: Option<&Content>) -> bool {
-        let Some(old) = self.hold.hidden().stand_in(&self.surface, &self.sources[0]) else { return false };
+        let Some(old) = self.hold.hidden().stand_in(&self.surface, &self.sources[0]) else {
+            return false;
+        };
         if new.is_some_and(|new| new.fingerprint().sha256 == self.sources[0].fingerprint().sha256) {
             return false;
         }
         let masked = new.and_then(Content::text).map(|text| {
-            self.surface.mask(text, &self.hold.masks.placeholders).unwrap_or_else(|| text.to_owned())
+            self.surface
+                .mask(text, &self.hold.masks.placeholders)
+                .unwrap_or_else(|| text.to_owned())
         });
         let staying: BTreeSet<_> = placeholders_in(masked.as_deref().unwrap_or_default()).collect();
-        placeholders_in(old.text().unwrap_or_default()).any(|placeholder| !staying.contains(placeholder))
+        placeholders_in(old.text().unwrap_or_default())
+            .any(|placeholder| !staying.contains(placeholder))
     }
 }

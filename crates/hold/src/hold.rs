@@ -64,10 +64,18 @@ impl Hold {
         hold.shared_git_dir = GitFolders::of(root).shared;
         if let Some(git_dir) = &hold.shared_git_dir {
             // The store is the main worktree's, so that runs in either see the same held files.
-            let top = git_dir.ancestors().find(|folder| folder.ends_with(".git")).unwrap_or(git_dir);
+            let top = git_dir
+                .ancestors()
+                .find(|folder| folder.ends_with(".git"))
+                .unwrap_or(git_dir);
             let scope = git_dir.strip_prefix(parent_of(top)).unwrap_or(git_dir);
             Baseline::settle_abandoned(dirs, parent_of(top), section)?;
-            hold.shared = Some(Arc::new(Self::open_part(dirs, parent_of(top), scope, section)?));
+            hold.shared = Some(Arc::new(Self::open_part(
+                dirs,
+                parent_of(top),
+                scope,
+                section,
+            )?));
         }
         recover(&hold).on_path("recover the held files of", root)?;
         Ok(Arc::new(hold))
@@ -136,7 +144,11 @@ impl Hold {
     }
 
     pub(crate) fn tree(&self) -> Workspace<'_> {
-        Workspace { hold: self, pending: None, renamed: None }
+        Workspace {
+            hold: self,
+            pending: None,
+            renamed: None,
+        }
     }
 
     pub(crate) fn history(&self) -> History<'_> {
@@ -146,15 +158,31 @@ impl Hold {
     /// Returns the way by which this process's run changes the host's files.
     pub fn writer(&self) -> Writer<'_> {
         let recorder = self.run.get().and_then(|run| run.recorder.clone());
-        Writer { host: &self.host, rules: self, recorder, ahead: None, keeps_generated: false }
+        Writer {
+            host: &self.host,
+            rules: self,
+            recorder,
+            ahead: None,
+            keeps_generated: false,
+        }
     }
 
     /// Returns the way by which held content of `run` reaches the host. It becomes part of that run's
     /// record, and all that it replaces is kept.
     pub(crate) fn writer_for(&self, run: Option<&RunId>) -> Writer<'_> {
-        let own = self.run.get().filter(|own| run.is_none_or(|run| *run == own.id));
-        let recorder = own.map_or_else(|| Some(self.keeping.resume(run)), |own| own.recorder.clone());
-        Writer { recorder, keeps_generated: true, ..self.writer() }
+        let own = self
+            .run
+            .get()
+            .filter(|own| run.is_none_or(|run| *run == own.id));
+        let recorder = own.map_or_else(
+            || Some(self.keeping.resume(run)),
+            |own| own.recorder.clone(),
+        );
+        Writer {
+            recorder,
+            keeps_generated: true,
+            ..self.writer()
+        }
     }
 
     /// Starts a live run. It ends with [`Report::close_run`](crate::Report::close_run).
@@ -167,21 +195,31 @@ impl Hold {
     pub fn survey_in_background(self: &Arc<Self>) {
         let hold = self.clone();
         // With no thread to be had, the first write does the walk.
-        drop(std::thread::Builder::new().name("index".into()).spawn(move || {
-            drop(hold.surfaces().index());
-            // What cannot be settled stays held, and `review` reports why.
-            drop(settle_all(&hold));
-        }));
+        drop(
+            std::thread::Builder::new()
+                .name("index".into())
+                .spawn(move || {
+                    drop(hold.surfaces().index());
+                    // What cannot be settled stays held, and `review` reports why.
+                    drop(settle_all(&hold));
+                }),
+        );
     }
 
     /// The records of a shared git directory lie among those of the main worktree, and say whose they are.
     pub(crate) fn worktree_of(&self, part: &Self) -> &Path {
-        if part.scope() == "" { "".as_ref() } else { self.root() }
+        if part.scope() == "" {
+            "".as_ref()
+        } else {
+            self.root()
+        }
     }
 
     /// Returns whether a host file was made or changed during the run.
     pub(crate) fn is_new(&self, stat: &Stat) -> bool {
-        self.run.get().is_some_and(|run| change_time(stat) >= run.started)
+        self.run
+            .get()
+            .is_some_and(|run| change_time(stat) >= run.started)
     }
 
     /// Returns true if no item lies at or above `path`.
@@ -203,7 +241,11 @@ impl Hold {
         });
         let in_store = match covering {
             Some((_, ItemKind::File | ItemKind::Emptied)) => true,
-            Some((_, ItemKind::Folder)) if self.store.files.has(path) || self.store.is_gone(path) => true,
+            Some((_, ItemKind::Folder))
+                if self.store.files.has(path) || self.store.is_gone(path) =>
+            {
+                true
+            }
             Some((_, ItemKind::Folder)) if self.hidden().is_masked(path) => return Layer::Mask,
             Some((_, ItemKind::Folder)) => false,
             None if is_staged(path) || self.hidden().is_masked(path) => return Layer::Mask,
@@ -218,11 +260,14 @@ impl Hold {
         if covering.is_none() && !self.store.has_items_in(folder) {
             return Ok(None);
         }
-        let names = |layer: &Folder| io::Result::Ok(layer.list(folder)?.into_iter().map(|(name, _)| name));
+        let names =
+            |layer: &Folder| io::Result::Ok(layer.list(folder)?.into_iter().map(|(name, _)| name));
         let mut all = BTreeSet::new();
         if covering == Some(ItemKind::Folder) {
             if !self.store.is_gone(folder) {
-                all.extend(names(&self.host)?.filter(|name| !self.store.is_gone(&folder.join(name))));
+                all.extend(
+                    names(&self.host)?.filter(|name| !self.store.is_gone(&folder.join(name))),
+                );
             }
             all.extend(names(&self.store.files)?);
         } else {
@@ -260,12 +305,18 @@ impl Hold {
     /// would write it back, and so undo the edit, even if it had waited for the editor's lock.
     pub fn merge_newer_edit(&self, path: &Path) {
         let is_behind = |item: Item| {
-            !item.conflict && item.on_host(self).is_ok_and(|host| fingerprint(&host) != item.base)
+            !item.conflict
+                && item
+                    .on_host(self)
+                    .is_ok_and(|host| fingerprint(&host) != item.base)
         };
         if self.store.covering(path) == Some((path, ItemKind::File))
             && self.store.get(path).is_some_and(is_behind)
         {
-            drop(Change::lock_within(self, Change::BRIEFLY).and_then(|mut change| change.settle_item(path)));
+            drop(
+                Change::lock_within(self, Change::BRIEFLY)
+                    .and_then(|mut change| change.settle_item(path)),
+            );
         }
     }
 
@@ -282,7 +333,9 @@ impl Hold {
     }
 
     pub(crate) fn repository(&self) -> Option<&Repository> {
-        self.repository.get_or_init(|| open_repository(self)).as_ref()
+        self.repository
+            .get_or_init(|| open_repository(self))
+            .as_ref()
     }
 
     /// Returns the real folder behind a layer.
@@ -306,6 +359,10 @@ impl Hold {
 
     /// How a path is shown to the person: relative if it is in their workspace.
     pub(crate) fn display_path(&self, path: impl Into<PathBuf>) -> PathBuf {
-        if self.scope.as_os_str().is_empty() { path.into() } else { self.root().join(path.into()) }
+        if self.scope.as_os_str().is_empty() {
+            path.into()
+        } else {
+            self.root().join(path.into())
+        }
     }
 }

@@ -23,12 +23,18 @@ pub(crate) struct Keeping {
 
 impl Keeping {
     pub fn open(store: &Path, section: &HoldSection) -> Result<Self, FileError> {
-        Ok(Self { records: Arc::new(Records::open(&store.join("undo"))?), bounds: Self::bounds(section) })
+        Ok(Self {
+            records: Arc::new(Records::open(&store.join("undo"))?),
+            bounds: Self::bounds(section),
+        })
     }
 
     pub fn bounds(section: &HoldSection) -> Bounds {
         let mib = section.undo_mib.map_or(MIB, u32::from);
-        Bounds { days: section.undo_days.unwrap_or(DAYS), bytes: u64::from(mib) << 20 }
+        Bounds {
+            days: section.undo_days.unwrap_or(DAYS),
+            bytes: u64::from(mib) << 20,
+        }
     }
 
     pub fn recorder(&self, record: Record) -> Arc<Recorder> {
@@ -38,7 +44,13 @@ impl Keeping {
     /// Returns a recorder that adds to the record of `run`, which may have ended or expired.
     pub fn resume(&self, run: Option<&RunId>) -> Arc<Recorder> {
         let id = run.cloned().unwrap_or_else(RunId::random);
-        self.recorder(self.records.get(&id).ok().flatten().unwrap_or_else(|| Record::new(id)))
+        self.recorder(
+            self.records
+                .get(&id)
+                .ok()
+                .flatten()
+                .unwrap_or_else(|| Record::new(id)),
+        )
     }
 }
 
@@ -63,33 +75,45 @@ impl Tree for Supposed<'_> {
 }
 
 impl Rules for Hold {
-    fn generated_folder(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> Option<PathBuf> {
-        let folder =
-            self.catalogue.classify(path, kind_of(file_type), &Supposed { hold: self, exists })?.unit?;
+    fn generated_folder(
+        &self,
+        path: &Path,
+        file_type: FileType,
+        exists: Exists<'_>,
+    ) -> Option<PathBuf> {
+        let folder = self
+            .catalogue
+            .classify(path, kind_of(file_type), &Supposed { hold: self, exists })?
+            .unit?;
         Some(folder).filter(|folder| !crate::environment::shares_its_folder(self, folder))
     }
 
     fn is_surface(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> bool {
-        let surface = self.surfaces().held(path, kind_of(file_type), &Supposed { hold: self, exists });
+        let surface =
+            self.surfaces()
+                .held(path, kind_of(file_type), &Supposed { hold: self, exists });
         surface.is_some() && file_type != FileType::Directory
     }
 
     fn armed_by(&self, path: &Path, content: Option<&Content>) -> Vec<PathBuf> {
         let named = content.and_then(|content| {
-            let surface = self.surfaces().held(path, kind_of(content.file_type()), &self.tree())?;
+            let surface = self
+                .surfaces()
+                .held(path, kind_of(content.file_type()), &self.tree())?;
             Some(self.surfaces().armed_by(path, &surface, content))
         });
         let mut armed = named.unwrap_or_default();
         if self.surfaces().arms(path) {
             let exists = |other: &Path| other == path || self.host.has(other);
-            self.host.walk(anteroom_folder::parent_of(path), |inner, kind| {
-                if Rules::is_surface(self, inner, kind, &exists)
-                    && !Rules::is_surface(self, inner, kind, &|it| self.host.has(it))
-                {
-                    armed.push(inner.to_owned());
-                }
-                anteroom_folder::Step::Enter
-            });
+            self.host
+                .walk(anteroom_folder::parent_of(path), |inner, kind| {
+                    if Rules::is_surface(self, inner, kind, &exists)
+                        && !Rules::is_surface(self, inner, kind, &|it| self.host.has(it))
+                    {
+                        armed.push(inner.to_owned());
+                    }
+                    anteroom_folder::Step::Enter
+                });
         }
         armed
     }
@@ -97,7 +121,10 @@ impl Rules for Hold {
     fn stage_the_same(&self, first: &Content, second: &Content) -> bool {
         let [first, second] = [first, second].map(|index| {
             let mut bytes = Vec::new();
-            index.write_to(&mut bytes).ok().and_then(|()| anteroom_repo::staged_entries(&bytes))
+            index
+                .write_to(&mut bytes)
+                .ok()
+                .and_then(|()| anteroom_repo::staged_entries(&bytes))
         });
         first.is_some() && first == second
     }

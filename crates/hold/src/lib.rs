@@ -55,5 +55,6 @@ pub use review::{
 pub use store::{Pin, Stranded, UNDO_DAYS, known_workspaces};
 pub use surfaces::LiveSurfaces;
 pub use undo::{
-    Effect, FileChange, KeptVersion, Outcome, Restored, Skipped, Undoable, Undoing, expire_kept, for_kept_run,
+    Effect, FileChange, KeptVersion, Outcome, Restored, Skipped, Undoable, Undoing, expire_kept,
+    for_kept_run,
 };

@@ -38,7 +38,10 @@ impl Limits {
         Self {
             items: section.max_items.map_or(MAX_ITEMS, NonZeroU32::get),
             mib,
-            allowance: Mutex::new(Allowance { bytes: share(mib), resting_until: None }),
+            allowance: Mutex::new(Allowance {
+                bytes: share(mib),
+                resting_until: None,
+            }),
             reached: OnceLock::new(),
         }
     }
@@ -72,33 +75,53 @@ pub struct Room<'a> {
 impl Room<'_> {
     pub(crate) fn for_an_item(&self) -> io::Result<()> {
         let has_room = self.hold.store.count() < self.hold.limits.items as usize;
-        if has_room { Ok(()) } else { Err(self.hold.limits.refuse("max_items", self.hold.limits.items)) }
+        if has_room {
+            Ok(())
+        } else {
+            Err(self.hold.limits.refuse("max_items", self.hold.limits.items))
+        }
     }
 
     /// To call before the store gets a copy of what `layer` has at `path`.
     pub(crate) fn for_a_copy(&self, layer: Layer, path: &Path) -> io::Result<()> {
-        self.for_bytes(self.hold.layer(layer).stat(path).map_or(0, |stat| stat.st_size.cast_unsigned()))
+        self.for_bytes(
+            self.hold
+                .layer(layer)
+                .stat(path)
+                .map_or(0, |stat| stat.st_size.cast_unsigned()),
+        )
     }
 
     /// To call before the store's content grows. A hole counts too: hashing it takes as long.
     pub fn for_bytes(&self, bytes: u64) -> io::Result<()> {
         let (mib, mut allowance) = (self.hold.limits.mib, self.hold.limits.allowance.lock());
-        if bytes > allowance.bytes && allowance.resting_until.is_none_or(|end| end < Instant::now()) {
+        if bytes > allowance.bytes
+            && allowance
+                .resting_until
+                .is_none_or(|end| end < Instant::now())
+        {
             let started = Instant::now();
             let free = (u64::from(mib) << 20).saturating_sub(self.held_bytes());
             let resting_until = (bytes > free).then(|| Instant::now() + started.elapsed() * 4);
             let wanted = if bytes > free { 0 } else { bytes };
-            *allowance = Allowance { bytes: free.min(wanted + share(mib)), resting_until };
+            *allowance = Allowance {
+                bytes: free.min(wanted + share(mib)),
+                resting_until,
+            };
         }
-        allowance.bytes =
-            allowance.bytes.checked_sub(bytes).ok_or_else(|| self.hold.limits.refuse("max_mib", mib))?;
+        allowance.bytes = allowance
+            .bytes
+            .checked_sub(bytes)
+            .ok_or_else(|| self.hold.limits.refuse("max_mib", mib))?;
         Ok(())
     }
 
     fn held_bytes(&self) -> u64 {
         let (files, mut total) = (&self.hold.store.files, 0_u64);
         files.walk(Path::new(""), |path, _| {
-            let size = files.stat(path).map_or(0, |stat| stat.st_size.cast_unsigned());
+            let size = files
+                .stat(path)
+                .map_or(0, |stat| stat.st_size.cast_unsigned());
             total = total.saturating_add(size.max(BLOCK));
             Step::Enter
         });

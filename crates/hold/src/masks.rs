@@ -23,7 +23,11 @@ pub(crate) struct Masks {
 
 impl Masks {
     pub fn new(placeholders: Placeholders) -> Self {
-        Self { placeholders, seen: Mutex::default(), failures: Mutex::default() }
+        Self {
+            placeholders,
+            seen: Mutex::default(),
+            failures: Mutex::default(),
+        }
     }
 }
 
@@ -68,7 +72,9 @@ pub struct Hidden<'a> {
 impl Hidden<'_> {
     /// Returns why the agent cannot read the hidden file at `path`, if it cannot.
     pub fn failure(&self, path: &Path) -> Option<Errno> {
-        anteroom_base::lock(&self.hold.masks.failures).get(path).copied()
+        anteroom_base::lock(&self.hold.masks.failures)
+            .get(path)
+            .copied()
     }
 
     /// Returns the rule that hides `path`, whether or not the file has a secret.
@@ -78,9 +84,18 @@ impl Hidden<'_> {
 
     /// Whether the agent reads a stand-in at `path`, which is then up to date.
     pub(crate) fn is_masked(&self, path: &Path) -> bool {
-        let Some(surface) = self.rule(path) else { return false };
+        let Some(surface) = self.rule(path) else {
+            return false;
+        };
         let is_file = |stat: &Stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile;
-        let Some(stamp) = self.hold.host.stat(path).filter(is_file).as_ref().map(Stamp::from) else {
+        let Some(stamp) = self
+            .hold
+            .host
+            .stat(path)
+            .filter(is_file)
+            .as_ref()
+            .map(Stamp::from)
+        else {
             return false;
         };
         let mut masks = anteroom_base::lock(&self.hold.masks.seen);
@@ -92,7 +107,10 @@ impl Hidden<'_> {
         failures.remove(path);
         // Without a stand-in the agent cannot open the file, which is better than finding the secret.
         let Ok(masked) = masked.map_err(|error| {
-            failures.insert(path.to_owned(), Errno::from_io_error(&error).unwrap_or(Errno::IO))
+            failures.insert(
+                path.to_owned(),
+                Errno::from_io_error(&error).unwrap_or(Errno::IO),
+            )
         }) else {
             masks.remove(path);
             return true;
@@ -111,13 +129,22 @@ impl Hidden<'_> {
     pub(crate) fn stand_in(&self, surface: &Surface, real: &Content) -> Option<Content> {
         // What git has, the agent can read from git. Whether the path is tracked would not do as a
         // test: the agent can add any path to the index, but no content that it does not know.
-        let is_in_git = |bytes| self.hold.repository().is_some_and(|repository| repository.has_blob(bytes));
+        let is_in_git = |bytes| {
+            self.hold
+                .repository()
+                .is_some_and(|repository| repository.has_blob(bytes))
+        };
         let masked = match real.text() {
-            Some(bytes) => {
-                surface.mask(bytes, &self.hold.masks.placeholders).filter(|_| !is_in_git(bytes))?
-            }
+            Some(bytes) => surface
+                .mask(bytes, &self.hold.masks.placeholders)
+                .filter(|_| !is_in_git(bytes))?,
             None if real.bytes().is_some() => return None,
-            None => self.hold.masks.placeholders.whole_file(&real.fingerprint().sha256).into_bytes(),
+            None => self
+                .hold
+                .masks
+                .placeholders
+                .whole_file(&real.fingerprint().sha256)
+                .into_bytes(),
         };
         let mut stand_in = real.with_bytes(masked);
         stand_in.modified = real.modified;
@@ -126,16 +153,27 @@ impl Hidden<'_> {
 
     /// The host's content at `path` as the agent may read it.
     pub(crate) fn read(&self, path: &Path) -> io::Result<Option<Content>> {
-        Ok(self.hold.host.read(path)?.map(|real| self.masked(path, real)))
+        Ok(self
+            .hold
+            .host
+            .read(path)?
+            .map(|real| self.masked(path, real)))
     }
 
     /// Returns `real` as the agent may read it at `path`.
     pub(crate) fn masked(&self, path: &Path, real: Content) -> Content {
-        self.rule(path).and_then(|surface| self.stand_in(&surface, &real)).unwrap_or(real)
+        self.rule(path)
+            .and_then(|surface| self.stand_in(&surface, &real))
+            .unwrap_or(real)
     }
 
     fn write_stand_in(&self, path: &Path, surface: &Surface) -> io::Result<bool> {
-        let Some(stand_in) = self.hold.host.read(path)?.and_then(|real| self.stand_in(surface, &real)) else {
+        let Some(stand_in) = self
+            .hold
+            .host
+            .read(path)?
+            .and_then(|real| self.stand_in(surface, &real))
+        else {
             return Ok(false);
         };
         let masks = &self.hold.store.masks;
@@ -145,9 +183,14 @@ impl Hidden<'_> {
             return Ok(true);
         }
         // What was a file may now be a folder, and the other way round.
-        let stale =
-            path.ancestors().filter(|above| masks.has(above) && masks.is_dir(above) == (*above == path));
-        stale.into_iter().try_for_each(|above| masks.remove_tree(above))?;
-        masks.write(path, &stand_in, Durability::Cached).map(|()| true)
+        let stale = path
+            .ancestors()
+            .filter(|above| masks.has(above) && masks.is_dir(above) == (*above == path));
+        stale
+            .into_iter()
+            .try_for_each(|above| masks.remove_tree(above))?;
+        masks
+            .write(path, &stand_in, Durability::Cached)
+            .map(|()| true)
     }
 }

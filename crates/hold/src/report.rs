@@ -120,7 +120,8 @@ impl Report {
             self.changed.extend(other.changed);
         }
         self.changed_on_host.extend(other.changed_on_host);
-        self.changed_by_other_runs.extend(other.changed_by_other_runs);
+        self.changed_by_other_runs
+            .extend(other.changed_by_other_runs);
         self.moved.extend(other.moved);
         if !other.lost.is_empty() {
             self.lost = other.lost;
@@ -133,7 +134,9 @@ impl Report {
         self.flagged.extend(other.flagged);
         self.in_git.extend(other.in_git);
         self.notes.extend(other.notes);
-        self.written.get_or_insert_default().extend(other.written.into_iter().flatten());
+        self.written
+            .get_or_insert_default()
+            .extend(other.written.into_iter().flatten());
     }
 }
 
@@ -151,7 +154,12 @@ struct Closing<'a> {
 
 impl Closing<'_> {
     fn finish(&self, changes: Changes) -> Result<Report, Error> {
-        let Changes { agent: mut written, mut moved, person, .. } = changes;
+        let Changes {
+            agent: mut written,
+            mut moved,
+            person,
+            ..
+        } = changes;
         let close = || {
             settle_all(self.hold)?;
             for item in self.hold.store.items_in(self.hold.scope()) {
@@ -161,10 +169,15 @@ impl Closing<'_> {
             }
             self.hold.history().close_branches()
         };
-        let unsettled = close().on_path("settle the held files of", self.hold.root()).err();
-        let unsettled =
-            unsettled.map(|error| format!("{error}; they stay held, and `anteroom review` tries again"));
-        let notes = unsettled.into_iter().chain(self.hold.limits.reached().cloned()).collect();
+        let unsettled = close()
+            .on_path("settle the held files of", self.hold.root())
+            .err();
+        let unsettled = unsettled
+            .map(|error| format!("{error}; they stay held, and `anteroom review` tries again"));
+        let notes = unsettled
+            .into_iter()
+            .chain(self.hold.limits.reached().cloned())
+            .collect();
         let mut report = Report {
             in_git: self.hold.history().in_git()?,
             held: Held::all(self.hold)?,
@@ -173,16 +186,24 @@ impl Closing<'_> {
         };
         self.hold.store.trashed()?;
         let layers = [&self.hold.host, &self.hold.store.files];
-        let copies = |path: &Path| layers.map(|layer| layer.kind(path).map(|_| layer.path().join(path)));
+        let copies =
+            |path: &Path| layers.map(|layer| layer.kind(path).map(|_| layer.path().join(path)));
         report.written = Some(match written.len() {
-            ..MOST_WRITTEN => written.iter().flat_map(|changed| copies(&changed.path)).flatten().collect(),
+            ..MOST_WRITTEN => written
+                .iter()
+                .flat_map(|changed| copies(&changed.path))
+                .flatten()
+                .collect(),
             _ => copies(self.hold.scope()).into_iter().flatten().collect(),
         });
 
         // Classifying waits for the index, which a run that wrote nothing need not do.
         let mut flagged = BTreeMap::new();
         written.retain(|changed| {
-            self.hold.store.covering(&changed.path).is_none_or(|(_, kind)| kind == ItemKind::Emptied)
+            self.hold
+                .store
+                .covering(&changed.path)
+                .is_none_or(|(_, kind)| kind == ItemKind::Emptied)
         });
         let is_gits = |path: &Path| self.hold.scope() != "" || path.starts_with(".git");
         let has_used_git = written
@@ -226,20 +247,33 @@ impl Closing<'_> {
         let recent = recent.take_while(|record| records.last_change(record) >= run.started);
         let histories: Vec<_> = recent
             .filter(|record| record.undoes.is_none())
-            .filter_map(|record| Some((records.history(&record, &self.hold.host).ok()?, record.id == run.id)))
+            .filter_map(|record| {
+                Some((
+                    records.history(&record, &self.hold.host).ok()?,
+                    record.id == run.id,
+                ))
+            })
             .collect();
         for path in paths {
             let now = self.hold.host.stat(&path);
             let wrote_it = |(history, is_own): &&(History, bool)| {
                 history.explains(&path, now.as_ref())
-                    || !is_own && path.ancestors().any(|above| history.left_out.contains(above))
+                    || !is_own
+                        && path
+                            .ancestors()
+                            .any(|above| history.left_out.contains(above))
             };
             let list = match histories.iter().find(wrote_it) {
                 Some((_, true)) => continue,
                 Some((_, false)) => &mut by_other_runs,
                 None => &mut by_person,
             };
-            list.push(Changed { path, author: None, exists: now.is_some(), is_new: false });
+            list.push(Changed {
+                path,
+                author: None,
+                exists: now.is_some(),
+                is_new: false,
+            });
         }
         [by_person, by_other_runs]
     }
@@ -248,12 +282,21 @@ impl Closing<'_> {
     fn close_record(&self, report: &mut Report) {
         store::note_identity(self.hold);
         if store::take_replacement(&self.hold.store.path)
-            && Stranded::all(&self.hold.dirs).iter().any(|it| it.workspace == self.hold.root())
+            && Stranded::all(&self.hold.dirs)
+                .iter()
+                .any(|it| it.workspace == self.hold.root())
         {
             let note = "another project was at this path, and what is held or kept of it is set aside; see `anteroom review adopt`";
             report.notes.push(note.into());
         }
-        let Some(tally) = self.hold.run.get().and_then(|run| run.recorder.as_ref()?.finish()) else { return };
+        let Some(tally) = self
+            .hold
+            .run
+            .get()
+            .and_then(|run| run.recorder.as_ref()?.finish())
+        else {
+            return;
+        };
         let names = |paths: Vec<PathBuf>| {
             paths
                 .into_iter()
@@ -276,16 +319,24 @@ impl Closing<'_> {
             )
         }));
         if let Err(error) = self.hold.keeping.records.expire(self.hold.keeping.bounds) {
-            report.notes.push(format!("old versions were not expired: {error}"));
+            report
+                .notes
+                .push(format!("old versions were not expired: {error}"));
         }
     }
 
     /// In place, since a run may have written a million files.
-    fn summarise(&self, mut changes: Vec<Changed>, flagged: &mut BTreeMap<PathBuf, Flagged>) -> Vec<Changed> {
+    fn summarise(
+        &self,
+        mut changes: Vec<Changed>,
+        flagged: &mut BTreeMap<PathBuf, Flagged>,
+    ) -> Vec<Changed> {
         let (tree, mut git_folders) = (self.hold.tree(), HashMap::<PathBuf, bool>::new());
         let mut is_git = |folder: &Path| match git_folders.get(folder) {
             Some(known) => *known,
-            None => *git_folders.entry(folder.to_owned()).or_insert(is_git_dir(&tree, folder)),
+            None => *git_folders
+                .entry(folder.to_owned())
+                .or_insert(is_git_dir(&tree, folder)),
         };
         changes.retain_mut(|changed| {
             // Git's own files are left out, but not the removal of a repository.
@@ -293,23 +344,44 @@ impl Closing<'_> {
                 changed.path = self.hold.display_path(parent_of(&changed.path));
                 return true;
             }
-            let kind = self.hold.host.kind(&changed.path).map_or(Kind::File, kind_of);
+            let kind = self
+                .hold
+                .host
+                .kind(&changed.path)
+                .map_or(Kind::File, kind_of);
             let surface = self.hold.catalogue.classify(&changed.path, kind, &tree);
             let unit = surface.as_ref().and_then(|surface| surface.unit.clone());
-            if let Some(unit) = unit.filter(|unit| !environment::shares_its_folder(self.hold, unit)) {
+            if let Some(unit) = unit.filter(|unit| !environment::shares_its_folder(self.hold, unit))
+            {
                 changed.exists = self.hold.host.has(&unit);
                 changed.path = unit;
             } else if kind == Kind::Folder {
                 return false;
             }
             let flags = |surface: &Surface| surface.is_flagged() || surface.unit.is_some();
-            let surface = surface.filter(flags).or_else(|| self.link_out(&changed.path, kind));
-            let mut folders = changed.path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+            let surface = surface
+                .filter(flags)
+                .or_else(|| self.link_out(&changed.path, kind));
+            let mut folders = changed
+                .path
+                .ancestors()
+                .skip(1)
+                .filter(|folder| folder.file_name().is_some());
             let is_gits_own = folders.any(&mut is_git);
             let path = self.hold.display_path(std::mem::take(&mut changed.path));
-            if let Some(rule) = surface.filter(|_| changed.exists).map(|surface| surface.rule) {
+            if let Some(rule) = surface
+                .filter(|_| changed.exists)
+                .map(|surface| surface.rule)
+            {
                 let (consumer, trigger) = (rule.consumer.clone(), rule.trigger.clone());
-                flagged.insert(path.clone(), Flagged { path: path.clone(), consumer, trigger });
+                flagged.insert(
+                    path.clone(),
+                    Flagged {
+                        path: path.clone(),
+                        consumer,
+                        trigger,
+                    },
+                );
             }
             changed.path = path;
             !is_gits_own
@@ -322,11 +394,19 @@ impl Closing<'_> {
     fn link_out(&self, path: &Path, kind: Kind) -> Option<Surface> {
         let link = (kind == Kind::Link).then(|| self.hold.host.read(path).ok()?)??;
         let is_inside = matches!(
-            self.hold.tree().resolve(&parent_of(path).join(link.link_target()?)),
+            self.hold
+                .tree()
+                .resolve(&parent_of(path).join(link.link_target()?)),
             Resolved::Inside(_)
         );
         let trigger = "use of a path through it; it leads out of the workspace";
-        (!is_inside)
-            .then(|| Surface::named("any tool that follows the link".into(), trigger.into(), None, None))
+        (!is_inside).then(|| {
+            Surface::named(
+                "any tool that follows the link".into(),
+                trigger.into(),
+                None,
+                None,
+            )
+        })
     }
 }

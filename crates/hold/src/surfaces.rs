@@ -23,7 +23,10 @@ pub(crate) struct LiveIndex {
 impl LiveIndex {
     /// Returns the index. It blocks while another thread is building it.
     pub fn get_or_build(&self, build: impl FnOnce() -> Index) -> Arc<Index> {
-        self.current.get_or_init(|| RwLock::new(Arc::new(build()))).read().clone()
+        self.current
+            .get_or_init(|| RwLock::new(Arc::new(build())))
+            .read()
+            .clone()
     }
 
     /// Returns the index without blocking, so the walk that builds it may call this.
@@ -33,7 +36,9 @@ impl LiveIndex {
 
     /// Extends a copy, so that readers never wait on the disk, and then puts that in place.
     fn update(&self, extend: impl FnOnce(&mut Index)) {
-        let Some(current) = self.current.get() else { return };
+        let Some(current) = self.current.get() else {
+            return;
+        };
         let _extending = self.extending.lock();
         let mut index = Index::clone(&current.read());
         extend(&mut index);
@@ -60,14 +65,18 @@ impl LiveSurfaces<'_> {
 
     /// Returns the index. The first call blocks until the workspace has been walked.
     pub(crate) fn index(&self) -> Arc<Index> {
-        self.hold
-            .index
-            .get_or_build(|| Index::build(&self.hold.catalogue, &self.hold.tree(), self.hold.scope()))
+        self.hold.index.get_or_build(|| {
+            Index::build(&self.hold.catalogue, &self.hold.tree(), self.hold.scope())
+        })
     }
 
     /// Asks about the surfaces as they are now.
     pub(crate) fn ask<T>(&self, ask: impl FnOnce(&Surfaces<'_>) -> T) -> T {
-        ask(&Surfaces { catalogue: &self.hold.catalogue, index: &self.index(), files: &self.hold.tree() })
+        ask(&Surfaces {
+            catalogue: &self.hold.catalogue,
+            index: &self.index(),
+            files: &self.hold.tree(),
+        })
     }
 
     /// Asks about the surfaces as they are now, and as they would be once `path` is created.
@@ -76,16 +85,23 @@ impl LiveSurfaces<'_> {
         path: &Path,
         ask: impl FnOnce(&Surfaces<'_>, &Surfaces<'_>) -> T,
     ) -> T {
-        let files = &Workspace { pending: Some(path), ..self.hold.tree() };
+        let files = &Workspace {
+            pending: Some(path),
+            ..self.hold.tree()
+        };
         self.ask(|before| ask(before, &Surfaces { files, ..*before }))
     }
 
     pub(crate) fn held(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
-        self.index().classify(&self.hold.catalogue, path, kind, tree).filter(Surface::is_held)
+        self.index()
+            .classify(&self.hold.catalogue, path, kind, tree)
+            .filter(Surface::is_held)
     }
 
     pub(crate) fn arms(&self, path: &Path) -> bool {
-        self.around_creating(path, |before, after| anteroom_surfaces::arms(before, after, path))
+        self.around_creating(path, |before, after| {
+            anteroom_surfaces::arms(before, after, path)
+        })
     }
 
     pub(crate) fn unjudged_link(&self, path: &Path, target: &Path) -> Option<Surface> {
@@ -93,19 +109,26 @@ impl LiveSurfaces<'_> {
     }
 
     /// Returns the host's ordinary files that would become surfaces if it had `content` at `path`.
-    pub(crate) fn armed_by(&self, path: &Path, surface: &Surface, content: &Content) -> Vec<PathBuf> {
+    pub(crate) fn armed_by(
+        &self,
+        path: &Path,
+        surface: &Surface,
+        content: &Content,
+    ) -> Vec<PathBuf> {
         self.ask(|surfaces| surfaces.newly_named(path, surface, node_of(content)))
     }
 
     /// Adds what the host's surface at `path` names to the index.
     pub(crate) fn learn(&self, path: &Path) {
-        let Some(kind @ (Kind::File | Kind::Link)) = self.hold.tree().kind(path) else { return };
+        let Some(kind @ (Kind::File | Kind::Link)) = self.hold.tree().kind(path) else {
+            return;
+        };
         if let Some(surface) = self.ask(|surfaces| surfaces.at(path, kind))
             && surface.unit.is_none()
         {
-            self.hold
-                .index
-                .update(|index| index.extend(&self.hold.catalogue, &self.hold.tree(), path, surface));
+            self.hold.index.update(|index| {
+                index.extend(&self.hold.catalogue, &self.hold.tree(), path, surface)
+            });
         }
     }
 }

@@ -107,11 +107,14 @@ impl Undoing {
             return Err(Error::UndoneTooEarly(hold.root().to_owned()));
         }
         if let Some(id) = run {
-            return Self::of(hold, id, paths, force)?.map(Some).ok_or_else(|| Error::NotKept(id.clone()));
+            return Self::of(hold, id, paths, force)?
+                .map(Some)
+                .ok_or_else(|| Error::NotKept(id.clone()));
         }
         let mut last_undo = None;
         for record in records_of(hold)? {
-            let Some(found) = Self::of(hold, &record.id, paths, force)?.filter(Self::has_changes) else {
+            let Some(found) = Self::of(hold, &record.id, paths, force)?.filter(Self::has_changes)
+            else {
                 continue;
             };
             if record.undoes.is_some() {
@@ -133,7 +136,10 @@ impl Undoing {
         if let Some(id) = run {
             return Self::of(hold, id, &[], false);
         }
-        for record in records_of(hold)?.iter().filter(|record| record.undoes.is_none()) {
+        for record in records_of(hold)?
+            .iter()
+            .filter(|record| record.undoes.is_none())
+        {
             if let Some(found) = Self::of(hold, &record.id, &[], false)?.filter(Self::has_changes) {
                 return Ok(Some(found));
             }
@@ -141,17 +147,29 @@ impl Undoing {
         Ok(None)
     }
 
-    fn of(workspace: &Arc<Hold>, id: &RunId, paths: &[PathBuf], force: bool) -> Result<Option<Self>, Error> {
+    fn of(
+        workspace: &Arc<Hold>,
+        id: &RunId,
+        paths: &[PathBuf],
+        force: bool,
+    ) -> Result<Option<Self>, Error> {
         let mut parts = Vec::new();
         for hold in workspace.parts() {
             let records = &hold.keeping.records;
-            let Some(record) = records.get(id)? else { continue };
+            let Some(record) = records.get(id)? else {
+                continue;
+            };
             let inside = |path: &PathBuf| match path.strip_prefix(hold.root()) {
                 _ if path.as_os_str().is_empty() => Some(path.clone()),
                 Ok(inside) => Some(inside.to_owned()),
-                Err(_) => Some(path.clone()).filter(|path| path.is_relative() && hold.scope() == ""),
+                Err(_) => {
+                    Some(path.clone()).filter(|path| path.is_relative() && hold.scope() == "")
+                }
             };
-            let request = Request { paths: paths.iter().filter_map(inside).collect(), force };
+            let request = Request {
+                paths: paths.iter().filter_map(inside).collect(),
+                force,
+            };
             if paths.is_empty() || !request.paths.is_empty() {
                 parts.push(Part {
                     history: records.history(&record, &hold.host)?,
@@ -161,7 +179,10 @@ impl Undoing {
                 });
             }
         }
-        Ok((!parts.is_empty()).then(|| Self { workspace: workspace.clone(), parts }))
+        Ok((!parts.is_empty()).then(|| Self {
+            workspace: workspace.clone(),
+            parts,
+        }))
     }
 
     pub fn record(&self) -> &Record {
@@ -181,7 +202,11 @@ impl Undoing {
         let mut outcome = Outcome::default();
         for part in &self.parts {
             outcome.add(part, part.undo().plan(&part.request));
-            outcome.add_items(part, part.items().iter().map(|item| &item.path), Effect::Discarded);
+            outcome.add_items(
+                part,
+                part.items().iter().map(|item| &item.path),
+                Effect::Discarded,
+            );
             outcome.add_items(part, part.discards(), Effect::HeldAgain);
         }
         outcome
@@ -200,16 +225,22 @@ impl Undoing {
         let mut outcome = Outcome::default();
         for part in &self.parts {
             let hold = &*part.hold;
-            let _claim =
-                try_claim(hold, Mode::Live)?.ok_or_else(|| Error::UndoneTooEarly(hold.root().to_owned()))?;
+            let _claim = try_claim(hold, Mode::Live)?
+                .ok_or_else(|| Error::UndoneTooEarly(hold.root().to_owned()))?;
             let record = Record {
                 undoes: Some(of.clone()),
                 worktree: part.record.worktree.clone(),
                 ..Record::new(id.clone())
             };
             let recorder = hold.keeping.recorder(record);
-            let writer = Writer { recorder: Some(recorder.clone()), keeps_generated: true, ..hold.writer() };
-            let applied = recorder.start().and_then(|()| part.apply(&writer, &mut outcome));
+            let writer = Writer {
+                recorder: Some(recorder.clone()),
+                keeps_generated: true,
+                ..hold.writer()
+            };
+            let applied = recorder
+                .start()
+                .and_then(|()| part.apply(&writer, &mut outcome));
             recorder.finish();
             store::note_identity(hold);
             applied.on_path("undo the run in", hold.root())?;
@@ -221,7 +252,8 @@ impl Undoing {
     pub fn list(hold: &Arc<Hold>, paths: &[PathBuf]) -> Result<Vec<Undoable>, Error> {
         let mut all = Vec::new();
         for record in records_of(hold)? {
-            let Some(found) = Self::of(hold, &record.id, paths, false)?.filter(Self::has_changes) else {
+            let Some(found) = Self::of(hold, &record.id, paths, false)?.filter(Self::has_changes)
+            else {
                 continue;
             };
             let mut line = Undoable {
@@ -231,17 +263,26 @@ impl Undoing {
                 bytes: 0,
                 versions: Vec::new(),
             };
-            for Part { hold, record, history, request } in &found.parts {
+            for Part {
+                hold,
+                record,
+                history,
+                request,
+            } in &found.parts
+            {
                 let records = &hold.keeping.records;
                 line.bytes += records.size(record);
-                for (path, version) in
-                    history.versions().filter(|(path, _)| !paths.is_empty() && request.names(path))
+                for (path, version) in history
+                    .versions()
+                    .filter(|(path, _)| !paths.is_empty() && request.names(path))
                 {
                     let kept = records
                         .location(record, version)
                         .map(|location| records.folder().path().join(location));
-                    line.versions
-                        .extend(kept.map(|file| KeptVersion { path: hold.display_path(path), file }));
+                    line.versions.extend(kept.map(|file| KeptVersion {
+                        path: hold.display_path(path),
+                        file,
+                    }));
                 }
             }
             all.push(line);
@@ -252,11 +293,15 @@ impl Undoing {
     /// Deletes the record of `run`, or every record, for good. Returns their ids and how much that freed.
     pub fn purge(hold: &Arc<Hold>, run: Option<&RunId>) -> Result<(Vec<RunId>, u64), Error> {
         let (mut purged, mut bytes) = (Vec::new(), 0);
-        for id in
-            records_of(hold)?.into_iter().map(|record| record.id).filter(|id| run.is_none_or(|run| run == id))
+        for id in records_of(hold)?
+            .into_iter()
+            .map(|record| record.id)
+            .filter(|id| run.is_none_or(|run| run == id))
         {
             for records in hold.parts().map(|part| &part.keeping.records) {
-                let Some(record) = records.get(&id)? else { continue };
+                let Some(record) = records.get(&id)? else {
+                    continue;
+                };
                 let size = records.size(&record);
                 if records.remove(&record)? {
                     bytes += size;
@@ -274,12 +319,19 @@ fn records_of(workspace: &Arc<Hold>) -> Result<Vec<Record>, Error> {
     let mut all = Vec::new();
     for part in workspace.parts() {
         let records = &part.keeping.records;
-        let own = records.list()?.into_iter().filter(|record| record.worktree == workspace.worktree_of(part));
+        let own = records
+            .list()?
+            .into_iter()
+            .filter(|record| record.worktree == workspace.worktree_of(part));
         all.extend(own.map(|record| (records.last_change(&record), record)));
     }
     all.sort_by_key(|(changed, _)| std::cmp::Reverse(*changed));
     let mut seen = std::collections::HashSet::new();
-    Ok(all.into_iter().map(|(_, record)| record).filter(|record| seen.insert(record.id.clone())).collect())
+    Ok(all
+        .into_iter()
+        .map(|(_, record)| record)
+        .filter(|record| seen.insert(record.id.clone()))
+        .collect())
 }
 
 impl Part {
@@ -297,10 +349,12 @@ impl Part {
     /// Lists the items that the run began and that are still held, parents first.
     fn items(&self) -> Vec<Item> {
         let hold = &self.hold;
-        let is_the_runs =
-            |item: &Item| item.run.as_ref() == Some(&self.record.id) && item.since >= self.record.started;
-        let differs =
-            |item: &Item| item.kind == ItemKind::Emptied || !matches!(Held::of(hold, item), Ok(None));
+        let is_the_runs = |item: &Item| {
+            item.run.as_ref() == Some(&self.record.id) && item.since >= self.record.started
+        };
+        let differs = |item: &Item| {
+            item.kind == ItemKind::Emptied || !matches!(Held::of(hold, item), Ok(None))
+        };
         let mut items = hold.store.items_in(hold.scope());
         items.retain(|item| is_the_runs(item) && self.request.names(&item.path) && differs(item));
         items
@@ -317,15 +371,20 @@ impl Part {
         let locked = Change::lock(hold)?;
         let items = self.items();
         for item in items.iter().rev() {
-            writer.recorder.iter().try_for_each(|recorder| recorder.note_discard(&item.path))?;
+            writer
+                .recorder
+                .iter()
+                .try_for_each(|recorder| recorder.note_discard(&item.path))?;
             hold.history().watch_in_git(item)?;
             store.discard(item, Expiry::Usual)?;
         }
         // The agent would not see what comes back in a folder that counts as removed.
         let above = self.request.paths.iter().flat_map(|path| path.ancestors());
-        for folder in
-            above.filter(|folder| store.get(folder).is_some_and(|item| item.kind == ItemKind::Emptied))
-        {
+        for folder in above.filter(|folder| {
+            store
+                .get(folder)
+                .is_some_and(|item| item.kind == ItemKind::Emptied)
+        }) {
             store.remove(folder)?;
         }
         drop(locked);
@@ -340,11 +399,14 @@ impl Part {
         let _locked = Change::lock(hold)?;
         let trashed = store.trashed().map_err(io::Error::other)?;
         for path in self.discards() {
-            let Some((record, found)) = trashed.iter().find(|(_, found)| found.item.path == *path) else {
+            let Some((record, found)) = trashed.iter().find(|(_, found)| found.item.path == *path)
+            else {
                 continue;
             };
-            let item =
-                Item { installation: environment::installation(&hold.host, path), ..found.item.clone() };
+            let item = Item {
+                installation: environment::installation(&hold.host, path),
+                ..found.item.clone()
+            };
             store.restore(record, &item).map_err(io::Error::other)?;
             outcome.add_items(self, [path], Effect::HeldAgain);
         }
@@ -357,7 +419,9 @@ impl Outcome {
         self.damaged_lines += part.history.damaged_lines;
         for step in plan.steps {
             let effect = match &step.action {
-                Action::Restore { version, .. } if version.saved_during_run && !step.is_about_a_folder() => {
+                Action::Restore { version, .. }
+                    if version.saved_during_run && !step.is_about_a_folder() =>
+                {
                     Effect::RestoredSaved
                 }
                 Action::Restore { .. } => Effect::Restored,
@@ -372,11 +436,18 @@ impl Outcome {
             });
         }
         let skipped = plan.skipped.into_iter();
-        self.skipped
-            .extend(skipped.map(|it| Skipped { path: part.hold.display_path(it.path), reason: it.reason }));
+        self.skipped.extend(skipped.map(|it| Skipped {
+            path: part.hold.display_path(it.path),
+            reason: it.reason,
+        }));
     }
 
-    fn add_items<'a>(&mut self, part: &Part, paths: impl IntoIterator<Item = &'a PathBuf>, effect: Effect) {
+    fn add_items<'a>(
+        &mut self,
+        part: &Part,
+        paths: impl IntoIterator<Item = &'a PathBuf>,
+        effect: Effect,
+    ) {
         let restored = |path: &PathBuf| Restored {
             path: part.hold.display_path(path),
             effect,
@@ -389,13 +460,17 @@ impl Outcome {
 /// Opens the records of every workspace that has any, stranded ones included.
 fn all_records(dirs: &Dirs) -> impl Iterator<Item = Records> {
     let states = dirs.workspaces().read_dir().into_iter().flatten().flatten();
-    let folders = states.map(|state| state.path().join("hold/undo")).filter(|folder| Path::is_dir(folder));
+    let folders = states
+        .map(|state| state.path().join("hold/undo"))
+        .filter(|folder| Path::is_dir(folder));
     folders.filter_map(|folder| Records::open(&folder).ok())
 }
 
 /// Expires what runs have kept, in every workspace. Returns how many records went.
 pub fn expire_kept(dirs: &Dirs, section: &HoldSection) -> Result<usize, Error> {
-    all_records(dirs).map(|records| Ok(records.expire(Keeping::bounds(section))?)).sum()
+    all_records(dirs)
+        .map(|records| Ok(records.expire(Keeping::bounds(section))?))
+        .sum()
 }
 
 /// Calls `act` with each record of `run`, in whichever workspace it is.
@@ -405,7 +480,10 @@ pub fn for_kept_run<T>(
     act: impl Fn(&Records, &Record) -> Result<T, anteroom_base::FileError>,
 ) -> Result<(), Error> {
     for records in all_records(dirs) {
-        records.get(run)?.map(|record| act(&records, &record)).transpose()?;
+        records
+            .get(run)?
+            .map(|record| act(&records, &record))
+            .transpose()?;
     }
     Ok(())
 }

@@ -24,8 +24,11 @@ pub(crate) struct Workspace<'a> {
 impl Tree for Workspace<'_> {
     fn has(&self, path: &Path) -> bool {
         let exists = |path: &Path| self.hold.host.has(path) || self.hold.store.files.has(path);
-        let source = self.renamed.and_then(|(from, to)| Some(from.join(path.strip_prefix(to).ok()?)));
-        self.pending.is_some_and(|pending| folded(pending) == folded(path))
+        let source = self
+            .renamed
+            .and_then(|(from, to)| Some(from.join(path.strip_prefix(to).ok()?)));
+        self.pending
+            .is_some_and(|pending| folded(pending) == folded(path))
             || exists(source.as_deref().unwrap_or(path))
     }
 
@@ -41,14 +44,21 @@ impl Tree for Workspace<'_> {
     }
 
     fn is_named_git_dir(&self, folder: &Path) -> bool {
-        self.hold.index.if_built().is_some_and(|index| index.is_git_dir(folder))
+        self.hold
+            .index
+            .if_built()
+            .is_some_and(|index| index.is_git_dir(folder))
     }
 }
 
 impl Files for Workspace<'_> {
     fn location(&self) -> Location<'_> {
         let hold = self.hold;
-        Location { root: hold.root(), shared_git_dir: hold.shared_git_dir.as_deref(), dirs: Some(&hold.dirs) }
+        Location {
+            root: hold.root(),
+            shared_git_dir: hold.shared_git_dir.as_deref(),
+            dirs: Some(&hold.dirs),
+        }
     }
 
     fn kind(&self, path: &Path) -> Option<Kind> {
@@ -67,10 +77,14 @@ impl Files for Workspace<'_> {
 
     fn walk(&self, start: &Path, visit: &mut dyn FnMut(&Path, Kind) -> Step) {
         let shared = self.in_shared_git_dir(start);
-        let (host, real) = shared.clone().unwrap_or((&self.hold.host, start.to_owned()));
+        let (host, real) = shared
+            .clone()
+            .unwrap_or((&self.hold.host, start.to_owned()));
         host.walk(&real, |path, file_type| {
-            let renamed =
-                shared.as_ref().and_then(|_| path.strip_prefix(&real).ok()).map(|below| start.join(below));
+            let renamed = shared
+                .as_ref()
+                .and_then(|_| path.strip_prefix(&real).ok())
+                .map(|below| start.join(below));
             match visit(renamed.as_deref().unwrap_or(path), kind_of(file_type)) {
                 Step::Enter => folder::Step::Enter,
                 Step::Skip => folder::Step::Skip,
@@ -92,7 +106,14 @@ impl Workspace<'_> {
 
     fn in_shared_git_dir(&self, path: &Path) -> Option<(&Folder, PathBuf)> {
         let shared = self.hold.shared()?;
-        Some((&shared.host, shared.scope().iter().chain(path.strip_prefix(".git").ok()?).collect()))
+        Some((
+            &shared.host,
+            shared
+                .scope()
+                .iter()
+                .chain(path.strip_prefix(".git").ok()?)
+                .collect(),
+        ))
     }
 }
 
@@ -100,8 +121,14 @@ pub(crate) fn node_of(content: &Content) -> Node<'_> {
     match content.link_target() {
         Some(target) => Node::Link(target),
         None => match content.fingerprint().form {
-            Form::File => Node::File { bytes: content.text(), is_executable: false },
-            Form::Executable => Node::File { bytes: content.text(), is_executable: true },
+            Form::File => Node::File {
+                bytes: content.text(),
+                is_executable: false,
+            },
+            Form::Executable => Node::File {
+                bytes: content.text(),
+                is_executable: true,
+            },
             Form::Link | Form::Folder | Form::Special => Node::Opaque,
         },
     }

@@ -20,19 +20,38 @@ pub enum Agent {
 }
 
 impl Agent {
-    pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Cursor, Self::Opencode];
+    pub const ALL: [Self; 5] = [
+        Self::Claude,
+        Self::Codex,
+        Self::Gemini,
+        Self::Cursor,
+        Self::Opencode,
+    ];
 
     /// Returns what the agent is told. Only Claude Code can be trusted with "ask": Codex runs the
     /// call, and Gemini CLI hangs without a terminal.
     pub fn obeyed(self, decision: Decision) -> Decision {
-        if decision == Decision::Ask && self != Self::Claude { Decision::Deny } else { decision }
+        if decision == Decision::Ask && self != Self::Claude {
+            Decision::Deny
+        } else {
+            decision
+        }
     }
 
     /// Returns the folder whose policy applies: the one in which the agent started, wherever its shell
     /// has gone since. If that folder is gone, it is the nearest one above.
     pub fn project_folder(self, cwd: &Path) -> PathBuf {
-        let project = self.project_variable().and_then(env::var_os).map(PathBuf::from);
-        project.as_deref().unwrap_or(cwd).ancestors().find(|folder| folder.is_dir()).unwrap_or(cwd).to_owned()
+        let project = self
+            .project_variable()
+            .and_then(env::var_os)
+            .map(PathBuf::from);
+        project
+            .as_deref()
+            .unwrap_or(cwd)
+            .ancestors()
+            .find(|folder| folder.is_dir())
+            .unwrap_or(cwd)
+            .to_owned()
     }
 
     /// Returns the variable in which the agent tells its hooks where it was started.
@@ -82,7 +101,9 @@ impl FromStr for Agent {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        let found = Self::ALL.into_iter().find(|agent| agent.to_string() == name.trim());
+        let found = Self::ALL
+            .into_iter()
+            .find(|agent| agent.to_string() == name.trim());
         found.ok_or("hooks exist for claude, codex, gemini, cursor and opencode")
     }
 }

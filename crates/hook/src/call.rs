@@ -34,9 +34,18 @@ pub enum BadCall {
 }
 
 enum Action {
-    Shell { text: String, folder: PathBuf },
-    Write { paths: Vec<PathBuf>, content: Content },
-    Edit { path: PathBuf, edits: Vec<Edit> },
+    Shell {
+        text: String,
+        folder: PathBuf,
+    },
+    Write {
+        paths: Vec<PathBuf>,
+        content: Content,
+    },
+    Edit {
+        path: PathBuf,
+        edits: Vec<Edit>,
+    },
     Patch(String),
 }
 
@@ -84,15 +93,25 @@ impl Call {
         }
         let input = anteroom_base::without_bom(input);
         let call: Value = serde_json::from_slice(input).map_err(BadCall::NotJson)?;
-        let tool = call["tool_name"].as_str().ok_or(BadCall::Missing("tool_name"))?.to_lowercase();
+        let tool = call["tool_name"]
+            .as_str()
+            .ok_or(BadCall::Missing("tool_name"))?
+            .to_lowercase();
         let cwd = [&call["cwd"], &call["workspace_roots"][0]]
             .into_iter()
             .filter_map(Value::as_str)
             .find(|cwd| !cwd.is_empty());
         Ok(Self {
-            agent: if call.get("cursor_version").is_some() { Agent::Cursor } else { agent },
+            agent: if call.get("cursor_version").is_some() {
+                Agent::Cursor
+            } else {
+                agent
+            },
             cwd: cwd.map(PathBuf::from),
-            is_over: matches!(call["hook_event_name"].as_str(), Some("AfterTool" | "postToolUse")),
+            is_over: matches!(
+                call["hook_event_name"].as_str(),
+                Some("AfterTool" | "postToolUse")
+            ),
             action: Action::of(&tool, &call["tool_input"])?,
         })
     }
@@ -106,20 +125,28 @@ impl Call {
     /// Judges the call as made from the absolute folder `cwd`.
     pub fn judge(&self, site: &Site, cwd: &Path) -> Ruling {
         let absolute = |path: &Path| {
-            path.strip_prefix("~").map_or_else(|_| cwd.join(path), |below| site.dirs.home.join(below))
+            path.strip_prefix("~")
+                .map_or_else(|_| cwd.join(path), |below| site.dirs.home.join(below))
         };
         // Afterwards the disk no longer shows what the content replaced.
         let write = |path: &Path, content: &Content| {
             site.judge_write(
                 &absolute(path),
-                if self.is_over { &Content::Unknown } else { content },
+                if self.is_over {
+                    &Content::Unknown
+                } else {
+                    content
+                },
                 &Planned::default(),
             )
         };
         let spellings = |path: &Path| {
-            [Some(path.to_owned()), (self.agent == Agent::Gemini).then(|| as_gemini_reads(path))]
-                .into_iter()
-                .flatten()
+            [
+                Some(path.to_owned()),
+                (self.agent == Agent::Gemini).then(|| as_gemini_reads(path)),
+            ]
+            .into_iter()
+            .flatten()
         };
         let ruling: Ruling = match &self.action {
             None => Ruling::default(),
@@ -147,7 +174,10 @@ impl Call {
                 let changes = patch::changes(text, |path| {
                     String::from_utf8(read_small(&absolute(path.as_ref()))?).ok()
                 });
-                changes.iter().filter_map(|(path, content)| write(path.as_ref(), content)).collect()
+                changes
+                    .iter()
+                    .filter_map(|(path, content)| write(path.as_ref(), content))
+                    .collect()
             }
         };
         ruling
@@ -162,33 +192,69 @@ impl Call {
 impl Action {
     fn of(tool: &str, input: &Value) -> Result<Option<Self>, BadCall> {
         let (tools, names) = (&*TOOLS, &TOOLS.inputs);
-        let paths: Vec<PathBuf> =
-            names.path.iter().filter_map(|name| input[name].as_str()).map(PathBuf::from).collect();
+        let paths: Vec<PathBuf> = names
+            .path
+            .iter()
+            .filter_map(|name| input[name].as_str())
+            .map(PathBuf::from)
+            .collect();
         let path = || paths.first().cloned().ok_or(BadCall::Missing("file_path"));
         Ok(Some(if tools.shell.has(tool) {
-            let words =
-                || shlex::try_join(input["command"].as_array()?.iter().filter_map(Value::as_str)).ok();
-            let command = text(input, &names.command).or_else(words).ok_or(BadCall::Missing("command"))?;
-            Self::Shell { text: command, folder: text(input, &names.folder).unwrap_or_default().into() }
+            let words = || {
+                shlex::try_join(
+                    input["command"]
+                        .as_array()?
+                        .iter()
+                        .filter_map(Value::as_str),
+                )
+                .ok()
+            };
+            let command = text(input, &names.command)
+                .or_else(words)
+                .ok_or(BadCall::Missing("command"))?;
+            Self::Shell {
+                text: command,
+                folder: text(input, &names.folder).unwrap_or_default().into(),
+            }
         } else if tools.write.has(tool) {
             let content = text(input, &names.content)
                 .map_or(Content::Unknown, |text| Content::Known(text.into_bytes()));
-            Self::Write { paths: vec![path()?], content }
+            Self::Write {
+                paths: vec![path()?],
+                content,
+            }
         } else if tools.edit.has(tool) {
-            let edits = input["edits"].as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
+            let edits = input["edits"]
+                .as_array()
+                .map_or(std::slice::from_ref(input), Vec::as_slice);
             match edits.iter().map(Edit::of).collect() {
-                Some(edits) => Self::Edit { path: path()?, edits },
-                None => Self::Write { paths: vec![path()?], content: Content::Unknown },
+                Some(edits) => Self::Edit {
+                    path: path()?,
+                    edits,
+                },
+                None => Self::Write {
+                    paths: vec![path()?],
+                    content: Content::Unknown,
+                },
             }
         } else if tools.patch.has(tool) {
             Self::Patch(text(input, &names.patch).ok_or(BadCall::Missing("command"))?)
         } else if tools.delete.has(tool) {
-            Self::Write { paths: vec![path()?], content: Content::Removed }
+            Self::Write {
+                paths: vec![path()?],
+                content: Content::Removed,
+            }
         } else if tools.change.has(tool) {
-            Self::Write { paths, content: Content::Unknown }
+            Self::Write {
+                paths,
+                content: Content::Unknown,
+            }
         } else if let Some(url) = text(input, &names.url).filter(|_| tools.fetch.has(tool)) {
             let command = shlex::try_join(["fetch", &url]).map_err(|_| BadCall::Missing("url"))?;
-            Self::Shell { text: command, folder: PathBuf::new() }
+            Self::Shell {
+                text: command,
+                folder: PathBuf::new(),
+            }
         } else {
             return Ok(None);
         }))
@@ -199,20 +265,32 @@ impl Edit {
     fn of(input: &Value) -> Option<Self> {
         let names = &TOOLS.inputs;
         let all = names.all.iter().any(|name| input[name] == true);
-        Some(Self { old: text(input, &names.old)?, new: text(input, &names.new)?, all })
+        Some(Self {
+            old: text(input, &names.old)?,
+            new: text(input, &names.new)?,
+            all,
+        })
     }
 }
 
 fn text(input: &Value, names: &List) -> Option<String> {
-    names.iter().find_map(|name| input[name].as_str()).map(str::to_owned)
+    names
+        .iter()
+        .find_map(|name| input[name].as_str())
+        .map(str::to_owned)
 }
 
 /// Returns the path that Gemini CLI would really use. Gemini CLI drops NUL characters and a leading
 /// `@`, and decodes `%2E` and its kin.
 fn as_gemini_reads(path: &Path) -> PathBuf {
     let text = path.to_string_lossy().replace('\0', "");
-    let text = text.strip_prefix('@').map_or(&*text, |rest| rest.trim_start_matches(['/', '\\']));
-    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned().into()
+    let text = text
+        .strip_prefix('@')
+        .map_or(&*text, |rest| rest.trim_start_matches(['/', '\\']));
+    percent_encoding::percent_decode_str(text)
+        .decode_utf8_lossy()
+        .into_owned()
+        .into()
 }
 
 /// Returns what a file would hold after some edits. Agents also apply an edit that fits only
@@ -221,9 +299,14 @@ fn edited(path: &Path, edits: &[Edit]) -> Content {
     let unix = |text: &str| text.replace("\r\n", "\n");
     let apply = |text: String, edit: &Edit| {
         let (old, new) = (unix(&edit.old), unix(&edit.new));
-        let count = if edit.all { text.matches(&old).count() } else { 1 };
-        let fits =
-            text.contains(&old) && old.is_empty() == text.is_empty() && count * new.len() <= Call::MAX_BYTES;
+        let count = if edit.all {
+            text.matches(&old).count()
+        } else {
+            1
+        };
+        let fits = text.contains(&old)
+            && old.is_empty() == text.is_empty()
+            && count * new.len() <= Call::MAX_BYTES;
         fits.then(|| text.replacen(&old, &new, count))
     };
     let before = String::from_utf8(read_small(path).unwrap_or_default()).ok();

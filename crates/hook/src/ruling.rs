@@ -54,7 +54,9 @@ pub enum ConcernKind {
 
 impl Ruling {
     pub fn decision(&self) -> Decision {
-        self.concerns.first().map_or(Decision::Allow, |concern| concern.decision)
+        self.concerns
+            .first()
+            .map_or(Decision::Allow, |concern| concern.decision)
     }
 
     /// Returns the concerns, with the strictest first.
@@ -67,7 +69,10 @@ impl Ruling {
         if site.setting == Setting::ConfinedRun || self.decision() == Decision::Allow {
             return Ok(());
         }
-        let stopped = self.concerns.iter().filter(|concern| concern.kind != ConcernKind::Held);
+        let stopped = self
+            .concerns
+            .iter()
+            .filter(|concern| concern.kind != ConcernKind::Held);
         Journal::open(&site.dirs)?.append_all(stopped.map(|concern| Event::Stopped {
             agent: agent.to_string(),
             workspace: site.workspace.clone(),
@@ -80,11 +85,17 @@ impl Ruling {
 
     /// Returns the reasons behind the decision, or `None` where there is nothing to say.
     pub fn reason(&self) -> Option<String> {
-        let deciding = self.concerns.iter().filter(|concern| concern.decision == self.decision());
+        let deciding = self
+            .concerns
+            .iter()
+            .filter(|concern| concern.decision == self.decision());
         let reasons: Vec<_> = deciding.map(|concern| concern.reason.as_str()).collect();
         let mut text = reasons[..reasons.len().min(MAX_SHOWN)].join(" ");
         if reasons.len() > MAX_SHOWN {
-            text += &format!(" There are {} more such reasons.", reasons.len() - MAX_SHOWN);
+            text += &format!(
+                " There are {} more such reasons.",
+                reasons.len() - MAX_SHOWN
+            );
         }
         (!text.is_empty()).then_some(text)
     }
@@ -94,7 +105,9 @@ impl Extend<Concern> for Ruling {
     fn extend<I: IntoIterator<Item = Concern>>(&mut self, concerns: I) {
         for concern in concerns {
             if !self.concerns.contains(&concern) {
-                let at = self.concerns.partition_point(|other| other.decision >= concern.decision);
+                let at = self
+                    .concerns
+                    .partition_point(|other| other.decision >= concern.decision);
                 self.concerns.insert(at, concern);
                 self.concerns.truncate(MAX_CONCERNS);
             }
@@ -112,11 +125,22 @@ impl FromIterator<Concern> for Ruling {
 
 impl Concern {
     pub(crate) fn new(decision: Decision, kind: ConcernKind, reason: String) -> Self {
-        Self { decision, kind, reason: for_display(&reason), program: None, path: None, consumer: None }
+        Self {
+            decision,
+            kind,
+            reason: for_display(&reason),
+            program: None,
+            path: None,
+            consumer: None,
+        }
     }
 
     pub(crate) fn at(self, path: PathBuf, consumer: &str) -> Self {
-        Self { path: Some(for_display(&path.to_string_lossy())), consumer: Some(consumer.to_owned()), ..self }
+        Self {
+            path: Some(for_display(&path.to_string_lossy())),
+            consumer: Some(consumer.to_owned()),
+            ..self
+        }
     }
 }
 

@@ -67,20 +67,36 @@ impl Entry {
     }
 
     pub fn anchor(&self) -> Anchor {
-        let hash = digest(&SHA256, &to_json(self)).as_ref().try_into().expect("SHA-256 gives 32 bytes");
-        Anchor { entry: self.number(), hash }
+        let hash = digest(&SHA256, &to_json(self))
+            .as_ref()
+            .try_into()
+            .expect("SHA-256 gives 32 bytes");
+        Anchor {
+            entry: self.number(),
+            hash,
+        }
     }
 
     /// Encrypts the records into the entry. The entry's number is the nonce, so a key must never
     /// seal the same number twice.
     pub fn seal(&mut self, key: &LessSafeKey, records: &[Record]) {
         self.records = to_json(&records);
-        key.seal_in_place_append_tag(self.nonce(), Aad::from(self.previous.hash), &mut self.records)
-            .expect("a batch is far below the cipher's limit");
+        key.seal_in_place_append_tag(
+            self.nonce(),
+            Aad::from(self.previous.hash),
+            &mut self.records,
+        )
+        .expect("a batch is far below the cipher's limit");
     }
 
     pub fn open(mut self, key: &LessSafeKey) -> Option<Vec<Record>> {
-        let plain = key.open_in_place(self.nonce(), Aad::from(self.previous.hash), &mut self.records).ok()?;
+        let plain = key
+            .open_in_place(
+                self.nonce(),
+                Aad::from(self.previous.hash),
+                &mut self.records,
+            )
+            .ok()?;
         serde_json::from_slice(plain).ok()
     }
 
@@ -94,7 +110,14 @@ impl Entry {
     pub fn sign(self, signer: &Ed25519KeyPair) -> (Vec<u8>, Anchor) {
         let anchor = self.anchor();
         let signature = signer.sign(&anchor.hash).as_ref().to_vec();
-        (Line { entry: self, signature }.to_bytes(), anchor)
+        (
+            Line {
+                entry: self,
+                signature,
+            }
+            .to_bytes(),
+            anchor,
+        )
     }
 }
 
@@ -105,11 +128,17 @@ impl Line {
         if line.entry.version > VERSION {
             return Err(Unparsed::Newer);
         }
-        if line.to_bytes() == bytes { Ok(line) } else { Err(Unparsed::Damaged) }
+        if line.to_bytes() == bytes {
+            Ok(line)
+        } else {
+            Err(Unparsed::Damaged)
+        }
     }
 
     pub fn is_signed(&self, anchor: &Anchor, public_key: &[u8]) -> bool {
-        UnparsedPublicKey::new(&ED25519, public_key).verify(&anchor.hash, &self.signature).is_ok()
+        UnparsedPublicKey::new(&ED25519, public_key)
+            .verify(&anchor.hash, &self.signature)
+            .is_ok()
     }
 
     fn to_bytes(&self) -> Vec<u8> {
@@ -145,7 +174,10 @@ impl FromStr for Anchor {
     fn from_str(text: &str) -> Result<Self, BadAnchor> {
         let (entry, hash) = text.trim().split_once(':').ok_or(BadAnchor)?;
         let hash = hex::FromHex::from_hex(hash).map_err(|_| BadAnchor)?;
-        Ok(Self { entry: entry.parse().map_err(|_| BadAnchor)?, hash })
+        Ok(Self {
+            entry: entry.parse().map_err(|_| BadAnchor)?,
+            hash,
+        })
     }
 }
 
@@ -172,6 +204,8 @@ mod base64_text {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        BASE64_STANDARD.decode(<&str>::deserialize(deserializer)?).map_err(D::Error::custom)
+        BASE64_STANDARD
+            .decode(<&str>::deserialize(deserializer)?)
+            .map_err(D::Error::custom)
     }
 }

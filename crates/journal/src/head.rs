@@ -41,13 +41,26 @@ pub(crate) struct HeadFile {
 }
 
 /// The head, while no other process can write.
-pub(crate) struct LockedHead<'a>(&'a HeadFile, #[allow(dead_code, reason = "it is only dropped")] Busy);
+pub(crate) struct LockedHead<'a>(
+    &'a HeadFile,
+    #[allow(dead_code, reason = "it is only dropped")] Busy,
+);
 
 impl HeadFile {
     pub fn open(path: &Path) -> Result<Self, FileError> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(path);
         let boot = process::boot().on_path("identify this boot for", path)?;
-        Ok(Self { file: file.on_path("open", path)?, path: path.to_owned(), boot })
+        Ok(Self {
+            file: file.on_path("open", path)?,
+            path: path.to_owned(),
+            boot,
+        })
     }
 
     pub fn lock(&self) -> Result<LockedHead<'_>, FileError> {
@@ -62,8 +75,14 @@ impl LockedHead<'_> {
     /// must exist, so after a reboot it is only what had been synced.
     pub fn read(&self) -> Result<Option<Head>, Error> {
         let mut bytes = [0; SIZE];
-        let length = self.0.file.read_at(&mut bytes, 0).on_path("read", &self.0.path)?;
-        let Ok(mut head) = serde_json::from_slice::<Head>(&bytes[..length]) else { return Ok(None) };
+        let length = self
+            .0
+            .file
+            .read_at(&mut bytes, 0)
+            .on_path("read", &self.0.path)?;
+        let Ok(mut head) = serde_json::from_slice::<Head>(&bytes[..length]) else {
+            return Ok(None);
+        };
         if head.version > entry::VERSION {
             return Err(Error::Newer(self.0.path.clone()));
         }
@@ -76,12 +95,18 @@ impl LockedHead<'_> {
     pub fn write(&self, head: &Head) -> Result<(), FileError> {
         let mut bytes = entry::to_json(head);
         bytes.resize(SIZE, b' ');
-        self.0.file.write_all_at(&bytes, 0).on_path("write", &self.0.path)
+        self.0
+            .file
+            .write_all_at(&bytes, 0)
+            .on_path("write", &self.0.path)
     }
 
     /// Durably points the head at an empty segment that follows `last`.
     pub fn start_segment(&self, last: Anchor) -> Result<Head, FileError> {
-        let end = End { anchor: last, length: 0 };
+        let end = End {
+            anchor: last,
+            length: 0,
+        };
         let head = Head {
             version: entry::VERSION,
             segment: last.entry.saturating_add(1),

@@ -61,13 +61,26 @@ impl Journal {
     /// Creates the journal's keys on first use.
     pub fn open(dirs: &Dirs) -> Result<Self, Error> {
         let writer = Mutex::new(Writer::open(Layout::new(dirs))?);
-        let shared = Arc::new(Shared { writer, queue: Mutex::default(), queued: Condvar::new() });
-        Ok(Self { owner: Arc::new(Owner { shared, has_thread: OnceLock::new() }), run: None })
+        let shared = Arc::new(Shared {
+            writer,
+            queue: Mutex::default(),
+            queued: Condvar::new(),
+        });
+        Ok(Self {
+            owner: Arc::new(Owner {
+                shared,
+                has_thread: OnceLock::new(),
+            }),
+            run: None,
+        })
     }
 
     /// Returns the same journal, with every record marked as part of this run.
     pub fn for_run(&self, run: &RunId) -> Self {
-        Self { owner: self.owner.clone(), run: Some(run.clone()) }
+        Self {
+            owner: self.owner.clone(),
+            run: Some(run.clone()),
+        }
     }
 
     pub fn append(&self, event: Event) -> Result<(), Error> {
@@ -105,7 +118,10 @@ impl Journal {
     /// Hands every deferred record to the kernel. Call it before the process exits.
     pub fn flush(&self) -> Result<(), Error> {
         self.owner.shared.write(Vec::new(), Need::Kernel)?;
-        lock(&self.owner.shared.queue).failure.take().map_or(Ok(()), Err)
+        lock(&self.owner.shared.queue)
+            .failure
+            .take()
+            .map_or(Ok(()), Err)
     }
 
     /// Removes segments older than `days`, and says how many. Zero days keeps everything.
@@ -117,7 +133,11 @@ impl Journal {
     }
 
     fn record(&self, event: Event) -> Record {
-        Record { time: Timestamp::now(), run: self.run.clone(), event }
+        Record {
+            time: Timestamp::now(),
+            run: self.run.clone(),
+            event,
+        }
     }
 
     fn enqueue(&self, event: Event, waiter: Option<oneshot::Sender<Result<Durable, Error>>>) {
@@ -151,7 +171,9 @@ impl Shared {
     fn serve(&self) {
         loop {
             let patient = |queue: &mut Queue| queue.waiters.is_empty() && !queue.closed;
-            let lingered = self.queued.wait_timeout_while(lock(&self.queue), LINGER, patient);
+            let lingered = self
+                .queued
+                .wait_timeout_while(lock(&self.queue), LINGER, patient);
             let mut queue = lingered.unwrap_or_else(PoisonError::into_inner).0;
             if queue.closed {
                 return;
@@ -159,7 +181,10 @@ impl Shared {
             queue.asleep = queue.records.is_empty();
             drop(queue);
             self.write_queue();
-            drop(self.queued.wait_while(lock(&self.queue), |queue| queue.asleep && !queue.closed));
+            drop(
+                self.queued
+                    .wait_while(lock(&self.queue), |queue| queue.asleep && !queue.closed),
+            );
         }
     }
 
@@ -186,11 +211,17 @@ impl Shared {
         if need == Need::Kernel && waiters.is_empty() {
             return written.map(drop);
         }
-        let synced = written.and_then(|written| Ok(written.sync().map(|()| written)?)).map_err(Arc::new);
+        let synced = written
+            .and_then(|written| Ok(written.sync().map(|()| written)?))
+            .map_err(Arc::new);
         for waiter in waiters {
             // A waiter that has gone was cancelled, and does not act.
-            let _ = waiter
-                .send(synced.as_ref().map(|_| Durable(())).map_err(|error| Error::Batch(error.clone())));
+            let _ = waiter.send(
+                synced
+                    .as_ref()
+                    .map(|_| Durable(()))
+                    .map_err(|error| Error::Batch(error.clone())),
+            );
         }
         let synced = synced.map_err(Error::Batch)?;
         lock(&self.writer).note_synced(&synced)

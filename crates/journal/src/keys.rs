@@ -26,7 +26,8 @@ impl ReaderKey {
     pub fn load(dirs: &Dirs) -> Result<Option<Self>, Error> {
         let path = Layout::new(dirs).reader_key();
         let text = files::read_if_present(&path)?.map(Secret::new);
-        text.map(|text| Self::from_secret(&text).ok_or(Error::BadKey(path))).transpose()
+        text.map(|text| Self::from_secret(&text).ok_or(Error::BadKey(path)))
+            .transpose()
     }
 
     /// Removes the key's file. Call it only once a wrapped copy is durable.
@@ -39,7 +40,12 @@ impl ReaderKey {
     }
 
     pub fn from_secret(text: &Secret) -> Option<Self> {
-        str::from_utf8(text.expose()).ok()?.trim().parse().ok().map(Self)
+        str::from_utf8(text.expose())
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+            .map(Self)
     }
 
     pub fn to_secret(&self) -> Secret {
@@ -73,9 +79,16 @@ impl WriterKeys {
     pub fn load(layout: &Layout) -> Result<Option<Self>, Error> {
         let path = layout.writer_keys();
         let Some(file) = WriterFile::load(&path)? else {
-            return if layout.segments()?.is_empty() { Ok(None) } else { Err(Error::KeysLost(path)) };
+            return if layout.segments()?.is_empty() {
+                Ok(None)
+            } else {
+                Err(Error::KeysLost(path))
+            };
         };
-        match (file.recipient.parse(), Ed25519KeyPair::from_seed_unchecked(&file.signing_seed)) {
+        match (
+            file.recipient.parse(),
+            Ed25519KeyPair::from_seed_unchecked(&file.signing_seed),
+        ) {
             (Ok(recipient), Ok(signer)) => Ok(Some(Self { recipient, signer })),
             _ => Err(Error::BadKey(path)),
         }
@@ -85,8 +98,16 @@ impl WriterKeys {
     /// encrypted to a key that a crash could lose.
     pub fn create(layout: &Layout) -> Result<Self, Error> {
         let reader = ReaderKey(pq::Identity::generate());
-        files::write_atomic(&layout.reader_key(), reader.to_secret().expose(), 0o600, Durability::Synced)?;
-        let file = WriterFile { recipient: reader.0.to_public().to_string(), signing_seed: random_bytes() };
+        files::write_atomic(
+            &layout.reader_key(),
+            reader.to_secret().expose(),
+            0o600,
+            Durability::Synced,
+        )?;
+        let file = WriterFile {
+            recipient: reader.0.to_public().to_string(),
+            signing_seed: random_bytes(),
+        };
         file.save(&layout.writer_keys(), Durability::Synced)?;
         Self::load(layout)?.ok_or_else(|| Error::BadKey(layout.writer_keys()))
     }
@@ -94,11 +115,17 @@ impl WriterKeys {
     /// Returns a fresh key, and the same wrapped to the reader.
     pub fn new_key(&self) -> (LessSafeKey, Vec<u8>) {
         let key = Secret::new(random_bytes::<32>());
-        let wrapped = age::encrypt(&self.recipient, key.expose()).expect("encrypting to memory cannot fail");
-        (cipher(&key).expect("the key has the cipher's length"), wrapped)
+        let wrapped =
+            age::encrypt(&self.recipient, key.expose()).expect("encrypting to memory cannot fail");
+        (
+            cipher(&key).expect("the key has the cipher's length"),
+            wrapped,
+        )
     }
 }
 
 fn cipher(key: &Secret) -> Option<LessSafeKey> {
-    UnboundKey::new(&CHACHA20_POLY1305, key.expose()).ok().map(LessSafeKey::new)
+    UnboundKey::new(&CHACHA20_POLY1305, key.expose())
+        .ok()
+        .map(LessSafeKey::new)
 }

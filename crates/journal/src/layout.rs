@@ -20,7 +20,10 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(dirs: &Dirs) -> Self {
-        Self { folder: folder(dirs), keys: dirs.state.join("keys") }
+        Self {
+            folder: folder(dirs),
+            keys: dirs.state.join("keys"),
+        }
     }
 
     pub fn head(&self) -> PathBuf {
@@ -49,7 +52,9 @@ impl Layout {
         let mut segments = Vec::new();
         for file in listing {
             let path = file.on_path("list", &self.folder)?.path();
-            let first = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
+            let first = path
+                .file_stem()
+                .and_then(|stem| stem.to_str()?.parse().ok());
             segments.extend(first.filter(|&first| self.segment(first) == path));
         }
         segments.sort_unstable();

@@ -38,13 +38,21 @@ pub fn sessions(records: impl IntoIterator<Item = Record>) -> Vec<Session> {
     let mut places = HashMap::new();
     for Record { time, run, event } in records {
         let caller = match (&event, &run) {
-            (Event::RunStarted { program, .. }, Some(id)) => {
-                Some(Caller::Run { id: id.clone(), program: program.clone() })
+            (Event::RunStarted { program, .. }, Some(id)) => Some(Caller::Run {
+                id: id.clone(),
+                program: program.clone(),
+            }),
+            (Event::Intent { caller, .. } | Event::Refused { caller, .. }, _) => {
+                Some(caller.clone())
             }
-            (Event::Intent { caller, .. } | Event::Refused { caller, .. }, _) => Some(caller.clone()),
             _ => None,
         };
-        let Some(key) = run.map(Key::Run).or_else(|| caller.clone().map(Key::Client)) else { continue };
+        let Some(key) = run
+            .map(Key::Run)
+            .or_else(|| caller.clone().map(Key::Client))
+        else {
+            continue;
+        };
         let place = match (places.get(&key), caller) {
             (Some(&place), _) => place,
             (None, None) => continue,
@@ -79,13 +87,19 @@ impl Session {
         match event {
             Event::RunStarted { workspace, .. } => self.workspace = workspace,
             Event::RunEnded { exit_code, .. } => self.exit_code = Some(exit_code),
-            Event::Connection { host, status: ConnectionStatus::Denied, .. } => {
+            Event::Connection {
+                host,
+                status: ConnectionStatus::Denied,
+                ..
+            } => {
                 self.denied_hosts.insert(host);
             }
             Event::Connection { host, .. } => {
                 self.hosts.insert(host);
             }
-            Event::Intent { credential, action, .. } => {
+            Event::Intent {
+                credential, action, ..
+            } => {
                 self.actions += 1;
                 if let Action::Http { host, .. } | Action::Ssh { host, .. } = action {
                     self.hosts.insert(host);
@@ -126,9 +140,21 @@ pub fn activity(
     let mut open = HashMap::<RequestId, usize>::new();
     for record in records {
         match &record.event {
-            &Event::Result { ref request, status, size, duration_ms } => {
-                if let Some(place) = open.remove(request).and_then(|place| place.checked_sub(dropped)) {
-                    kept[place].ending = Some(Ending { status, size, duration_ms });
+            &Event::Result {
+                ref request,
+                status,
+                size,
+                duration_ms,
+            } => {
+                if let Some(place) = open
+                    .remove(request)
+                    .and_then(|place| place.checked_sub(dropped))
+                {
+                    kept[place].ending = Some(Ending {
+                        status,
+                        size,
+                        duration_ms,
+                    });
                 }
                 continue;
             }
@@ -138,7 +164,10 @@ pub fn activity(
             }
             _ => {}
         }
-        kept.push_back(Activity { record, ending: None });
+        kept.push_back(Activity {
+            record,
+            ending: None,
+        });
         if kept.len() > limit {
             kept.pop_front();
             dropped += 1;

@@ -36,9 +36,12 @@ pub fn read_after(
     let layout = Layout::new(dirs);
     let key = key.clone();
     let segments = layout.segments()?;
-    let earlier = segments.partition_point(|&first| first <= entry.saturating_add(1)).saturating_sub(1);
-    let records =
-        move |first| read_segment(&layout, first, &key, entry).unwrap_or_else(|error| vec![Err(error)]);
+    let earlier = segments
+        .partition_point(|&first| first <= entry.saturating_add(1))
+        .saturating_sub(1);
+    let records = move |first| {
+        read_segment(&layout, first, &key, entry).unwrap_or_else(|error| vec![Err(error)])
+    };
     Ok(segments.into_iter().skip(earlier).flat_map(records))
 }
 
@@ -65,10 +68,15 @@ fn read_segment(
             continue;
         }
         let anchor = entry.anchor();
-        let key =
-            keys.entry(entry.key_entry).or_insert_with_key(|number| reader.unwrap_key(wrapped.get(number)?));
+        let key = keys
+            .entry(entry.key_entry)
+            .or_insert_with_key(|number| reader.unwrap_key(wrapped.get(number)?));
         match key.as_ref().and_then(|key| entry.open(key)) {
-            Some(opened) => records.extend(opened.into_iter().map(|record| Ok(Exported { anchor, record }))),
+            Some(opened) => records.extend(
+                opened
+                    .into_iter()
+                    .map(|record| Ok(Exported { anchor, record })),
+            ),
             None => records.push(Err(Error::Sealed(anchor.entry))),
         }
     }

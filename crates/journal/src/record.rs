@@ -173,15 +173,24 @@ pub enum ConnectionStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Caller {
-    Run { id: RunId, program: Program },
-    Process { pid: u32, start_time: u64, executable: String },
+    Run {
+        id: RunId,
+        program: Program,
+    },
+    Process {
+        pid: u32,
+        start_time: u64,
+        executable: String,
+    },
 }
 
 impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Run { id, program } => write!(f, "{program} (run {id})"),
-            Self::Process { pid, executable, .. } => write!(f, "{} (pid {pid})", Escaped::new(executable)),
+            Self::Process {
+                pid, executable, ..
+            } => write!(f, "{} (pid {pid})", Escaped::new(executable)),
         }
     }
 }
@@ -201,17 +210,29 @@ pub enum Action {
         program: Program,
     },
     /// `object` is `commit` or `tag`.
-    Sign {
-        object: String,
-    },
+    Sign { object: String },
 }
 
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = match self {
-            Self::Http { method, host, port: 443, path } => format!("{method} {host}{}", path.0),
-            Self::Http { method, host, port, path } => format!("{method} {host}:{port}{}", path.0),
-            Self::Ssh { host, port, program } => format!("ssh {host}:{port} {}", program.0),
+            Self::Http {
+                method,
+                host,
+                port: 443,
+                path,
+            } => format!("{method} {host}{}", path.0),
+            Self::Http {
+                method,
+                host,
+                port,
+                path,
+            } => format!("{method} {host}:{port}{}", path.0),
+            Self::Ssh {
+                host,
+                port,
+                program,
+            } => format!("ssh {host}:{port} {}", program.0),
             Self::Sign { object } => format!("sign a {object}"),
         };
         Escaped::new(&text).fmt(f)
@@ -284,7 +305,13 @@ pub struct UrlPath(String);
 
 impl UrlPath {
     pub fn of(target: &str) -> Self {
-        Self(target.chars().take_while(|c| !matches!(c, '?' | '#')).take(512).collect())
+        Self(
+            target
+                .chars()
+                .take_while(|c| !matches!(c, '?' | '#'))
+                .take(512)
+                .collect(),
+        )
     }
 }
 
@@ -295,13 +322,24 @@ pub struct Program(String);
 impl Program {
     /// Takes the name from a program's path, of which only the last component is kept.
     pub fn named(path: impl AsRef<std::path::Path>) -> Self {
-        Self(path.as_ref().file_name().unwrap_or_default().to_string_lossy().chars().take(64).collect())
+        Self(
+            path.as_ref()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .chars()
+                .take(64)
+                .collect(),
+        )
     }
 
     /// Takes the name from a shell command line. A line that opens with anything but a plain name,
     /// such as an assignment whose value may be private, is recorded as `sh`.
     pub fn of_command(line: &str) -> Self {
-        let plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c));
+        let plain = |word: &&str| {
+            word.chars()
+                .all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c))
+        };
         Self::named(line.split_whitespace().next().filter(plain).unwrap_or("sh"))
     }
 }

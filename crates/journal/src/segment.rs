@@ -23,12 +23,21 @@ pub(crate) struct Segment {
 impl Segment {
     pub fn open(layout: &Layout, first: u64) -> Result<Self, FileError> {
         let path = layout.segment(first);
-        let open = |create| File::options().read(true).write(true).create(create).mode(0o600).open(&path);
+        let open = |create| {
+            File::options()
+                .read(true)
+                .write(true)
+                .create(create)
+                .mode(0o600)
+                .open(&path)
+        };
         let file = match open(false) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 files::create_private_dir(&layout.folder)?;
                 let file = open(true).on_path("create", &path)?;
-                File::open(&layout.folder).and_then(|folder| folder.sync_all()).on_path("create", &path)?;
+                File::open(&layout.folder)
+                    .and_then(|folder| folder.sync_all())
+                    .on_path("create", &path)?;
                 file
             }
             opened => opened.on_path("open", &path)?,
@@ -39,14 +48,24 @@ impl Segment {
     /// Returns what follows the line that ends at `length`, or `None` if no line ends there.
     pub fn after(&self, length: u64) -> Result<Option<Vec<u8>>, FileError> {
         let mut bytes = Vec::new();
-        (&self.file).seek(SeekFrom::Start(length.saturating_sub(1))).on_path("read", &self.path)?;
-        (&self.file).read_to_end(&mut bytes).on_path("read", &self.path)?;
-        let rest = if length == 0 { Some(&bytes[..]) } else { bytes.strip_prefix(b"\n") };
+        (&self.file)
+            .seek(SeekFrom::Start(length.saturating_sub(1)))
+            .on_path("read", &self.path)?;
+        (&self.file)
+            .read_to_end(&mut bytes)
+            .on_path("read", &self.path)?;
+        let rest = if length == 0 {
+            Some(&bytes[..])
+        } else {
+            bytes.strip_prefix(b"\n")
+        };
         Ok(rest.map(|rest| without_padding(rest).to_vec()))
     }
 
     pub fn write(&self, line: &[u8], at: u64) -> Result<(), FileError> {
-        self.file.write_all_at(line, at).on_path("write", &self.path)
+        self.file
+            .write_all_at(line, at)
+            .on_path("write", &self.path)
     }
 
     pub fn sync(&self) -> Result<(), FileError> {
@@ -77,6 +96,9 @@ pub(crate) fn contents_now(layout: &Layout, first: u64) -> Result<Vec<u8>, FileE
 }
 
 fn without_padding(bytes: &[u8]) -> &[u8] {
-    let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    let end = bytes
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |last| last + 1);
     &bytes[..end]
 }

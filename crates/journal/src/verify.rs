@@ -63,10 +63,17 @@ pub enum Problem {
 
 pub fn verify(dirs: &Dirs, anchors: &[Anchor]) -> Result<Verdict, Error> {
     let layout = Layout::new(dirs);
-    let mut walk = Walk { expected: anchors.to_vec(), ..Walk::default() };
+    let mut walk = Walk {
+        expected: anchors.to_vec(),
+        ..Walk::default()
+    };
     let keys = WriterKeys::load(&layout)?;
     // The head is read first: writers only add, so all that it names must then be found.
-    let head = if layout.head().exists() { HeadFile::open(&layout.head())?.lock()?.read()? } else { None };
+    let head = if layout.head().exists() {
+        HeadFile::open(&layout.head())?.lock()?.read()?
+    } else {
+        None
+    };
     let head = head.map(|head| head.written.anchor);
     walk.expected.extend(head);
 
@@ -74,18 +81,25 @@ pub fn verify(dirs: &Dirs, anchors: &[Anchor]) -> Result<Verdict, Error> {
     for &first in &segments {
         let path = layout.segment(first);
         let bytes = segment::contents(&layout, first)?;
-        let public_key = keys.as_ref().map_or(&[][..], |keys| keys.signer.public_key().as_ref());
+        let public_key = keys
+            .as_ref()
+            .map_or(&[][..], |keys| keys.signer.public_key().as_ref());
         for (index, bytes) in entry::lines(&bytes).enumerate() {
             let past_head =
                 Some(&first) == segments.last() && head.is_some_and(|head| walk.last >= head.entry);
             let parsed = Line::parse(bytes).map(|line| (line.entry.anchor(), line));
             match parsed {
-                Ok((anchor, line)) if line.is_signed(&anchor, public_key) => walk.step(&line.entry, anchor),
+                Ok((anchor, line)) if line.is_signed(&anchor, public_key) => {
+                    walk.step(&line.entry, anchor)
+                }
                 Err(Unparsed::Damaged) if past_head && entry::looks_torn(bytes) => {
                     walk.verdict.torn_tail = true;
                     break;
                 }
-                _ => walk.damaged(Problem::Edited { file: path.clone(), line: index + 1 }),
+                _ => walk.damaged(Problem::Edited {
+                    file: path.clone(),
+                    line: index + 1,
+                }),
             }
         }
     }
@@ -114,10 +128,16 @@ impl Walk {
             Some(Mark::PrunedThrough(last)) => {
                 verdict.pruned_through = verdict.pruned_through.max(Some(last))
             }
-            Some(Mark::HeadLost) => verdict.problems.push(Problem::HeadWasLost { entry: number }),
+            Some(Mark::HeadLost) => verdict
+                .problems
+                .push(Problem::HeadWasLost { entry: number }),
             None => {}
         }
-        if self.expected.iter().any(|expected| expected.entry == number && *expected != anchor) {
+        if self
+            .expected
+            .iter()
+            .any(|expected| expected.entry == number && *expected != anchor)
+        {
             verdict.problems.push(Problem::Rewritten { entry: number });
         }
         let before = verdict.anchor.unwrap_or_default();
@@ -125,9 +145,18 @@ impl Walk {
             verdict.problems.push(Problem::Reordered { entry: number });
             let around = |(first, last)| {
                 let inside = (first..=last).contains(&number);
-                if inside { vec![(first, number - 1), (number + 1, last)] } else { vec![(first, last)] }
+                if inside {
+                    vec![(first, number - 1), (number + 1, last)]
+                } else {
+                    vec![(first, last)]
+                }
             };
-            self.gaps = self.gaps.drain(..).flat_map(around).filter(|(first, last)| first <= last).collect();
+            self.gaps = self
+                .gaps
+                .drain(..)
+                .flat_map(around)
+                .filter(|(first, last)| first <= last)
+                .collect();
             return;
         }
         if number > self.last + 1 {
@@ -146,14 +175,24 @@ impl Walk {
     fn finish(mut self, head: Option<Anchor>, anchors: &[Anchor]) -> Verdict {
         let problems = &mut self.verdict.problems;
         let pruned = self.verdict.pruned_through.unwrap_or(0);
-        let unexplained = self.gaps.iter().filter(|&&(first, last)| first > 1 || last > pruned);
+        let unexplained = self
+            .gaps
+            .iter()
+            .filter(|&&(first, last)| first > 1 || last > pruned);
         problems.extend(unexplained.map(|&(first, last)| Problem::Removed { first, last }));
         if let Some(head) = head.filter(|head| head.entry > self.last) {
-            problems.push(Problem::CutTail { ends_at: self.last, head: head.entry });
+            problems.push(Problem::CutTail {
+                ends_at: self.last,
+                head: head.entry,
+            });
         }
         // A forger could claim that retention took an anchor's entry, so that is no excuse.
         let absent = |&entry: &u64| {
-            entry > self.last || self.gaps.iter().any(|&(first, last)| (first..=last).contains(&entry))
+            entry > self.last
+                || self
+                    .gaps
+                    .iter()
+                    .any(|&(first, last)| (first..=last).contains(&entry))
         };
         let missing = anchors.iter().map(|anchor| anchor.entry).filter(absent);
         problems.extend(missing.map(|entry| Problem::AnchorNotFound { entry }));
@@ -165,23 +204,39 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Edited { file, line } => {
-                write!(f, "line {line} of {} was edited: its signature does not hold", Escaped::path(file))
+                write!(
+                    f,
+                    "line {line} of {} was edited: its signature does not hold",
+                    Escaped::path(file)
+                )
             }
             Self::Reordered { entry } => write!(f, "entry {entry} is out of order"),
-            Self::Removed { first, last } if first == last => write!(f, "entry {first} was removed"),
-            Self::Removed { first, last } => write!(f, "entries {first} to {last} were removed"),
-            Self::Spliced { entry } => write!(f, "entry {entry} does not follow from the one before it"),
-            Self::CutTail { ends_at, head } => {
-                write!(f, "the tail was cut: the journal ends at entry {ends_at}, its head at {head}")
+            Self::Removed { first, last } if first == last => {
+                write!(f, "entry {first} was removed")
             }
-            Self::HeadMissing => write!(f, "the head is missing or damaged, so the tail may have been cut"),
+            Self::Removed { first, last } => write!(f, "entries {first} to {last} were removed"),
+            Self::Spliced { entry } => {
+                write!(f, "entry {entry} does not follow from the one before it")
+            }
+            Self::CutTail { ends_at, head } => {
+                write!(
+                    f,
+                    "the tail was cut: the journal ends at entry {ends_at}, its head at {head}"
+                )
+            }
+            Self::HeadMissing => write!(
+                f,
+                "the head is missing or damaged, so the tail may have been cut"
+            ),
             Self::HeadWasLost { entry } => {
                 write!(
                     f,
                     "the head was missing when entry {entry} was written, so entries may be cut before it"
                 )
             }
-            Self::Rewritten { entry } => write!(f, "entry {entry} is not the one first written: a rewrite"),
+            Self::Rewritten { entry } => {
+                write!(f, "entry {entry} is not the one first written: a rewrite")
+            }
             Self::AnchorNotFound { entry } => write!(
                 f,
                 "the anchor's entry {entry} is not in the journal: it was rewritten or cut, or retention \

@@ -65,10 +65,19 @@ impl Writer {
             }
         };
         drop(locked);
-        Ok(Self { layout, keys, head, key: None })
+        Ok(Self {
+            layout,
+            keys,
+            head,
+            key: None,
+        })
     }
 
-    pub fn write(&mut self, mut records: Vec<Record>, mut mark: Option<Mark>) -> Result<Written, Error> {
+    pub fn write(
+        &mut self,
+        mut records: Vec<Record>,
+        mut mark: Option<Mark>,
+    ) -> Result<Written, Error> {
         let locked = self.head.lock()?;
         let mut head = match locked.read()? {
             Some(head) => head,
@@ -92,17 +101,34 @@ impl Writer {
                 (key, number, wrapped)
             }
         };
-        let mut entry =
-            Entry { version: entry::VERSION, previous, mark, key_entry, wrapped_key, records: Vec::new() };
+        let mut entry = Entry {
+            version: entry::VERSION,
+            previous,
+            mark,
+            key_entry,
+            wrapped_key,
+            records: Vec::new(),
+        };
         entry.seal(&key, &records);
         let (line, anchor) = entry.sign(&self.keys.signer);
         file.write(&line, head.written.length)?;
-        self.key =
-            Some(SegmentKey { key, segment: head.segment, carried_by: key_entry, last_sealed: number });
+        self.key = Some(SegmentKey {
+            key,
+            segment: head.segment,
+            carried_by: key_entry,
+            last_sealed: number,
+        });
 
-        head.written = End { anchor, length: head.written.length + line.len() as u64 };
+        head.written = End {
+            anchor,
+            length: head.written.length + line.len() as u64,
+        };
         locked.write(&head)?;
-        Ok(Written { file, segment: head.segment, end: head.written })
+        Ok(Written {
+            file,
+            segment: head.segment,
+            end: head.written,
+        })
     }
 
     pub fn note_synced(&self, written: &Written) -> Result<(), Error> {
@@ -122,7 +148,8 @@ impl Writer {
     pub fn prune(&mut self, cutoff: Timestamp) -> Result<usize, Error> {
         let segments = self.layout.segments()?;
         let is_old = |&first: &u64| {
-            fs::metadata(self.layout.segment(first)).is_ok_and(|file| file.mtime() < cutoff.as_second())
+            fs::metadata(self.layout.segment(first))
+                .is_ok_and(|file| file.mtime() < cutoff.as_second())
         };
         let closed = &segments[..segments.len().saturating_sub(1)];
         let old = closed.iter().copied().take_while(is_old).count();
@@ -150,16 +177,26 @@ fn find_end(
     records: &mut Vec<Record>,
 ) -> Result<Segment, Error> {
     let segment = Segment::open(layout, head.segment)?;
-    let rest = segment.after(head.written.length)?.map(|rest| adopt(&mut head.written, &rest));
+    let rest = segment
+        .after(head.written.length)?
+        .map(|rest| adopt(&mut head.written, &rest));
     let length = head.written.length;
-    let full = length >= SEGMENT_SIZE || Timestamp::now().duration_since(head.segment_started) > SEGMENT_AGE;
+    let full = length >= SEGMENT_SIZE
+        || Timestamp::now().duration_since(head.segment_started) > SEGMENT_AGE;
     match rest {
         Some(Rest::Nothing) if !full || length == 0 => return Ok(segment),
         Some(Rest::Nothing) => segment.cut(length)?,
         Some(Rest::Torn { size }) => {
             segment.cut(length)?;
             let event = Event::TornEntryDropped { size };
-            records.insert(0, Record { time: Timestamp::now(), run: None, event });
+            records.insert(
+                0,
+                Record {
+                    time: Timestamp::now(),
+                    run: None,
+                    event,
+                },
+            );
             return Ok(segment);
         }
         Some(Rest::Foreign) | None => {}
@@ -187,9 +224,16 @@ fn adopt(end: &mut End, after_end: &[u8]) -> Rest {
     for line in entry::lines(after_end) {
         match Line::parse(line) {
             Ok(Line { entry, .. }) if entry.previous == end.anchor => {
-                *end = End { anchor: entry.anchor(), length: end.length + line.len() as u64 };
+                *end = End {
+                    anchor: entry.anchor(),
+                    length: end.length + line.len() as u64,
+                };
             }
-            _ if entry::looks_torn(line) => return Rest::Torn { size: whole - end.length },
+            _ if entry::looks_torn(line) => {
+                return Rest::Torn {
+                    size: whole - end.length,
+                };
+            }
             _ => return Rest::Foreign,
         }
     }
@@ -199,7 +243,10 @@ fn adopt(end: &mut End, after_end: &[u8]) -> Rest {
 fn last_anchor(layout: &Layout) -> Result<Anchor, FileError> {
     for first in layout.segments()?.into_iter().rev() {
         let bytes = segment::contents_now(layout, first)?;
-        if let Some(line) = entry::lines(&bytes).filter_map(|line| Line::parse(line).ok()).last() {
+        if let Some(line) = entry::lines(&bytes)
+            .filter_map(|line| Line::parse(line).ok())
+            .last()
+        {
             return Ok(line.entry.anchor());
         }
     }

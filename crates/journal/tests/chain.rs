@@ -17,7 +17,11 @@ impl Home {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();
         Self {
-            dirs: Dirs { home: root.into(), config: root.join("c"), state: root.join("s") },
+            dirs: Dirs {
+                home: root.into(),
+                config: root.join("c"),
+                state: root.join("s"),
+            },
             _folder: folder,
         }
     }
@@ -29,18 +33,28 @@ impl Home {
     }
 
     fn write(&self, host: &str) {
-        Journal::open(&self.dirs).unwrap().append(allowed(host)).unwrap();
+        Journal::open(&self.dirs)
+            .unwrap()
+            .append(allowed(host))
+            .unwrap();
     }
 
     fn segments(&self) -> Vec<PathBuf> {
-        let mut all: Vec<_> = fs::read_dir(folder(&self.dirs)).unwrap().map(|f| f.unwrap().path()).collect();
+        let mut all: Vec<_> = fs::read_dir(folder(&self.dirs))
+            .unwrap()
+            .map(|f| f.unwrap().path())
+            .collect();
         all.sort();
         all
     }
 
     fn edit(&self, change: impl FnOnce(&mut Vec<String>)) {
         let path = self.segments().pop().unwrap();
-        let mut lines = fs::read_to_string(&path).unwrap().split_inclusive('\n').map(String::from).collect();
+        let mut lines = fs::read_to_string(&path)
+            .unwrap()
+            .split_inclusive('\n')
+            .map(String::from)
+            .collect();
         change(&mut lines);
         fs::write(path, lines.concat()).unwrap();
     }
@@ -61,11 +75,17 @@ impl Home {
 
     fn records(&self) -> Vec<Record> {
         let key = ReaderKey::load(&self.dirs).unwrap().unwrap();
-        read(&self.dirs, &key).unwrap().map(|line| line.unwrap().record).collect()
+        read(&self.dirs, &key)
+            .unwrap()
+            .map(|line| line.unwrap().record)
+            .collect()
     }
 
     fn events(&self) -> Vec<Event> {
-        self.records().into_iter().map(|record| record.event).collect()
+        self.records()
+            .into_iter()
+            .map(|record| record.event)
+            .collect()
     }
 }
 
@@ -76,8 +96,15 @@ fn allowed(host: &str) -> Event {
 #[test]
 fn records_are_unreadable_on_disk_and_verify_without_the_reader_key() {
     let home = Home::with_entries(2);
-    assert_eq!(home.events(), [allowed("host-0.test"), allowed("host-1.test")]);
-    assert!(!fs::read_to_string(&home.segments()[0]).unwrap().contains("host-0"));
+    assert_eq!(
+        home.events(),
+        [allowed("host-0.test"), allowed("host-1.test")]
+    );
+    assert!(
+        !fs::read_to_string(&home.segments()[0])
+            .unwrap()
+            .contains("host-0")
+    );
     ReaderKey::remove_file(&home.dirs).unwrap();
     home.write("later.test");
     let verdict = verify(&home.dirs, &[]).unwrap();
@@ -90,8 +117,8 @@ fn a_change_to_any_byte_is_found() {
     let path = &home.segments()[0];
     let original = fs::read(path).unwrap();
     // Every byte of the structure and the records, and a sample of the long wrapped key.
-    for place in
-        (0..original.len()).filter(|place| !(150..original.len() - 300).contains(place) || place % 50 == 0)
+    for place in (0..original.len())
+        .filter(|place| !(150..original.len() - 300).contains(place) || place % 50 == 0)
     {
         let mut changed = original.clone();
         changed[place] ^= 1;
@@ -105,9 +132,21 @@ fn each_kind_of_tampering_is_named_and_outlasts_later_writes() {
     type Change = fn(&mut Vec<String>);
     let cases: [(Change, Problem); 4] = [
         (|lines| lines.swap(1, 2), Problem::Reordered { entry: 2 }),
-        (|lines| drop(lines.remove(1)), Problem::Removed { first: 2, last: 2 }),
-        (|lines| drop(lines.remove(0)), Problem::Removed { first: 1, last: 1 }),
-        (|lines| lines.truncate(2), Problem::CutTail { ends_at: 2, head: 4 }),
+        (
+            |lines| drop(lines.remove(1)),
+            Problem::Removed { first: 2, last: 2 },
+        ),
+        (
+            |lines| drop(lines.remove(0)),
+            Problem::Removed { first: 1, last: 1 },
+        ),
+        (
+            |lines| lines.truncate(2),
+            Problem::CutTail {
+                ends_at: 2,
+                head: 4,
+            },
+        ),
     ];
     for (change, problem) in cases {
         let home = Home::with_entries(4);
@@ -129,7 +168,13 @@ fn removing_the_head_or_the_folder_does_not_hide_a_cut() {
 
     let home = Home::with_entries(3);
     fs::remove_dir_all(folder(&home.dirs)).unwrap();
-    assert_eq!(home.problems(), [Problem::CutTail { ends_at: 0, head: 3 }]);
+    assert_eq!(
+        home.problems(),
+        [Problem::CutTail {
+            ends_at: 0,
+            head: 3
+        }]
+    );
 }
 
 #[test]
@@ -139,11 +184,17 @@ fn a_torn_entry_is_no_tampering_but_a_shortened_one_is() {
     let verdict = verify(&home.dirs, &[]).unwrap();
     assert_eq!((verdict.torn_tail, verdict.problems), (true, vec![]));
     home.write("later.test");
-    assert_eq!(home.events()[2..], [Event::TornEntryDropped { size: 40 }, allowed("later.test")]);
+    assert_eq!(
+        home.events()[2..],
+        [Event::TornEntryDropped { size: 40 }, allowed("later.test")]
+    );
     assert_eq!(home.problems(), []);
 
     home.edit(|lines| lines[2].truncate(40));
-    assert!(matches!(home.problems()[..], [Problem::Edited { line: 3, .. }]));
+    assert!(matches!(
+        home.problems()[..],
+        [Problem::Edited { line: 3, .. }]
+    ));
 }
 
 #[test]
@@ -154,13 +205,22 @@ fn room_that_a_killed_writer_left_is_filled_and_hides_nothing() {
     let verdict = verify(&home.dirs, &[]).unwrap();
     assert_eq!((verdict.torn_tail, verdict.problems), (false, vec![]));
     home.write("later.test");
-    assert_eq!((&home.events()[2..], home.problems()), (&[allowed("later.test")][..], vec![]));
+    assert_eq!(
+        (&home.events()[2..], home.problems()),
+        (&[allowed("later.test")][..], vec![])
+    );
 
     // A power cut kept the end of an entry, and not its start.
     home.edit(|lines| lines[3].replace_range(5_000..5_004, "\"}}\n"));
     assert!(verify(&home.dirs, &[]).unwrap().torn_tail);
     home.write("last.test");
-    assert_eq!(home.events()[3..], [Event::TornEntryDropped { size: 5_004 }, allowed("last.test")]);
+    assert_eq!(
+        home.events()[3..],
+        [
+            Event::TornEntryDropped { size: 5_004 },
+            allowed("last.test")
+        ]
+    );
     assert_eq!((home.segments().len(), home.problems()), (1, vec![]));
 
     home.edit(|lines| lines[3] = room());
@@ -193,7 +253,10 @@ fn an_entry_whose_writer_died_before_the_head_is_kept() {
 fn a_power_cut_may_lose_only_what_was_not_synced() {
     for (kept, intact) in [(1, true), (0, false)] {
         let home = Home::new();
-        Journal::open(&home.dirs).unwrap().commit(allowed("synced.test")).unwrap();
+        Journal::open(&home.dirs)
+            .unwrap()
+            .commit(allowed("synced.test"))
+            .unwrap();
         home.write("cached.test");
         home.edit(|lines| lines.truncate(kept));
         home.set_in_head("boot", json!("an earlier boot"));
@@ -210,10 +273,16 @@ fn only_an_anchor_finds_a_whole_rewrite() {
     assert_eq!(verify(&home.dirs, &[anchor]).unwrap().problems, []);
     fs::remove_dir_all(&home.dirs.state).unwrap();
     home.write("forged.test");
-    assert_eq!(verify(&home.dirs, &[anchor]).unwrap().problems, [Problem::AnchorNotFound { entry: 2 }]);
+    assert_eq!(
+        verify(&home.dirs, &[anchor]).unwrap().problems,
+        [Problem::AnchorNotFound { entry: 2 }]
+    );
     home.write("forged.test");
     assert_eq!(home.problems(), []);
-    assert_eq!(verify(&home.dirs, &[anchor]).unwrap().problems, [Problem::Rewritten { entry: 2 }]);
+    assert_eq!(
+        verify(&home.dirs, &[anchor]).unwrap().problems,
+        [Problem::Rewritten { entry: 2 }]
+    );
 }
 
 #[test]
@@ -225,9 +294,18 @@ fn retention_keeps_the_journal_verifiable_and_excuses_nothing_else() {
         journal.append(allowed(host)).unwrap();
     }
     let long_ago = SystemTime::now() - Duration::from_secs(40 * 86_400);
-    fs::File::open(&home.segments()[0]).unwrap().set_modified(long_ago).unwrap();
-    assert_eq!([0, 50, 30].map(|days| journal.retain(days).unwrap()), [0, 0, 1]);
-    assert_eq!((home.events(), home.problems()), (vec![allowed("b.test"), allowed("c.test")], vec![]));
+    fs::File::open(&home.segments()[0])
+        .unwrap()
+        .set_modified(long_ago)
+        .unwrap();
+    assert_eq!(
+        [0, 50, 30].map(|days| journal.retain(days).unwrap()),
+        [0, 0, 1]
+    );
+    assert_eq!(
+        (home.events(), home.problems()),
+        (vec![allowed("b.test"), allowed("c.test")], vec![])
+    );
     fs::remove_file(&home.segments()[0]).unwrap();
     assert_eq!(home.problems(), [Problem::Removed { first: 1, last: 2 }]);
 }
@@ -255,7 +333,10 @@ async fn concurrent_writers_lose_nothing_and_share_syncs() {
 #[test]
 fn queries_and_arguments_have_no_place_in_a_record() {
     assert_eq!(UrlPath::of("/a/b?token=1#c"), UrlPath::of("/a/b"));
-    assert_eq!(Program::of_command("/usr/bin/mysql -pword").to_string(), "mysql");
+    assert_eq!(
+        Program::of_command("/usr/bin/mysql -pword").to_string(),
+        "mysql"
+    );
     assert_eq!(Program::of_command("KEY='a b' deploy").to_string(), "sh");
 }
 
@@ -273,7 +354,11 @@ fn a_journal_of_format_1_opens() {
     );
     // The fixture's key opens nothing else. It is kept in hex so that scanners pass over it.
     let key = fs::read_to_string(fixture.join("reader.hex")).unwrap();
-    fs::write(home.dirs.state.join("keys/journal-reader.txt"), hex::decode(key.trim()).unwrap()).unwrap();
+    fs::write(
+        home.dirs.state.join("keys/journal-reader.txt"),
+        hex::decode(key.trim()).unwrap(),
+    )
+    .unwrap();
     home.write("later.test");
     assert_eq!(home.problems(), []);
     assert_eq!(home.events()[0], allowed("host-0.test"));
@@ -283,7 +368,10 @@ fn a_journal_of_format_1_opens() {
 fn a_reader_can_follow_the_journal_from_an_entry_on() {
     let home = Home::new();
     let journal = Journal::open(&home.dirs).unwrap();
-    for (number, host) in ["a.test", "b.test", "c.test", "d.test"].into_iter().enumerate() {
+    for (number, host) in ["a.test", "b.test", "c.test", "d.test"]
+        .into_iter()
+        .enumerate()
+    {
         if number == 2 {
             home.set_in_head("segment_started", json!("2020-01-01T00:00:00Z"));
         }
@@ -291,7 +379,9 @@ fn a_reader_can_follow_the_journal_from_an_entry_on() {
     }
     let key = ReaderKey::load(&home.dirs).unwrap().unwrap();
     for entry in 0..=4 {
-        let later = read_after(&home.dirs, &key, entry).unwrap().map(|line| line.unwrap().record.event);
+        let later = read_after(&home.dirs, &key, entry)
+            .unwrap()
+            .map(|line| line.unwrap().record.event);
         assert_eq!(later.collect::<Vec<_>>(), home.events()[entry as usize..]);
     }
 }

@@ -46,7 +46,9 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 impl GitFolders {
     /// Finds the git directories of the canonical folder `root`.
     pub fn of(root: &Path) -> Self {
-        let Some(own) = own_git_dir(root) else { return Self::default() };
+        let Some(own) = own_git_dir(root) else {
+            return Self::default();
+        };
         let common = pointer(&own, "commondir").unwrap_or(own.clone());
         let is_confirmed = if own.starts_with(root) {
             common.starts_with(root)
@@ -57,15 +59,27 @@ impl GitFolders {
                 && pointer(&own, "gitdir") == Some(root.join(".git"))
         };
         if !is_confirmed || !common.is_dir() || root.starts_with(&common) {
-            return Self { unconfirmed: Some(common), ..Self::default() };
+            return Self {
+                unconfirmed: Some(common),
+                ..Self::default()
+            };
         }
-        let worktrees =
-            WalkDir::new(common.join("worktrees")).follow_root_links(false).min_depth(1).max_depth(1);
-        let worktrees = worktrees.into_iter().flatten().filter(|entry| entry.file_type().is_dir());
-        let is_foreign =
-            |folder: &PathBuf| pointer(folder, "gitdir").is_some_and(|gitfile| !gitfile.starts_with(root));
+        let worktrees = WalkDir::new(common.join("worktrees"))
+            .follow_root_links(false)
+            .min_depth(1)
+            .max_depth(1);
+        let worktrees = worktrees
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_dir());
+        let is_foreign = |folder: &PathBuf| {
+            pointer(folder, "gitdir").is_some_and(|gitfile| !gitfile.starts_with(root))
+        };
         Self {
-            foreign_worktrees: worktrees.map(walkdir::DirEntry::into_path).filter(is_foreign).collect(),
+            foreign_worktrees: worktrees
+                .map(walkdir::DirEntry::into_path)
+                .filter(is_foreign)
+                .collect(),
             shared: (!common.starts_with(root)).then(|| common.clone()),
             unconfirmed: None,
             own: Some(own),
@@ -92,13 +106,19 @@ impl GitFolders {
 fn is_plain(git_dir: &Path) -> bool {
     let is_read = |entry: &walkdir::DirEntry| {
         let path = entry.path().strip_prefix(git_dir).unwrap_or(entry.path());
-        READ.iter().any(|name| path.starts_with(name) || Path::new(name).starts_with(path))
+        READ.iter()
+            .any(|name| path.starts_with(name) || Path::new(name).starts_with(path))
     };
-    WalkDir::new(git_dir).into_iter().filter_entry(is_read).all(|entry| match entry {
-        Ok(entry) => entry.file_type().is_file() || entry.file_type().is_dir(),
-        // Git removes folders as it packs.
-        Err(error) => error.io_error().is_some_and(|cause| cause.kind() == ErrorKind::NotFound),
-    })
+    WalkDir::new(git_dir)
+        .into_iter()
+        .filter_entry(is_read)
+        .all(|entry| match entry {
+            Ok(entry) => entry.file_type().is_file() || entry.file_type().is_dir(),
+            // Git removes folders as it packs.
+            Err(error) => error
+                .io_error()
+                .is_some_and(|cause| cause.kind() == ErrorKind::NotFound),
+        })
 }
 
 /// Returns where the workspace's `.git` leads, be it a folder, a link or a gitfile.
@@ -114,7 +134,10 @@ fn own_git_dir(root: &Path) -> Option<PathBuf> {
 /// Returns the `core.worktree` by which a submodule's git directory names its workspace.
 fn configured_worktree(git_dir: &Path) -> Option<PathBuf> {
     let worktree = read_config(git_dir)?.string("core.worktree")?;
-    git_dir.join(OsStr::from_bytes(&worktree)).canonicalize().ok()
+    git_dir
+        .join(OsStr::from_bytes(&worktree))
+        .canonicalize()
+        .ok()
 }
 
 fn read_config(git_dir: &Path) -> Option<gix::config::File> {
@@ -123,14 +146,21 @@ fn read_config(git_dir: &Path) -> Option<gix::config::File> {
 
 /// Returns the existing path that the one-line file `name` in `folder` names.
 fn pointer(folder: &Path, name: &str) -> Option<PathBuf> {
-    folder.join(OsStr::from_bytes(read_plain(&folder.join(name))?.trim_end())).canonicalize().ok()
+    folder
+        .join(OsStr::from_bytes(
+            read_plain(&folder.join(name))?.trim_end(),
+        ))
+        .canonicalize()
+        .ok()
 }
 
 /// Reads a regular file. It follows no link at `path` itself, and never waits on a pipe.
 fn read_plain(path: &Path) -> Option<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
-    file.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)?;
+    file.metadata()
+        .ok()
+        .filter(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)?;
     let mut bytes = Vec::new();
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     Some(bytes)

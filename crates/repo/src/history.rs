@@ -46,15 +46,29 @@ impl Repository {
     pub fn refs(&self) -> Result<Vec<Ref>, Error> {
         let git = self.git();
         let mut refs = Vec::from_iter(head_of(&git));
-        for reference in git.references().map_err(bad_refs)?.all().map_err(bad_refs)? {
+        for reference in git
+            .references()
+            .map_err(bad_refs)?
+            .all()
+            .map_err(bad_refs)?
+        {
             // Git skips a damaged ref too.
-            let Ok(mut reference) = reference else { continue };
+            let Ok(mut reference) = reference else {
+                continue;
+            };
             let name = reference.name().as_bstr().to_string();
-            let stash = if name == "refs/stash" { stash_entries(&reference)? } else { Vec::new() };
+            let stash = if name == "refs/stash" {
+                stash_entries(&reference)?
+            } else {
+                Vec::new()
+            };
             if !stash.is_empty() {
                 refs.extend(stash);
             } else if let Ok(commit) = reference.peel_to_commit() {
-                refs.push(Ref { name, commit: commit.id });
+                refs.push(Ref {
+                    name,
+                    commit: commit.id,
+                });
             }
             if refs.len() > MAX_REFS {
                 return Err(Error::TooLarge(MAX_REFS, "refs"));
@@ -70,7 +84,10 @@ impl Repository {
         if let Ok(references) = git.references() {
             for branch in references.local_branches().into_iter().flatten().flatten() {
                 let name = branch.name().as_bstr().to_string();
-                refs.extend(branch.try_id().map(|id| Ref { name, commit: id.detach() }));
+                refs.extend(branch.try_id().map(|id| Ref {
+                    name,
+                    commit: id.detach(),
+                }));
             }
         }
         refs
@@ -78,18 +95,36 @@ impl Repository {
 
     /// Counts the commits that `old` reach and that none of the present [`refs`](Self::refs) does. An old
     /// commit that git has already pruned counts as one.
-    pub fn count_unreachable(&self, old: impl IntoIterator<Item = ObjectId>) -> Result<Unreachable, Error> {
+    pub fn count_unreachable(
+        &self,
+        old: impl IntoIterator<Item = ObjectId>,
+    ) -> Result<Unreachable, Error> {
         let current: HashSet<_> = self.refs()?.into_iter().map(|found| found.commit).collect();
         let moved: HashSet<_> = old.into_iter().filter(|id| !current.contains(id)).collect();
         if moved.is_empty() {
-            return Ok(Unreachable { commits: 0, is_exact: true });
+            return Ok(Unreachable {
+                commits: 0,
+                is_exact: true,
+            });
         }
         let mut walk = Walk::default();
-        current.iter().for_each(|id| _ = walk.visit(self, *id, true));
-        let pruned = moved.iter().filter(|id| !walk.visit(self, **id, false)).count();
+        current
+            .iter()
+            .for_each(|id| _ = walk.visit(self, *id, true));
+        let pruned = moved
+            .iter()
+            .filter(|id| !walk.visit(self, **id, false))
+            .count();
         let is_exact = walk.finish(self, MAX_STEPS + current.len());
-        let unreached = walk.seen.values().filter(|(_, is_reached)| !is_reached).count();
-        Ok(Unreachable { commits: unreached + pruned, is_exact })
+        let unreached = walk
+            .seen
+            .values()
+            .filter(|(_, is_reached)| !is_reached)
+            .count();
+        Ok(Unreachable {
+            commits: unreached + pruned,
+            is_exact,
+        })
     }
 
     pub fn commit(&self, id: ObjectId) -> Result<Commit, Error> {
@@ -123,7 +158,9 @@ impl Repository {
 
     pub fn merge_bases(&self, one: ObjectId, other: ObjectId) -> Result<Vec<ObjectId>, Error> {
         let git = self.git();
-        let bases = git.merge_bases_many(one, &[other]).map_err(unreadable(one))?;
+        let bases = git
+            .merge_bases_many(one, &[other])
+            .map_err(unreadable(one))?;
         Ok(bases.into_iter().map(gix::Id::detach).collect())
     }
 
@@ -135,8 +172,13 @@ impl Repository {
     /// Returns the commits of `git log from..to`.
     pub fn commits(&self, from: ObjectId, to: ObjectId) -> Result<Vec<ObjectId>, Error> {
         let git = self.git();
-        let walk = git.rev_walk([to]).with_hidden([from]).all().map_err(unreadable(to))?;
-        walk.map(|info| Ok(info.map_err(unreadable(to))?.id)).collect()
+        let walk = git
+            .rev_walk([to])
+            .with_hidden([from])
+            .all()
+            .map_err(unreadable(to))?;
+        walk.map(|info| Ok(info.map_err(unreadable(to))?.id))
+            .collect()
     }
 }
 
@@ -155,10 +197,16 @@ impl Walk {
     /// Queues a commit that is new, or newly reached. Returns false if it cannot be read, as at the edge
     /// of a shallow clone.
     fn visit(&mut self, repository: &Repository, id: ObjectId, is_reached: bool) -> bool {
-        if self.seen.get(&id).is_some_and(|(_, was_reached)| *was_reached || !is_reached) {
+        if self
+            .seen
+            .get(&id)
+            .is_some_and(|(_, was_reached)| *was_reached || !is_reached)
+        {
             return true;
         }
-        let Ok(commit) = repository.commit(id) else { return false };
+        let Ok(commit) = repository.commit(id) else {
+            return false;
+        };
         if is_reached {
             self.unreached.remove(&(commit.time, id));
         } else {
@@ -173,8 +221,14 @@ impl Walk {
     /// Returns false if that takes more than `steps`.
     fn finish(&mut self, repository: &Repository, steps: usize) -> bool {
         for _ in 0..steps {
-            let Some((time, id)) = self.queue.pop() else { return true };
-            if self.unreached.first().is_none_or(|(oldest, _)| time < *oldest) {
+            let Some((time, id)) = self.queue.pop() else {
+                return true;
+            };
+            if self
+                .unreached
+                .first()
+                .is_none_or(|(oldest, _)| time < *oldest)
+            {
                 return true;
             }
             let (commit, is_reached) = self.seen[&id].clone();
@@ -187,7 +241,10 @@ impl Walk {
 }
 
 fn head_of(git: &gix::Repository) -> Option<Ref> {
-    Some(Ref { name: "HEAD".to_owned(), commit: git.head_id().ok()?.detach() })
+    Some(Ref {
+        name: "HEAD".to_owned(),
+        commit: git.head_id().ok()?.detach(),
+    })
 }
 
 /// The stash is the log of one ref, and its newest entry is `stash@{0}`.
@@ -196,7 +253,10 @@ fn stash_entries(stash: &gix::Reference<'_>) -> Result<Vec<Ref>, Error> {
     let lines = log.rev().map_err(bad_refs)?.into_iter().flatten();
     let entries = lines.map_while(Result::ok).take(MAX_REFS + 1).enumerate();
     Ok(entries
-        .map(|(number, line)| Ref { name: format!("stash@{{{number}}}"), commit: line.new_oid })
+        .map(|(number, line)| Ref {
+            name: format!("stash@{{{number}}}"),
+            commit: line.new_oid,
+        })
         .collect())
 }
 

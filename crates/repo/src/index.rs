@@ -26,7 +26,10 @@ pub struct Staged {
 
 /// Lists what an index file with these bytes stages, or returns `None` if it cannot be read.
 pub fn staged_entries(bytes: &[u8]) -> Option<Vec<Staged>> {
-    let options = gix::index::decode::Options { thread_limit: Some(1), ..Default::default() };
+    let options = gix::index::decode::Options {
+        thread_limit: Some(1),
+        ..Default::default()
+    };
     let (index, _) = gix::index::State::from_bytes(
         bytes,
         std::time::SystemTime::now().into(),
@@ -34,7 +37,8 @@ pub fn staged_entries(bytes: &[u8]) -> Option<Vec<Staged>> {
         options,
     )
     .ok()?;
-    let meaningful = Flags::STAGE_MASK | Flags::INTENT_TO_ADD | Flags::SKIP_WORKTREE | Flags::ASSUME_VALID;
+    let meaningful =
+        Flags::STAGE_MASK | Flags::INTENT_TO_ADD | Flags::SKIP_WORKTREE | Flags::ASSUME_VALID;
     let staged = |entry: &gix::index::Entry| Staged {
         path: entry.path(&index).to_vec(),
         id: entry.id,
@@ -46,7 +50,10 @@ pub fn staged_entries(bytes: &[u8]) -> Option<Vec<Staged>> {
 
 impl Repository {
     pub fn into_unchanged_files(self) -> Option<UnchangedFiles> {
-        Some(UnchangedFiles { index: self.index()?, repository: self })
+        Some(UnchangedFiles {
+            index: self.index()?,
+            repository: self,
+        })
     }
 }
 
@@ -54,16 +61,25 @@ impl UnchangedFiles {
     /// Returns the blob that is byte for byte the file at `path`, which `stat` describes. A file that a filter
     /// or a change of line endings rewrites has none.
     pub fn blob_of(&self, path: &Path, stat: &Stat) -> Option<ObjectId> {
-        let entry = self.index.entry_by_path(path.as_os_str().as_bytes().into())?;
-        let time = |time: gix::index::entry::stat::Time| (i64::from(time.secs), i64::from(time.nsecs));
+        let entry = self
+            .index
+            .entry_by_path(path.as_os_str().as_bytes().into())?;
+        let time =
+            |time: gix::index::entry::stat::Time| (i64::from(time.secs), i64::from(time.nsecs));
         let modified: (i64, i64) = (stat.st_mtime, stat.st_mtime_nsec as _);
         let changed: (i64, i64) = (stat.st_ctime, stat.st_ctime_nsec as _);
         // A file that is as new as the index may have changed again within the same tick of the clock.
         let written = self.index.timestamp();
         let is_settled = modified < (written.unix_seconds(), written.nanoseconds().into());
         let size = stat.st_size.cast_unsigned();
-        let is_stored = || self.repository.git().find_header(entry.id).is_ok_and(|blob| blob.size() == size);
+        let is_stored = || {
+            self.repository
+                .git()
+                .find_header(entry.id)
+                .is_ok_and(|blob| blob.size() == size)
+        };
         let is_as_noted = (time(entry.stat.mtime), time(entry.stat.ctime)) == (modified, changed);
-        (is_as_noted && is_settled && size <= MAX_OBJECT_BYTES as u64 && is_stored()).then_some(entry.id)
+        (is_as_noted && is_settled && size <= MAX_OBJECT_BYTES as u64 && is_stored())
+            .then_some(entry.id)
     }
 }

@@ -64,7 +64,9 @@ impl Repository {
     /// git directories or wait on a pipe.
     pub fn open(workspace: &Path) -> Result<Self, Error> {
         let folders = GitFolders::of(workspace);
-        let git_dir = folders.readable_git_dir().ok_or_else(|| Error::NotPlain(workspace.to_owned()))?;
+        let git_dir = folders
+            .readable_git_dir()
+            .ok_or_else(|| Error::NotPlain(workspace.to_owned()))?;
         Self::open_at(git_dir, true)
     }
 
@@ -80,7 +82,10 @@ impl Repository {
             .config_overrides(["core.useReplaceRefs=false", "core.commitGraph=false"]);
         match options.open(folder) {
             Ok(repository) => Ok(Self(Mutex::new(repository))),
-            Err(cause) => Err(Error::Open { folder: folder.to_owned(), cause: cause.to_string() }),
+            Err(cause) => Err(Error::Open {
+                folder: folder.to_owned(),
+                cause: cause.to_string(),
+            }),
         }
     }
 
@@ -95,5 +100,8 @@ impl Repository {
 }
 
 fn unreadable<E: Display>(id: ObjectId) -> impl Fn(E) -> Error {
-    move |cause| Error::Object { id, cause: cause.to_string() }
+    move |cause| Error::Object {
+        id,
+        cause: cause.to_string(),
+    }
 }

@@ -37,12 +37,20 @@ impl Repository {
     /// Returns the files that differ between two trees, in the order of their paths. Without a first
     /// tree, that is every file.
     pub fn changes(&self, from: Option<ObjectId>, to: ObjectId) -> Result<Vec<Change>, Error> {
-        let root =
-            Change { path: PathBuf::new(), before: from.map(Entry::tree), after: Some(Entry::tree(to)) };
+        let root = Change {
+            path: PathBuf::new(),
+            before: from.map(Entry::tree),
+            after: Some(Entry::tree(to)),
+        };
         let mut pending = vec![root];
         let mut changes = Vec::new();
         let mut visited = 0;
-        while let Some(Change { path, before, after }) = pending.pop() {
+        while let Some(Change {
+            path,
+            before,
+            after,
+        }) = pending.pop()
+        {
             let old = self.children(before)?;
             let new = self.children(after)?;
             visited += old.len().max(new.len());
@@ -51,12 +59,20 @@ impl Repository {
             } else if path.as_os_str().len() > MAX_PATH_BYTES {
                 return Err(Error::TooLarge(MAX_PATH_BYTES, "bytes in one path"));
             }
-            for name in new.keys().chain(old.keys().filter(|name| !new.contains_key(*name))) {
+            for name in new
+                .keys()
+                .chain(old.keys().filter(|name| !new.contains_key(*name)))
+            {
                 let sides = [&old, &new].map(|side| side.get(name).copied());
                 for (is_tree, list) in [(true, &mut pending), (false, &mut changes)] {
-                    let [before, after] = sides.map(|side| side.filter(|entry| entry.is_tree() == is_tree));
+                    let [before, after] =
+                        sides.map(|side| side.filter(|entry| entry.is_tree() == is_tree));
                     if before != after {
-                        list.push(Change { path: path.join(name), before, after });
+                        list.push(Change {
+                            path: path.join(name),
+                            before,
+                            after,
+                        });
                     }
                 }
             }
@@ -74,7 +90,9 @@ impl Repository {
     ) -> Result<BTreeSet<Option<Entry>>, Error> {
         let mut level: BTreeSet<_> = trees.into_iter().map(|id| Some(Entry::tree(id))).collect();
         for name in path {
-            let step = |entry: Option<Entry>| Ok(self.children(entry.filter(Entry::is_tree))?.remove(name));
+            let step = |entry: Option<Entry>| {
+                Ok(self.children(entry.filter(Entry::is_tree))?.remove(name))
+            };
             level = level.into_iter().map(step).collect::<Result<_, Error>>()?;
         }
         Ok(level)
@@ -87,12 +105,17 @@ impl Repository {
     }
 
     pub fn has_blob(&self, bytes: &[u8]) -> bool {
-        self.blob_id(bytes).is_some_and(|id| self.git().has_object(id))
+        self.blob_id(bytes)
+            .is_some_and(|id| self.git().has_object(id))
     }
 
     /// Returns a file's bytes or a link's target, or `None` for a submodule or more than `limit` bytes.
     pub fn content(&self, entry: Entry, limit: usize) -> Result<Option<Vec<u8>>, Error> {
-        if entry.is_submodule() { Ok(None) } else { self.object(entry.id, objs::Kind::Blob, limit) }
+        if entry.is_submodule() {
+            Ok(None)
+        } else {
+            self.object(entry.id, objs::Kind::Blob, limit)
+        }
     }
 
     /// A name that is doubled or is no single name would let a checkout differ from what was judged.
@@ -105,8 +128,12 @@ impl Repository {
         for child in TreeRefIter::from_bytes(&bytes, id.kind()) {
             let child = child.map_err(unreadable(id))?;
             let name = OsStr::from_bytes(child.filename);
-            let entry = Entry { mode: child.mode.kind() as u32, id: child.oid.to_owned() };
-            if Path::new(name).file_name() != Some(name) || children.insert(name.to_owned(), entry).is_some()
+            let entry = Entry {
+                mode: child.mode.kind() as u32,
+                id: child.oid.to_owned(),
+            };
+            if Path::new(name).file_name() != Some(name)
+                || children.insert(name.to_owned(), entry).is_some()
             {
                 return Err(unreadable(id)("the tree has a malformed or repeated name"));
             }
@@ -119,7 +146,12 @@ impl Repository {
             .ok_or(Error::TooLarge(MAX_OBJECT_BYTES, "bytes in one object"))
     }
 
-    fn object(&self, id: ObjectId, kind: objs::Kind, limit: usize) -> Result<Option<Vec<u8>>, Error> {
+    fn object(
+        &self,
+        id: ObjectId,
+        kind: objs::Kind,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>, Error> {
         let git = self.git();
         if git.find_header(id).map_err(unreadable(id))?.size() > limit as u64 {
             return Ok(None);
@@ -140,7 +172,10 @@ impl Entry {
     const SUBMODULE: u32 = 0o160_000;
 
     fn tree(id: ObjectId) -> Self {
-        Self { mode: Self::TREE, id }
+        Self {
+            mode: Self::TREE,
+            id,
+        }
     }
 
     pub fn is_tree(&self) -> bool {
@@ -167,8 +202,13 @@ impl TryFrom<String> for Entry {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let parse = |(mode, id): (&str, &str)| {
-            Some(Self { mode: u32::from_str_radix(mode, 8).ok()?, id: id.parse().ok()? })
+            Some(Self {
+                mode: u32::from_str_radix(mode, 8).ok()?,
+                id: id.parse().ok()?,
+            })
         };
-        text.split_once(' ').and_then(parse).ok_or("expected a mode and an object id")
+        text.split_once(' ')
+            .and_then(parse)
+            .ok_or("expected a mode and an object id")
     }
 }

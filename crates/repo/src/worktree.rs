@@ -33,7 +33,11 @@ fn compare(tree: &Path, git_dir: &Path) -> Result<bool, Box<dyn std::error::Erro
     let head = repository.index_from_tree(&repository.head_tree_id()?)?;
     let index = repository.open_index()?;
     let listing = |index: &gix::index::File| -> Vec<_> {
-        index.entries().iter().map(|entry| (entry.path(index).to_owned(), entry.id, entry.mode)).collect()
+        index
+            .entries()
+            .iter()
+            .map(|entry| (entry.path(index).to_owned(), entry.id, entry.mode))
+            .collect()
     };
     if listing(&head) != listing(&index) {
         return Ok(false);
@@ -43,12 +47,20 @@ fn compare(tree: &Path, git_dir: &Path) -> Result<bool, Box<dyn std::error::Erro
     for entry in index.entries() {
         let path = tree.join(std::ffi::OsStr::from_bytes(entry.path(&index)));
         let content = match path.symlink_metadata() {
-            _ if entry.mode.is_submodule() || entry.flags.contains(Flags::SKIP_WORKTREE) => continue,
-            Ok(found) if found.is_symlink() => path.read_link()?.into_os_string().into_encoded_bytes(),
-            Ok(found) if found.is_file() && found.len() == u64::from(entry.stat.size) => fs::read(&path)?,
+            _ if entry.mode.is_submodule() || entry.flags.contains(Flags::SKIP_WORKTREE) => {
+                continue;
+            }
+            Ok(found) if found.is_symlink() => {
+                path.read_link()?.into_os_string().into_encoded_bytes()
+            }
+            Ok(found) if found.is_file() && found.len() == u64::from(entry.stat.size) => {
+                fs::read(&path)?
+            }
             _ => return Ok(false),
         };
-        if gix::objs::compute_hash(repository.object_hash(), gix::objs::Kind::Blob, &content)? != entry.id {
+        if gix::objs::compute_hash(repository.object_hash(), gix::objs::Kind::Blob, &content)?
+            != entry.id
+        {
             return Ok(false);
         }
         tracked.insert(path);

@@ -5,7 +5,9 @@ use anteroom_testkit::World;
 
 fn world_after(script: &str) -> World {
     let world = World::new("anteroom");
-    world.sh(&format!("c() {{ echo $1 > file; git add -A; git commit -qm $1; }}; c first; {script}"));
+    world.sh(&format!(
+        "c() {{ echo $1 > file; git add -A; git commit -qm $1; }}; c first; {script}"
+    ));
     world
 }
 
@@ -19,10 +21,20 @@ fn refs_are_head_branches_tags_and_each_stash_entry() {
     let names: Vec<_> = refs.iter().map(|found| found.name.as_str()).collect();
     assert_eq!(
         names,
-        ["HEAD", "refs/heads/main", "refs/heads/side", "stash@{0}", "stash@{1}", "refs/tags/v1"]
+        [
+            "HEAD",
+            "refs/heads/main",
+            "refs/heads/side",
+            "stash@{0}",
+            "stash@{1}",
+            "refs/tags/v1"
+        ]
     );
     for found in refs {
-        world.sh(&format!("test $(git rev-parse '{}^{{commit}}') = {}", found.name, found.commit));
+        world.sh(&format!(
+            "test $(git rev-parse '{}^{{commit}}') = {}",
+            found.name, found.commit
+        ));
     }
 }
 
@@ -35,8 +47,14 @@ fn only_commits_that_no_ref_reaches_any_more_are_counted() {
         ("git tag kept side~1; git branch -D side", 1),
         ("git branch -D side", 3),
         ("git stash drop", 2),
-        ("git stash drop; git reset -q --hard HEAD~1; git branch -D side", 6),
-        ("git branch -D side; git reflog expire --expire=now HEAD; git gc -q --prune=now", 1),
+        (
+            "git stash drop; git reset -q --hard HEAD~1; git branch -D side",
+            6,
+        ),
+        (
+            "git branch -D side; git reflog expire --expire=now HEAD; git gc -q --prune=now",
+            1,
+        ),
     ];
     for (script, commits) in cases {
         let world = world_after(
@@ -47,7 +65,14 @@ fn only_commits_that_no_ref_reaches_any_more_are_counted() {
         let counted = Repository::open(&world.workspace)
             .unwrap()
             .count_unreachable(before.iter().map(|old| old.commit));
-        assert_eq!(counted.unwrap(), Unreachable { commits, is_exact: true }, "{script}");
+        assert_eq!(
+            counted.unwrap(),
+            Unreachable {
+                commits,
+                is_exact: true
+            },
+            "{script}"
+        );
     }
 }
 
@@ -63,6 +88,9 @@ fn a_git_directory_that_could_block_or_lead_out_is_not_opened() {
         let world = world_after("");
         assert!(Repository::open(&world.workspace).is_ok());
         world.sh(script);
-        assert!(matches!(Repository::open(&world.workspace), Err(Error::NotPlain(_))), "{script}");
+        assert!(
+            matches!(Repository::open(&world.workspace), Err(Error::NotPlain(_))),
+            "{script}"
+        );
     }
 }

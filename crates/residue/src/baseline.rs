@@ -28,7 +28,8 @@ impl Stored for Baseline {
 
 impl Baseline {
     pub fn accept(&mut self, findings: &[Finding], base: &Path) {
-        self.accepted.extend(findings.iter().map(|finding| Accepted::of(finding, base)));
+        self.accepted
+            .extend(findings.iter().map(|finding| Accepted::of(finding, base)));
     }
 
     pub fn accepts(&self, finding: &Finding, base: &Path) -> bool {
@@ -38,7 +39,14 @@ impl Baseline {
 
 impl Accepted {
     fn of(finding: &Finding, base: &Path) -> Self {
-        let path = finding.path.strip_prefix(base).unwrap_or(&finding.path).to_owned();
-        Self { path, fingerprint: finding.secret.fingerprint }
+        let path = finding
+            .path
+            .strip_prefix(base)
+            .unwrap_or(&finding.path)
+            .to_owned();
+        Self {
+            path,
+            fingerprint: finding.secret.fingerprint,
+        }
     }
 }

@@ -26,7 +26,11 @@ type Queue = VecDeque<(PathBuf, bool)>;
 
 impl Changed {
     pub fn since(since: Timestamp) -> Self {
-        Self { since, names: BTreeMap::new(), missed: Vec::new() }
+        Self {
+            since,
+            names: BTreeMap::new(),
+            missed: Vec::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -35,17 +39,29 @@ impl Changed {
 
     /// Returns how many items [`into_files`](Self::into_files) gives.
     pub fn count(&self) -> usize {
-        self.names.values().map(|names| distinct(names).len()).sum::<usize>() + self.missed.len()
+        self.names
+            .values()
+            .map(|names| distinct(names).len())
+            .sum::<usize>()
+            + self.missed.len()
     }
 
     /// Returns each file, or why a folder could not be listed.
     pub fn into_files(self) -> impl Iterator<Item = Result<PathBuf, Skipped>> {
         let count = self.count();
         let paths = |(folder, names): (PathBuf, Vec<u8>)| {
-            Vec::from_iter(distinct(&names).into_iter().map(|name| Ok(folder.join(name))))
+            Vec::from_iter(
+                distinct(&names)
+                    .into_iter()
+                    .map(|name| Ok(folder.join(name))),
+            )
         };
         // The bound lets a scan of one file do without a second thread.
-        self.names.into_iter().flat_map(paths).chain(self.missed.into_iter().map(Err)).take(count)
+        self.names
+            .into_iter()
+            .flat_map(paths)
+            .chain(self.missed.into_iter().map(Err))
+            .take(count)
     }
 
     /// Adds those at or below `roots`, and returns whether it looked everywhere.
@@ -66,7 +82,8 @@ impl Changed {
             if allowance == 0 && !has_changed {
                 return false;
             }
-            let Ok(entries) = fs::read_dir(&folder).map_err(|cause| self.miss(&folder, &cause)) else {
+            let Ok(entries) = fs::read_dir(&folder).map_err(|cause| self.miss(&folder, &cause))
+            else {
                 continue;
             };
             for entry in entries {
@@ -85,13 +102,18 @@ impl Changed {
     }
 
     fn meet(&mut self, path: PathBuf, metadata: io::Result<Metadata>, queue: &mut Queue) {
-        let Ok(metadata) = metadata.map_err(|cause| self.miss(&path, &cause)) else { return };
+        let Ok(metadata) = metadata.map_err(|cause| self.miss(&path, &cause)) else {
+            return;
+        };
         match change_time(&metadata) >= self.since {
             true if metadata.is_dir() => queue.push_front((path, true)),
             false if metadata.is_dir() => queue.push_back((path, false)),
             true if metadata.is_file() => {
                 if let (Some(folder), Some(name)) = (path.parent(), path.file_name()) {
-                    self.names.entry(folder.to_owned()).or_default().extend([name.as_bytes(), b"/"].concat());
+                    self.names
+                        .entry(folder.to_owned())
+                        .or_default()
+                        .extend([name.as_bytes(), b"/"].concat());
                 }
             }
             _ => {}
@@ -100,13 +122,18 @@ impl Changed {
 
     fn miss(&mut self, path: &Path, cause: &io::Error) {
         if cause.kind() != ErrorKind::NotFound {
-            self.missed.push(Skipped::new(path, Cause::Unreadable, cause.to_string()));
+            self.missed
+                .push(Skipped::new(path, Cause::Unreadable, cause.to_string()));
         }
     }
 }
 
 fn distinct(names: &[u8]) -> BTreeSet<&OsStr> {
-    names.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).map(OsStr::from_bytes).collect()
+    names
+        .split(|&byte| byte == b'/')
+        .filter(|name| !name.is_empty())
+        .map(OsStr::from_bytes)
+        .collect()
 }
 
 /// Returns when a file last changed. Unlike its modification time, no program can set this back.

@@ -32,22 +32,38 @@ pub enum Readers {
 
 impl Exposure {
     pub fn of(path: &Path, metadata: &Metadata) -> Self {
-        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let parent = path
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
         let folder = parent.canonicalize().unwrap_or_else(|_| parent.to_owned());
-        let may_enter = folder.ancestors().filter_map(|folder| folder.metadata().ok());
+        let may_enter = folder
+            .ancestors()
+            .filter_map(|folder| folder.metadata().ok());
         let may_read = Readers::with(metadata.mode() >> 2);
         Self {
-            readable_by: may_enter.map(|folder| Readers::with(folder.mode())).fold(may_read, Ord::min),
+            readable_by: may_enter
+                .map(|folder| Readers::with(folder.mode()))
+                .fold(may_read, Ord::min),
             mode: format!("{:04o}", metadata.mode() & 0o7777),
             modified: Timestamp::from_second(metadata.mtime()).unwrap_or_default(),
-            in_repository: folder.ancestors().any(|folder| folder.join(".git").exists()),
-            synced_by: folder.ancestors().find_map(places::sync_service).map(str::to_owned),
+            in_repository: folder
+                .ancestors()
+                .any(|folder| folder.join(".git").exists()),
+            synced_by: folder
+                .ancestors()
+                .find_map(places::sync_service)
+                .map(str::to_owned),
         }
     }
 
     /// Orders files by how likely their content is to be somewhere else already.
     pub(crate) fn spread(&self) -> (bool, bool, Readers) {
-        (self.synced_by.is_some(), self.in_repository, self.readable_by)
+        (
+            self.synced_by.is_some(),
+            self.in_repository,
+            self.readable_by,
+        )
     }
 }
 

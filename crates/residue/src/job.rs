@@ -19,19 +19,32 @@ impl Job {
         match self {
             Self::Scan(scope) => {
                 let mut report = scanner.scan(scope, &Progress::default());
-                report.skipped.extend(values.iter().filter(|known| !known.is_searchable()).map(|known| {
-                    let reason = format!(
-                        "the value of {} is too short or too long to search for",
-                        known.identity.name
+                report
+                    .skipped
+                    .extend(
+                        values
+                            .iter()
+                            .filter(|known| !known.is_searchable())
+                            .map(|known| {
+                                let reason = format!(
+                                    "the value of {} is too short or too long to search for",
+                                    known.identity.name
+                                );
+                                Skipped::new("the vault", Cause::Limit, reason)
+                            }),
                     );
-                    Skipped::new("the vault", Cause::Limit, reason)
-                }));
                 report
             }
             Self::Scrub(changes) => {
-                let mut plan = Plan { changes: changes.clone(), ..Plan::default() };
+                let mut plan = Plan {
+                    changes: changes.clone(),
+                    ..Plan::default()
+                };
                 plan.apply(&scanner);
-                Report { skipped: plan.left.into_iter().collect(), ..Report::default() }
+                Report {
+                    skipped: plan.left.into_iter().collect(),
+                    ..Report::default()
+                }
             }
         }
     }

@@ -26,7 +26,14 @@ impl Known {
             Source::Vault => Fingerprint::of(format!("vault:{name}").as_bytes()),
             _ => Fingerprint::of(value.expose()),
         };
-        Self { identity: Identity { fingerprint, source, name }, value }
+        Self {
+            identity: Identity {
+                fingerprint,
+                source,
+                name,
+            },
+            value,
+        }
     }
 
     pub fn vault(name: impl Into<String>, value: Secret) -> Self {
@@ -56,7 +63,9 @@ impl Identity {
             Source::SecretFile | Source::Project => format!("the value at {name}"),
             Source::Environment => format!("the value of ${name}"),
             Source::Canary => format!("a drill's {name} canary"),
-            Source::Rule => Format::by_id(name).map_or(name, |format| format.title).to_owned(),
+            Source::Rule => Format::by_id(name)
+                .map_or(name, |format| format.title)
+                .to_owned(),
         }
     }
 
@@ -64,11 +73,15 @@ impl Identity {
     pub fn rotation(&self) -> String {
         let name = &self.name;
         match (self.source, Format::by_id(name)) {
-            (Source::Canary, _) => "It is harmless, but a real secret would have gone the same way.".into(),
+            (Source::Canary, _) => {
+                "It is harmless, but a real secret would have gone the same way.".into()
+            }
             (Source::Vault, _) => {
                 format!("Rotate this first at its issuer, then `anteroom vault rotate {name}`.")
             }
-            (Source::Rule, Some(format)) => format!("Rotate this first, with {}.", format.provider.rotate),
+            (Source::Rule, Some(format)) => {
+                format!("Rotate this first, with {}.", format.provider.rotate)
+            }
             _ => "Rotate this first, at the service that issued it.".into(),
         }
     }
@@ -93,7 +106,9 @@ pub struct Fingerprint(#[serde(with = "hex")] [u8; 6]);
 
 impl Fingerprint {
     pub fn of(value: &[u8]) -> Self {
-        let digest = Sha256::new_with_prefix("anteroom residue\0").chain_update(value).finalize();
+        let digest = Sha256::new_with_prefix("anteroom residue\0")
+            .chain_update(value)
+            .finalize();
         Self(std::array::from_fn(|index| digest[index]))
     }
 }

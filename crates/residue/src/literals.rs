@@ -15,10 +15,16 @@ impl Literals {
         match literals {
             [] => Self::None,
             [one] => Self::One(Box::new(memmem::Finder::new(one).into_owned())),
-            _ => packed::Builder::new().extend(literals).build().map(Self::Few).unwrap_or_else(|| {
-                let many = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(literals);
-                Self::Many(many.expect("the literals fit an automaton of 2^31 states"))
-            }),
+            _ => packed::Builder::new()
+                .extend(literals)
+                .build()
+                .map(Self::Few)
+                .unwrap_or_else(|| {
+                    let many = AhoCorasick::builder()
+                        .match_kind(MatchKind::LeftmostFirst)
+                        .build(literals);
+                    Self::Many(many.expect("the literals fit an automaton of 2^31 states"))
+                }),
         }
     }
 
@@ -46,9 +52,12 @@ mod tests {
     #[test]
     fn each_of_any_number_of_literals_is_found() {
         let words: Vec<_> = (0..140).map(|number| format!("<{number:04}>")).collect();
-        let (text, words): (_, Vec<_>) = (words.concat(), words.iter().map(String::as_bytes).collect());
+        let (text, words): (_, Vec<_>) =
+            (words.concat(), words.iter().map(String::as_bytes).collect());
         for count in 0..words.len() {
-            let starts: Vec<_> = Literals::new(&words[..count]).starts(text.as_bytes()).collect();
+            let starts: Vec<_> = Literals::new(&words[..count])
+                .starts(text.as_bytes())
+                .collect();
             assert_eq!(starts, Vec::from_iter((0..count).map(|number| number * 6)));
         }
     }

@@ -42,34 +42,61 @@ impl Matcher {
     pub fn new(known: &[Known], rules: Rules) -> Self {
         let spellings: Vec<_> = known.iter().flat_map(spellings).collect();
         // Values that start alike, as canaries do, share one literal.
-        let mut literals: Vec<_> =
-            spellings.iter().filter_map(|it| it.bytes.expose().chunks(16).next()).collect();
+        let mut literals: Vec<_> = spellings
+            .iter()
+            .filter_map(|it| it.bytes.expose().chunks(16).next())
+            .collect();
         literals.sort_unstable();
         literals.dedup();
         let mut shape = Shape::default();
-        known.iter().for_each(|known| shape.admit(known.value.expose()));
+        known
+            .iter()
+            .for_each(|known| shape.admit(known.value.expose()));
         if rules == Rules::On {
             shape.admit(&[b'/'; SHORTEST_TOKEN]);
         }
-        Self { literals: Literals::new(&literals), spellings, rules, shape }
+        Self {
+            literals: Literals::new(&literals),
+            spellings,
+            rules,
+            shape,
+        }
     }
 
     pub fn find(&self, bytes: &[u8], mut found: impl FnMut(Match)) {
         for start in self.literals.starts(bytes) {
-            for Spelling { identity, bytes: value, layer } in &self.spellings {
+            for Spelling {
+                identity,
+                bytes: value,
+                layer,
+            } in &self.spellings
+            {
                 if bytes[start..].starts_with(value.expose()) {
                     let span = start..start + value.expose().len();
-                    found(Match { identity: identity.clone(), span, layer: *layer });
+                    found(Match {
+                        identity: identity.clone(),
+                        span,
+                        layer: *layer,
+                    });
                 }
             }
         }
         if self.rules == Rules::On {
-            for token in anteroom_secrets::find(bytes).into_iter().filter(|token| token.has_valid_checksum())
+            for token in anteroom_secrets::find(bytes)
+                .into_iter()
+                .filter(|token| token.has_valid_checksum())
             {
                 let fingerprint = Fingerprint::of(&token.essence);
-                let identity =
-                    Identity { source: Source::Rule, name: token.format.id.to_owned(), fingerprint };
-                found(Match { identity, span: token.span, layer: None });
+                let identity = Identity {
+                    source: Source::Rule,
+                    name: token.format.id.to_owned(),
+                    fingerprint,
+                };
+                found(Match {
+                    identity,
+                    span: token.span,
+                    layer: None,
+                });
             }
         }
     }
@@ -77,7 +104,9 @@ impl Matcher {
     /// Returns a name as it may be shown: with a fingerprint wherever it holds a secret.
     pub fn conceal<'a>(&self, name: &'a [u8]) -> Cow<'a, [u8]> {
         let mut marks = Vec::new();
-        self.find(name, |found| marks.push((found.span, found.identity.fingerprint)));
+        self.find(name, |found| {
+            marks.push((found.span, found.identity.fingerprint))
+        });
         redact_spans(name, marks)
     }
 }
@@ -91,10 +120,16 @@ fn spellings(known: &Known) -> Vec<Spelling> {
     // The UTF-16 decoder recognises ASCII only.
     if let Some(text) = str::from_utf8(value).ok().filter(|text| !text.is_ascii()) {
         for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            forms.push((text.encode_utf16().flat_map(order).collect(), Some(Layer::Utf16)));
+            forms.push((
+                text.encode_utf16().flat_map(order).collect(),
+                Some(Layer::Utf16),
+            ));
         }
     }
-    let spell =
-        |(bytes, layer)| Spelling { identity: known.identity.clone(), bytes: Secret::new(bytes), layer };
+    let spell = |(bytes, layer)| Spelling {
+        identity: known.identity.clone(),
+        bytes: Secret::new(bytes),
+        layer,
+    };
     forms.into_iter().map(spell).collect()
 }

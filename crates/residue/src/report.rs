@@ -84,7 +84,12 @@ pub enum Cause {
 
 impl Skipped {
     pub fn new(path: impl Into<PathBuf>, cause: Cause, reason: impl Into<String>) -> Self {
-        Self { path: path.into(), members: Vec::new(), cause, reason: reason.into() }
+        Self {
+            path: path.into(),
+            members: Vec::new(),
+            cause,
+            reason: reason.into(),
+        }
     }
 }
 
@@ -100,10 +105,17 @@ impl Report {
 
     /// Adds a report on the same files for the vault's values, whose names say more than a rule's.
     pub fn overlay(&mut self, vault: Self) {
-        let place = |finding: &Finding| (finding.path.clone(), finding.offset, finding.members.clone());
+        let place = |finding: &Finding| {
+            (
+                finding.path.clone(),
+                finding.offset,
+                finding.members.clone(),
+            )
+        };
         let named: HashSet<_> = vault.findings.iter().map(place).collect();
-        self.findings
-            .retain(|finding| finding.secret.source != Source::Rule || !named.contains(&place(finding)));
+        self.findings.retain(|finding| {
+            finding.secret.source != Source::Rule || !named.contains(&place(finding))
+        });
         self.findings.extend(vault.findings);
         self.skipped.extend(vault.skipped);
         self.sort();
@@ -112,7 +124,8 @@ impl Report {
     pub fn sort(&mut self) {
         for findings in [&mut self.findings, &mut self.shipped] {
             findings.sort_by(|a, b| {
-                (&a.path, a.offset, &a.members, &a.secret).cmp(&(&b.path, b.offset, &b.members, &b.secret))
+                (&a.path, a.offset, &a.members, &a.secret)
+                    .cmp(&(&b.path, b.offset, &b.members, &b.secret))
             });
         }
         self.skipped.sort();
@@ -124,7 +137,10 @@ impl Report {
     pub fn by_secret(&self) -> Vec<Vec<&Finding>> {
         let mut groups = BTreeMap::<Fingerprint, Vec<&Finding>>::new();
         for finding in &self.findings {
-            groups.entry(finding.secret.fingerprint).or_default().push(finding);
+            groups
+                .entry(finding.secret.fingerprint)
+                .or_default()
+                .push(finding);
         }
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_cached_key(|group| {

@@ -30,13 +30,23 @@ pub struct Progress {
 impl Scanner {
     /// Values that are not [searchable](Known::is_searchable) are left out.
     pub fn new(known: &[Known], rules: Rules) -> Self {
-        let known: Vec<_> = known.iter().filter(|known| known.is_searchable()).cloned().collect();
-        Self { matcher: Matcher::new(&known, rules), deadline: None }
+        let known: Vec<_> = known
+            .iter()
+            .filter(|known| known.is_searchable())
+            .cloned()
+            .collect();
+        Self {
+            matcher: Matcher::new(&known, rules),
+            deadline: None,
+        }
     }
 
     /// Sets a deadline. What is still unread then is listed as skipped.
     pub fn until(self, deadline: Instant) -> Self {
-        Self { deadline: Some(deadline), ..self }
+        Self {
+            deadline: Some(deadline),
+            ..self
+        }
     }
 
     /// Returns the copies in `bytes`, under any layers, and whether all of it could be read.
@@ -66,24 +76,35 @@ impl Scanner {
             while let Some(next) = files.lock().ok().and_then(|mut files| files.next()) {
                 let read = next.and_then(|path| {
                     // A file that trips a decoder must not hide the others.
-                    let scan = AssertUnwindSafe(|| self.scan_path(&mut search, &path, progress, &mut report));
+                    let scan = AssertUnwindSafe(|| {
+                        self.scan_path(&mut search, &path, progress, &mut report)
+                    });
                     let scanned = catch_unwind(scan).unwrap_or_else(|_| {
                         search = fresh();
                         Err(io::Error::other("crashed the scanner; please report that"))
                     });
-                    scanned.map_err(|error| Skipped::new(path, Cause::Unreadable, error.to_string()))
+                    scanned
+                        .map_err(|error| Skipped::new(path, Cause::Unreadable, error.to_string()))
                 });
-                report.skipped.extend(read.err().map(|it| Skipped { path: self.conceal(&it.path), ..it }));
+                report.skipped.extend(read.err().map(|it| Skipped {
+                    path: self.conceal(&it.path),
+                    ..it
+                }));
             }
             report
         };
         let mut report = std::thread::scope(|scope| {
             // At the limit on processes, fewer threads share the same files.
-            let others: Vec<_> =
-                (1..threads).flat_map(|_| anteroom_base::threads::spawn_in(scope, work)).collect();
+            let others: Vec<_> = (1..threads)
+                .flat_map(|_| anteroom_base::threads::spawn_in(scope, work))
+                .collect();
             let mut report = work();
             for other in others {
-                report.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                report.extend(
+                    other
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                );
             }
             report
         });
@@ -118,20 +139,33 @@ impl Scanner {
         }
         if !hits.list.is_empty() {
             for finding in self.findings(path, &metadata, hits.list) {
-                let list = if is_shipped(&finding) { &mut report.shipped } else { &mut report.findings };
+                let list = if is_shipped(&finding) {
+                    &mut report.shipped
+                } else {
+                    &mut report.findings
+                };
                 list.push(finding);
             }
         }
         Ok(())
     }
 
-    fn findings(&self, path: &Path, metadata: &Metadata, hits: Vec<Hit>) -> impl Iterator<Item = Finding> {
+    fn findings(
+        &self,
+        path: &Path,
+        metadata: &Metadata,
+        hits: Vec<Hit>,
+    ) -> impl Iterator<Item = Finding> {
         let exposure = Exposure::of(path, metadata);
         let shown = self.conceal(path);
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         hits.into_iter().map(move |hit| {
             // A saved image or an artifact has the same places inside it.
-            let inside = hit.members.iter().rev().find_map(|member| places::of(Path::new(member)));
+            let inside = hit
+                .members
+                .iter()
+                .rev()
+                .find_map(|member| places::of(Path::new(member)));
             let place = inside.or_else(|| places::of(&absolute));
             Finding {
                 path: shown.clone(),
@@ -160,16 +194,25 @@ impl Scanner {
 
 /// Returns true if only a format matched, and in an installed package. A known value counts anywhere.
 fn is_shipped(finding: &Finding) -> bool {
-    let mut paths = finding.members.iter().map(Path::new).chain([finding.path.as_path()]);
+    let mut paths = finding
+        .members
+        .iter()
+        .map(Path::new)
+        .chain([finding.path.as_path()]);
     finding.secret.source == Source::Rule && paths.any(places::is_in_package)
 }
 
 /// Opens a file without waiting on a FIFO or following a link that has just taken its place.
 pub(crate) fn open_regular(path: &Path) -> io::Result<(File, Metadata)> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let flags =
+        OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
     let metadata = file.metadata()?;
-    if metadata.is_file() { Ok((file, metadata)) } else { Err(io::Error::other("is not a regular file")) }
+    if metadata.is_file() {
+        Ok((file, metadata))
+    } else {
+        Err(io::Error::other("is not a regular file"))
+    }
 }
 
 impl Progress {
@@ -178,7 +221,10 @@ impl Progress {
     }
 
     pub(crate) fn counting(&self, source: impl Read) -> impl Read {
-        Counting { source, progress: self }
+        Counting {
+            source,
+            progress: self,
+        }
     }
 }
 

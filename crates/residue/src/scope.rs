@@ -25,10 +25,16 @@ pub struct Scope {
 impl Scope {
     /// Resolves each root's links, and drops those that another root covers.
     pub fn new(roots: impl IntoIterator<Item = PathBuf>) -> Self {
-        let mut roots: Vec<_> = roots.into_iter().map(|root| root.canonicalize().unwrap_or(root)).collect();
+        let mut roots: Vec<_> = roots
+            .into_iter()
+            .map(|root| root.canonicalize().unwrap_or(root))
+            .collect();
         roots.sort();
         roots.dedup_by(|inner, outer| inner.starts_with(outer));
-        Self { roots: roots.into_iter().map(Into::into).collect(), excluded: Vec::new() }
+        Self {
+            roots: roots.into_iter().map(Into::into).collect(),
+            excluded: Vec::new(),
+        }
     }
 
     pub fn exclude(&mut self, file: &Path) {
@@ -37,16 +43,26 @@ impl Scope {
 
     pub fn files(&self) -> impl Iterator<Item = Result<PathBuf, Skipped>> + Send {
         let is_stored = |entry: &walkdir::DirEntry| {
-            !KERNEL_FOLDERS.iter().any(|folder| entry.path().as_os_str() == *folder)
+            !KERNEL_FOLDERS
+                .iter()
+                .any(|folder| entry.path().as_os_str() == *folder)
         };
-        let entries =
-            self.roots.iter().flat_map(move |root| WalkDir::new(root).into_iter().filter_entry(is_stored));
+        let entries = self
+            .roots
+            .iter()
+            .flat_map(move |root| WalkDir::new(root).into_iter().filter_entry(is_stored));
         entries.filter_map(|entry| match entry {
-            Ok(entry) if entry.file_type().is_file() => {
-                self.excluded.iter().all(|excluded| excluded != entry.path()).then(|| Ok(entry.into_path()))
-            }
+            Ok(entry) if entry.file_type().is_file() => self
+                .excluded
+                .iter()
+                .all(|excluded| excluded != entry.path())
+                .then(|| Ok(entry.into_path())),
             Ok(entry) if entry.depth() == 0 && !entry.file_type().is_dir() => {
-                Some(Err(Skipped::new(entry.path(), Cause::Unsupported, "is not a regular file or a folder")))
+                Some(Err(Skipped::new(
+                    entry.path(),
+                    Cause::Unsupported,
+                    "is not a regular file or a folder",
+                )))
             }
             Ok(_) => None,
             Err(error) => {

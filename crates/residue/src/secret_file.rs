@@ -17,7 +17,11 @@ pub enum Error {
     #[error(
         "line {line} of {file} has {length} bytes, and a value needs {SHORTEST_VALUE} to {LONGEST_VALUE}; remove that line"
     )]
-    Length { file: String, line: usize, length: usize },
+    Length {
+        file: String,
+        line: usize,
+        length: usize,
+    },
     #[error("{0} holds no value; put one on each line")]
     Empty(String),
 }
@@ -32,19 +36,34 @@ pub fn read(path: &Path) -> Result<Vec<Known>, Error> {
         return Err(Error::NotText(file));
     }
     let mut values = Vec::new();
-    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split_str("\r")).map(ByteSlice::trim)) {
+    for (number, line) in (1..).zip(
+        text.lines()
+            .flat_map(|line| line.split_str("\r"))
+            .map(ByteSlice::trim),
+    ) {
         // Every key of a kind has the same first and last line.
         if matches!(line, [] | [b'#'] | [b'#', b' ', ..])
             || (line.starts_with(b"-----") && line.ends_with(b"-----"))
         {
             continue;
         }
-        let name = format!("{}:{number}", path.file_name().unwrap_or_default().display());
+        let name = format!(
+            "{}:{number}",
+            path.file_name().unwrap_or_default().display()
+        );
         let known = Known::new(Source::SecretFile, name, Secret::new(line));
         if !known.is_searchable() {
-            return Err(Error::Length { file, line: number, length: line.len() });
+            return Err(Error::Length {
+                file,
+                line: number,
+                length: line.len(),
+            });
         }
         values.push(known);
     }
-    if values.is_empty() { Err(Error::Empty(file)) } else { Ok(values) }
+    if values.is_empty() {
+        Err(Error::Empty(file))
+    } else {
+        Ok(values)
+    }
 }

@@ -15,8 +15,8 @@ use crate::sockets::Sockets;
 use crate::sources::{Search, Site};
 use crate::variables::role_of;
 use crate::{
-    Doubt, Endpoint, Environment, Finding, Gap, Listener, Location, NoProcess, Preflight, Process, Role,
-    Scheme, Source, Trust, Value, Variable, exceptions, system,
+    Doubt, Endpoint, Environment, Finding, Gap, Listener, Location, NoProcess, Preflight, Process,
+    Role, Scheme, Source, Trust, Value, Variable, exceptions, system,
 };
 
 /// What an audit compares a process with.
@@ -81,25 +81,42 @@ impl Auditor<'_> {
         let target = &chain[0];
         let site = target.site(&self.dirs.home);
         let variables = site.environment.variables();
-        let Search { sources, unfollowed, mut gaps, .. } = self.search(&site, chain, &variables);
+        let Search {
+            sources,
+            unfollowed,
+            mut gaps,
+            ..
+        } = self.search(&site, chain, &variables);
         let differences = match &target.facts.environment {
             Ok(environment) => differences(environment, &self.shell),
             Err(cause) => {
-                gaps.insert(0, Gap::Environment { pid: target.process.pid, reason: cause.to_string() });
+                gaps.insert(
+                    0,
+                    Gap::Environment {
+                        pid: target.process.pid,
+                        reason: cause.to_string(),
+                    },
+                );
                 Vec::new()
             }
         };
         gaps.extend(computed_proxies(&sources, &variables));
         let mut audit = Audit {
             process: target.process.clone(),
-            parents: chain[1..].iter().map(|parent| parent.process.clone()).collect(),
+            parents: chain[1..]
+                .iter()
+                .map(|parent| parent.process.clone())
+                .collect(),
             agent: target.agent(self.agents).map(|agent| agent.name.clone()),
             run: self.run_around(chain),
             approved: self.routing.proxy().map(Endpoint::from),
             listeners: listeners(target.process.pid, &variables, &sources, &mut gaps),
             exceptions: self.doubts(&variables, &sources),
             tls: Trust::at(&site, system::keychain(), &sources, &mut gaps),
-            variables: variables.into_iter().map(|variable| trace(variable, chain, &sources)).collect(),
+            variables: variables
+                .into_iter()
+                .map(|variable| trace(variable, chain, &sources))
+                .collect(),
             findings: Vec::new(),
             differences,
             sources,
@@ -110,7 +127,12 @@ impl Auditor<'_> {
         audit
     }
 
-    fn search<'s>(&self, site: &'s Site, chain: &[Inspected], variables: &[Variable]) -> Search<'s> {
+    fn search<'s>(
+        &self,
+        site: &'s Site,
+        chain: &[Inspected],
+        variables: &[Variable],
+    ) -> Search<'s> {
         let mut search = Search::new(site);
         search.catalogue();
         let programs = self.agents.iter().flat_map(|agent| &agent.profile.programs);
@@ -132,24 +154,32 @@ impl Auditor<'_> {
             }
         }
         let in_scripts = search.sources.split_off(standing);
-        search
-            .sources
-            .extend(in_scripts.into_iter().filter(|it| variables.iter().any(|set| it.explains(set))));
+        search.sources.extend(
+            in_scripts
+                .into_iter()
+                .filter(|it| variables.iter().any(|set| it.explains(set))),
+        );
         search
     }
 
     fn run_around(&self, chain: &[Inspected]) -> Option<RunId> {
         let (runs, _unreadable) = Runs::new(self.dirs).list().ok()?;
         let owned = |it: &Inspected| {
-            runs.iter()
-                .find(|run| (run.owner.pid, run.owner.start_time) == (it.process.pid, it.facts.start_time))
+            runs.iter().find(|run| {
+                (run.owner.pid, run.owner.start_time) == (it.process.pid, it.facts.start_time)
+            })
         };
         chain.iter().find_map(owned).map(|run| run.id.clone())
     }
 
     fn doubts(&self, variables: &[Variable], sources: &[Source]) -> Vec<Doubt> {
-        let in_force = variables.iter().map(|variable| (&variable.name, &variable.value));
-        let in_tools = sources.iter().filter(|source| !source.variable).map(|it| (&it.name, &it.value));
+        let in_force = variables
+            .iter()
+            .map(|variable| (&variable.name, &variable.value));
+        let in_tools = sources
+            .iter()
+            .filter(|source| !source.variable)
+            .map(|it| (&it.name, &it.value));
         let mut doubts = Vec::from_iter(exceptions::between_spellings(variables));
         for (name, value) in in_force.chain(in_tools) {
             if let Value::Exceptions { entries } = value {
@@ -163,21 +193,39 @@ impl Auditor<'_> {
     }
 
     fn findings(&self, audit: &Audit, target: &Inspected) -> Vec<Finding> {
-        let checked = target.environment().map(|it| Preflight::check(it, self.routing));
+        let checked = target
+            .environment()
+            .map(|it| Preflight::check(it, self.routing));
         let variables = || audit.variables.iter().map(|traced| &traced.variable);
         let mut findings = Vec::new();
-        for Variable { name, value } in checked.iter().flat_map(|checked| checked.unapproved.clone()) {
-            findings.push(Finding::UnapprovedProxy { name, at: None, value });
+        for Variable { name, value } in checked
+            .iter()
+            .flat_map(|checked| checked.unapproved.clone())
+        {
+            findings.push(Finding::UnapprovedProxy {
+                name,
+                at: None,
+                value,
+            });
         }
         for variable in variables().filter(|variable| variable.value.has_credentials()) {
-            findings.push(Finding::EmbeddedCredentials { name: variable.name.clone(), at: None });
+            findings.push(Finding::EmbeddedCredentials {
+                name: variable.name.clone(),
+                at: None,
+            });
         }
         for source in &audit.sources {
             let name = source.name.clone();
             let at = Some(source.at.clone());
-            if departs_from(self.routing, &source.value) && !variables().any(|it| source.explains(it)) {
+            if departs_from(self.routing, &source.value)
+                && !variables().any(|it| source.explains(it))
+            {
                 let value = source.value.clone();
-                findings.push(Finding::UnapprovedProxy { name: name.clone(), at: at.clone(), value });
+                findings.push(Finding::UnapprovedProxy {
+                    name: name.clone(),
+                    at: at.clone(),
+                    value,
+                });
             }
             if source.value.has_credentials() {
                 findings.push(Finding::EmbeddedCredentials { name, at });
@@ -188,9 +236,16 @@ impl Auditor<'_> {
             findings.extend(self.ways_around_the_proxy(&variables().collect::<Vec<_>>()));
         }
         if audit.has_proxy() {
-            let doubts = audit.exceptions.iter().map(|doubt| (doubt.variable.clone(), doubt.entry.clone()));
+            let doubts = audit
+                .exceptions
+                .iter()
+                .map(|doubt| (doubt.variable.clone(), doubt.entry.clone()));
             findings.extend(doubts.map(|(name, entry)| Finding::DoubtfulException { name, entry }));
-            let approval = self.routing.approval.as_ref().map(|approval| approval.interception);
+            let approval = self
+                .routing
+                .approval
+                .as_ref()
+                .map(|approval| approval.interception);
             if audit.tls.interceptable && approval != Some(Interception::Approved) {
                 findings.push(Finding::Interception);
             }
@@ -199,15 +254,26 @@ impl Auditor<'_> {
     }
 
     fn ways_around_the_proxy(&self, variables: &[&Variable]) -> Vec<Finding> {
-        let is_proxied = |scheme: &Scheme| variables.iter().any(|variable| variable.carries(*scheme));
-        let bypassed = [Scheme::Http, Scheme::Https].into_iter().filter(|scheme| !is_proxied(scheme));
+        let is_proxied =
+            |scheme: &Scheme| variables.iter().any(|variable| variable.carries(*scheme));
+        let bypassed = [Scheme::Http, Scheme::Https]
+            .into_iter()
+            .filter(|scheme| !is_proxied(scheme));
         let mut findings: Vec<_> = bypassed.map(|scheme| Finding::Bypass { scheme }).collect();
         for variable in variables {
-            let Value::Exceptions { entries } = &variable.value else { continue };
-            let entries: Vec<_> =
-                entries.iter().filter(|it| exceptions::is_unapproved(it, self.routing)).cloned().collect();
+            let Value::Exceptions { entries } = &variable.value else {
+                continue;
+            };
+            let entries: Vec<_> = entries
+                .iter()
+                .filter(|it| exceptions::is_unapproved(it, self.routing))
+                .cloned()
+                .collect();
             if !entries.is_empty() {
-                findings.push(Finding::UnapprovedException { name: variable.name.clone(), entries });
+                findings.push(Finding::UnapprovedException {
+                    name: variable.name.clone(),
+                    entries,
+                });
             }
         }
         findings
@@ -217,13 +283,18 @@ impl Auditor<'_> {
 impl Audit {
     /// Returns true if a variable or a file sends anything to a proxy.
     pub fn has_proxy(&self) -> bool {
-        self.variables.iter().any(|traced| traced.variable.value.routes())
+        self.variables
+            .iter()
+            .any(|traced| traced.variable.value.routes())
             || self.sources.iter().any(|source| source.value.routes())
     }
 
     /// Returns the audited process or one of its parents.
     pub fn in_chain(&self, pid: u32) -> Option<&Process> {
-        [&self.process].into_iter().chain(&self.parents).find(|process| process.pid == pid)
+        [&self.process]
+            .into_iter()
+            .chain(&self.parents)
+            .find(|process| process.pid == pid)
     }
 }
 
@@ -236,28 +307,45 @@ fn trace(variable: Variable, chain: &[Inspected], sources: &[Source]) -> Traced 
             .map(|(.., raw)| raw.to_owned())
     };
     let value = value_in(&chain[0]);
-    let inheriting = chain.iter().take_while(|process| value_in(process) == value).count();
+    let inheriting = chain
+        .iter()
+        .take_while(|process| value_in(process) == value)
+        .count();
     Traced {
         first_seen_in: chain[inheriting - 1].process.pid,
         set_by: chain
             .get(inheriting)
             .filter(|parent| parent.environment().is_some())
             .map(|it| it.process.pid),
-        sources: sources.iter().filter(|it| it.explains(&variable)).map(|it| it.at.clone()).collect(),
+        sources: sources
+            .iter()
+            .filter(|it| it.explains(&variable))
+            .map(|it| it.at.clone())
+            .collect(),
         variable,
     }
 }
 
 fn differences(process: &Environment, shell: &Environment) -> Vec<Difference> {
-    let names: BTreeSet<_> = process.routing().chain(shell.routing()).map(|(name, ..)| name).collect();
-    let differing = names.into_iter().filter(|name| process.get(name) != shell.get(name));
+    let names: BTreeSet<_> = process
+        .routing()
+        .chain(shell.routing())
+        .map(|(name, ..)| name)
+        .collect();
+    let differing = names
+        .into_iter()
+        .filter(|name| process.get(name) != shell.get(name));
     let difference = |name| {
         let value = |side: &Environment| {
             side.routing()
                 .find(|it| it.0 == name)
                 .map(|(_, role, raw)| Value::read(role, raw.as_encoded_bytes()))
         };
-        Difference { name: Escaped::path(name).to_string(), process: value(process), shell: value(shell) }
+        Difference {
+            name: Escaped::path(name).to_string(),
+            process: value(process),
+            shell: value(shell),
+        }
     };
     differing.map(difference).collect()
 }
@@ -272,15 +360,28 @@ fn computed_proxies(sources: &[Source], variables: &[Variable]) -> Vec<Gap> {
     sources
         .iter()
         .filter(is_open)
-        .map(|it| Gap::Computed { name: it.name.clone(), at: it.at.clone() })
+        .map(|it| Gap::Computed {
+            name: it.name.clone(),
+            at: it.at.clone(),
+        })
         .collect()
 }
 
-fn listeners(pid: u32, variables: &[Variable], sources: &[Source], gaps: &mut Vec<Gap>) -> Vec<Listener> {
-    let values = variables.iter().map(|variable| &variable.value).chain(sources.iter().map(|it| &it.value));
+fn listeners(
+    pid: u32,
+    variables: &[Variable],
+    sources: &[Source],
+    gaps: &mut Vec<Gap>,
+) -> Vec<Listener> {
+    let values = variables
+        .iter()
+        .map(|variable| &variable.value)
+        .chain(sources.iter().map(|it| &it.value));
     let mut local = Vec::new();
     for endpoint in values.filter_map(Value::endpoint) {
-        let entry = endpoint.loopback_addresses().map(|addresses| (endpoint, addresses));
+        let entry = endpoint
+            .loopback_addresses()
+            .map(|addresses| (endpoint, addresses));
         local.extend(entry.filter(|entry| !local.contains(entry)));
     }
     if local.is_empty() {
@@ -295,7 +396,9 @@ fn listeners(pid: u32, variables: &[Variable], sources: &[Source], gaps: &mut Ve
             })
             .collect(),
         Err(cause) => {
-            gaps.push(Gap::Sockets { reason: cause.to_string() });
+            gaps.push(Gap::Sockets {
+                reason: cause.to_string(),
+            });
             Vec::new()
         }
     }

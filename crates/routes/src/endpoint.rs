@@ -41,7 +41,11 @@ impl Endpoint {
         if cut_short || tail.contains(':') || tail.contains("%40") {
             return None;
         }
-        Some(Self { scheme, host: host.parse().ok()?, port: url.port().unwrap_or(scheme.default_port()) })
+        Some(Self {
+            scheme,
+            host: host.parse().ok()?,
+            port: url.port().unwrap_or(scheme.default_port()),
+        })
     }
 
     /// Returns where a connection to this endpoint arrives, if that is this machine's loopback.
@@ -61,13 +65,22 @@ impl From<&ProxyUrl> for Endpoint {
             ProxyScheme::Http => Scheme::Http,
             ProxyScheme::Https => Scheme::Https,
         };
-        Self { scheme, host: proxy.endpoint.host.clone(), port: proxy.endpoint.port }
+        Self {
+            scheme,
+            host: proxy.endpoint.host.clone(),
+            port: proxy.endpoint.port,
+        }
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}://{}:{}", self.scheme.name(), self.host, self.port))
+        f.pad(&format!(
+            "{}://{}:{}",
+            self.scheme.name(),
+            self.host,
+            self.port
+        ))
     }
 }
 
@@ -97,9 +110,17 @@ impl Scheme {
     }
 
     pub(crate) fn named(name: &[u8]) -> Option<Self> {
-        [Self::Http, Self::Https, Self::Socks, Self::Socks4, Self::Socks4a, Self::Socks5, Self::Socks5h]
-            .into_iter()
-            .find(|scheme| name.eq_ignore_ascii_case(scheme.name().as_bytes()))
+        [
+            Self::Http,
+            Self::Https,
+            Self::Socks,
+            Self::Socks4,
+            Self::Socks4a,
+            Self::Socks5,
+            Self::Socks5h,
+        ]
+        .into_iter()
+        .find(|scheme| name.eq_ignore_ascii_case(scheme.name().as_bytes()))
     }
 
     pub(crate) fn default_port(self) -> u16 {
@@ -129,11 +150,17 @@ mod tests {
             ("socks5h://[0:0::1]", "socks5h://[::1]:1080"),
             ("[::1]:8080", "http://[::1]:8080"),
             ("me:p@s:s@proxy:3128", "http://proxy:3128"),
-            ("http://proxy.example:1/?key=value", "http://proxy.example:1"),
+            (
+                "http://proxy.example:1/?key=value",
+                "http://proxy.example:1",
+            ),
         ] {
             assert_eq!(shown(text).as_deref(), Some(endpoint), "{text}");
         }
-        assert_eq!(shown(b"http://me:\xff@proxy:1").as_deref(), Some("http://proxy:1"));
+        assert_eq!(
+            shown(b"http://me:\xff@proxy:1").as_deref(),
+            Some("http://proxy:1")
+        );
     }
 
     #[test]

@@ -58,7 +58,13 @@ pub(crate) fn in_list(variable: &str, entries: &[String], routing: &Routing) -> 
         };
         let variable = variable.to_owned();
         let suggested = exact_names(entry, shape, routing);
-        Some(Doubt { variable, entry: Some(entry.clone()), shape, clients: Split::of(case), suggested })
+        Some(Doubt {
+            variable,
+            entry: Some(entry.clone()),
+            shape,
+            clients: Split::of(case),
+            suggested,
+        })
     };
     entries.iter().filter_map(doubt).collect()
 }
@@ -66,27 +72,47 @@ pub(crate) fn in_list(variable: &str, entries: &[String], routing: &Routing) -> 
 /// Returns the doubt, if any, about how the two usual spellings relate.
 pub(crate) fn between_spellings(variables: &[Variable]) -> Option<Doubt> {
     let entries = |name: &str| {
-        variables.iter().find(|variable| variable.name == name).map(|variable| match &variable.value {
-            Value::Exceptions { entries } => entries.iter().cloned().collect(),
-            _ => std::collections::BTreeSet::new(),
-        })
+        variables
+            .iter()
+            .find(|variable| variable.name == name)
+            .map(|variable| match &variable.value {
+                Value::Exceptions { entries } => entries.iter().cloned().collect(),
+                _ => std::collections::BTreeSet::new(),
+            })
     };
     let upper = entries("NO_PROXY")?;
     let (shape, clients, lower) = match entries("no_proxy") {
-        None if !upper.is_empty() => (Shape::UpperCaseOnly, Split::of("NO_PROXY only"), Default::default()),
-        Some(lower) if lower != upper => {
-            (Shape::ConflictingCases, Split::of("no_proxy and NO_PROXY conflicting"), lower)
-        }
+        None if !upper.is_empty() => (
+            Shape::UpperCaseOnly,
+            Split::of("NO_PROXY only"),
+            Default::default(),
+        ),
+        Some(lower) if lower != upper => (
+            Shape::ConflictingCases,
+            Split::of("no_proxy and NO_PROXY conflicting"),
+            lower,
+        ),
         _ => return None,
     };
-    let suggested = upper.union(&lower).filter(|entry| shape_of(entry).is_none()).cloned().collect();
-    Some(Doubt { variable: "NO_PROXY".to_owned(), entry: None, shape, clients, suggested })
+    let suggested = upper
+        .union(&lower)
+        .filter(|entry| shape_of(entry).is_none())
+        .cloned()
+        .collect();
+    Some(Doubt {
+        variable: "NO_PROXY".to_owned(),
+        entry: None,
+        shape,
+        clients,
+        suggested,
+    })
 }
 
 /// Returns true if `entry` sends a host past the approved proxy without being an approved exception.
 pub(crate) fn is_unapproved(entry: &str, routing: &Routing) -> bool {
-    let is_loopback_range =
-        entry.parse::<IpNet>().is_ok_and(|it| it.network().is_loopback() && it.broadcast().is_loopback());
+    let is_loopback_range = entry
+        .parse::<IpNet>()
+        .is_ok_and(|it| it.network().is_loopback() && it.broadcast().is_loopback());
     let is_approved = |host: Host| host.is_loopback() || routing.exceptions.contains(&host);
     !is_loopback_range && !entry.parse().is_ok_and(is_approved)
 }
@@ -112,21 +138,32 @@ fn without_port(entry: &str) -> Option<Host> {
 
 fn exact_names(entry: &str, shape: Shape, routing: &Routing) -> Vec<String> {
     let approved = |covers: &dyn Fn(&Host) -> bool| {
-        routing.exceptions.iter().filter(|host| covers(host)).map(Host::bare).collect()
+        routing
+            .exceptions
+            .iter()
+            .filter(|host| covers(host))
+            .map(Host::bare)
+            .collect()
     };
     match shape {
-        Shape::Spaces => {
-            entry.split_whitespace().filter(|it| shape_of(it).is_none()).map(str::to_owned).collect()
-        }
+        Shape::Spaces => entry
+            .split_whitespace()
+            .filter(|it| shape_of(it).is_none())
+            .map(str::to_owned)
+            .collect(),
         Shape::Port => without_port(entry).iter().map(Host::bare).collect(),
         Shape::Everything => approved(&|_| true),
         Shape::Suffix | Shape::Wildcard => {
-            let below = format!("*.{}", entry.trim_start_matches(['*', '.'])).parse::<HostPattern>();
+            let below =
+                format!("*.{}", entry.trim_start_matches(['*', '.'])).parse::<HostPattern>();
             approved(&|host| below.as_ref().is_ok_and(|below| below.matches(host)))
         }
         Shape::Cidr => {
-            let is_inside =
-                |address: IpAddr| entry.parse::<IpNet>().is_ok_and(|range| range.contains(&address));
+            let is_inside = |address: IpAddr| {
+                entry
+                    .parse::<IpNet>()
+                    .is_ok_and(|range| range.contains(&address))
+            };
             approved(&|host| matches!(host, Host::Address(address) if is_inside(*address)))
         }
         Shape::Invalid | Shape::UpperCaseOnly | Shape::ConflictingCases => Vec::new(),
@@ -138,9 +175,18 @@ mod tests {
     use super::*;
 
     fn doubts(list: &str) -> Vec<Doubt> {
-        let exceptions = ["git.corp.example", "10.1.2.3"].map(|host| host.parse().unwrap()).into();
+        let exceptions = ["git.corp.example", "10.1.2.3"]
+            .map(|host| host.parse().unwrap())
+            .into();
         let entries: Vec<_> = list.split(',').map(str::to_owned).collect();
-        in_list("no_proxy", &entries, &Routing { exceptions, ..Routing::default() })
+        in_list(
+            "no_proxy",
+            &entries,
+            &Routing {
+                exceptions,
+                ..Routing::default()
+            },
+        )
     }
 
     #[test]
@@ -156,12 +202,19 @@ mod tests {
             ("*", Shape::Everything, &["git.corp.example", "10.1.2.3"]),
             ("10.0.0.0/8", Shape::Cidr, &["10.1.2.3"]),
             ("[::2]:8080", Shape::Port, &["::2"]),
-            ("a.example b.example", Shape::Spaces, &["a.example", "b.example"]),
+            (
+                "a.example b.example",
+                Shape::Spaces,
+                &["a.example", "b.example"],
+            ),
         ] {
             let doubt = doubts(entry).remove(0);
             assert_eq!(doubt.shape, shape);
             assert_eq!(doubt.suggested, suggested);
-            assert!(!doubt.clients.direct.is_empty() && !doubt.clients.proxy.is_empty(), "{entry}");
+            assert!(
+                !doubt.clients.direct.is_empty() && !doubt.clients.proxy.is_empty(),
+                "{entry}"
+            );
         }
     }
 }

@@ -61,6 +61,9 @@ pub enum Gap {
 
 impl Gap {
     pub(crate) fn file(path: &Path, reason: impl Display) -> Self {
-        Self::File { path: path.to_owned(), reason: reason.to_string() }
+        Self::File {
+            path: path.to_owned(),
+            reason: reason.to_string(),
+        }
     }
 }

@@ -86,9 +86,12 @@ impl Auditor<'_> {
     pub fn incident(&self, pid: u32) -> Result<Incident, NoProcess> {
         let chain = Inspected::chain(pid)?;
         let mut audit = self.audit_chain(&chain);
-        let connections =
-            Sockets::seen_by(pid).map(|sockets| sockets.peers_of(pid)).unwrap_or_else(|cause| {
-                audit.gaps.push(Gap::Sockets { reason: cause.to_string() });
+        let connections = Sockets::seen_by(pid)
+            .map(|sockets| sockets.peers_of(pid))
+            .unwrap_or_else(|cause| {
+                audit.gaps.push(Gap::Sockets {
+                    reason: cause.to_string(),
+                });
                 Vec::new()
             });
         let (plain_http, https) = exposure(&audit);
@@ -104,14 +107,21 @@ impl Auditor<'_> {
         };
         let environment = chain[0].environment().cloned().unwrap_or_default();
         // A tool that an agent started has that agent's keys.
-        incident.list_credentials(&environment, chain.iter().find_map(|process| process.agent(self.agents)));
+        incident.list_credentials(
+            &environment,
+            chain.iter().find_map(|process| process.agent(self.agents)),
+        );
         Ok(incident)
     }
 
     /// Keeps the record and the scratch of the run that the process is part of, past their expiry.
     pub fn keep_evidence(&self, incident: &Incident) -> Result<Option<RunId>, RunsError> {
         let reason = format!("proxy incident of pid {}", incident.audit.process.pid);
-        let keep = |id| Runs::new(self.dirs).keep(id, Some(reason)).map(|kept| kept.id);
+        let keep = |id| {
+            Runs::new(self.dirs)
+                .keep(id, Some(reason))
+                .map(|kept| kept.id)
+        };
         incident.audit.run.as_ref().map(keep).transpose()
     }
 }
@@ -119,10 +129,14 @@ impl Auditor<'_> {
 impl Incident {
     /// Ends the process that was reported on, and never a later one with its pid.
     pub fn stop(&self) -> io::Result<Stopped> {
-        let process =
-            ProcessId::of(self.audit.process.pid).ok().filter(|it| it.start_time == self.start_time);
+        let process = ProcessId::of(self.audit.process.pid)
+            .ok()
+            .filter(|it| it.start_time == self.start_time);
         let process = process.ok_or_else(|| io::Error::other("it has already ended"))?;
-        for (signal, stopped) in [(Signal::TERM, Stopped::Terminated), (Signal::KILL, Stopped::Killed)] {
+        for (signal, stopped) in [
+            (Signal::TERM, Stopped::Terminated),
+            (Signal::KILL, Stopped::Killed),
+        ] {
             system::signal(&process, signal)?;
             let sent = Instant::now();
             while sent.elapsed() < GRACE {
@@ -143,7 +157,8 @@ impl Incident {
             }
         }
         if let Some(Agent { name, profile }) = agent {
-            self.destinations.extend(profile.hosts.iter().map(ToString::to_string));
+            self.destinations
+                .extend(profile.hosts.iter().map(ToString::to_string));
             for key in &profile.keys {
                 let chosen = key.base_url.as_ref().and_then(|name| environment.get(name));
                 let server = chosen.and_then(|url| Endpoint::parse(url.as_encoded_bytes()));
@@ -152,9 +167,16 @@ impl Incident {
                     None if chosen.is_some() => Travels::Unknown,
                     _ => Travels::Https,
                 };
-                self.destinations
-                    .extend(server.map(|it| it.to_string()).filter(|it| !self.destinations.contains(it)));
-                known.extend(environment.get(&key.variable).map(|_| (key.variable.clone(), travels)));
+                self.destinations.extend(
+                    server
+                        .map(|it| it.to_string())
+                        .filter(|it| !self.destinations.contains(it)),
+                );
+                known.extend(
+                    environment
+                        .get(&key.variable)
+                        .map(|_| (key.variable.clone(), travels)),
+                );
             }
             known.push((format!("any stored login of {name}"), Travels::Https));
         }
@@ -166,7 +188,11 @@ impl Incident {
         }
         for (name, travels) in known {
             if self.credentials.iter().all(|listed| listed.name != name) {
-                self.credentials.push(Credential { name, travels, rotate: self.verdict(travels) });
+                self.credentials.push(Credential {
+                    name,
+                    travels,
+                    rotate: self.verdict(travels),
+                });
             }
         }
     }
@@ -186,9 +212,15 @@ impl Incident {
 /// Returns what a proxy could read of plain HTTP, and of HTTPS. Clients differ on which variable serves
 /// which scheme, so any unapproved proxy counts for both.
 fn exposure(audit: &Audit) -> (Exposure, Exposure) {
-    let proxied = audit.findings.iter().any(|finding| matches!(finding, Finding::UnapprovedProxy { .. }));
+    let proxied = audit
+        .findings
+        .iter()
+        .any(|finding| matches!(finding, Finding::UnapprovedProxy { .. }));
     // Any file that was not read may add an authority, or switch verification off.
-    let unread = audit.gaps.iter().any(|gap| matches!(gap, Gap::Environment { .. } | Gap::File { .. }));
+    let unread = audit
+        .gaps
+        .iter()
+        .any(|gap| matches!(gap, Gap::Environment { .. } | Gap::File { .. }));
     match (proxied, audit.tls.interceptable) {
         (true, true) => (Exposure::Everything, Exposure::Everything),
         (true, false) if unread => (Exposure::Everything, Exposure::Unknown),

@@ -13,11 +13,17 @@ pub struct Split {
 
 impl Split {
     pub(crate) fn of(case: &str) -> Self {
-        let obeying: Vec<_> = rows().filter(|row| row[2] == "http_proxy only" && row[3] == "proxy").collect();
+        let obeying: Vec<_> = rows()
+            .filter(|row| row[2] == "http_proxy only" && row[3] == "proxy")
+            .collect();
         let mut split = Self::default();
         for row @ [client, version, _, route] in rows().filter(|row| row[2] == case) {
             if obeying.iter().any(|obeys| obeys[..2] == row[..2]) {
-                let side = if route == "direct" { &mut split.direct } else { &mut split.proxy };
+                let side = if route == "direct" {
+                    &mut split.direct
+                } else {
+                    &mut split.proxy
+                };
                 side.push(format!("{client} {version}"));
             }
         }
@@ -28,5 +34,9 @@ impl Split {
 /// Returns the client, version, case and route of each known measurement.
 fn rows() -> impl Iterator<Item = [&'static str; 4]> {
     let lines = include_str!("../data/known-routes.tsv").lines().skip(1);
-    lines.map(|line| Vec::from_iter(line.split('\t')).try_into().expect("each row has four columns"))
+    lines.map(|line| {
+        Vec::from_iter(line.split('\t'))
+            .try_into()
+            .expect("each row has four columns")
+    })
 }

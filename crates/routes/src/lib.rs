@@ -57,6 +57,11 @@ fn as_shown<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error
     serializer.collect_str(&Escaped::path(path))
 }
 
-fn as_shown_if_any<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
-    path.as_ref().map(|path| Escaped::path(path).to_string()).serialize(serializer)
+fn as_shown_if_any<S: Serializer>(
+    path: &Option<PathBuf>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    path.as_ref()
+        .map(|path| Escaped::path(path).to_string())
+        .serialize(serializer)
 }

@@ -35,7 +35,10 @@ impl Preflight {
 /// approved.
 pub(crate) fn departs_from(routing: &Routing, value: &Value) -> bool {
     let approved = routing.proxy().map(Endpoint::from);
-    value.routes() && value.endpoint().is_none_or(|endpoint| Some(endpoint) != approved.as_ref())
+    value.routes()
+        && value
+            .endpoint()
+            .is_none_or(|endpoint| Some(endpoint) != approved.as_ref())
 }
 
 #[cfg(test)]
@@ -43,7 +46,10 @@ mod tests {
     use super::*;
 
     fn names(variables: &[Variable]) -> Vec<&str> {
-        variables.iter().map(|variable| variable.name.as_str()).collect()
+        variables
+            .iter()
+            .map(|variable| variable.name.as_str())
+            .collect()
     }
 
     #[test]
@@ -57,11 +63,22 @@ mod tests {
             ("SSL_CERT_FILE", "/roots.pem"),
             ("NO_PROXY", "localhost"),
         ]);
-        let routing = Routing { route: "http://proxy.example:3128".parse().ok(), ..Routing::default() };
+        let routing = Routing {
+            route: "http://proxy.example:3128".parse().ok(),
+            ..Routing::default()
+        };
         let checked = Preflight::check(&environment, &routing);
         assert_eq!(names(&checked.approved), ["http_proxy"]);
-        assert_eq!(names(&checked.unapproved), ["ALL_PROXY", "Https_Proxy", "PIP_PROXY"]);
+        assert_eq!(
+            names(&checked.unapproved),
+            ["ALL_PROXY", "Https_Proxy", "PIP_PROXY"]
+        );
         assert_eq!(names(&checked.tls), ["SSL_CERT_FILE"]);
-        assert_eq!(Preflight::check(&environment, &Routing::default()).unapproved.len(), 4);
+        assert_eq!(
+            Preflight::check(&environment, &Routing::default())
+                .unapproved
+                .len(),
+            4
+        );
     }
 }

@@ -42,14 +42,19 @@ impl Sockets {
         let accepts = |socket: &&Socket| {
             let bound = socket.local.ip().to_canonical();
             // A socket on `::` takes IPv4 as well.
-            let covers =
-                |to: &IpAddr| bound == *to || bound.is_unspecified() && (bound.is_ipv6() || to.is_ipv4());
+            let covers = |to: &IpAddr| {
+                bound == *to || bound.is_unspecified() && (bound.is_ipv6() || to.is_ipv4())
+            };
             socket.is_listening && socket.local.port() == port && addresses.iter().any(covers)
         };
-        let Some(socket) = self.0.iter().find(accepts) else { return Owner::Nobody };
+        let Some(socket) = self.0.iter().find(accepts) else {
+            return Owner::Nobody;
+        };
         match system::holders(socket.key).find_map(|pid| Inspected::of(pid).ok()) {
             Some(holder) => Owner::Process(holder.process),
-            None => Owner::Hidden { user: process::user_name(socket.uid) },
+            None => Owner::Hidden {
+                user: process::user_name(socket.uid),
+            },
         }
     }
 
@@ -58,9 +63,15 @@ impl Sockets {
         let own = system::held_by(pid);
         let listening = self.0.iter().filter(|socket| socket.is_listening);
         let served: HashSet<_> = listening.map(|socket| socket.local.port()).collect();
-        let made = self.0.iter().filter(|it| own.contains(&it.key) && !served.contains(&it.local.port()));
+        let made = self
+            .0
+            .iter()
+            .filter(|it| own.contains(&it.key) && !served.contains(&it.local.port()));
         let canonical = |peer: SocketAddr| SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let mut peers: Vec<_> = made.filter_map(|socket| socket.remote).map(canonical).collect();
+        let mut peers: Vec<_> = made
+            .filter_map(|socket| socket.remote)
+            .map(canonical)
+            .collect();
         peers.sort();
         peers.dedup();
         peers

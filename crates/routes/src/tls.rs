@@ -80,8 +80,10 @@ impl Trust {
             }
             roots
         };
-        let mut usual: HashSet<_> =
-            roots_in(&stores.distribution).into_iter().map(|(root, _)| root).collect();
+        let mut usual: HashSet<_> = roots_in(&stores.distribution)
+            .into_iter()
+            .map(|(root, _)| root)
+            .collect();
         let mut added = roots_in(&stores.added);
         if !usual.is_empty() {
             added.extend(roots_in(&stores.bundles));
@@ -91,16 +93,24 @@ impl Trust {
         let mut listed = HashSet::new();
         added.retain(|(root, _)| !usual.contains(root) && listed.insert(root.clone()));
 
-        let weakening = sources.iter().filter(|source| !source.variable && source.value.weakens_tls());
-        let settings: Vec<_> =
-            weakening.map(|source| format!("{} {}", source.consumer, source.name)).collect();
+        let weakening = sources
+            .iter()
+            .filter(|source| !source.variable && source.value.weakens_tls());
+        let settings: Vec<_> = weakening
+            .map(|source| format!("{} {}", source.consumer, source.name))
+            .collect();
         let variables = variables(site, &usual);
-        let by_variable = variables.iter().any(|variable| variable.effect != Effect::AddsNothing);
+        let by_variable = variables
+            .iter()
+            .any(|variable| variable.effect != Effect::AddsNothing);
         Self {
             interceptable: by_variable || !settings.is_empty() || !added.is_empty(),
             added_roots: added
                 .into_iter()
-                .map(|(root, path)| AddedRoot { subject: subject(&root), path })
+                .map(|(root, path)| AddedRoot {
+                    subject: subject(&root),
+                    path,
+                })
                 .collect(),
             variables,
             settings,
@@ -120,7 +130,9 @@ fn variables(site: &Site, usual: &HashSet<Vec<u8>>) -> Vec<TrustVariable> {
             Ok(folder) => folder.flatten().map(|entry| entry.path()).collect(),
             Err(_) => vec![path],
         });
-        let roots: HashSet<_> = files.flat_map(|file| certificates(&file).unwrap_or_default()).collect();
+        let roots: HashSet<_> = files
+            .flat_map(|file| certificates(&file).unwrap_or_default())
+            .collect();
         let mut subjects: Vec<_> = roots.difference(usual).map(|root| subject(root)).collect();
         subjects.sort();
         Some(match (roots.is_empty(), subjects.is_empty()) {
@@ -130,7 +142,10 @@ fn variables(site: &Site, usual: &HashSet<Vec<u8>>) -> Vec<TrustVariable> {
         })
     };
     let judged = |(name, role, raw)| {
-        Some(TrustVariable { effect: effect_of(role, raw)?, name: Escaped::path(name).to_string() })
+        Some(TrustVariable {
+            effect: effect_of(role, raw)?,
+            name: Escaped::path(name).to_string(),
+        })
     };
     site.environment.routing().filter_map(judged).collect()
 }
@@ -142,7 +157,10 @@ fn certificates(path: &Path) -> io::Result<Vec<Vec<u8>>> {
         return Ok(vec![bytes]);
     }
     let pem = anteroom_base::without_bom(&bytes);
-    Ok(CertificateDer::pem_slice_iter(pem).flatten().map(|root| root.to_vec()).collect())
+    Ok(CertificateDer::pem_slice_iter(pem)
+        .flatten()
+        .map(|root| root.to_vec())
+        .collect())
 }
 
 fn subject(root: &[u8]) -> String {
@@ -158,23 +176,51 @@ mod tests {
 
     fn root(name: &str) -> Vec<u8> {
         let mut params = rcgen::CertificateParams::default();
-        params.distinguished_name.push(rcgen::DnType::CommonName, name);
-        params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().der().to_vec()
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, name);
+        params
+            .self_signed(&rcgen::KeyPair::generate().unwrap())
+            .unwrap()
+            .der()
+            .to_vec()
     }
 
     #[test]
     fn a_keychains_root_counts_unless_the_system_ships_it_and_an_unread_keychain_is_a_gap() {
         let empty = tempfile::tempdir().unwrap();
-        let site = Site::new(empty.path().into(), "/home".into(), "/home".into(), Default::default(), None);
+        let site = Site::new(
+            empty.path().into(),
+            "/home".into(),
+            "/home".into(),
+            Default::default(),
+            None,
+        );
         let public = root("Public Root");
         let mut gaps = Vec::new();
-        let added = [public.clone(), root("Sly Root")].map(|root| (root, "the login keychain".into()));
-        let trust =
-            Trust::at(&site, Ok(Keychain { usual: vec![public], added: added.into() }), &[], &mut gaps);
+        let added =
+            [public.clone(), root("Sly Root")].map(|root| (root, "the login keychain".into()));
+        let trust = Trust::at(
+            &site,
+            Ok(Keychain {
+                usual: vec![public],
+                added: added.into(),
+            }),
+            &[],
+            &mut gaps,
+        );
         assert!(trust.interceptable && gaps.is_empty());
-        assert_eq!(Vec::from_iter(trust.added_roots.iter().map(|root| &root.subject)), ["CN=Sly Root"]);
+        assert_eq!(
+            Vec::from_iter(trust.added_roots.iter().map(|root| &root.subject)),
+            ["CN=Sly Root"]
+        );
 
-        Trust::at(&site, Err(io::ErrorKind::PermissionDenied.into()), &[], &mut gaps);
+        Trust::at(
+            &site,
+            Err(io::ErrorKind::PermissionDenied.into()),
+            &[],
+            &mut gaps,
+        );
         assert_eq!(gaps.len(), 1);
     }
 }

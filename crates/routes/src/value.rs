@@ -64,25 +64,44 @@ pub(crate) const WITHHELD: &str = "(withheld)";
 impl Value {
     pub fn read(role: Role, raw: &[u8]) -> Self {
         let raw = raw.trim();
-        let is_any_of = |words: &[&str]| words.iter().any(|word| raw.eq_ignore_ascii_case(word.as_bytes()));
+        let is_any_of = |words: &[&str]| {
+            words
+                .iter()
+                .any(|word| raw.eq_ignore_ascii_case(word.as_bytes()))
+        };
         let is_false = is_any_of(&["0", "false", "no", "off"]);
         let credentials = raw.contains(&b'@');
         match role {
             Role::NeverVerify => Self::Unverified,
             Role::Verify | Role::RootsOrVerify if is_false => Self::Unverified,
             Role::Verify => Self::Inert,
-            _ if raw.is_empty() || is_false || is_any_of(&["null", "none", "direct"]) => Self::Inert,
+            _ if raw.is_empty() || is_false || is_any_of(&["null", "none", "direct"]) => {
+                Self::Inert
+            }
             Role::SkipVerify => Self::Unverified,
-            Role::Proxy | Role::Roots | Role::RootsOrVerify if is_any_of(&["1", "true"]) => Self::Inert,
+            Role::Proxy | Role::Roots | Role::RootsOrVerify if is_any_of(&["1", "true"]) => {
+                Self::Inert
+            }
             Role::Proxy => match Endpoint::parse(raw) {
-                Some(endpoint) => Self::Proxy { endpoint, credentials },
+                Some(endpoint) => Self::Proxy {
+                    endpoint,
+                    credentials,
+                },
                 None => Self::Malformed { credentials },
             },
             Role::AutoConfig => {
-                let script = raw.contains_str("://").then(|| Endpoint::parse(raw)).flatten();
-                Self::AutoConfig { script, credentials }
+                let script = raw
+                    .contains_str("://")
+                    .then(|| Endpoint::parse(raw))
+                    .flatten();
+                Self::AutoConfig {
+                    script,
+                    credentials,
+                }
             }
-            Role::Exceptions => Self::Exceptions { entries: exception_entries(raw) },
+            Role::Exceptions => Self::Exceptions {
+                entries: exception_entries(raw),
+            },
             Role::Roots | Role::RootsOrVerify => Self::Roots,
         }
     }
@@ -96,7 +115,10 @@ impl Value {
 
     /// Returns true if a client that obeys this value sends its traffic to a proxy, or tries to.
     pub fn routes(&self) -> bool {
-        matches!(self, Self::Proxy { .. } | Self::Malformed { .. } | Self::AutoConfig { .. })
+        matches!(
+            self,
+            Self::Proxy { .. } | Self::Malformed { .. } | Self::AutoConfig { .. }
+        )
     }
 
     pub fn weakens_tls(&self) -> bool {
@@ -107,9 +129,14 @@ impl Value {
         use Value::{AutoConfig, Malformed, Proxy};
         matches!(
             self,
-            Proxy { credentials: true, .. }
-                | Malformed { credentials: true }
-                | AutoConfig { credentials: true, .. }
+            Proxy {
+                credentials: true,
+                ..
+            } | Malformed { credentials: true }
+                | AutoConfig {
+                    credentials: true,
+                    ..
+                }
         )
     }
 }
@@ -118,18 +145,31 @@ fn exception_entries(raw: &[u8]) -> Vec<String> {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-._*:/[]<>; \t".contains(byte);
     // A proxy's URL can land here by mistake, and its password can hold commas.
     let (withheld, shown) = match raw.rsplit_once_str("@") {
-        Some((_, rest)) => {
-            (Some(WITHHELD.to_owned()), rest.split_once_str(",").map_or(&b""[..], |(_, on)| on))
-        }
+        Some((_, rest)) => (
+            Some(WITHHELD.to_owned()),
+            rest.split_once_str(",").map_or(&b""[..], |(_, on)| on),
+        ),
         None => (None, raw),
     };
-    let entries = shown.split_str(",").map(ByteSlice::trim).filter(|entry| !entry.is_empty()).map(|entry| {
-        // A `/` belongs to a CIDR range, and otherwise to a URL or a path.
-        let is_prefix_length =
-            |rest: &[u8]| rest.fields().next().is_some_and(|it| it.iter().all(u8::is_ascii_digit));
-        let plain = entry.iter().all(is_plain) && entry.split_str("/").skip(1).all(is_prefix_length);
-        if plain { entry.to_str_lossy().replace('\t', " ") } else { WITHHELD.to_owned() }
-    });
+    let entries = shown
+        .split_str(",")
+        .map(ByteSlice::trim)
+        .filter(|entry| !entry.is_empty())
+        .map(|entry| {
+            // A `/` belongs to a CIDR range, and otherwise to a URL or a path.
+            let is_prefix_length = |rest: &[u8]| {
+                rest.fields()
+                    .next()
+                    .is_some_and(|it| it.iter().all(u8::is_ascii_digit))
+            };
+            let plain =
+                entry.iter().all(is_plain) && entry.split_str("/").skip(1).all(is_prefix_length);
+            if plain {
+                entry.to_str_lossy().replace('\t', " ")
+            } else {
+                WITHHELD.to_owned()
+            }
+        });
     withheld.into_iter().chain(entries).collect()
 }
 
@@ -140,7 +180,10 @@ impl fmt::Display for Value {
             Self::Inert => f.write_str("no effect"),
             Self::Proxy { endpoint, .. } => write!(f, "{endpoint}"),
             Self::Malformed { .. } => f.write_str("a malformed URL (not shown)"),
-            Self::AutoConfig { script: Some(script), .. } => write!(f, "a PAC script from {script}"),
+            Self::AutoConfig {
+                script: Some(script),
+                ..
+            } => write!(f, "a PAC script from {script}"),
             Self::AutoConfig { script: None, .. } => f.write_str("a PAC script"),
             Self::Exceptions { entries } => f.write_str(&entries.join(",")),
             Self::Roots => f.write_str("extra certificate authorities"),

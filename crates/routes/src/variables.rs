@@ -26,7 +26,9 @@ impl Variable {
     pub(crate) fn carries(&self, scheme: Scheme) -> bool {
         let name = self.name.to_ascii_lowercase();
         self.value.routes()
-            && name.strip_suffix("_proxy").is_some_and(|it| it == "all" || it == scheme.name())
+            && name
+                .strip_suffix("_proxy")
+                .is_some_and(|it| it == "all" || it == scheme.name())
     }
 }
 
@@ -42,7 +44,9 @@ impl Environment {
     /// Makes an environment from entries of the form `NAME=value`.
     pub(crate) fn parse<'a>(entries: impl Iterator<Item = &'a [u8]>) -> Self {
         let pairs = entries.filter_map(|entry| entry.split_once_str("="));
-        pairs.map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value))).collect()
+        pairs
+            .map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)))
+            .collect()
     }
 
     /// Returns the routing variables, sorted by name.
@@ -61,29 +65,48 @@ impl Environment {
     pub(crate) fn routing(&self) -> impl Iterator<Item = (&OsStr, Role, &OsStr)> {
         self.iter().filter_map(|(name, raw)| {
             let text = name.to_string_lossy();
-            Some((name, role_of(&text).or_else(|| self.role_for_git(&text))?, raw))
+            Some((
+                name,
+                role_of(&text).or_else(|| self.role_for_git(&text))?,
+                raw,
+            ))
         })
     }
 
     /// Returns the role of a variable that gives git a setting. git takes a setting from each pair of
     /// `GIT_CONFIG_KEY_n` and `GIT_CONFIG_VALUE_n`.
     fn role_for_git(&self, name: &str) -> Option<Role> {
-        let key = self.get(format!("GIT_CONFIG_KEY_{}", name.strip_prefix("GIT_CONFIG_VALUE_")?))?;
-        key.as_bytes().to_ascii_lowercase().ends_with(b".proxy").then_some(Role::Proxy)
+        let key = self.get(format!(
+            "GIT_CONFIG_KEY_{}",
+            name.strip_prefix("GIT_CONFIG_VALUE_")?
+        ))?;
+        key.as_bytes()
+            .to_ascii_lowercase()
+            .ends_with(b".proxy")
+            .then_some(Role::Proxy)
     }
 
     pub(crate) fn get(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
-        self.iter().find(|(known, _)| *known == name.as_ref()).map(|(_, raw)| raw)
+        self.iter()
+            .find(|(known, _)| *known == name.as_ref())
+            .map(|(_, raw)| raw)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-        self.0.iter().map(|(name, raw)| (name.as_os_str(), raw.as_os_str()))
+        self.0
+            .iter()
+            .map(|(name, raw)| (name.as_os_str(), raw.as_os_str()))
     }
 }
 
 impl<N: Into<OsString>, V: Into<OsString>> FromIterator<(N, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(name, raw)| (name.into(), raw.into())).collect())
+        Self(
+            pairs
+                .into_iter()
+                .map(|(name, raw)| (name.into(), raw.into()))
+                .collect(),
+        )
     }
 }
 
@@ -94,13 +117,21 @@ pub(crate) fn role_of(name: &str) -> Option<Role> {
         Some(ending) => name.ends_with(ending),
         None => name == *pattern,
     };
-    CATALOGUE.group.iter().find(|group| group.names.iter().any(matches)).map(|group| group.role)
+    CATALOGUE
+        .group
+        .iter()
+        .find(|group| group.names.iter().any(matches))
+        .map(|group| group.role)
 }
 
 /// As [`role_of`], for a name in a file, where `proxy` alone is far more often something else.
 pub(crate) fn role_in_file(name: &str) -> Option<Role> {
-    let is_a_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-    (is_a_name && name.contains('_')).then(|| role_of(name)).flatten()
+    let is_a_name = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    (is_a_name && name.contains('_'))
+        .then(|| role_of(name))
+        .flatten()
 }
 
 /// Returns true if a variable's name has a word for a credential in it.
@@ -127,7 +158,12 @@ mod tests {
 
     #[test]
     fn each_tool_has_its_own_way_to_switch_verification_off() {
-        let value = |name, raw| Environment::from_iter([(name, raw)]).variables().remove(0).value;
+        let value = |name, raw| {
+            Environment::from_iter([(name, raw)])
+                .variables()
+                .remove(0)
+                .value
+        };
         for raw in ["1", "0", "false", ""] {
             assert_eq!(value("GIT_SSL_NO_VERIFY", raw), Value::Unverified, "{raw}");
         }
@@ -144,18 +180,33 @@ mod tests {
             ("GIT_CONFIG_KEY_1", "http.proxy"),
             ("GIT_CONFIG_VALUE_1", "proxy.example:1"),
         ]);
-        let names: Vec<_> = environment.variables().into_iter().map(|variable| variable.name).collect();
+        let names: Vec<_> = environment
+            .variables()
+            .into_iter()
+            .map(|variable| variable.name)
+            .collect();
         assert_eq!(names, ["GIT_CONFIG_VALUE_1"]);
     }
 
     #[test]
     fn knows_every_spelling_and_leaves_lookalikes_alone() {
-        for name in ["HTTPS_PROXY", "Http_Proxy", "npm_config_https-proxy", "CARGO_HTTP_PROXY", "PIP_PROXY"] {
+        for name in [
+            "HTTPS_PROXY",
+            "Http_Proxy",
+            "npm_config_https-proxy",
+            "CARGO_HTTP_PROXY",
+            "PIP_PROXY",
+        ] {
             assert_eq!(role_of(name), Some(Role::Proxy), "{name}");
         }
         assert_eq!(role_of("GLOBAL_AGENT_NO_PROXY"), Some(Role::Exceptions));
         assert_eq!(role_of("REQUESTS_CA_BUNDLE"), Some(Role::Roots));
-        for name in ["GOPROXY", "NODE_USE_ENV_PROXY", "PROXY_PASSWORD", "HTTP_PROXY_TOKEN"] {
+        for name in [
+            "GOPROXY",
+            "NODE_USE_ENV_PROXY",
+            "PROXY_PASSWORD",
+            "HTTP_PROXY_TOKEN",
+        ] {
             assert_eq!(role_of(name), None, "{name}");
         }
     }

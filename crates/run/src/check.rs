@@ -28,7 +28,10 @@ pub fn explain(path: &Path) -> Result<Explanation> {
         return ask(&supervisor, path).context("cannot ask the run's supervisor");
     }
     let place = Place::here()?;
-    Ok(anteroom_hold::explain(&Hold::open(&place.dirs, &place.workspace, &config::load(&place)?.hold)?, path))
+    Ok(anteroom_hold::explain(
+        &Hold::open(&place.dirs, &place.workspace, &config::load(&place)?.hold)?,
+        path,
+    ))
 }
 
 /// Answers `check` from inside a run, for as long as this process lives. A request is a path, and
@@ -42,11 +45,17 @@ pub(crate) fn serve(hold: Arc<Hold>, door: &Path) -> Result<()> {
         (&stream).take(MAX_PATH_BYTES).read_to_end(&mut path)?;
         let mut explanation = anteroom_hold::explain(&hold, OsString::from_vec(path).as_ref());
         // Where a link leads on the host is not the agent's to learn.
-        explanation.held.iter_mut().for_each(|held| held.real_target = None);
+        explanation
+            .held
+            .iter_mut()
+            .for_each(|held| held.real_target = None);
         stream.write_all(&serde_json::to_vec(&explanation)?)
     };
     anteroom_base::threads::spawn("check", move || {
-        listener.incoming().map_while(Result::ok).for_each(|stream| _ = answer(stream))
+        listener
+            .incoming()
+            .map_while(Result::ok)
+            .for_each(|stream| _ = answer(stream))
     })?;
     Ok(())
 }

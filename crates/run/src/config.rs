@@ -47,7 +47,14 @@ pub fn load_with(place: &Place, flags: Layer) -> Result<Loaded> {
         None => Default::default(),
     };
     let flags = flags.anchored(&place.cwd, &place.dirs.home);
-    Ok(Loaded { config: sum(Layers { project, flags, ..personal_layers(&place.dirs)? })?, untrusted })
+    Ok(Loaded {
+        config: sum(Layers {
+            project,
+            flags,
+            ..personal_layers(&place.dirs)?
+        })?,
+        untrusted,
+    })
 }
 
 pub fn user_file(dirs: &Dirs) -> PathBuf {
@@ -57,7 +64,9 @@ pub fn user_file(dirs: &Dirs) -> PathBuf {
 /// Returns the launcher's variables. One whose name is not text can match no rule, so it is left
 /// out.
 pub fn inherited() -> Inherited {
-    env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect()
+    env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)))
+        .collect()
 }
 
 fn sum(layers: Layers) -> Result<Config> {
@@ -69,7 +78,11 @@ fn personal_layers(dirs: &Dirs) -> Result<Layers> {
         Some(bytes) => parse(path, &bytes, dirs),
         None => Ok(Layer::default()),
     };
-    Ok(Layers { system: layer(SYSTEM_FILE.as_ref())?, user: layer(&user_file(dirs))?, ..Layers::default() })
+    Ok(Layers {
+        system: layer(SYSTEM_FILE.as_ref())?,
+        user: layer(&user_file(dirs))?,
+        ..Layers::default()
+    })
 }
 
 /// A project's `anteroom.toml`, as it was when it was read.
@@ -109,7 +122,14 @@ impl ProjectFile {
                 Escaped::path(&own)
             );
         }
-        Ok(Self { layer, identity: Trusted { path, sha256: hex::encode(Sha256::digest(&text)) }, text })
+        Ok(Self {
+            layer,
+            identity: Trusted {
+                path,
+                sha256: hex::encode(Sha256::digest(&text)),
+            },
+            text,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -122,14 +142,18 @@ impl ProjectFile {
 
     /// Journals that the person trusts the file as it is now, and then records that.
     pub fn trust(&self, place: &Place) -> Result<()> {
-        Journal::open(&place.dirs)?.commit(Event::Trusted { path: self.path().to_owned() })?;
+        Journal::open(&place.dirs)?.commit(Event::Trusted {
+            path: self.path().to_owned(),
+        })?;
         self.trust_as_copy(place)
     }
 
     /// Records trust with no entry in the journal, for a passing copy of a file that is trusted already.
     pub fn trust_as_copy(&self, place: &Place) -> Result<()> {
         files::create_private_dir(&place.dirs.workspace(&place.workspace))?;
-        Ok(self.identity.save(&trust_record(place), Durability::Synced)?)
+        Ok(self
+            .identity
+            .save(&trust_record(place), Durability::Synced)?)
     }
 }
 
@@ -166,7 +190,12 @@ fn read(path: &Path, flags: OFlags) -> Result<Option<Vec<u8>>> {
         "{shown} is not a plain file; replace it with one"
     );
     let mut bytes = Vec::new();
-    file.take(MAX_BYTES + 1).read_to_end(&mut bytes).on_path("read", path)?;
-    ensure!(bytes.len() as u64 <= MAX_BYTES, "{shown} is larger than a config file's limit of 1 MiB");
+    file.take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .on_path("read", path)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "{shown} is larger than a config file's limit of 1 MiB"
+    );
     Ok(Some(bytes))
 }

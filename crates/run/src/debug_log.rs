@@ -15,7 +15,14 @@ use crate::Plan;
 
 /// The fields that are written; any other is dropped. Each is a number, but for the message, which
 /// must be a fixed phrase. Never add one that can hold an argument, a header or a variable's value.
-const FIELDS: [&str; 6] = ["message", "variables", "mounts", "status", "held", "findings"];
+const FIELDS: [&str; 6] = [
+    "message",
+    "variables",
+    "mounts",
+    "status",
+    "held",
+    "findings",
+];
 
 /// Returns where a run's debug log is, if it has one.
 pub fn path(dirs: &Dirs, id: &RunId) -> PathBuf {
@@ -28,7 +35,9 @@ pub(crate) fn open(plan: &Plan) -> Result<Option<DefaultGuard>> {
         return Ok(None);
     }
     let path = path(&plan.place.dirs, &plan.id);
-    Ok(Some(write_to(File::create(&path).on_path("create", &path)?)))
+    Ok(Some(write_to(
+        File::create(&path).on_path("create", &path)?,
+    )))
 }
 
 fn write_to(file: File) -> DefaultGuard {
@@ -37,8 +46,10 @@ fn write_to(file: File) -> DefaultGuard {
         name if FIELDS.contains(&name) => write!(line, " {name}={value:?}"),
         _ => Ok(()),
     });
-    let log =
-        tracing_subscriber::fmt::layer().fmt_fields(fields).with_timer(time::uptime()).with_writer(file);
+    let log = tracing_subscriber::fmt::layer()
+        .fmt_fields(fields)
+        .with_timer(time::uptime())
+        .with_writer(file);
     // A library's events may quote what it sends or receives.
     let own_crates = Targets::new().with_target("anteroom", Level::DEBUG);
     set_default(tracing_subscriber::registry().with(own_crates).with(log))
@@ -53,6 +64,9 @@ mod tests {
         tracing::debug!(status = 3, argument = "private", "ended");
         tracing::debug!(target: "hyper", "private");
         let text = std::fs::read_to_string(file.path()).unwrap();
-        assert!(text.contains("ended status=3") && !text.contains("private"), "{text}");
+        assert!(
+            text.contains("ended status=3") && !text.contains("private"),
+            "{text}"
+        );
     }
 }

@@ -26,7 +26,9 @@ pub const REFUSED: u8 = 125;
 /// longest, because the sandbox dies with the thread that made it.
 pub fn execute(plan: &Plan, passphrase: Option<&Secret>) -> Result<Receipt> {
     let started = Instant::now();
-    let preflight = plan.preflight().map_err(|error| Record::stop(plan, error))?;
+    let preflight = plan
+        .preflight()
+        .map_err(|error| Record::stop(plan, error))?;
     let vault = broker::attach(plan, passphrase)?;
     let mut sandbox = Sandbox::spawn(plan.backend)?;
 
@@ -36,7 +38,14 @@ pub fn execute(plan: &Plan, passphrase: Option<&Secret>) -> Result<Receipt> {
     let _log = debug_log::open(plan).map_err(|error| record.fail(plan, error))?;
     debug!(variables = plan.variables.len(), "planned and recorded");
 
-    let supervised = supervise(plan, vault, &mut sandbox, record.journal(), &mut signals, started);
+    let supervised = supervise(
+        plan,
+        vault,
+        &mut sandbox,
+        record.journal(),
+        &mut signals,
+        started,
+    );
     let mut receipt = supervised.map_err(|error| record.fail(plan, error))?;
     receipt.record_failure = record.complete(plan, &mut receipt).err();
     debug!("scratch removed");
@@ -52,7 +61,10 @@ fn supervise(
     signals: &mut Signals,
     started: Instant,
 ) -> Result<Receipt> {
-    let mut remarks = Remarks { weakened: plan.weakened.clone(), notes: plan.notes.clone() };
+    let mut remarks = Remarks {
+        weakened: plan.weakened.clone(),
+        notes: plan.notes.clone(),
+    };
     let git = git::Settings::of(plan, &mut remarks);
     let home = Home::prepare(plan, &mut remarks, git.as_ref())?;
     let bridge = plan.wiring.start_bridge(plan, journal)?;
@@ -64,7 +76,9 @@ fn supervise(
     // Whatever goes wrong in the launch, no process is left after it, and what was written must be held.
     let launched = launch(plan, &mut remarks, sandbox, &mut holding, &egress, signals);
     egress.stop();
-    remarks.notes.extend(bridge.into_iter().flat_map(|bridge| bridge.failures()));
+    remarks
+        .notes
+        .extend(bridge.into_iter().flat_map(|bridge| bridge.failures()));
     let files = holding.settle(plan, &mut remarks)?;
     provenance::record(plan, &mut remarks, &files);
     debug!(held = files.held_count(), "files settled");
@@ -83,7 +97,9 @@ fn supervise(
         hosts,
         credentials,
         residue,
-        changed_settings: settings.map(|path| path.to_string_lossy().into_owned()).collect(),
+        changed_settings: settings
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect(),
         scratch: ScratchFate::default(),
         weakened: remarks.weakened,
         notes: remarks.notes,
@@ -104,7 +120,9 @@ fn launch(
     let init = sandbox.init_pid();
     let mounts = holding.with_stand_ins(plan.layout.mounts());
     debug!(mounts = mounts.len(), "mounting");
-    let unsealed = sandbox.restrict(mounts, |path, device| holding.serve_view(path, device, init))?;
+    let unsealed = sandbox.restrict(mounts, |path, device| {
+        holding.serve_view(path, device, init)
+    })?;
     system::note_unsealed(remarks, &unsealed);
 
     if let Some(signal) = signals.interruption() {
@@ -121,7 +139,9 @@ fn launch(
 fn explain_start_failure(plan: &Plan, exit: &Exit) -> Option<String> {
     let program = Escaped::path(plan.program());
     match exit {
-        Exit::NotFound if programs::find(plan.program(), &plan.search_path(), &plan.place.cwd).is_some() => {
+        Exit::NotFound
+            if programs::find(plan.program(), &plan.search_path(), &plan.place.cwd).is_some() =>
+        {
             Some(format!(
                 "{program} or its interpreter is not visible inside; show its folder with --allow-read"
             ))
@@ -129,9 +149,9 @@ fn explain_start_failure(plan: &Plan, exit: &Exit) -> Option<String> {
         Exit::NotFound => Some(format!(
             "{program}: command not found; check its spelling, and that it is installed and on PATH"
         )),
-        Exit::NotExecutable { cause } => {
-            Some(format!("{program} cannot be executed: {cause}; it must be a program with mode +x"))
-        }
+        Exit::NotExecutable { cause } => Some(format!(
+            "{program} cannot be executed: {cause}; it must be a program with mode +x"
+        )),
         Exit::Code(_) | Exit::Signal(_) => None,
     }
 }

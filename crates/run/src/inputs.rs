@@ -40,7 +40,11 @@ impl Inputs {
         ensure!(!command.is_empty(), "a run needs a command");
         let place = Place::here()?;
         place.check_workspace()?;
-        let route = if flags.network.proxy.is_some() { RouteAnswer::InAdvance } else { RouteAnswer::Unasked };
+        let route = if flags.network.proxy.is_some() {
+            RouteAnswer::InAdvance
+        } else {
+            RouteAnswer::Unasked
+        };
         let Loaded { config, untrusted } = config::load_with(&place, flags)?;
         let mut notes = Vec::new();
         if !untrusted.is_empty() {

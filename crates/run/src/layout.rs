@@ -60,7 +60,10 @@ impl Layout {
     pub fn add(&mut self, target: impl Into<PathBuf>, source: Source, reason: &'static str) {
         let target = target.into();
         self.entries.retain(|entry| entry.mount.target != target);
-        self.entries.push(Entry { mount: Mount { target, source }, reason });
+        self.entries.push(Entry {
+            mount: Mount { target, source },
+            reason,
+        });
     }
 
     /// Mounts the private home at the real one's path, behind the same links.
@@ -75,7 +78,9 @@ impl Layout {
     /// Returns its real path, if that is now visible.
     pub fn offer(&mut self, path: &Path, access: Access, reason: &'static str) -> Option<PathBuf> {
         // Most offers are of tools that are not installed, and one call tells that.
-        let Traced::To(real, links) = path.exists().then(|| self.trace(path))? else { return None };
+        let Traced::To(real, links) = path.exists().then(|| self.trace(path))? else {
+            return None;
+        };
         let visible = self.shows(&real);
         let too_wide = self.home.starts_with(&real) || self.workspace.starts_with(&real);
         if !visible && access != Access::System && (too_wide || is_live_system(&real)) {
@@ -89,13 +94,22 @@ impl Layout {
     }
 
     /// Shows what the person asked for. Returns its real path, unless the workspace has it already.
-    pub fn grant(&mut self, path: &Path, access: Access, reason: &'static str) -> Result<Option<PathBuf>> {
+    pub fn grant(
+        &mut self,
+        path: &Path,
+        access: Access,
+        reason: &'static str,
+    ) -> Result<Option<PathBuf>> {
         let shown = Escaped::path(path);
         let (real, links) = match self.trace(path) {
             Traced::To(real, links) => (real, links),
-            Traced::Workspace if canonical_so_far(path).starts_with(&self.workspace) => return Ok(None),
+            Traced::Workspace if canonical_so_far(path).starts_with(&self.workspace) => {
+                return Ok(None);
+            }
             Traced::Workspace => {
-                bail!("{shown} leaves the workspace by a link, which is not followed; name its real path")
+                bail!(
+                    "{shown} leaves the workspace by a link, which is not followed; name its real path"
+                )
             }
             Traced::Nowhere => {
                 fs::metadata(path).on_path("allow", path)?;
@@ -106,7 +120,9 @@ impl Layout {
             !self.home.starts_with(&real),
             "cannot allow {shown}, which holds your whole home folder; name what is needed within it"
         );
-        let replaced = ["/tmp", "/var/tmp", "/dev"].iter().any(|own| Path::new(own).starts_with(&real));
+        let replaced = ["/tmp", "/var/tmp", "/dev"]
+            .iter()
+            .any(|own| Path::new(own).starts_with(&real));
         let kernel = ["/proc", "/sys"].iter().any(|own| real.starts_with(own));
         ensure!(
             !replaced && !kernel,
@@ -121,23 +137,31 @@ impl Layout {
 
     /// Takes a path out of sight, however it came to be shown.
     pub fn cover(&mut self, path: &Path, reason: &'static str) {
-        let Ok(real) = path.canonicalize() else { return };
+        let Ok(real) = path.canonicalize() else {
+            return;
+        };
         self.covered.push((real.clone(), reason));
         self.hide(real, reason);
     }
 
     fn hide(&mut self, real: PathBuf, reason: &'static str) {
-        self.entries
-            .retain(|entry| !(entry.mount.target.starts_with(&real) && is_hosts(&entry.mount.source)));
+        self.entries.retain(|entry| {
+            !(entry.mount.target.starts_with(&real) && is_hosts(&entry.mount.source))
+        });
         if self.shows(&real) {
-            let source = if real.is_dir() { Source::EmptyFolder } else { Source::Text(String::new()) };
+            let source = if real.is_dir() {
+                Source::EmptyFolder
+            } else {
+                Source::Text(String::new())
+            };
             self.add(real, source, reason);
         }
     }
 
     /// Returns true if the host's own file is what a run would find at this real path.
     pub fn shows(&self, real: &Path) -> bool {
-        self.around(real).is_some_and(|entry| is_hosts(&entry.mount.source))
+        self.around(real)
+            .is_some_and(|entry| is_hosts(&entry.mount.source))
     }
 
     /// Returns the mounts in the order of their paths, without the links that a shown folder brings
@@ -145,24 +169,42 @@ impl Layout {
     pub fn entries(&self) -> Vec<&Entry> {
         let brought = |entry: &Entry| {
             matches!(entry.mount.source, Source::Link(_))
-                && entry.mount.target.parent().is_some_and(|folder| self.shows(folder))
+                && entry
+                    .mount
+                    .target
+                    .parent()
+                    .is_some_and(|folder| self.shows(folder))
         };
-        let mut entries: Vec<_> = self.entries.iter().filter(|entry| !brought(entry)).collect();
+        let mut entries: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|entry| !brought(entry))
+            .collect();
         entries.sort_by_key(|entry| &entry.mount.target);
         entries
     }
 
     pub fn mounts(&self) -> Vec<Mount> {
-        self.entries().into_iter().map(|entry| entry.mount.clone()).collect()
+        self.entries()
+            .into_iter()
+            .map(|entry| entry.mount.clone())
+            .collect()
     }
 
     fn around(&self, real: &Path) -> Option<&Entry> {
-        let enclosing = self.entries.iter().filter(|entry| real.starts_with(&entry.mount.target));
+        let enclosing = self
+            .entries
+            .iter()
+            .filter(|entry| real.starts_with(&entry.mount.target));
         enclosing.max_by_key(|entry| entry.mount.target.as_os_str().len())
     }
 
     fn show(&mut self, real: PathBuf, access: Access, reason: &'static str) {
-        if self.covered.iter().any(|(covered, _)| real.starts_with(covered)) {
+        if self
+            .covered
+            .iter()
+            .any(|(covered, _)| real.starts_with(covered))
+        {
             return;
         }
         let source = match access {
@@ -172,19 +214,33 @@ impl Layout {
         };
         if access != Access::Write {
             let read_only = |source: &Source| matches!(source, Source::Sealed(from) | Source::ReadOnly(from) if from.starts_with(&real));
-            self.entries
-                .retain(|entry| !(entry.mount.target.starts_with(&real) && read_only(&entry.mount.source)));
+            self.entries.retain(|entry| {
+                !(entry.mount.target.starts_with(&real) && read_only(&entry.mount.source))
+            });
         }
-        let within: Vec<_> =
-            self.covered.iter().filter(|(path, _)| path.starts_with(&real)).cloned().collect();
+        let within: Vec<_> = self
+            .covered
+            .iter()
+            .filter(|(path, _)| path.starts_with(&real))
+            .cloned()
+            .collect();
         self.add(real, source, reason);
-        within.into_iter().for_each(|(covered, reason)| self.hide(covered, reason));
+        within
+            .into_iter()
+            .for_each(|(covered, reason)| self.hide(covered, reason));
     }
 
     fn add_links(&mut self, links: Vec<Mount>, reason: &'static str) {
         for link in links {
-            if !self.entries.iter().any(|entry| entry.mount.target == link.target) {
-                self.entries.push(Entry { mount: link, reason });
+            if !self
+                .entries
+                .iter()
+                .any(|entry| entry.mount.target == link.target)
+            {
+                self.entries.push(Entry {
+                    mount: link,
+                    reason,
+                });
             }
         }
     }
@@ -203,24 +259,39 @@ impl Layout {
                 Err(_) => return Traced::Nowhere,
                 Ok(_) => {
                     let link = resolving.end.clone();
-                    let Some(text) = link.read_link().ok().filter(|text| resolving.follow(text)) else {
+                    let Some(text) = link.read_link().ok().filter(|text| resolving.follow(text))
+                    else {
                         return Traced::Nowhere;
                     };
-                    links.push(Mount { target: link, source: Source::Link(text) });
+                    links.push(Mount {
+                        target: link,
+                        source: Source::Link(text),
+                    });
                 }
             }
         }
         let real = resolving.end;
-        if real.starts_with(&self.workspace) { Traced::Workspace } else { Traced::To(real, links) }
+        if real.starts_with(&self.workspace) {
+            Traced::Workspace
+        } else {
+            Traced::To(real, links)
+        }
     }
 }
 
 /// Returns true for the places where sockets, devices and other people's temporary files live.
 fn is_live_system(real: &Path) -> bool {
-    ["/proc", "/sys", "/dev", "/run"].iter().any(|live| real.starts_with(live))
-        || ["/tmp", "/var/tmp"].iter().any(|shared| Path::new(shared).starts_with(real))
+    ["/proc", "/sys", "/dev", "/run"]
+        .iter()
+        .any(|live| real.starts_with(live))
+        || ["/tmp", "/var/tmp"]
+            .iter()
+            .any(|shared| Path::new(shared).starts_with(real))
 }
 
 fn is_hosts(source: &Source) -> bool {
-    matches!(source, Source::Sealed(_) | Source::ReadOnly(_) | Source::Writable(_))
+    matches!(
+        source,
+        Source::Sealed(_) | Source::ReadOnly(_) | Source::Writable(_)
+    )
 }

@@ -19,11 +19,21 @@ pub struct Place {
 impl Place {
     pub fn here() -> Result<Self> {
         let dirs = Dirs::from_env()?;
-        let cwd = env::current_dir().context("the current folder is gone; change to one that exists")?;
-        let home = dirs.home.canonicalize().on_path("find the home folder", &dirs.home)?;
-        let workspace =
-            repository_root(&cwd).filter(|root| !home.starts_with(root)).unwrap_or(&cwd).to_owned();
-        Ok(Self { dirs, cwd, workspace })
+        let cwd =
+            env::current_dir().context("the current folder is gone; change to one that exists")?;
+        let home = dirs
+            .home
+            .canonicalize()
+            .on_path("find the home folder", &dirs.home)?;
+        let workspace = repository_root(&cwd)
+            .filter(|root| !home.starts_with(root))
+            .unwrap_or(&cwd)
+            .to_owned();
+        Ok(Self {
+            dirs,
+            cwd,
+            workspace,
+        })
     }
 
     /// Refuses a workspace that would hand over what the sandbox exists to withhold.
@@ -32,7 +42,10 @@ impl Place {
         let shown = Escaped::path(workspace);
         let remedy = "change to a project's folder, and run it there";
         let home = canonical_so_far(&self.dirs.home);
-        ensure!(workspace != Path::new("/"), "the workspace would be /, the whole machine; {remedy}");
+        ensure!(
+            workspace != Path::new("/"),
+            "the workspace would be /, the whole machine; {remedy}"
+        );
         ensure!(
             *workspace != home,
             "the workspace would be your home folder, {shown}, with all its secrets; {remedy}"
@@ -45,8 +58,10 @@ impl Place {
             !is_reserved(workspace),
             "the workspace would be {shown}, a folder of the system's; {remedy}"
         );
-        for (own, variable) in [(&self.dirs.state, "XDG_STATE_HOME"), (&self.dirs.config, "XDG_CONFIG_HOME")]
-        {
+        for (own, variable) in [
+            (&self.dirs.state, "XDG_STATE_HOME"),
+            (&self.dirs.config, "XDG_CONFIG_HOME"),
+        ] {
             let own = canonical_so_far(own);
             if own.starts_with(workspace) || workspace.starts_with(&own) {
                 let own = Escaped::path(&own);
@@ -67,26 +82,38 @@ impl Place {
 
     pub fn is_covered_by(&self, CredentialSection { workspaces, .. }: &CredentialSection) -> bool {
         workspaces.is_empty()
-            || workspaces.iter().any(|folder| self.workspace.starts_with(canonical_so_far(folder)))
+            || workspaces
+                .iter()
+                .any(|folder| self.workspace.starts_with(canonical_so_far(folder)))
     }
 }
 
 /// Returns true for a folder that a run has its own version of, or needs from the system.
 fn is_reserved(folder: &Path) -> bool {
-    let holds = ["/tmp", "/var/tmp", "/dev/shm", "/usr/bin", "/usr/lib", "/etc", "/run"];
+    let holds = [
+        "/tmp", "/var/tmp", "/dev/shm", "/usr/bin", "/usr/lib", "/etc", "/run",
+    ];
     holds.iter().any(|needed| {
-        Path::new(needed).starts_with(folder) || canonical_so_far(needed.as_ref()).starts_with(folder)
-    }) || ["/proc", "/sys"].iter().any(|kernel| folder.starts_with(kernel))
+        Path::new(needed).starts_with(folder)
+            || canonical_so_far(needed.as_ref()).starts_with(folder)
+    }) || ["/proc", "/sys"]
+        .iter()
+        .any(|kernel| folder.starts_with(kernel))
 }
 
 /// Returns [`Place::programs`] for the current folder. If that folder is gone, only the system's are trusted.
 pub fn programs_here() -> TrustedPrograms {
-    Place::here().map_or_else(|_| TrustedPrograms::on_path("".as_ref(), [""; 0]), |place| place.programs())
+    Place::here().map_or_else(
+        |_| TrustedPrograms::on_path("".as_ref(), [""; 0]),
+        |place| place.programs(),
+    )
 }
 
 /// Returns the nearest folder at or above `folder` that holds a `.git`.
 pub fn repository_root(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
+    folder
+        .ancestors()
+        .find(|folder| folder.join(".git").symlink_metadata().is_ok())
 }
 
 /// Fails inside a run, with a clearer message than the command would give there. It is no

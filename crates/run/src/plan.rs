@@ -83,7 +83,13 @@ pub struct Draft {
 
 impl Draft {
     fn new(inputs: Inputs) -> Result<Self> {
-        let Inputs { command, place, mut config, inherited, .. } = inputs;
+        let Inputs {
+            command,
+            place,
+            mut config,
+            inherited,
+            ..
+        } = inputs;
         if let RouteAnswer::Chosen(route) = &inputs.route {
             config.network.routing.choose(route.clone());
         }
@@ -128,7 +134,11 @@ impl Draft {
 
     /// Returns the path at which the command finds the door.
     pub(crate) fn door_inside(&self) -> PathBuf {
-        if self.enforced().mounts { layout::DOOR.into() } else { self.scratch.door() }
+        if self.enforced().mounts {
+            layout::DOOR.into()
+        } else {
+            self.scratch.door()
+        }
     }
 
     pub fn program(&self) -> &Path {
@@ -142,7 +152,9 @@ impl Draft {
         } else if self.config.sandbox.ephemeral {
             Some(self.scratch.home())
         } else {
-            Some(canonical_so_far(&home::folder(&self.place.dirs.workspace(&self.place.workspace))))
+            Some(canonical_so_far(&home::folder(
+                &self.place.dirs.workspace(&self.place.workspace),
+            )))
         }
     }
 
@@ -162,7 +174,11 @@ impl Draft {
 
     /// Returns the names of the launcher's variables that the run does not get.
     pub fn withheld(&self) -> Vec<&str> {
-        self.inherited.keys().map(String::as_str).filter(|name| !self.has_variable(name)).collect()
+        self.inherited
+            .keys()
+            .map(String::as_str)
+            .filter(|name| !self.has_variable(name))
+            .collect()
     }
 
     pub(crate) fn search_path(&self) -> Vec<PathBuf> {
@@ -173,15 +189,30 @@ impl Draft {
     /// Returns the programs that the supervisor may start: those outside all that this run can write.
     pub(crate) fn programs(&self) -> TrustedPrograms {
         let path = env::join_paths(self.search_path()).unwrap_or_default();
-        TrustedPrograms::on_path(&path, self.config.sandbox.allow_write.iter().chain([&self.place.workspace]))
+        TrustedPrograms::on_path(
+            &path,
+            self.config
+                .sandbox
+                .allow_write
+                .iter()
+                .chain([&self.place.workspace]),
+        )
     }
 
     pub(crate) fn launch(&self) -> Launch {
-        let wired = self.agent.iter().flat_map(|agent| &agent.profile.arguments).map(OsString::from);
+        let wired = self
+            .agent
+            .iter()
+            .flat_map(|agent| &agent.profile.arguments)
+            .map(OsString::from);
         Launch {
             program: self.command[0].clone(),
             arguments: wired.chain(self.command[1..].iter().cloned()).collect(),
-            environment: self.variables.iter().map(|it| (it.name.clone().into(), it.value.clone())).collect(),
+            environment: self
+                .variables
+                .iter()
+                .map(|it| (it.name.clone().into(), it.value.clone()))
+                .collect(),
             folder: self.place.cwd.clone().into(),
         }
     }
@@ -189,12 +220,23 @@ impl Draft {
     /// Allows the agent's API hosts: those of its profile, and the server that the person points it
     /// at.
     fn allow_agent_hosts(&mut self) {
-        let Some(Agent { profile, .. }) = &self.agent else { return };
+        let Some(Agent { profile, .. }) = &self.agent else {
+            return;
+        };
         let network = &mut self.config.network;
-        profile.hosts.iter().for_each(|rule| network.allow(rule.clone()));
-        for server in profile.keys.iter().filter_map(|key| key.chosen_server(&self.inherited)) {
+        profile
+            .hosts
+            .iter()
+            .for_each(|rule| network.allow(rule.clone()));
+        for server in profile
+            .keys
+            .iter()
+            .filter_map(|key| key.chosen_server(&self.inherited))
+        {
             if server.endpoint.host.is_loopback() {
-                network.allow_ports.extend(std::num::NonZero::new(server.endpoint.port));
+                network
+                    .allow_ports
+                    .extend(std::num::NonZero::new(server.endpoint.port));
             } else {
                 network.allow(server.endpoint.into());
             }
@@ -203,17 +245,28 @@ impl Draft {
 
     fn set_own_variables(&mut self) {
         let mut path = self.search_path();
-        let home =
-            if self.enforced().private_home { "a private home at the usual path" } else { "your real home" };
+        let home = if self.enforced().private_home {
+            "a private home at the usual path"
+        } else {
+            "your real home"
+        };
         self.set("HOME", self.place.dirs.home.clone(), home);
         if self.enforced().mounts {
             path.insert(0, layout::OWN_PROGRAMS.into());
             self.set("TMPDIR", "/tmp", "the run's scratch");
         } else {
-            path.extend(env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned())));
+            path.extend(
+                env::current_exe()
+                    .ok()
+                    .and_then(|program| Some(program.parent()?.to_owned())),
+            );
             self.set("TMPDIR", self.scratch.tmp(), "the run's scratch");
         }
-        self.set("PATH", env::join_paths(path).unwrap_or_default(), "your own, with anteroom added");
+        self.set(
+            "PATH",
+            env::join_paths(path).unwrap_or_default(),
+            "your own, with anteroom added",
+        );
         self.set("PWD", self.place.cwd.clone(), "the current folder");
         self.set("ANTEROOM_RUN", self.id.to_string(), "the run's id");
         let user = self.user_name();
@@ -224,8 +277,9 @@ impl Draft {
     pub(super) fn user_name(&self) -> String {
         let renamed = self.enforced().user && Identity::current().is_root();
         let plain = |name: &&str| !renamed && !name.is_empty() && !name.contains([':', '\n']);
-        let known =
-            ["USER", "LOGNAME"].iter().find_map(|name| self.inherited.get(*name)?.to_str().filter(plain));
+        let known = ["USER", "LOGNAME"]
+            .iter()
+            .find_map(|name| self.inherited.get(*name)?.to_str().filter(plain));
         known.unwrap_or("agent").to_owned()
     }
 }
@@ -234,8 +288,12 @@ impl Draft {
 /// dotfiles, would then contain it.
 fn scratch_folder(place: &Place, id: &RunId) -> Result<PathBuf> {
     let elsewhere = Path::new("/var/tmp").join(format!("anteroom-{id}"));
-    let candidates = [place.dirs.run(id).join("scratch"), elsewhere].map(|folder| canonical_so_far(&folder));
-    match candidates.into_iter().find(|folder| repository_root(folder).is_none()) {
+    let candidates =
+        [place.dirs.run(id).join("scratch"), elsewhere].map(|folder| canonical_so_far(&folder));
+    match candidates
+        .into_iter()
+        .find(|folder| repository_root(folder).is_none())
+    {
         Some(folder) => Ok(folder),
         None => bail!(
             "every place for the run's scratch is within a repository; set XDG_STATE_HOME to one that is not"

@@ -43,7 +43,10 @@ impl Inputs {
         if routing.route.is_none() {
             choices.extend(usable(&unapproved).into_iter().map(Route::Proxy));
         }
-        Some(RouteQuestion { cause: describe(&unapproved, routing), choices })
+        Some(RouteQuestion {
+            cause: describe(&unapproved, routing),
+            choices,
+        })
     }
 }
 
@@ -51,17 +54,27 @@ impl Plan {
     /// Fails if a variable names a proxy that nobody approved. Returns the record for the manifest.
     pub fn preflight(&self) -> Result<runs::Preflight> {
         let routing = &self.config.network.routing;
-        let Preflight { unapproved, approved, tls } = &self.proxy_variables;
+        let Preflight {
+            unapproved,
+            approved,
+            tls,
+        } = &self.proxy_variables;
         match self.route_answer {
             RouteAnswer::Declined => bail!(
                 "no route was chosen, so nothing started; `--proxy none` or `--proxy URL` answers in advance"
             ),
             RouteAnswer::Unasked if !unapproved.is_empty() => {
-                bail!("{}\n{}.", describe(unapproved, routing), remedies(unapproved, routing).join(";\n"))
+                bail!(
+                    "{}\n{}.",
+                    describe(unapproved, routing),
+                    remedies(unapproved, routing).join(";\n")
+                )
             }
             _ => Ok(runs::Preflight {
                 checked: true,
-                route: routing.proxy().map_or("direct".to_owned(), ProxyUrl::to_string),
+                route: routing
+                    .proxy()
+                    .map_or("direct".to_owned(), ProxyUrl::to_string),
                 proxy_variables: [names(approved), names(unapproved)].concat(),
                 ca_variables: names(tls),
             }),
@@ -74,14 +87,22 @@ fn remedies(unapproved: &[Variable], routing: &Routing) -> Vec<String> {
         Some(proxy) => format!("`--proxy {proxy}` keeps to the approved proxy"),
         None => "`--proxy none` goes direct".to_owned(),
     }];
-    remedies.extend(usable(unapproved).iter().map(|proxy| format!("`--proxy {proxy}` uses that proxy")));
+    remedies.extend(
+        usable(unapproved)
+            .iter()
+            .map(|proxy| format!("`--proxy {proxy}` uses that proxy")),
+    );
     remedies.push("`anteroom proxy audit` shows where a variable comes from".to_owned());
     remedies
 }
 
 fn describe(unapproved: &[Variable], routing: &Routing) -> String {
-    let approved = routing.proxy().map_or("direct".to_owned(), ProxyUrl::to_string);
-    let lines = unapproved.iter().map(|Variable { name, value }| format!("\n  {name} is {value}"));
+    let approved = routing
+        .proxy()
+        .map_or("direct".to_owned(), ProxyUrl::to_string);
+    let lines = unapproved
+        .iter()
+        .map(|Variable { name, value }| format!("\n  {name} is {value}"));
     format!(
         "the environment names a proxy that is not the approved route ({approved}):{}",
         String::from_iter(lines)
@@ -91,7 +112,10 @@ fn describe(unapproved: &[Variable], routing: &Routing) -> String {
 /// Returns the proxies among `variables` that a run could go through, once each.
 fn usable(variables: &[Variable]) -> Vec<ProxyUrl> {
     let mut proxies = Vec::new();
-    for proxy in variables.iter().filter_map(|variable| variable.value.endpoint()?.to_string().parse().ok()) {
+    for proxy in variables
+        .iter()
+        .filter_map(|variable| variable.value.endpoint()?.to_string().parse().ok())
+    {
         if !proxies.contains(&proxy) {
             proxies.push(proxy);
         }
@@ -100,5 +124,8 @@ fn usable(variables: &[Variable]) -> Vec<ProxyUrl> {
 }
 
 pub(crate) fn names(variables: &[Variable]) -> Vec<String> {
-    variables.iter().map(|variable| variable.name.clone()).collect()
+    variables
+        .iter()
+        .map(|variable| variable.name.clone())
+        .collect()
 }

@@ -20,30 +20,64 @@ use crate::Remarks;
 /// no record is attested as unknown.
 pub fn record(plan: &Plan, remarks: &mut Remarks, report: &Report) {
     if let Err(error) = try_record(plan, report) {
-        remarks.notes.push(format!("who wrote this run's files is not recorded: {error}"));
+        remarks.notes.push(format!(
+            "who wrote this run's files is not recorded: {error}"
+        ));
     }
 }
 
 fn try_record(plan: &Plan, Report { hold, files, .. }: &Report) -> Result<()> {
     let workspace = &plan.place.workspace;
-    let mut held = files.held.iter().filter(|held| held.run.as_ref() == Some(&plan.id)).peekable();
-    let is_idle = files.changed.is_empty() && files.changed_on_host.is_empty() && held.peek().is_none();
+    let mut held = files
+        .held
+        .iter()
+        .filter(|held| held.run.as_ref() == Some(&plan.id))
+        .peekable();
+    let is_idle =
+        files.changed.is_empty() && files.changed_on_host.is_empty() && held.peek().is_none();
     if is_idle || !workspace.join(".git").exists() {
         return Ok(());
     }
     // At-exit mode cannot tell the agent's writes from the person's.
-    let inside = if *hold == Mode::Live { Origin::Agent } else { Origin::Unknown };
-    let root = Dir::open_ambient_dir(workspace, cap_std::ambient_authority()).on_path("open", workspace)?;
+    let inside = if *hold == Mode::Live {
+        Origin::Agent
+    } else {
+        Origin::Unknown
+    };
+    let root = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())
+        .on_path("open", workspace)?;
     let by_run = files.changed.iter().map(|changed| (changed, inside));
-    let by_person = files.changed_on_host.iter().map(|changed| (changed, Origin::Person));
+    let by_person = files
+        .changed_on_host
+        .iter()
+        .map(|changed| (changed, Origin::Person));
     let passed = by_run.chain(by_person).filter_map(|(changed, origin)| {
-        let sha256 = if changed.exists { Some(sha256(&root, &changed.path)?) } else { None };
-        Some(Written { path: changed.path.clone(), sha256, origin })
+        let sha256 = if changed.exists {
+            Some(sha256(&root, &changed.path)?)
+        } else {
+            None
+        };
+        Some(Written {
+            path: changed.path.clone(),
+            sha256,
+            origin,
+        })
     });
-    let held =
-        held.map(|held| Written { path: held.path.clone(), sha256: held.sha256.clone(), origin: inside });
-    let program = plan.program().file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let run = Run { id: plan.id.clone(), program };
+    let held = held.map(|held| Written {
+        path: held.path.clone(),
+        sha256: held.sha256.clone(),
+        origin: inside,
+    });
+    let program = plan
+        .program()
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    let run = Run {
+        id: plan.id.clone(),
+        program,
+    };
     Ok(AuthorshipLog::of(&plan.place.dirs, workspace).record(run, passed.chain(held))?)
 }
 
@@ -51,13 +85,17 @@ fn try_record(plan: &Plan, Report { hold, files, .. }: &Report) -> Result<()> {
 fn sha256(root: &Dir, path: &Path) -> Option<String> {
     let metadata = root.symlink_metadata(path).ok()?;
     if metadata.is_symlink() {
-        return Some(hex::encode(Sha256::digest(root.read_link_contents(path).ok()?.as_os_str().as_bytes())));
+        return Some(hex::encode(Sha256::digest(
+            root.read_link_contents(path).ok()?.as_os_str().as_bytes(),
+        )));
     }
     let limit = AuthorshipLog::MAX_FILE_BYTES as u64;
     let mut bytes = Vec::new();
     (metadata.is_file() && metadata.len() <= limit).then_some(())?;
     let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
-    let file = root.open_with(path, OpenOptions::new().read(true).custom_flags(flags)).ok()?;
+    let file = root
+        .open_with(path, OpenOptions::new().read(true).custom_flags(flags))
+        .ok()?;
     file.take(limit).read_to_end(&mut bytes).ok()?;
     Some(hex::encode(Sha256::digest(bytes)))
 }

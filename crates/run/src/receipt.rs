@@ -67,19 +67,32 @@ pub struct Line {
 
 impl Line {
     pub fn plain(label: &'static str, text: impl Into<String>) -> Self {
-        Self { label, text: text.into(), is_warning: false }
+        Self {
+            label,
+            text: text.into(),
+            is_warning: false,
+        }
     }
 
     /// Makes a line that asks something of the person.
     pub fn warning(label: &'static str, text: impl Into<String>) -> Self {
-        Self { label, text: text.into(), is_warning: true }
+        Self {
+            label,
+            text: text.into(),
+            is_warning: true,
+        }
     }
 }
 
 /// Joins the first few items and counts the rest, as in `a, b, c and 7 more`.
 pub fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let named = items.by_ref().take(NAMED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let named = items
+        .by_ref()
+        .take(NAMED)
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.count() {
         0 => named,
         more => format!("{named} and {more} more"),
@@ -102,17 +115,27 @@ impl Receipt {
     }
 
     fn write_json(&self, mut out: impl Write) -> io::Result<()> {
-        serde_json::to_writer_pretty(&mut out, &Versioned { version: JSON_VERSION, body: self })?;
+        serde_json::to_writer_pretty(
+            &mut out,
+            &Versioned {
+                version: JSON_VERSION,
+                body: self,
+            },
+        )?;
         writeln!(out)
     }
 
     /// Returns the lines of the text, below its heading.
     pub fn lines(&self) -> Vec<Line> {
-        let mut lines =
-            [self.files.lines(), self.hosts.lines(), self.credentials.lines(), self.residue.lines()]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>();
+        let mut lines = [
+            self.files.lines(),
+            self.hosts.lines(),
+            self.credentials.lines(),
+            self.residue.lines(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>();
         if !self.changed_settings.is_empty() {
             let names = some_of(self.changed_settings.iter().map(Escaped::new));
             lines.push(Line::warning(
@@ -122,11 +145,16 @@ impl Receipt {
         }
         lines.push(match &self.scratch.reason {
             None => Line::plain("scratch", "removed"),
-            Some(reason) => {
-                Line::warning("scratch", format!("kept at {}: {reason}", Escaped::new(&self.scratch.folder)))
-            }
+            Some(reason) => Line::warning(
+                "scratch",
+                format!("kept at {}: {reason}", Escaped::new(&self.scratch.folder)),
+            ),
         });
-        lines.extend(self.weakened.iter().map(|text| Line::warning("weakened", text)));
+        lines.extend(
+            self.weakened
+                .iter()
+                .map(|text| Line::warning("weakened", text)),
+        );
         lines.extend(self.notes.iter().map(|text| Line::warning("note", text)));
         lines
     }
@@ -149,17 +177,27 @@ pub enum ReceiptFile {
 impl ReceiptFile {
     pub fn open(path: &Path) -> Result<Self> {
         let path = std::path::absolute(path).on_path("write the receipt to", path)?;
-        ensure!(!path.is_dir(), "--receipt names the folder {}; name a file in it", Escaped::path(&path));
-        if ["/dev/fd", "/proc"].iter().any(|streams| path.starts_with(streams))
+        ensure!(
+            !path.is_dir(),
+            "--receipt names the folder {}; name a file in it",
+            Escaped::path(&path)
+        );
+        if ["/dev/fd", "/proc"]
+            .iter()
+            .any(|streams| path.starts_with(streams))
             || path.parent() == Some("/dev".as_ref())
         {
-            let file = File::options().append(true).open(&path).on_path("write the receipt to", &path)?;
+            let file = File::options()
+                .append(true)
+                .open(&path)
+                .on_path("write the receipt to", &path)?;
             return Ok(Self::Stream { file, path });
         }
         let folder = path.parent().context("--receipt needs a file's name")?;
-        rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).on_path("write the receipt in", folder)?;
-        let folder =
-            Dir::open_ambient_dir(folder, ambient_authority()).on_path("write the receipt in", folder)?;
+        rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)
+            .on_path("write the receipt in", folder)?;
+        let folder = Dir::open_ambient_dir(folder, ambient_authority())
+            .on_path("write the receipt in", folder)?;
         Ok(Self::Named { folder, path })
     }
 
@@ -167,10 +205,13 @@ impl ReceiptFile {
         let mut json = Vec::new();
         receipt.write_json(&mut json)?;
         Ok(match self {
-            Self::Stream { mut file, path } => file.write_all(&json).on_path("write the receipt to", path),
+            Self::Stream { mut file, path } => {
+                file.write_all(&json).on_path("write the receipt to", path)
+            }
             Self::Named { folder, path } => {
                 let name = Path::new(path.file_name().unwrap_or_default());
-                home::replace_file(&folder, name, &json, 0o644).on_path("write the receipt to", &path)
+                home::replace_file(&folder, name, &json, 0o644)
+                    .on_path("write the receipt to", &path)
             }
         }?)
     }

@@ -19,7 +19,9 @@ impl Record {
     /// Writes the manifest, makes the scratch, and journals the start.
     pub fn begin(plan: &Plan, preflight: Preflight) -> Result<Self> {
         let dirs = &plan.place.dirs;
-        let record = Self { journal: Journal::open(dirs)?.for_run(&plan.id) };
+        let record = Self {
+            journal: Journal::open(dirs)?.for_run(&plan.id),
+        };
         let started = Timestamp::now();
         let subjects = [&preflight.proxy_variables[..], &preflight.ca_variables].concat();
         Runs::new(dirs).begin(&Manifest {
@@ -27,16 +29,27 @@ impl Record {
             state: State::Running,
             folder: plan.scratch.folder().to_owned(),
             workspace: plan.place.workspace.clone(),
-            program: plan.program().file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            owner: ProcessId::current().context("cannot identify this process; is /proc mounted?")?,
+            program: plan
+                .program()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
+            owner: ProcessId::current()
+                .context("cannot identify this process; is /proc mounted?")?,
             started,
-            expires: started + SignedDuration::from_hours(24 * i64::from(plan.config.retention.run_days)),
+            expires: started
+                + SignedDuration::from_hours(24 * i64::from(plan.config.retention.run_days)),
             preflight,
             ended: None,
             status: None,
             kept_because: None,
         })?;
-        let checked = Event::Preflight { check: PROXY_CHECK.into(), passed: true, subjects };
+        let checked = Event::Preflight {
+            check: PROXY_CHECK.into(),
+            passed: true,
+            subjects,
+        };
         let started = Event::RunStarted {
             program: Program::named(plan.program()),
             workspace: plan.place.workspace.clone(),
@@ -44,14 +57,21 @@ impl Record {
             hold: hold::mode(plan).to_string(),
             network: plan.config.network.mode.to_string(),
         };
-        record.journal.append_all([checked, started]).map_err(|error| record.fail(plan, error.into()))?;
+        record
+            .journal
+            .append_all([checked, started])
+            .map_err(|error| record.fail(plan, error.into()))?;
         Ok(record)
     }
 
     /// Journals a preflight that stopped the run, which then has no manifest. `error` is what explains.
     pub fn stop(plan: &Plan, error: anyhow::Error) -> anyhow::Error {
         let subjects = preflight::names(&plan.proxy_variables.unapproved);
-        let failed = Event::Preflight { check: PROXY_CHECK.into(), passed: false, subjects };
+        let failed = Event::Preflight {
+            check: PROXY_CHECK.into(),
+            passed: false,
+            subjects,
+        };
         match Journal::open(&plan.place.dirs).and_then(|journal| journal.append(failed)) {
             Ok(()) => error,
             Err(unrecorded) => anyhow!("{error:#}\nThat is not in the journal: {unrecorded}"),
@@ -81,9 +101,17 @@ impl Record {
     /// Cleans up as far as it can. The first error is the one that explains.
     pub fn fail(&self, plan: &Plan, error: anyhow::Error) -> anyhow::Error {
         close_scratch(plan, REFUSED);
-        let ended =
-            Event::RunEnded { exit_code: REFUSED.into(), duration_ms: 0, held: 0, flagged: 0, residue: 0 };
-        let _ = self.journal.append(ended).and_then(|()| self.journal.flush());
+        let ended = Event::RunEnded {
+            exit_code: REFUSED.into(),
+            duration_ms: 0,
+            held: 0,
+            flagged: 0,
+            residue: 0,
+        };
+        let _ = self
+            .journal
+            .append(ended)
+            .and_then(|()| self.journal.flush());
         error
     }
 }
@@ -93,7 +121,10 @@ fn close_scratch(plan: &Plan, status: u8) -> ScratchFate {
     let id = &plan.id;
     let close = || {
         if let Some(tree) = worktree::in_scratch(plan) {
-            let reason = format!("the worktree {} has uncommitted work", tree.to_string_lossy());
+            let reason = format!(
+                "the worktree {} has uncommitted work",
+                tree.to_string_lossy()
+            );
             runs.keep(id, Some(reason))?;
         }
         runs.complete(id, status)
@@ -102,7 +133,12 @@ fn close_scratch(plan: &Plan, status: u8) -> ScratchFate {
         Ok(manifest) if manifest.state == State::Completed => None,
         Ok(manifest) => Some(format!(
             "{}; when done, `anteroom runs keep --undo {id}` and `anteroom runs remove {id}`",
-            Escaped::new(manifest.kept_because.as_deref().unwrap_or("you asked for it"))
+            Escaped::new(
+                manifest
+                    .kept_because
+                    .as_deref()
+                    .unwrap_or("you asked for it")
+            )
         )),
         Err(error) => Some(format!("{error}; try `anteroom runs remove {id}`")),
     };

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use anteroom_base::{Escaped, FileError, OnPath, Secret};
 use anteroom_broker::Name;
-use anteroom_residue::{Cause, Changed, Finding, Kind, Known, Progress, Rules, Scanner, Skipped, Source};
+use anteroom_residue::{
+    Cause, Changed, Finding, Kind, Known, Progress, Rules, Scanner, Skipped, Source,
+};
 use anteroom_residue::{change_time, places};
 use anteroom_secrets::Naming;
 use jiff::Timestamp;
@@ -44,8 +46,13 @@ struct Residue {
 /// Searches what the run wrote for secrets. The run is over and its work is done, so a failure here
 /// is only a warning.
 pub fn scan(plan: &Plan, files: &hold::Report, brokered: Vec<(Name, Secret)>) -> Report {
-    let failed = |error: FileError| Residue { failure: Some(error.to_string()), ..Residue::default() };
-    Report { residue: written(plan, files).map_or_else(failed, |written| read(plan, brokered, written)) }
+    let failed = |error: FileError| Residue {
+        failure: Some(error.to_string()),
+        ..Residue::default()
+    };
+    Report {
+        residue: written(plan, files).map_or_else(failed, |written| read(plan, brokered, written)),
+    }
 }
 
 struct Written {
@@ -62,8 +69,12 @@ fn written(plan: &Plan, files: &hold::Report) -> Result<Written, FileError> {
     let start = change_time(&tag.metadata().on_path("inspect", &tag)?);
     let mut changed = Changed::since(start);
 
-    let everywhere =
-        || vec![place.workspace.clone(), place.dirs.workspace(&place.workspace).join("hold/files")];
+    let everywhere = || {
+        vec![
+            place.workspace.clone(),
+            place.dirs.workspace(&place.workspace).join("hold/files"),
+        ]
+    };
     let mut own = files.written().map_or_else(everywhere, <[_]>::to_vec);
     own.extend([scratch.tmp(), scratch.var_tmp(), scratch.home()]);
     changed.add(own, u64::MAX);
@@ -71,47 +82,96 @@ fn written(plan: &Plan, files: &hold::Report) -> Result<Written, FileError> {
     let lasted = Timestamp::now().duration_since(start).as_millis().max(0) as u64;
     let mut partly_listed = lasting_folders(plan);
     partly_listed.retain(|folder| {
-        !changed.add(vec![folder.clone()], ENTRIES_AT_LEAST + lasted * ENTRIES_PER_MILLISECOND)
+        !changed.add(
+            vec![folder.clone()],
+            ENTRIES_AT_LEAST + lasted * ENTRIES_PER_MILLISECOND,
+        )
     });
-    Ok(Written { changed, partly_listed })
+    Ok(Written {
+        changed,
+        partly_listed,
+    })
 }
 
 /// Returns the folders that the run could write without anything taking note: its home, and what
 /// `--allow-write` names.
 fn lasting_folders(plan: &Plan) -> Vec<PathBuf> {
-    let Some(home) = plan.private_home() else { return places::in_home(&plan.place.dirs.home) };
-    let writable = plan.layout.entries().into_iter().filter_map(|entry| match &entry.mount.source {
-        anteroom_sandbox::Source::Writable(path) => Some(path),
-        _ => None,
-    });
-    let covered = [&plan.place.workspace, &plan.place.dirs.state, plan.scratch.folder()];
+    let Some(home) = plan.private_home() else {
+        return places::in_home(&plan.place.dirs.home);
+    };
+    let writable =
+        plan.layout
+            .entries()
+            .into_iter()
+            .filter_map(|entry| match &entry.mount.source {
+                anteroom_sandbox::Source::Writable(path) => Some(path),
+                _ => None,
+            });
+    let covered = [
+        &plan.place.workspace,
+        &plan.place.dirs.state,
+        plan.scratch.folder(),
+    ];
     let elsewhere = writable.filter(|path| !covered.iter().any(|folder| path.starts_with(folder)));
     elsewhere.cloned().chain([home]).collect()
 }
 
-fn read(plan: &Plan, brokered: Vec<(Name, Secret)>, Written { changed, partly_listed }: Written) -> Residue {
-    let partly_listed = partly_listed.iter().map(|folder| Escaped::path(folder).to_string()).collect();
+fn read(
+    plan: &Plan,
+    brokered: Vec<(Name, Secret)>,
+    Written {
+        changed,
+        partly_listed,
+    }: Written,
+) -> Residue {
+    let partly_listed = partly_listed
+        .iter()
+        .map(|folder| Escaped::path(folder).to_string())
+        .collect();
     if changed.is_empty() {
-        return Residue { partly_listed, ..Residue::default() };
+        return Residue {
+            partly_listed,
+            ..Residue::default()
+        };
     }
     let deadline = Instant::now() + PATIENCE;
     let scanner = Scanner::new(&known_values(plan, brokered), Rules::On).until(deadline);
-    let in_time = changed.into_files().take_while(|_| Instant::now() < deadline);
+    let in_time = changed
+        .into_files()
+        .take_while(|_| Instant::now() < deadline);
     let mut found = scanner.scan_files(in_time, &Progress::default());
     if Instant::now() >= deadline {
-        let reason = format!("the run wrote more than could be read in {} seconds", PATIENCE.as_secs());
+        let reason = format!(
+            "the run wrote more than could be read in {} seconds",
+            PATIENCE.as_secs()
+        );
         found.skipped.push(Skipped::new(".", Cause::Limit, reason));
     }
 
-    found.findings.retain(|finding| finding.kind != Some(Kind::Login));
+    found
+        .findings
+        .retain(|finding| finding.kind != Some(Kind::Login));
     let is_scratch = |path: &Path| path.starts_with(plan.scratch.folder());
-    let (in_scratch, findings) = found.findings.into_iter().partition(|finding| is_scratch(&finding.path));
+    let (in_scratch, findings) = found
+        .findings
+        .into_iter()
+        .partition(|finding| is_scratch(&finding.path));
     let skipped = found.skipped;
     let files = found.files;
-    let mut residue = Residue { findings, in_scratch, skipped, partly_listed, failure: None, files };
+    let mut residue = Residue {
+        findings,
+        in_scratch,
+        skipped,
+        partly_listed,
+        failure: None,
+        files,
+    };
     let paths = residue.findings.iter_mut().map(|finding| &mut finding.path);
     for path in paths.chain(residue.skipped.iter_mut().map(|skipped| &mut skipped.path)) {
-        *path = path.strip_prefix(&plan.place.workspace).unwrap_or(path).to_owned();
+        *path = path
+            .strip_prefix(&plan.place.workspace)
+            .unwrap_or(path)
+            .to_owned();
     }
     residue
 }
@@ -124,27 +184,51 @@ fn known_values(plan: &Plan, mut brokered: Vec<(Name, Secret)>) -> Vec<Known> {
         let is_path = || value.starts_with(b"/") && Path::new(OsStr::from_bytes(value)).exists();
         Naming::of(name) >= Naming::Likely && value.len() >= 12 && !is_path()
     };
-    let variables: Vec<_> =
-        plan.inherited.iter().filter(|(name, value)| is_secret(name, value.as_bytes())).collect();
-    brokered.retain(|(_, secret)| variables.iter().all(|(_, value)| value.as_bytes() != secret.expose()));
+    let variables: Vec<_> = plan
+        .inherited
+        .iter()
+        .filter(|(name, value)| is_secret(name, value.as_bytes()))
+        .collect();
+    brokered.retain(|(_, secret)| {
+        variables
+            .iter()
+            .all(|(_, value)| value.as_bytes() != secret.expose())
+    });
     let variables = variables
         .iter()
         .map(|(name, value)| Known::new(Source::Environment, *name, Secret::new(value.as_bytes())));
-    variables.chain(brokered.into_iter().map(|(name, value)| Known::vault(name.as_str(), value))).collect()
+    variables
+        .chain(
+            brokered
+                .into_iter()
+                .map(|(name, value)| Known::vault(name.as_str(), value)),
+        )
+        .collect()
 }
 
 impl Report {
     pub fn lines(&self) -> Vec<Line> {
-        let Residue { findings, in_scratch, skipped, partly_listed, failure, .. } = &self.residue;
+        let Residue {
+            findings,
+            in_scratch,
+            skipped,
+            partly_listed,
+            failure,
+            ..
+        } = &self.residue;
         let mut lines = Vec::new();
         if !findings.is_empty() {
             let secrets = names(findings);
             let paths = distinct(findings.iter().map(|it| Escaped::path(&it.path)));
-            let text = format!("{secrets} left in {paths}; rotate first, then see `anteroom scrub`");
+            let text =
+                format!("{secrets} left in {paths}; rotate first, then see `anteroom scrub`");
             lines.push(Line::warning("residue", text));
         }
         if !in_scratch.is_empty() {
-            lines.push(Line::plain("residue", format!("{} written to the scratch", names(in_scratch))));
+            lines.push(Line::plain(
+                "residue",
+                format!("{} written to the scratch", names(in_scratch)),
+            ));
         }
         if !skipped.is_empty() {
             let paths = distinct(skipped.iter().map(|it| Escaped::path(&it.path)));
@@ -155,10 +239,16 @@ impl Report {
         }
         if !partly_listed.is_empty() {
             let folders = some_of(partly_listed);
-            let text = format!("the run was too short to search all of {folders}; `anteroom scan PATH` does");
+            let text = format!(
+                "the run was too short to search all of {folders}; `anteroom scan PATH` does"
+            );
             lines.push(Line::plain("residue", text));
         }
-        lines.extend(failure.iter().map(|cause| Line::warning("residue", format!("not scanned: {cause}"))));
+        lines.extend(
+            failure
+                .iter()
+                .map(|cause| Line::warning("residue", format!("not scanned: {cause}"))),
+        );
         lines
     }
 
@@ -168,9 +258,17 @@ impl Report {
 }
 
 fn names(findings: &[Finding]) -> String {
-    distinct(findings.iter().map(|finding| Escaped::new(&finding.secret.name)))
+    distinct(
+        findings
+            .iter()
+            .map(|finding| Escaped::new(&finding.secret.name)),
+    )
 }
 
 fn distinct<'a>(items: impl Iterator<Item = Escaped<'a>>) -> String {
-    some_of(items.map(|item| item.to_string()).collect::<std::collections::BTreeSet<_>>())
+    some_of(
+        items
+            .map(|item| item.to_string())
+            .collect::<std::collections::BTreeSet<_>>(),
+    )
 }

@@ -18,13 +18,19 @@ pub fn plan(draft: &mut Draft) -> Result<()> {
         return Ok(());
     }
     own_folders(draft);
-    for (folders, access) in [(&HOST.system, Access::System), (&HOST.sealed_system, Access::Read)] {
+    for (folders, access) in [
+        (&HOST.system, Access::System),
+        (&HOST.sealed_system, Access::Read),
+    ] {
         for folder in folders {
             draft.layout.offer(folder, access, "the system");
         }
     }
     for need in &HOST.needs {
-        for path in need.show.iter().filter_map(|path| path.expand(&draft.inherited, &draft.place.dirs.home))
+        for path in need
+            .show
+            .iter()
+            .filter_map(|path| path.expand(&draft.inherited, &draft.place.dirs.home))
         {
             draft.layout.offer(&path, Access::Read, &need.reason);
         }
@@ -34,24 +40,44 @@ pub fn plan(draft: &mut Draft) -> Result<()> {
     covers(draft)?;
     generated_files(draft);
     let binary = env::current_exe().context("cannot find anteroom's own binary")?;
-    draft.layout.add(Path::new(OWN_PROGRAMS).join("anteroom"), Source::ReadOnly(binary), "anteroom itself");
-    draft.layout.add(DOOR, Source::ReadOnly(draft.scratch.door()), "the way to the supervisor");
+    draft.layout.add(
+        Path::new(OWN_PROGRAMS).join("anteroom"),
+        Source::ReadOnly(binary),
+        "anteroom itself",
+    );
+    draft.layout.add(
+        DOOR,
+        Source::ReadOnly(draft.scratch.door()),
+        "the way to the supervisor",
+    );
     Ok(())
 }
 
 /// Tells the receipt of the folders that the kernel would not show through an overlay.
 pub fn note_unsealed(remarks: &mut Remarks, unsealed: &[PathBuf]) {
     // Only root can put a socket in a system folder, and in a container /etc is never sealed.
-    for folder in unsealed.iter().filter(|folder| !HOST.sealed_system.contains(folder)) {
-        remarks
-            .weakened
-            .push(format!("{} is a native mount, so sockets in it can be reached", Escaped::path(folder)));
+    for folder in unsealed
+        .iter()
+        .filter(|folder| !HOST.sealed_system.contains(folder))
+    {
+        remarks.weakened.push(format!(
+            "{} is a native mount, so sockets in it can be reached",
+            Escaped::path(folder)
+        ));
     }
 }
 
 fn own_folders(draft: &mut Draft) {
-    draft.layout.add("/tmp", Source::Own(draft.scratch.tmp()), "the run's scratch");
-    draft.layout.add("/var/tmp", Source::Own(draft.scratch.var_tmp()), "the run's scratch");
+    draft.layout.add(
+        "/tmp",
+        Source::Own(draft.scratch.tmp()),
+        "the run's scratch",
+    );
+    draft.layout.add(
+        "/var/tmp",
+        Source::Own(draft.scratch.var_tmp()),
+        "the run's scratch",
+    );
     if let Some(private) = draft.private_home() {
         draft.layout.add_home(&draft.place.dirs.home, private);
     }
@@ -60,25 +86,38 @@ fn own_folders(draft: &mut Draft) {
 fn allowed_paths(draft: &mut Draft) -> Result<()> {
     let policy = &draft.config.sandbox;
     for path in &policy.allow_read {
-        let Some(real) = draft.layout.grant(path, Access::Read, "you allowed it")? else { continue };
-        if fs::metadata(&real).on_path("allow", &real)?.file_type().is_socket() {
-            draft.weakened.push(format!("the socket {} can be reached", Escaped::path(&real)));
+        let Some(real) = draft.layout.grant(path, Access::Read, "you allowed it")? else {
+            continue;
+        };
+        if fs::metadata(&real)
+            .on_path("allow", &real)?
+            .file_type()
+            .is_socket()
+        {
+            draft.weakened.push(format!(
+                "the socket {} can be reached",
+                Escaped::path(&real)
+            ));
         }
     }
     for path in &policy.allow_write {
-        let Some(real) = draft.layout.grant(path, Access::Write, "you allowed it")? else { continue };
+        let Some(real) = draft.layout.grant(path, Access::Write, "you allowed it")? else {
+            continue;
+        };
         let shown = Escaped::path(&real);
         // A cover would not do, since renaming a folder above it moves it out of the way.
-        for own in [&draft.place.dirs.state, &draft.place.dirs.config].map(|own| canonical_so_far(own)) {
+        for own in
+            [&draft.place.dirs.state, &draft.place.dirs.config].map(|own| canonical_so_far(own))
+        {
             let own_shown = Escaped::path(&own);
             ensure!(
                 !own.starts_with(&real),
                 "cannot allow writes to {shown}, which holds anteroom's own {own_shown}; name a narrower folder"
             );
         }
-        draft
-            .weakened
-            .push(format!("{shown} is writable: nothing in it is held, and sockets in it can be reached"));
+        draft.weakened.push(format!(
+            "{shown} is writable: nothing in it is held, and sockets in it can be reached"
+        ));
     }
     Ok(())
 }
@@ -97,7 +136,10 @@ fn covers(draft: &mut Draft) -> Result<()> {
     for own in [&dirs.state, &dirs.config] {
         draft.layout.cover(own, "anteroom's own");
     }
-    let listed = HOST.covered.iter().filter_map(|path| path.expand(&draft.inherited, &dirs.home));
+    let listed = HOST
+        .covered
+        .iter()
+        .filter_map(|path| path.expand(&draft.inherited, &dirs.home));
     for path in listed.chain(private_below("/etc".as_ref(), 2)) {
         draft.layout.cover(&path, "may hold a secret");
     }
@@ -112,10 +154,16 @@ fn private_below(folder: &Path, depth: u8) -> Vec<PathBuf> {
         if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
             continue;
         }
-        let Ok(metadata) = entry.metadata() else { continue };
+        let Ok(metadata) = entry.metadata() else {
+            continue;
+        };
         if metadata.permissions().mode() & 0o004 == 0 {
             let path = entry.path();
-            found.extend(rustix::fs::access(&path, rustix::fs::Access::READ_OK).ok().map(|()| path));
+            found.extend(
+                rustix::fs::access(&path, rustix::fs::Access::READ_OK)
+                    .ok()
+                    .map(|()| path),
+            );
         } else if metadata.is_dir() && depth > 1 {
             found.extend(private_below(&entry.path(), depth - 1));
         }
@@ -128,14 +176,22 @@ fn private_below(folder: &Path, depth: u8) -> Vec<PathBuf> {
 fn generated_files(draft: &mut Draft) {
     let Identity { uid, gid } = Identity::current().inside();
     let user = draft.user_name();
-    let home = draft.place.dirs.home.to_string_lossy().replace([':', '\n'], "_");
+    let home = draft
+        .place
+        .dirs
+        .home
+        .to_string_lossy()
+        .replace([':', '\n'], "_");
     let shell = draft
         .inherited
         .get("SHELL")
         .and_then(|shell| shell.to_str())
         .filter(|shell| !shell.contains([':', '\n']));
     let shell = shell.unwrap_or("/bin/sh");
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let host = rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned();
     let files = [
         (
             "/etc/passwd",
@@ -143,17 +199,31 @@ fn generated_files(draft: &mut Draft) {
                 "{user}:x:{uid}:{gid}::{home}:{shell}\nroot:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
             ),
         ),
-        ("/etc/group", format!("{user}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {host}\n")),
+        (
+            "/etc/group",
+            format!("{user}:x:{gid}:\nroot:x:0:\nnogroup:x:65534:\n"),
+        ),
+        (
+            "/etc/hosts",
+            format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {host}\n"),
+        ),
         ("/etc/resolv.conf", format!("nameserver {GATEWAY}\n")),
         // Agents start login shells, in which the host's would reset `PATH` and could set a proxy.
-        ("/etc/profile", "# A run has its environment already.\n".to_owned()),
-        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".to_owned()),
+        (
+            "/etc/profile",
+            "# A run has its environment already.\n".to_owned(),
+        ),
+        (
+            "/etc/nsswitch.conf",
+            "passwd: files\ngroup: files\nhosts: files dns\n".to_owned(),
+        ),
     ];
     for (path, text) in files {
         // Without the run's name server nothing resolves, so there a missing file must stop the run.
         if path == "/etc/resolv.conf" || Path::new(path).symlink_metadata().is_ok() {
-            draft.layout.add(path, Source::Text(text), "the run's own version");
+            draft
+                .layout
+                .add(path, Source::Text(text), "the run's own version");
         }
     }
 }

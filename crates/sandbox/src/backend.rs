@@ -33,9 +33,13 @@ impl Backend {
     /// Returns the guarantees of this back end.
     pub fn enforces(self) -> Enforcement {
         match self {
-            Self::Namespaces => {
-                Enforcement { file_access: true, mounts: true, private_home: true, network: true, user: true }
-            }
+            Self::Namespaces => Enforcement {
+                file_access: true,
+                mounts: true,
+                private_home: true,
+                network: true,
+                user: true,
+            },
             Self::None => Enforcement::default(),
         }
     }

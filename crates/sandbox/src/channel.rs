@@ -8,8 +8,8 @@ use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -46,7 +46,14 @@ impl Channel {
             control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
         }
         let length = body.len().to_ne_bytes();
-        retry_on_intr(|| sendmsg(&self.0, &[IoSlice::new(&length)], &mut control, SendFlags::empty()))?;
+        retry_on_intr(|| {
+            sendmsg(
+                &self.0,
+                &[IoSlice::new(&length)],
+                &mut control,
+                SendFlags::empty(),
+            )
+        })?;
         (&self.0).write_all(&body)
     }
 
@@ -64,8 +71,14 @@ impl Channel {
         let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::WAITALL;
         #[cfg(target_os = "macos")]
         let flags = RecvFlags::WAITALL;
-        let read =
-            retry_on_intr(|| recvmsg(&self.0, &mut [IoSliceMut::new(&mut length)], &mut control, flags))?;
+        let read = retry_on_intr(|| {
+            recvmsg(
+                &self.0,
+                &mut [IoSliceMut::new(&mut length)],
+                &mut control,
+                flags,
+            )
+        })?;
         if read.bytes < length.len() {
             return Err(ErrorKind::UnexpectedEof.into());
         }
@@ -83,7 +96,10 @@ impl Channel {
         }
         let mut body = vec![0; length];
         (&self.0).read_exact(&mut body)?;
-        Ok(Received { message: serde_json::from_slice(&body)?, descriptor })
+        Ok(Received {
+            message: serde_json::from_slice(&body)?,
+            descriptor,
+        })
     }
 }
 
@@ -102,7 +118,8 @@ impl AsFd for Channel {
 /// Waits until one of the descriptors can be read or has hung up, and tells which.
 pub(crate) fn wait_readable<const N: usize>(descriptors: [BorrowedFd; N]) -> io::Result<[bool; N]> {
     use rustix::event::{PollFd, PollFlags, poll};
-    let mut polled = descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
+    let mut polled =
+        descriptors.map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
     retry_on_intr(|| poll(&mut polled, None))?;
     Ok(polled.map(|descriptor| !descriptor.revents().is_empty()))
 }

@@ -49,13 +49,21 @@ impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
             let error: io::Error = error.into();
             let cause = match error.kind() {
                 ErrorKind::Unsupported => format!("{error}; the sandbox needs Linux 5.12 or later"),
-                ErrorKind::StorageFull => format!("{error}; free some space on that disk and try again"),
+                ErrorKind::StorageFull => {
+                    format!("{error}; free some space on that disk and try again")
+                }
                 ErrorKind::NotConnected | ErrorKind::ConnectionAborted => {
-                    format!("the workspace's view has stopped, as it does if {}", threads::LIMIT_REACHED)
+                    format!(
+                        "the workspace's view has stopped, as it does if {}",
+                        threads::LIMIT_REACHED
+                    )
                 }
                 _ => error.to_string(),
             };
-            Error::Step { step: step.into(), cause }
+            Error::Step {
+                step: step.into(),
+                cause,
+            }
         })
     }
 }

@@ -15,9 +15,19 @@ const MAX_BYTES: usize = 4096;
 /// Panics if `bytes`, as init's messages, do more than name real mounts, stops and exits.
 pub fn events(bytes: &[u8]) {
     let targets = ["/a", "/b"].map(PathBuf::from);
-    let mounts = targets.clone().map(|target| Mount { target, source: Source::EmptyFolder });
-    let unsealed = after(bytes).0.restrict(mounts.into(), |_, _| Ok::<_, Error>(()));
-    assert!(unsealed.unwrap_or_default().iter().all(|path| targets.contains(path)));
+    let mounts = targets.clone().map(|target| Mount {
+        target,
+        source: Source::EmptyFolder,
+    });
+    let unsealed = after(bytes)
+        .0
+        .restrict(mounts.into(), |_, _| Ok::<_, Error>(()));
+    assert!(
+        unsealed
+            .unwrap_or_default()
+            .iter()
+            .all(|path| targets.contains(path))
+    );
 
     let (sandbox, _init) = after(bytes);
     while let Ok(event) = sandbox.next_event() {
@@ -62,7 +72,8 @@ mod tests {
             index().prop_map(move |index| json(Event::View(index))),
             vec(index(), 0..3).prop_map(move |unsealed| json(Event::Mounted { unsealed })),
             any::<u8>().prop_map(move |signal| json(Event::Ended(Exit::Signal(signal)))),
-            any::<i32>().prop_map(move |signal| json(Event::Stopped(crate::protocol::Stop::by(signal)))),
+            any::<i32>()
+                .prop_map(move |signal| json(Event::Stopped(crate::protocol::Stop::by(signal)))),
             any::<String>().prop_map(move |cause| json(Event::Failed(Error::Fuse { cause }))),
             vec(any::<u8>(), 0..64).prop_map(frame),
             vec(any::<u8>(), 0..64),
@@ -74,7 +85,9 @@ mod tests {
         (vec(event(), 0..4), vec(any::<(usize, u8)>(), 0..3)).prop_map(|(events, changes)| {
             let mut bytes = events.concat();
             for (at, byte) in changes {
-                at.checked_rem(bytes.len()).into_iter().for_each(|at| bytes[at] = byte);
+                at.checked_rem(bytes.len())
+                    .into_iter()
+                    .for_each(|at| bytes[at] = byte);
             }
             bytes
         })

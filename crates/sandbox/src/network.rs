@@ -40,7 +40,8 @@ impl Network {
 
     /// Returns a fresh, unbound, blocking socket, which the supervisor may bind to any port.
     pub fn socket(&self, kind: SocketKind) -> io::Result<OwnedFd> {
-        self.ask(&NetworkRequest::Socket(kind))?.ok_or_else(|| ErrorKind::InvalidData.into())
+        self.ask(&NetworkRequest::Socket(kind))?
+            .ok_or_else(|| ErrorKind::InvalidData.into())
     }
 
     /// Makes connections to one more address arrive at the gateway's listeners.
@@ -52,6 +53,9 @@ impl Network {
         let channel = lock(&self.0);
         channel.send(request)?;
         let reply = channel.receive::<NetworkReply>()?;
-        reply.message.map(|()| reply.descriptor).map_err(io::Error::from_raw_os_error)
+        reply
+            .message
+            .map(|()| reply.descriptor)
+            .map_err(io::Error::from_raw_os_error)
     }
 }

@@ -37,15 +37,26 @@ enum Ready {
 
 impl<'a> Relay<'a> {
     pub(crate) fn new(sandbox: &'a Sandbox, terminal: Option<Terminal>) -> Self {
-        let foreground = terminal.as_ref().is_some_and(|terminal| terminal.plan().foreground);
-        Self { sandbox, terminal, master: None, keys: Vec::new(), foreground }
+        let foreground = terminal
+            .as_ref()
+            .is_some_and(|terminal| terminal.plan().foreground);
+        Self {
+            sandbox,
+            terminal,
+            master: None,
+            keys: Vec::new(),
+            foreground,
+        }
     }
 
     pub(crate) fn until_the_end(mut self, signals: &mut Signals) -> Result<Exit, Error> {
         loop {
             for ready in self.wait(signals).during("wait for the command")? {
                 match ready {
-                    Ready::Signal => signals.pending().into_iter().for_each(|signal| self.on_signal(signal)),
+                    Ready::Signal => signals
+                        .pending()
+                        .into_iter()
+                        .for_each(|signal| self.on_signal(signal)),
                     Ready::Output => _ = self.show_output(),
                     Ready::Keyboard => self.read_keys(),
                     Ready::RoomForKeys => self.pass_keys(),
@@ -72,8 +83,10 @@ impl<'a> Relay<'a> {
         }
         // Last, because a stop makes what was ready before it stale.
         wanted.push((Ready::Event, self.sandbox.channel().as_fd(), PollFlags::IN));
-        let mut polled: Vec<_> =
-            wanted.iter().map(|&(_, fd, flags)| PollFd::from_borrowed_fd(fd, flags)).collect();
+        let mut polled: Vec<_> = wanted
+            .iter()
+            .map(|&(_, fd, flags)| PollFd::from_borrowed_fd(fd, flags))
+            .collect();
         retry_on_intr(|| poll(&mut polled, None))?;
         Ok(wanted
             .iter()
@@ -117,7 +130,9 @@ impl<'a> Relay<'a> {
         let may_have_it = self.terminal.as_ref().is_some_and(Terminal::is_ours);
         if wants_keyboard && may_have_it {
             // At the start the settings may have been those of a shell that was reading its next line.
-            if let (false, Some(terminal), Some(master)) = (self.foreground, &self.terminal, &self.master) {
+            if let (false, Some(terminal), Some(master)) =
+                (self.foreground, &self.terminal, &self.master)
+            {
                 terminal.copy_settings_to(master);
             }
             self.foreground = true;
@@ -139,12 +154,18 @@ impl<'a> Relay<'a> {
         // A raw terminal sent no signal, so the rest of a pipeline has not heard of the Ctrl-Z.
         let raw = self.terminal.as_ref().is_some_and(Terminal::is_raw);
         self.terminal.iter_mut().for_each(Terminal::restore);
-        let scope = if raw { StopScope::Job } else { StopScope::Process };
+        let scope = if raw {
+            StopScope::Job
+        } else {
+            StopScope::Process
+        };
         anteroom_base::suspension::when_idle(|| stop(why.signal(), scope));
     }
 
     fn take_terminal(&mut self) {
-        let Some(terminal) = self.terminal.as_mut().filter(|_| self.master.is_some()) else { return };
+        let Some(terminal) = self.terminal.as_mut().filter(|_| self.master.is_some()) else {
+            return;
+        };
         if self.foreground && terminal.is_ours() {
             // A terminal that refuses has hung up, which the next read finds.
             let _ = terminal.make_raw();
@@ -160,7 +181,9 @@ impl<'a> Relay<'a> {
 
     /// Copies what the command has written to the screen. Returns true if there was any.
     fn show_output(&mut self) -> bool {
-        let (Some(terminal), Some(master)) = (&mut self.terminal, &mut self.master) else { return false };
+        let (Some(terminal), Some(master)) = (&mut self.terminal, &mut self.master) else {
+            return false;
+        };
         let mut buffer = [0; 16 * 1024];
         match master.read(&mut buffer) {
             Ok(length @ 1..) => {
@@ -175,7 +198,9 @@ impl<'a> Relay<'a> {
     }
 
     fn read_keys(&mut self) {
-        let Some(terminal) = &mut self.terminal else { return };
+        let Some(terminal) = &mut self.terminal else {
+            return;
+        };
         let mut buffer = [0; 4096];
         match terminal.keyboard.read(&mut buffer) {
             Ok(length @ 1..) => self.keys.extend(&buffer[..length]),

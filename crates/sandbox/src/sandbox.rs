@@ -33,17 +33,31 @@ impl Sandbox {
         }
         let (channel, far) = Channel::pair().during("connect to the sandbox")?;
         let (network, far_network) = Channel::pair().during("connect to the sandbox")?;
-        let hello = Hello { backend, person: Identity::current() };
-        channel.send_with(&hello, Some(far_network.as_fd())).during("connect to the sandbox")?;
+        let hello = Hello {
+            backend,
+            person: Identity::current(),
+        };
+        channel
+            .send_with(&hello, Some(far_network.as_fd()))
+            .during("connect to the sandbox")?;
         let pid = match (spawn::spawn_init(backend, far.as_fd()), backend) {
             (Err(cause), Backend::Namespaces) if cause.kind() != io::ErrorKind::WouldBlock => {
-                Err(Error::Namespaces { cause: explain_refusal(&cause) })
+                Err(Error::Namespaces {
+                    cause: explain_refusal(&cause),
+                })
             }
-            (spawned, _) => spawned.map_err(anteroom_base::threads::explain).during("start the run's init"),
+            (spawned, _) => spawned
+                .map_err(anteroom_base::threads::explain)
+                .during("start the run's init"),
         }?;
         // With these ends open here, the death of init would go unnoticed.
         drop((far, far_network));
-        let sandbox = Self { channel, network: Network::new(network), init: Init::new(pid), backend };
+        let sandbox = Self {
+            channel,
+            network: Network::new(network),
+            init: Init::new(pid),
+            backend,
+        };
         match sandbox.next_event()?.message {
             Event::Ready => Ok(sandbox),
             _ => Err(Error::Vanished),
@@ -54,7 +68,12 @@ impl Sandbox {
     pub(crate) fn listening_to(channel: Channel) -> io::Result<Self> {
         let network = Network::new(Channel::pair()?.0);
         let no_child = rustix::process::getpid();
-        Ok(Self { channel, network, init: Init::new(no_child), backend: Backend::Namespaces })
+        Ok(Self {
+            channel,
+            network,
+            init: Init::new(no_child),
+            backend: Backend::Namespaces,
+        })
     }
 
     /// Returns init's pid on the host. `/proc/PID/root/proc` is the sandbox's own `/proc`.
@@ -84,11 +103,20 @@ impl Sandbox {
         self.order(&Order::Mount(mounts));
         loop {
             match self.next_event()? {
-                Received { message: Event::View(index), descriptor: Some(device) } => {
+                Received {
+                    message: Event::View(index),
+                    descriptor: Some(device),
+                } => {
                     serve_view(target(index)?, device)?;
                 }
-                Received { message: Event::Mounted { unsealed }, .. } => {
-                    return unsealed.into_iter().map(|index| Ok(target(index)?.clone())).collect();
+                Received {
+                    message: Event::Mounted { unsealed },
+                    ..
+                } => {
+                    return unsealed
+                        .into_iter()
+                        .map(|index| Ok(target(index)?.clone()))
+                        .collect();
                 }
                 _ => return Err(Error::Vanished.into()),
             }
@@ -99,11 +127,16 @@ impl Sandbox {
     /// even with an error. The kernel may still be taking the namespaces apart.
     pub fn run(&mut self, launch: Launch, signals: &mut Signals) -> Result<Exit, Error> {
         let terminal = Terminal::of_this_process().during("read the terminal's settings")?;
-        self.order(&Order::Launch(launch, terminal.as_ref().map(Terminal::plan)));
-        Relay::new(self, terminal).until_the_end(signals).inspect_err(|_| {
-            self.channel.hang_up();
-            self.init.collect();
-        })
+        self.order(&Order::Launch(
+            launch,
+            terminal.as_ref().map(Terminal::plan),
+        ));
+        Relay::new(self, terminal)
+            .until_the_end(signals)
+            .inspect_err(|_| {
+                self.channel.hang_up();
+                self.init.collect();
+            })
     }
 
     /// Sends an order to init. An order that cannot be sent means that init has ended, which the
@@ -114,7 +147,10 @@ impl Sandbox {
 
     pub(crate) fn next_event(&self) -> Result<Received<Event>, Error> {
         match self.channel.receive().map_err(|_| Error::Vanished)? {
-            Received { message: Event::Failed(error), .. } => Err(error),
+            Received {
+                message: Event::Failed(error),
+                ..
+            } => Err(error),
             received => Ok(received),
         }
     }
@@ -138,7 +174,10 @@ struct Init {
 
 impl Init {
     fn new(pid: Pid) -> Self {
-        Self { pid, is_collected: false }
+        Self {
+            pid,
+            is_collected: false,
+        }
     }
 
     fn collect(&mut self) {

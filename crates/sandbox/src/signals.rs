@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, ptr};
 
 use libc::{
-    SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH,
+    SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
+    SIGWINCH,
 };
 use signal_hook::iterator::{backend::SignalDelivery, exfiltrator::SignalOnly};
 
@@ -27,7 +28,12 @@ pub struct Signals {
 impl Signals {
     pub fn catch() -> Result<Self, Error> {
         // A signal that `nohup` or a shell set to be ignored stays so, and the command inherits that.
-        let stopping = || ENDING.into_iter().chain([SIGTSTP]).filter(|&signal| !is_ignored(signal));
+        let stopping = || {
+            ENDING
+                .into_iter()
+                .chain([SIGTSTP])
+                .filter(|&signal| !is_ignored(signal))
+        };
         let signals = Self::only(stopping().chain([SIGCONT, SIGWINCH])).during("catch signals")?;
         for signal in stopping() {
             signal_hook::flag::register_conditional_default(signal, signals.released.clone())
@@ -40,7 +46,12 @@ impl Signals {
     /// hang-up, and must outlive that to end the run.
     pub(crate) fn for_init() -> io::Result<Self> {
         unblock(SIGCHLD);
-        Self::only([SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)).chain([SIGCHLD]))
+        Self::only(
+            [SIGHUP]
+                .into_iter()
+                .filter(|&signal| !is_ignored(signal))
+                .chain([SIGCHLD]),
+        )
     }
 
     fn only(signals: impl IntoIterator<Item = c_int>) -> io::Result<Self> {
@@ -54,7 +65,10 @@ impl Signals {
     /// Returns a signal that would have ended the launcher by now, so that the command is not
     /// started after it.
     pub fn interruption(&mut self) -> Option<u8> {
-        self.pending().into_iter().find(|signal| ENDING.contains(signal)).map(|signal| signal as u8)
+        self.pending()
+            .into_iter()
+            .find(|signal| ENDING.contains(signal))
+            .map(|signal| signal as u8)
     }
 
     pub(crate) fn pending(&mut self) -> Vec<c_int> {
@@ -102,7 +116,14 @@ pub(crate) fn stop(signal: c_int, scope: StopScope) {
     unsafe {
         let default = MaybeUninit::<libc::sigaction>::zeroed();
         let replaced = libc::sigaction(signal, default.as_ptr(), handler.as_mut_ptr()) == 0;
-        libc::kill(if scope == StopScope::Job { 0 } else { libc::getpid() }, signal);
+        libc::kill(
+            if scope == StopScope::Job {
+                0
+            } else {
+                libc::getpid()
+            },
+            signal,
+        );
         if replaced {
             libc::sigaction(signal, handler.as_ptr(), ptr::null_mut());
         }

@@ -28,26 +28,44 @@ pub(crate) struct Terminal {
 impl Terminal {
     /// Returns the person's terminal, or `None` if no standard stream is one.
     pub(crate) fn of_this_process() -> io::Result<Option<Self>> {
-        let Some(screen) = [stdout(), stderr(), stdin()].into_iter().find(IsTerminal::is_terminal) else {
+        let Some(screen) = [stdout(), stderr(), stdin()]
+            .into_iter()
+            .find(IsTerminal::is_terminal)
+        else {
             return Ok(None);
         };
-        let keyboard = if stdin().is_terminal() { stdin() } else { screen };
+        let keyboard = if stdin().is_terminal() {
+            stdin()
+        } else {
+            screen
+        };
         let own = |stream: BorrowedFd| stream.try_clone_to_owned().map(File::from);
-        Ok(Some(Self { keyboard: own(keyboard)?, screen: own(screen)?, saved: None }))
+        Ok(Some(Self {
+            keyboard: own(keyboard)?,
+            screen: own(screen)?,
+            saved: None,
+        }))
     }
 
     /// Says whether the command starts with the keyboard. In a pipeline the keyboard may be another
     /// program's, as in `anteroom run make | less`.
     pub(crate) fn plan(&self) -> TerminalPlan {
         let piped = fstat(stdout()).is_ok_and(|stat| {
-            matches!(FileType::from_raw_mode(stat.st_mode), FileType::Fifo | FileType::Socket)
+            matches!(
+                FileType::from_raw_mode(stat.st_mode),
+                FileType::Fifo | FileType::Socket
+            )
         });
-        TerminalPlan { foreground: stdin().is_terminal() && !piped && self.is_ours() }
+        TerminalPlan {
+            foreground: stdin().is_terminal() && !piped && self.is_ours(),
+        }
     }
 
     /// Returns false while the shell has this job in the background.
     pub(crate) fn is_ours(&self) -> bool {
-        termios::tcgetpgrp(&self.keyboard).ok().is_none_or(|group| group == getpgrp())
+        termios::tcgetpgrp(&self.keyboard)
+            .ok()
+            .is_none_or(|group| group == getpgrp())
     }
 
     pub(crate) fn is_raw(&self) -> bool {
@@ -67,7 +85,11 @@ impl Terminal {
             raw.output_modes = saved.output_modes;
         }
         self.saved = Some(saved);
-        Ok(termios::tcsetattr(&self.keyboard, OptionalActions::Now, &raw)?)
+        Ok(termios::tcsetattr(
+            &self.keyboard,
+            OptionalActions::Now,
+            &raw,
+        )?)
     }
 
     pub(crate) fn restore(&mut self) {

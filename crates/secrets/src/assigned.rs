@@ -31,12 +31,25 @@ pub(crate) fn find(bytes: &[u8]) -> Vec<Token<'_>> {
 #[inline]
 fn name_before(text: &[u8]) -> Option<&str> {
     let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'"' | b'\'' | b'\\' | b']');
-    let text = &text[..text.len() - text.iter().rev().take(MOST_PADDING).take_while(is_padding).count()];
+    let text = &text[..text.len()
+        - text
+            .iter()
+            .rev()
+            .take(MOST_PADDING)
+            .take_while(is_padding)
+            .count()];
     if !may_end_secret_name(text) {
         return None;
     }
-    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.');
-    let start = text.len() - text.iter().rev().take(LONGEST_NAME).take_while(is_in_name).count();
+    let is_in_name =
+        |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.');
+    let start = text.len()
+        - text
+            .iter()
+            .rev()
+            .take(LONGEST_NAME)
+            .take_while(is_in_name)
+            .count();
     // The letter of an escaped line break is no part of the name after it.
     let start = start + usize::from(text[..start].ends_with(b"\\"));
     str::from_utf8(text.get(start..)?).ok()
@@ -47,7 +60,8 @@ fn value_after(bytes: &[u8], separator: usize) -> Option<Range<usize>> {
     // Some languages assign with `:=` or `=>`.
     start += usize::from(matches!(bytes.get(start), Some(b'=' | b'>')));
     while start < separator + MOST_PADDING
-        && let [b' ' | b'\t' | b'"' | b'\'' | b'`', ..] | [b'\\', b'"' | b'\'' | b'\\', ..] = bytes[start..]
+        && let [b' ' | b'\t' | b'"' | b'\'' | b'`', ..] | [b'\\', b'"' | b'\'' | b'\\', ..] =
+            bytes[start..]
     {
         start += 1;
     }
@@ -58,12 +72,20 @@ fn value_after(bytes: &[u8], separator: usize) -> Option<Range<usize>> {
             || is_quoted && b"$&?".contains(byte)
             || **byte == b':'
     };
-    let length = bytes[start..].iter().take(LONGEST_VALUE).take_while(is_in_value).count();
-    let padding = bytes[start + length..].iter().take(2).take_while(|byte| **byte == b'=').count();
+    let length = bytes[start..]
+        .iter()
+        .take(LONGEST_VALUE)
+        .take_while(is_in_value)
+        .count();
+    let padding = bytes[start + length..]
+        .iter()
+        .take(2)
+        .take_while(|byte| **byte == b'=')
+        .count();
     let end = start + length + padding;
     // A call or an index is code, and `$` starts a reference or a password's hash.
-    let is_code =
-        matches!(bytes.get(end), Some(b'(' | b'[')) || matches!(bytes.get(start), Some(b'$' | b':'));
+    let is_code = matches!(bytes.get(end), Some(b'(' | b'['))
+        || matches!(bytes.get(start), Some(b'$' | b':'));
     ((SHORTEST_PASSWORD..LONGEST_VALUE).contains(&length) && !is_code).then_some(start..end)
 }
 
@@ -74,17 +96,29 @@ fn judge<'a>(name: &str, bytes: &'a [u8], span: Range<usize>) -> Option<Token<'a
     }
     let value = &bytes[span.clone()];
     let lower = name.to_ascii_lowercase().replace(['-', '.'], "_");
-    if let Some(format) = Format::all().iter().find(|format| format.fits_named(&lower, value)) {
+    if let Some(format) = Format::all()
+        .iter()
+        .find(|format| format.fits_named(&lower, value))
+    {
         return Some(Token::new(format, bytes, span));
     }
     // `STRIPE_KEY` is a secret, where `key` and `cacheKey` are far more often something else.
     let is_variable = name.contains('_') && !name.contains(|c: char| c.is_ascii_lowercase());
-    let shortest = if lower.contains("pass") { SHORTEST_PASSWORD } else { SHORTEST_VALUE };
+    let shortest = if lower.contains("pass") {
+        SHORTEST_PASSWORD
+    } else {
+        SHORTEST_VALUE
+    };
     let is_secret = (naming == Naming::Certain || is_variable)
         && value.len() >= shortest
         && !value.contains(&b':')
         && is_generated(value)
         && !is_made_up(value);
-    is_secret
-        .then(|| Token::new(Format::by_id("named-secret").expect("the data has this format"), bytes, span))
+    is_secret.then(|| {
+        Token::new(
+            Format::by_id("named-secret").expect("the data has this format"),
+            bytes,
+            span,
+        )
+    })
 }

@@ -18,7 +18,8 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 pub fn may_hold_secret(text: &str) -> bool {
     has_user_info(text)
         || has_random_word(text, SHORTEST_RANDOM)
-        || named_values(text, Naming::Hints).any(|(name, value)| value.is_empty() || !is_setting(name, value))
+        || named_values(text, Naming::Hints)
+            .any(|(name, value)| value.is_empty() || !is_setting(name, value))
         || has_known_format(text)
 }
 
@@ -30,7 +31,9 @@ pub fn carries_secret(text: &str) -> bool {
     let is_literal = |value: &str| !value.starts_with(['$', '*']) || value.contains(":-");
     has_user_info(text)
         || named_values(text, Naming::Likely).any(|(_, value)| is_literal(value))
-        || words.windows(2).any(|pair| follows_secret_option(pair[0], pair[1]))
+        || words
+            .windows(2)
+            .any(|pair| follows_secret_option(pair[0], pair[1]))
 }
 
 /// Returns the positions of the arguments of a command that may hold a secret. An option can have any
@@ -39,11 +42,16 @@ pub fn secret_arguments(arguments: &[&str]) -> Vec<usize> {
     let is_secret_at = |at: &usize| {
         let argument = arguments[*at];
         let previous = at.checked_sub(1).map_or("", |before| arguments[before]);
-        let words: Vec<_> = [previous].into_iter().chain(argument.split_whitespace()).collect();
+        let words: Vec<_> = [previous]
+            .into_iter()
+            .chain(argument.split_whitespace())
+            .collect();
         follows_secret_option(previous, argument)
             || carries_secret(argument)
             || has_known_format(argument)
-            || words.windows(2).any(|pair| is_generated_argument(pair[0], pair[1]))
+            || words
+                .windows(2)
+                .any(|pair| is_generated_argument(pair[0], pair[1]))
     };
     (0..arguments.len()).filter(is_secret_at).collect()
 }
@@ -62,11 +70,16 @@ fn is_generated_argument(previous: &str, word: &str) -> bool {
         _ => ("", word),
     };
     let value = value.trim_matches(['"', '\'']);
-    let is_path = ["/", "./", "../", "~/", "$"].iter().any(|start| value.starts_with(start));
+    let is_path = ["/", "./", "../", "~/", "$"]
+        .iter()
+        .any(|start| value.starts_with(start));
     let is_id = words_of(name).last().is_some_and(|last| last == "id");
     let unpinned = match value.rsplit_once(['@', '#']) {
         Some((package, pin))
-            if pin.trim_start_matches("sha256:").bytes().all(|it| it.is_ascii_hexdigit()) =>
+            if pin
+                .trim_start_matches("sha256:")
+                .bytes()
+                .all(|it| it.is_ascii_hexdigit()) =>
         {
             package
         }
@@ -84,8 +97,13 @@ fn is_bare_option(word: &str) -> bool {
 
 /// Returns true for `$NAME`, `${NAME}` and `$(command)`, which only point at a value.
 fn is_reference(value: &str) -> bool {
-    let Some(rest) = value.trim_matches(['"', '\'']).strip_prefix('$') else { return false };
-    rest.starts_with('(') || rest.chars().all(|c| c.is_ascii_uppercase() || "_{}".contains(c))
+    let Some(rest) = value.trim_matches(['"', '\'']).strip_prefix('$') else {
+        return false;
+    };
+    rest.starts_with('(')
+        || rest
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || "_{}".contains(c))
 }
 
 fn is_named_secret(name: &str, value: &str, least: Naming) -> bool {
@@ -94,7 +112,10 @@ fn is_named_secret(name: &str, value: &str, least: Naming) -> bool {
 
 /// Returns true if the value is plainly a setting, although its name suggests a secret.
 fn is_setting(name: &str, value: &str) -> bool {
-    if SWITCHES.iter().any(|switch| value.eq_ignore_ascii_case(switch)) {
+    if SWITCHES
+        .iter()
+        .any(|switch| value.eq_ignore_ascii_case(switch))
+    {
         return true;
     }
     if Naming::of(name) >= Naming::Likely {
@@ -116,7 +137,12 @@ fn is_quantity(value: &str) -> bool {
 
 /// Returns true for a URL with no query, on this machine or on a container's one-word host.
 fn is_local_url(value: &str) -> bool {
-    let Some(rest) = value.strip_prefix("http://").or(value.strip_prefix("https://")) else { return false };
+    let Some(rest) = value
+        .strip_prefix("http://")
+        .or(value.strip_prefix("https://"))
+    else {
+        return false;
+    };
     let host = rest.split([':', '/']).next().unwrap_or_default();
     let is_local = !host.contains('.') && !host.starts_with('[')
         || host.ends_with(".localhost")

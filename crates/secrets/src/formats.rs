@@ -80,7 +80,11 @@ pub enum Value {
 }
 
 impl Provider {
-    const DEFAULT: Self = Self { name: "", hosts: &[], rotate: "" };
+    const DEFAULT: Self = Self {
+        name: "",
+        hosts: &[],
+        rotate: "",
+    };
 }
 
 impl Format {
@@ -115,12 +119,17 @@ impl Format {
     }
 
     /// Returns the credential that has one of this format's prefixes at `prefix`, if there is one.
-    pub(crate) fn token_at<'a>(&'static self, bytes: &'a [u8], prefix: Range<usize>) -> Option<Token<'a>> {
+    pub(crate) fn token_at<'a>(
+        &'static self,
+        bytes: &'a [u8],
+        prefix: Range<usize>,
+    ) -> Option<Token<'a>> {
         if !self.is_worth_matching(bytes, &prefix) {
             return None;
         }
         let ahead = prefix.end..bytes.len().min(prefix.end + LONGEST_TOKEN);
-        let pattern = PATTERNS[self.number].get_or_init(|| compile(&format!("^(?:{})", self.pattern)));
+        let pattern =
+            PATTERNS[self.number].get_or_init(|| compile(&format!("^(?:{})", self.pattern)));
         let (tail, group_in_tail) = capture(pattern, bytes, ahead.clone())?;
         let (lead, group_in_lead) = self.lead(bytes, prefix.start)?;
         if !self.anywhere && ends_in_word(&bytes[..lead.start]) {
@@ -137,14 +146,17 @@ impl Format {
             None if lead.is_empty() => (prefix.start..tail.end, tail),
             None => (lead.start..tail.end, lead.start..tail.end),
         };
-        self.is_real(&bytes[span.clone()], &bytes[random_part]).then(|| Token::new(self, bytes, span))
+        self.is_real(&bytes[span.clone()], &bytes[random_part])
+            .then(|| Token::new(self, bytes, span))
     }
 
     /// Returns true if this format has no prefix, and fits a value under this lower-case name.
     pub(crate) fn fits_named(&self, name: &str, value: &[u8]) -> bool {
         let whole = || compile(&format!("^(?:{})$", self.pattern));
-        let starts_word =
-            |part: &&str| name.match_indices(part).any(|(at, _)| !ends_in_word(&name.as_bytes()[..at]));
+        let starts_word = |part: &&str| {
+            name.match_indices(part)
+                .any(|(at, _)| !ends_in_word(&name.as_bytes()[..at]))
+        };
         self.names.iter().any(starts_word)
             && PATTERNS[self.number].get_or_init(whole).is_match(value)
             && self.is_real(value, value)
@@ -155,10 +167,13 @@ impl Format {
     fn is_worth_matching(&self, bytes: &[u8], prefix: &Range<usize>) -> bool {
         let after = &bytes[prefix.end..];
         if self.anywhere || !self.before.is_empty() {
-            return self.needs.is_empty() || after[..after.len().min(LONGEST_LOGIN)].contains_str(self.needs);
+            return self.needs.is_empty()
+                || after[..after.len().min(LONGEST_LOGIN)].contains_str(self.needs);
         }
         let is_in_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/.=".contains(byte);
-        let starts_token = after.get(..12).is_some_and(|start| start.iter().all(is_in_token));
+        let starts_token = after
+            .get(..12)
+            .is_some_and(|start| start.iter().all(is_in_token));
         !ends_in_word(&bytes[..prefix.start]) && (starts_token || prefix.len() > 5)
     }
 
@@ -174,15 +189,18 @@ impl Format {
     /// Returns true if the text after a match makes it part of something longer.
     fn runs_on(&self, after: &[u8]) -> bool {
         let is_bounded = !self.anywhere || !self.not_followed_by.is_empty();
-        let continues =
-            |next: &u8| next.is_ascii_alphanumeric() || self.not_followed_by.as_bytes().contains(next);
+        let continues = |next: &u8| {
+            next.is_ascii_alphanumeric() || self.not_followed_by.as_bytes().contains(next)
+        };
         is_bounded && after.first().is_some_and(continues)
     }
 
     fn is_real(&self, value: &[u8], random_part: &[u8]) -> bool {
         let is_random = match (self.value, self.entropy) {
             (Value::Generated, _) => is_generated(random_part),
-            (Value::Password, _) => value.len() >= 12 && entropy(value) >= 3.3 || is_generated(value),
+            (Value::Password, _) => {
+                value.len() >= 12 && entropy(value) >= 3.3 || is_generated(value)
+            }
             (_, Some(least)) => entropy(value) >= least,
             (_, None) => entropy(random_part) >= 2.7 && !reads_as_words(random_part),
         };
@@ -203,8 +221,11 @@ fn capture(
     let text = &bytes[within.clone()];
     // Testing is several times faster than capturing, and nearly every test fails.
     let groups = pattern.is_match(text).then(|| pattern.captures(text))??;
-    let span =
-        |number| groups.get(number).map(|found| within.start + found.start()..within.start + found.end());
+    let span = |number| {
+        groups
+            .get(number)
+            .map(|found| within.start + found.start()..within.start + found.end())
+    };
     Some((span(0)?, span(1)))
 }
 

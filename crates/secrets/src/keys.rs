@@ -18,13 +18,21 @@ const WIDEST_GAP: usize = 400;
 const ENDINGS: [&[u8]; 3] = [b"-----", b"---- END", b"Private-MAC"];
 
 /// Returns the key whose body follows `start`, if one does.
-pub(crate) fn read<'a>(format: &'static Format, bytes: &'a [u8], start: usize) -> Option<Token<'a>> {
+pub(crate) fn read<'a>(
+    format: &'static Format,
+    bytes: &'a [u8],
+    start: usize,
+) -> Option<Token<'a>> {
     let lines = body_lines(bytes, start);
     let span = lines.first()?.start..lines.last()?.end;
     let letters = lines.into_iter().flat_map(|line| &bytes[line]).copied();
     let essence: Vec<_> = letters.filter(u8::is_ascii_alphanumeric).collect();
     let is_real = entropy(&essence) >= 4.0 && !is_made_up(&essence);
-    is_real.then(|| Token { format, span, essence: essence.into() })
+    is_real.then(|| Token {
+        format,
+        span,
+        essence: essence.into(),
+    })
 }
 
 fn body_lines(bytes: &[u8], start: usize) -> Vec<Range<usize>> {
@@ -55,7 +63,9 @@ fn body_lines(bytes: &[u8], start: usize) -> Vec<Range<usize>> {
             continue;
         }
         at = run.end;
-        let follows = lines.last().is_none_or(|last| breaks > 0 || run.start - last.end <= 4);
+        let follows = lines
+            .last()
+            .is_none_or(|last| breaks > 0 || run.start - last.end <= 4);
         if follows && is_body_line(&bytes[run.clone()], bytes.get(run.end)) {
             lines.push(run);
             short_line = None;
@@ -67,7 +77,8 @@ fn body_lines(bytes: &[u8], start: usize) -> Vec<Range<usize>> {
             short_line = Some(run);
         }
     }
-    let is_piece = |run: &Range<usize>| run.len() >= SHORTEST_PIECE && !reads_as_words(&bytes[run.clone()]);
+    let is_piece =
+        |run: &Range<usize>| run.len() >= SHORTEST_PIECE && !reads_as_words(&bytes[run.clone()]);
     lines.extend(short_line.filter(is_piece));
     lines
 }

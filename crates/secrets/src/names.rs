@@ -33,8 +33,9 @@ impl Naming {
             (Self::Mentions, MENTIONING_NAMES),
             (Self::Hints, HINTING_NAMES),
         ];
-        let found =
-            degrees.iter().find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, &name)));
+        let found = degrees
+            .iter()
+            .find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, &name)));
         found.map_or(Self::Plain, |(degree, _)| *degree)
     }
 }
@@ -52,14 +53,23 @@ pub(crate) fn may_end_secret_name(text: &[u8]) -> bool {
     static ENDINGS: LazyLock<[u32; 32]> = LazyLock::new(|| {
         let mut endings = [0; 32];
         for word in [CERTAIN_NAMES, LIKELY_NAMES, QUALIFIERS].concat() {
-            let [first, second] = word.as_bytes().last_chunk().expect("a word has two letters");
+            let [first, second] = word
+                .as_bytes()
+                .last_chunk()
+                .expect("a word has two letters");
             endings[usize::from(first % 32)] |= 1 << (second % 32);
         }
         endings
     });
-    let numbering =
-        text.iter().rev().take(3).take_while(|byte| byte.is_ascii_digit() || **byte == b'_').count();
-    let Some([first, second]) = text[..text.len() - numbering].last_chunk() else { return false };
+    let numbering = text
+        .iter()
+        .rev()
+        .take(3)
+        .take_while(|byte| byte.is_ascii_digit() || **byte == b'_')
+        .count();
+    let Some([first, second]) = text[..text.len() - numbering].last_chunk() else {
+        return false;
+    };
     second.is_ascii_alphabetic() && ENDINGS[usize::from(first % 32)] & (1 << (second % 32)) != 0
 }
 
@@ -72,10 +82,24 @@ pub(crate) fn words_of(name: &str) -> Vec<String> {
             spaced.push(' ');
         }
         after_lower_case = letter.is_ascii_lowercase();
-        spaced.push(if letter.is_ascii_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+        spaced.push(if letter.is_ascii_alphabetic() {
+            letter.to_ascii_lowercase()
+        } else {
+            ' '
+        });
     }
-    let related = |word| if UNRELATED_WORDS.contains(&word) { "-" } else { word };
-    let mut words: Vec<_> = spaced.split_whitespace().map(related).map(str::to_owned).collect();
+    let related = |word| {
+        if UNRELATED_WORDS.contains(&word) {
+            "-"
+        } else {
+            word
+        }
+    };
+    let mut words: Vec<_> = spaced
+        .split_whitespace()
+        .map(related)
+        .map(str::to_owned)
+        .collect();
     words.pop_if(|last| QUALIFIERS.contains(&last.as_str()));
     words
 }

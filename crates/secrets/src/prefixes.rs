@@ -47,9 +47,18 @@ impl Prefixes {
     }
 
     #[inline]
-    fn compare(&self, bytes: &[u8], at: usize, clue: usize, found: &mut Vec<(usize, usize, usize)>) {
+    fn compare(
+        &self,
+        bytes: &[u8],
+        at: usize,
+        clue: usize,
+        found: &mut Vec<(usize, usize, usize)>,
+    ) {
         let first = self.prefixes.partition_point(|prefix| prefix.clue < clue);
-        for prefix in self.prefixes[first..].iter().take_while(|prefix| prefix.clue == clue) {
+        for prefix in self.prefixes[first..]
+            .iter()
+            .take_while(|prefix| prefix.clue == clue)
+        {
             if let Some(start) = at.checked_sub(prefix.clue_offset)
                 && bytes[start..].starts_with(prefix.text.as_bytes())
             {
@@ -65,7 +74,12 @@ impl Prefix {
         let clues = text.as_bytes().array_windows().enumerate();
         let rarest = clues.max_by_key(|(_, clue)| clue.iter().map(rarity).sum::<usize>());
         let (clue_offset, clue) = rarest.expect("a prefix has three bytes or more");
-        Self { text, owner, clue: hash(clue), clue_offset }
+        Self {
+            text,
+            owner,
+            clue: hash(clue),
+            clue_offset,
+        }
     }
 }
 
@@ -82,6 +96,9 @@ mod tests {
     #[test]
     fn a_prefix_is_found_only_where_all_of_it_stands() {
         let prefixes = Prefixes::new(["secret_key", "sk-", "sk-ant-"].into_iter().zip(0..));
-        assert_eq!(prefixes.find(b"_key sk-ant- secret_key secret_ke"), [(5, 1, 3), (5, 2, 7), (13, 0, 10)]);
+        assert_eq!(
+            prefixes.find(b"_key sk-ant- secret_key secret_ke"),
+            [(5, 1, 3), (5, 2, 7), (13, 0, 10)]
+        );
     }
 }

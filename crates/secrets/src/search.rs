@@ -15,7 +15,9 @@ pub const SHORTEST_TOKEN: usize = 20;
 
 static PREFIXES: LazyLock<Prefixes> = LazyLock::new(|| {
     let formats = Format::all().iter();
-    Prefixes::new(formats.flat_map(|format| format.prefixes.iter().map(|text| (*text, format.number))))
+    Prefixes::new(
+        formats.flat_map(|format| format.prefixes.iter().map(|text| (*text, format.number))),
+    )
 });
 
 /// A credential in some text. It has no `Debug`, since it holds the value.
@@ -54,15 +56,25 @@ pub fn find(bytes: &[u8]) -> Vec<Token<'_>> {
 /// Returns true if `text` has a credential that is known by its prefix, whatever its checksum.
 pub fn has_known_format(text: &str) -> bool {
     // Few words of a command have such a run, so a hook call seldom builds the index of prefixes.
-    let is_long =
-        |run: &str| run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
-    text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).any(is_long)
-        && find(text.as_bytes()).iter().any(|token| !token.format.prefixes.is_empty())
+    let is_long = |run: &str| {
+        run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+    };
+    text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c))
+        .any(is_long)
+        && find(text.as_bytes())
+            .iter()
+            .any(|token| !token.format.prefixes.is_empty())
 }
 
 /// Replaces each credential that [`find`] finds by `[redacted:FORMAT]`. It decodes nothing.
 pub fn redact(text: &[u8]) -> Cow<'_, [u8]> {
-    redact_spans(text, find(text).into_iter().map(|token| (token.span, token.format.id)).collect())
+    redact_spans(
+        text,
+        find(text)
+            .into_iter()
+            .map(|token| (token.span, token.format.id))
+            .collect(),
+    )
 }
 
 /// Replaces each span of `text` by `[redacted:LABEL]`. Overlapping spans become one.
@@ -86,7 +98,11 @@ pub fn redact_spans(text: &[u8], mut spans: Vec<(Range<usize>, impl Display)>) -
 
 impl<'a> Token<'a> {
     pub(crate) fn new(format: &'static Format, bytes: &'a [u8], span: Range<usize>) -> Self {
-        Self { format, essence: bytes[span.clone()].into(), span }
+        Self {
+            format,
+            essence: bytes[span.clone()].into(),
+            span,
+        }
     }
 
     /// Returns false if the format has a checksum and this token's is wrong.
@@ -95,10 +111,14 @@ impl<'a> Token<'a> {
         if !self.format.checksum {
             return true;
         }
-        let random = self.essence.split_once_str("_").map_or(&*self.essence, |(_, rest)| rest);
+        let random = self
+            .essence
+            .split_once_str("_")
+            .map_or(&*self.essence, |(_, rest)| rest);
         let (body, written) = random.split_at(random.len() - 6);
-        let number =
-            written.iter().try_fold(0, |sum, &digit| Some(sum * 62 + DIGITS.find_byte(digit)? as u64));
+        let number = written.iter().try_fold(0, |sum, &digit| {
+            Some(sum * 62 + DIGITS.find_byte(digit)? as u64)
+        });
         number == Some(crc32fast::hash(body).into())
     }
 }

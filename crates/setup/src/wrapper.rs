@@ -18,14 +18,23 @@ pub struct Wrapper {
 /// Writes the script that starts `agent` under anteroom.
 pub fn write(place: &Place, agent: &str) -> Result<Wrapper> {
     let is_name = !agent.starts_with(['.', '-'])
-        && agent.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    ensure!(is_name && !agent.is_empty(), "expected a command's name alone, such as claude");
+        && agent
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    ensure!(
+        is_name && !agent.is_empty(),
+        "expected a command's name alone, such as claude"
+    );
     let folder = place.dirs.config.join("wrappers");
     let mut path = place.programs().folders().to_vec();
     path.retain(|on_path| *on_path != folder);
     let finds_agent = programs::find(agent.as_ref(), &path, "/".as_ref()).is_some();
 
-    let quoted = |text: &[u8]| anyhow::Ok(String::from_utf8(shlex::bytes::try_quote(text)?.into_owned())?);
+    let quoted = |text: &[u8]| {
+        anyhow::Ok(String::from_utf8(
+            shlex::bytes::try_quote(text)?.into_owned(),
+        )?)
+    };
     let own = env::current_exe().context("cannot find anteroom's own binary")?;
     let own = quoted(own.as_os_str().as_bytes())?;
     let path = quoted(env::join_paths(path)?.as_bytes())?;

@@ -49,24 +49,47 @@ impl Catalogue {
         self.classify_at(self.level, path, kind, tree)
     }
 
-    fn classify_at(&self, level: Level, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
+    fn classify_at(
+        &self,
+        level: Level,
+        path: &Path,
+        kind: Kind,
+        tree: &dyn Tree,
+    ) -> Option<Surface> {
         let names: Vec<_> = path.iter().map(fold).collect();
-        let query = Query { path, names: &names, kind, tree };
+        let query = Query {
+            path,
+            names: &names,
+            kind,
+            tree,
+        };
         let (mut built_in, user) = (BUILT_IN.matches(&query), self.user.matches(&query));
         if !user.is_empty() && user.iter().all(|surface| !surface.is_held()) {
             built_in.retain(|surface| surface.rule.fixed);
         }
         let strictest = |all: Vec<Surface>| {
-            all.into_iter().map(|surface| at_level(level, surface)).min_by_key(|it| Reverse(strictness(it)))
+            all.into_iter()
+                .map(|surface| at_level(level, surface))
+                .min_by_key(|it| Reverse(strictness(it)))
         };
         match (strictest(user), strictest(built_in)) {
             // The built-in rule stays, since only it can read what the file names.
-            (Some(user), Some(known)) if user.is_held() && known.is_held() && known.names_others() => {
+            (Some(user), Some(known))
+                if user.is_held() && known.is_held() && known.names_others() =>
+            {
                 let hidden_whole = user.disposition == Disposition::Hide;
                 let disposition = user.disposition.max(known.disposition);
-                Some(Surface { disposition, by_key: false, hidden_whole, ..known })
+                Some(Surface {
+                    disposition,
+                    by_key: false,
+                    hidden_whole,
+                    ..known
+                })
             }
-            (user, known) => user.into_iter().chain(known).min_by_key(|it| Reverse(strictness(it))),
+            (user, known) => user
+                .into_iter()
+                .chain(known)
+                .min_by_key(|it| Reverse(strictness(it))),
         }
     }
 
@@ -74,21 +97,39 @@ impl Catalogue {
     /// without `tree`.
     pub fn hiding(&self, path: &Path, tree: &dyn Tree) -> Option<Surface> {
         // The view asks for each request. A launch asks only about the root, and so reads no rule.
-        let names = path.as_os_str().as_bytes().split(|&byte| byte == b'/').filter(|name| !name.is_empty());
-        names.map(|name| fold(OsStr::from_bytes(name))).find(|name| {
-            [&*BUILT_IN, &self.user].iter().any(|rules| rules.hiding.candidates(name).next().is_some())
-        })?;
+        let names = path
+            .as_os_str()
+            .as_bytes()
+            .split(|&byte| byte == b'/')
+            .filter(|name| !name.is_empty());
+        names
+            .map(|name| fold(OsStr::from_bytes(name)))
+            .find(|name| {
+                [&*BUILT_IN, &self.user]
+                    .iter()
+                    .any(|rules| rules.hiding.candidates(name).next().is_some())
+            })?;
         let names: Vec<_> = path.iter().map(fold).collect();
-        let query = Query { path, names: &names, kind: Kind::File, tree };
+        let query = Query {
+            path,
+            names: &names,
+            kind: Kind::File,
+            tree,
+        };
         let hides = |rules: &Rules| {
             names.iter().enumerate().any(|(start, name)| {
-                rules.hiding.candidates(name).any(|at| query.fits(rules.patterns.get(at), start))
+                rules
+                    .hiding
+                    .candidates(name)
+                    .any(|at| query.fits(rules.patterns.get(at), start))
             })
         };
         // Nothing in an environment is hidden, and at the strict level build output would count as one.
         let classify = || self.classify_at(Level::Standard, path, Kind::File, tree);
         let surface = (hides(&BUILT_IN) || hides(&self.user)).then(classify);
-        surface.flatten().filter(|surface| surface.disposition == Disposition::Hide)
+        surface
+            .flatten()
+            .filter(|surface| surface.disposition == Disposition::Hide)
     }
 
     /// Returns the `.env` variables whose real values the agent may read.
@@ -110,7 +151,9 @@ fn at_level(level: Level, mut surface: Surface) -> Surface {
 /// Ranks the rules that match one path. The outermost environment swallows all below it; after
 /// that, a whole file beats a judged one.
 fn strictness(surface: &Surface) -> impl Ord + use<> {
-    let environment = surface.environment().map(|root| Reverse(root.iter().count()));
+    let environment = surface
+        .environment()
+        .map(|root| Reverse(root.iter().count()));
     (
         environment,
         surface.disposition,
@@ -155,9 +198,16 @@ impl Rules {
         let lookup = |least: Disposition| {
             let wanted = rules.iter().filter(|(_, rule)| rule.disposition() >= least);
             let numbers = wanted.flat_map(|(numbers, _)| numbers.clone());
-            numbers.filter_map(|at| Some((at, patterns.get(at).first_name()?))).collect()
+            numbers
+                .filter_map(|at| Some((at, patterns.get(at).first_name()?)))
+                .collect()
         };
-        Self { all: lookup(Disposition::Pass), hiding: lookup(Disposition::Hide), patterns, rules }
+        Self {
+            all: lookup(Disposition::Pass),
+            hiding: lookup(Disposition::Hide),
+            patterns,
+            rules,
+        }
     }
 
     fn matches(&self, query: &Query<'_>) -> Vec<Surface> {
@@ -166,7 +216,8 @@ impl Rules {
             for at in self.all.candidates(name) {
                 let pattern = self.patterns.get(at);
                 if query.fits(pattern, start) {
-                    let (_, rule) = &self.rules[self.rules.partition_point(|(numbers, _)| numbers.end <= at)];
+                    let (_, rule) =
+                        &self.rules[self.rules.partition_point(|(numbers, _)| numbers.end <= at)];
                     found.extend(query.surface(pattern, rule, start));
                 }
             }
@@ -201,8 +252,11 @@ impl Query<'_> {
             Some(Shape::Venv) => is_venv(self.tree, &base),
             None => !self.is_among_git_names(start),
         };
-        let is_beside =
-            rule.beside.is_empty() || rule.beside.iter().any(|name| self.tree.has(&base.join(name)));
+        let is_beside = rule.beside.is_empty()
+            || rule
+                .beside
+                .iter()
+                .any(|name| self.tree.has(&base.join(name)));
         let excepted = self.kind != Kind::Folder && rule.except.matches(self.names.last()?);
         if !applies || !is_beside || excepted {
             return None;
@@ -210,7 +264,9 @@ impl Query<'_> {
         let unit = match (rule.unit, rule.within) {
             (Some(Unit::Environment), Some(Shape::Venv)) => Some(base.clone()),
             // A file or link with the folder's name is only itself.
-            (Some(_), _) if end < self.names.len() || self.kind == Kind::Folder => Some(prefix(end)),
+            (Some(_), _) if end < self.names.len() || self.kind == Kind::Folder => {
+                Some(prefix(end))
+            }
             _ => None,
         };
         if self.kind == Kind::Folder && unit.is_none() {
@@ -218,9 +274,19 @@ impl Query<'_> {
         }
         // A link on the way to a secret shows nothing that is not hidden where it really lies.
         let on_the_way = end > self.names.len();
-        let disposition =
-            if on_the_way { rule.disposition().min(Disposition::Hold) } else { rule.disposition() };
-        Some(Surface { rule: rule.clone(), disposition, base, unit, by_key: true, hidden_whole: false })
+        let disposition = if on_the_way {
+            rule.disposition().min(Disposition::Hold)
+        } else {
+            rule.disposition()
+        };
+        Some(Surface {
+            rule: rule.clone(),
+            disposition,
+            base,
+            unit,
+            by_key: true,
+            hidden_whole: false,
+        })
     }
 
     /// Returns true if the name at `start` is that of a ref, a worktree or a submodule, and not a
@@ -229,10 +295,15 @@ impl Query<'_> {
     fn is_among_git_names(&self, start: usize) -> bool {
         let before = &self.names[..start];
         self.names[start] != ".git"
-            && before.iter().rposition(|name| name == ".git").is_some_and(|git| {
-                before[git..].iter().any(|name| name == "refs") && !self.names[start].starts_with('.')
-                    || before.len() == git + 2 && matches!(before[git + 1].as_ref(), "worktrees" | "modules")
-            })
+            && before
+                .iter()
+                .rposition(|name| name == ".git")
+                .is_some_and(|git| {
+                    before[git..].iter().any(|name| name == "refs")
+                        && !self.names[start].starts_with('.')
+                        || before.len() == git + 2
+                            && matches!(before[git + 1].as_ref(), "worktrees" | "modules")
+                })
     }
 }
 
@@ -240,7 +311,10 @@ impl From<&UserRule> for Rule {
     fn from(user: &UserRule) -> Self {
         Self {
             consumer: user.consumer.clone(),
-            trigger: user.trigger.clone().unwrap_or_else(|| "its next use".to_owned()),
+            trigger: user
+                .trigger
+                .clone()
+                .unwrap_or_else(|| "its next use".to_owned()),
             paths: vec![user.pattern().to_owned()],
             disposition: Some(user.disposition),
             follow: Some(Follow::Scripts),

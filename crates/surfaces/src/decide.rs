@@ -60,12 +60,16 @@ pub fn decide(before: &Surfaces<'_>, after: &Surfaces<'_>, change: &Change<'_>) 
     let new = after.at(change.path, change.kind());
     // Nobody has judged what a file contained while it was no surface, so all of it counts as new.
     let was_held = old.as_ref().is_some_and(Surface::is_held);
-    let change = Change { before: change.before.filter(|_| was_held), ..*change };
+    let change = Change {
+        before: change.before.filter(|_| was_held),
+        ..*change
+    };
     let mut outcome = Outcome::Pass;
     for (surface, index) in [(new, after.index), (old, before.index)] {
         let Some(surface) = surface else { continue };
         if surface.is_held()
-            && let Verdict::Hold { findings, .. } = (Surfaces { index, ..*after }).judge(&surface, &change)
+            && let Verdict::Hold { findings, .. } =
+                (Surfaces { index, ..*after }).judge(&surface, &change)
         {
             return Outcome::Hold(surface, findings);
         }
@@ -77,20 +81,31 @@ pub fn decide(before: &Surfaces<'_>, after: &Surfaces<'_>, change: &Change<'_>) 
 }
 
 /// Returns the rule that governs a change, without looking at the content that it writes.
-pub fn surface_of(before: &Surfaces<'_>, after: &Surfaces<'_>, change: &Change<'_>) -> Option<Surface> {
+pub fn surface_of(
+    before: &Surfaces<'_>,
+    after: &Surfaces<'_>,
+    change: &Change<'_>,
+) -> Option<Surface> {
     held_for_its_effect(before, after, change).or_else(|| after.at(change.path, change.kind()))
 }
 
 /// Finds the changes that are held whatever their path: a link to where the agent writes unjudged, and
 /// the step that turns harmful files into surfaces.
-fn held_for_its_effect(before: &Surfaces<'_>, after: &Surfaces<'_>, change: &Change<'_>) -> Option<Surface> {
+fn held_for_its_effect(
+    before: &Surfaces<'_>,
+    after: &Surfaces<'_>,
+    change: &Change<'_>,
+) -> Option<Surface> {
     if let Node::Link(target) = change.after?
         && let Some(surface) = after.unjudged_link(change.path, target)
     {
         return Some(surface);
     }
     // Creating a file also creates the folders above it.
-    let mut armed = change.path.ancestors().flat_map(|step| armed_files(before, after, step));
+    let mut armed = change
+        .path
+        .ancestors()
+        .flat_map(|step| armed_files(before, after, step));
     let (harmful, _) = armed.find(|(path, surface)| !after.passes_as_it_is(path, surface))?;
     Some(Surface::arming(&harmful))
 }
@@ -100,22 +115,32 @@ const GIT_DIR_PARTS: [&str; 4] = ["head", "objects", "refs", "commondir"];
 
 /// Returns false where the names in a path show that creating it [`arms`] nothing.
 pub fn may_arm(path: &Path) -> bool {
-    path.iter().map(fold).any(|name| name == ".git" || GIT_DIR_PARTS.contains(&name.as_ref()))
+    path.iter()
+        .map(fold)
+        .any(|name| name == ".git" || GIT_DIR_PARTS.contains(&name.as_ref()))
 }
 
 /// Returns true if creating `path` makes a git directory of the folder that it is in, or a worktree of
 /// one that has a folder of hooks.
 pub fn arms(before: &Surfaces<'_>, after: &Surfaces<'_>, path: &Path) -> bool {
-    let Some((folder, name)) = path.parent().zip(path.file_name()) else { return false };
+    let Some((folder, name)) = path.parent().zip(path.file_name()) else {
+        return false;
+    };
     match fold(name).as_ref() {
         ".git" => !before.has(path) && before.index.has_hook_folder_in(folder, before),
-        name if GIT_DIR_PARTS.contains(&name) => is_git_dir(after, folder) && !is_git_dir(before, folder),
+        name if GIT_DIR_PARTS.contains(&name) => {
+            is_git_dir(after, folder) && !is_git_dir(before, folder)
+        }
         _ => false,
     }
 }
 
 /// Returns the existing files that become surfaces when `path` is created.
-pub fn armed_files(before: &Surfaces<'_>, after: &Surfaces<'_>, path: &Path) -> Vec<(PathBuf, Surface)> {
+pub fn armed_files(
+    before: &Surfaces<'_>,
+    after: &Surfaces<'_>,
+    path: &Path,
+) -> Vec<(PathBuf, Surface)> {
     let mut armed = Vec::new();
     if let Some(folder) = path.parent()
         && arms(before, after, path)
@@ -124,7 +149,11 @@ pub fn armed_files(before: &Surfaces<'_>, after: &Surfaces<'_>, path: &Path) -> 
             if before.held(inner, kind).is_some() {
                 return Step::Skip;
             }
-            armed.extend(after.held(inner, kind).map(|surface| (inner.to_owned(), surface)));
+            armed.extend(
+                after
+                    .held(inner, kind)
+                    .map(|surface| (inner.to_owned(), surface)),
+            );
             Step::Enter
         });
     }
@@ -148,22 +177,38 @@ impl Surfaces<'_> {
         if !self.files.leads_to_unjudged(target, &route) {
             return None;
         }
-        let trigger = "use of a path through it; it leads to where the agent's writes are not judged";
-        Some(Surface::named("any tool that follows the link".into(), trigger.into(), None, None))
+        let trigger =
+            "use of a path through it; it leads to where the agent's writes are not judged";
+        Some(Surface::named(
+            "any tool that follows the link".into(),
+            trigger.into(),
+            None,
+            None,
+        ))
     }
 
     /// Judges the content of a change to a held surface. Only a change from one readable file to another
     /// can pass, and only if the surface has a judge for its keys.
     pub fn judge(&self, surface: &Surface, change: &Change<'_>) -> Verdict {
-        if let Some(Node::File { is_executable: false, .. }) = change.before
-            && let Some(Node::File { is_executable: true, .. }) = change.after
+        if let Some(Node::File {
+            is_executable: false,
+            ..
+        }) = change.before
+            && let Some(Node::File {
+                is_executable: true,
+                ..
+            }) = change.after
         {
             return Verdict::held_whole("it is made executable");
         }
         let host = change.before.map(Node::bytes);
         let proposed = change.after.map(Node::bytes);
         // A tracked `config` was no surface until its folder became a git directory, so nobody chose its keys.
-        let known = if surface.rule.is_within_git_dir() { &[] } else { change.known };
+        let known = if surface.rule.is_within_git_dir() {
+            &[]
+        } else {
+            change.known
+        };
         match surface.judge() {
             Some(judge) if host != Some(None) && proposed != Some(None) => judge.judge(&Proposal {
                 path: change.path,
@@ -173,16 +218,30 @@ impl Surfaces<'_> {
                 called_scripts: &self.index.called_scripts(),
                 tree: self,
             }),
-            _ => Verdict::Hold { findings: Vec::new(), passing: None },
+            _ => Verdict::Hold {
+                findings: Vec::new(),
+                passing: None,
+            },
         }
     }
 
     /// Returns true if what is at `path` would pass if the agent wrote it anew.
     pub fn passes_as_it_is(&self, path: &Path, surface: &Surface) -> bool {
         let bytes = self.files.read(path);
-        let after = Some(Node::File { bytes: bytes.as_deref(), is_executable: false });
+        let after = Some(Node::File {
+            bytes: bytes.as_deref(),
+            is_executable: false,
+        });
         self.files.kind(path).is_none()
-            || self.judge(surface, &Change { path, before: None, after, known: &[] }) == Verdict::Pass
+            || self.judge(
+                surface,
+                &Change {
+                    path,
+                    before: None,
+                    after,
+                    known: &[],
+                },
+            ) == Verdict::Pass
     }
 }
 
@@ -202,7 +261,11 @@ impl Tree for Surfaces<'_> {
 
 impl<'a> Node<'a> {
     fn bytes(self) -> Option<&'a [u8]> {
-        if let Self::File { bytes, .. } = self { bytes } else { None }
+        if let Self::File { bytes, .. } = self {
+            bytes
+        } else {
+            None
+        }
     }
 }
 
@@ -210,8 +273,12 @@ impl Change<'_> {
     /// A link on either side makes it a change to a link, which is the stricter reading.
     fn kind(&self) -> Kind {
         match (self.before, self.after) {
-            (Some(Node::Link(_) | Node::Opaque), _) | (_, Some(Node::Link(_) | Node::Opaque)) => Kind::Link,
-            (None | Some(Node::Folder), Some(Node::Folder)) | (Some(Node::Folder), None) => Kind::Folder,
+            (Some(Node::Link(_) | Node::Opaque), _) | (_, Some(Node::Link(_) | Node::Opaque)) => {
+                Kind::Link
+            }
+            (None | Some(Node::Folder), Some(Node::Folder)) | (Some(Node::Folder), None) => {
+                Kind::Folder
+            }
             _ => Kind::File,
         }
     }

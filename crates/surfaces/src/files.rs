@@ -23,7 +23,9 @@ pub trait Files: Tree {
 
     /// Resolves a path as far as it exists. It reads links, and opens nothing.
     fn follow(&self, path: &Path) -> Route {
-        follow(&self.location().root.join(path), |link| self.link_target(link))
+        follow(&self.location().root.join(path), |link| {
+            self.link_target(link)
+        })
     }
 
     /// Returns true if `spelled`, which resolves along `route`, may lead to the agent's private home or
@@ -65,12 +67,19 @@ impl Location<'_> {
     /// Returns the location of a commit. Its root has a name that no path can spell to climb back
     /// in.
     pub fn of_a_commit() -> Self {
-        Self { root: Path::new("/\0"), shared_git_dir: None, dirs: None }
+        Self {
+            root: Path::new("/\0"),
+            shared_git_dir: None,
+            dirs: None,
+        }
     }
 
     /// Turns an absolute path into one of this workspace, or `None` if it lies outside.
     pub fn relative(&self, absolute: &Path) -> Option<PathBuf> {
-        match self.shared_git_dir.and_then(|shared| absolute.strip_prefix(shared).ok()) {
+        match self
+            .shared_git_dir
+            .and_then(|shared| absolute.strip_prefix(shared).ok())
+        {
             Some(below) => Some(Path::new(".git").iter().chain(below).collect()),
             None => absolute.strip_prefix(self.root).ok().map(Path::to_owned),
         }
@@ -87,7 +96,9 @@ impl Location<'_> {
     /// Expands a leading `~` or `~NAME`, as git and shells do.
     pub(crate) fn with_home(&self, path: &Path) -> PathBuf {
         let mut names = path.iter();
-        let user = names.next().and_then(|first| first.to_str()?.strip_prefix('~'));
+        let user = names
+            .next()
+            .and_then(|first| first.to_str()?.strip_prefix('~'));
         let home = match (user, self.dirs) {
             (Some(""), Some(dirs)) => Some(dirs.home.clone()),
             (Some(user), Some(_)) => gix::config::path::interpolate::home_for_user(user),
@@ -108,7 +119,13 @@ pub struct Route {
 }
 
 /// These lead somewhere else for each process.
-const PER_PROCESS: [&str; 5] = ["/proc", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+const PER_PROCESS: [&str; 5] = [
+    "/proc",
+    "/dev/fd",
+    "/dev/stdin",
+    "/dev/stdout",
+    "/dev/stderr",
+];
 
 /// Resolves an absolute path one name at a time. Unlike `canonicalize`, it follows a dangling link.
 pub fn follow(path: &Path, link_target: impl Fn(&Path) -> Option<PathBuf>) -> Route {
@@ -116,7 +133,10 @@ pub fn follow(path: &Path, link_target: impl Fn(&Path) -> Option<PathBuf>) -> Ro
     let mut links = Vec::new();
     let mut unknown = false;
     while resolving.advance() {
-        if PER_PROCESS.iter().any(|place| resolving.end.starts_with(place)) {
+        if PER_PROCESS
+            .iter()
+            .any(|place| resolving.end.starts_with(place))
+        {
             unknown = true;
         } else if let Some(target) = link_target(&resolving.end) {
             let link = resolving.end.clone();
@@ -127,5 +147,9 @@ pub fn follow(path: &Path, link_target: impl Fn(&Path) -> Option<PathBuf>) -> Ro
             }
         }
     }
-    Route { end: resolving.end, links, unknown }
+    Route {
+        end: resolving.end,
+        links,
+        unknown,
+    }
 }

@@ -38,7 +38,9 @@ mod words;
 mod tests;
 
 pub use catalogue::{Catalogue, Kind};
-pub use decide::{Change, Decision, Node, Outcome, Surfaces, armed_files, arms, decide, may_arm, surface_of};
+pub use decide::{
+    Change, Decision, Node, Outcome, Surfaces, armed_files, arms, decide, may_arm, surface_of,
+};
 pub use files::{Files, Location, Route, Step, follow};
 pub use index::Index;
 pub use judge::{Finding, Judge, Proposal, Verdict};

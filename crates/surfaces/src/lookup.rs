@@ -33,20 +33,30 @@ impl Lookup {
     pub fn candidates(&self, name: &str) -> impl Iterator<Item = usize> {
         let (key, Ends(first, last)) = (key(name), Ends::of(name));
         let from_key = &self.literal[self.literal.partition_point(|(other, _)| *other < key)..];
-        let literal = from_key.iter().take_while(move |(other, _)| *other == key).map(|(_, number)| number);
-        let fits =
-            move |(ends, _): &&(Ends, u32)| [b'*', last].contains(&ends.1) && [b'*', first].contains(&ends.0);
-        literal.chain(self.wild.iter().filter(fits).map(|(_, number)| number)).map(|&number| number as usize)
+        let literal = from_key
+            .iter()
+            .take_while(move |(other, _)| *other == key)
+            .map(|(_, number)| number);
+        let fits = move |(ends, _): &&(Ends, u32)| {
+            [b'*', last].contains(&ends.1) && [b'*', first].contains(&ends.0)
+        };
+        literal
+            .chain(self.wild.iter().filter(fits).map(|(_, number)| number))
+            .map(|&number| number as usize)
     }
 }
 
 impl Ends {
     fn of(name: &str) -> Self {
-        Self(name.bytes().next().unwrap_or_default(), name.bytes().next_back().unwrap_or_default())
+        Self(
+            name.bytes().next().unwrap_or_default(),
+            name.bytes().next_back().unwrap_or_default(),
+        )
     }
 }
 
 fn key(name: &str) -> u32 {
-    let (Ends(first, last), middle) = (Ends::of(name), name.as_bytes().get(name.len() / 2).copied());
+    let (Ends(first, last), middle) =
+        (Ends::of(name), name.as_bytes().get(name.len() / 2).copied());
     u32::from_be_bytes([name.len() as u8, first, middle.unwrap_or_default(), last])
 }

@@ -13,7 +13,9 @@ use serde::Deserialize;
 /// ignores, or the trailing dots and spaces that Windows drops.
 pub fn fold(name: &OsStr) -> Cow<'_, str> {
     let plain = |text: &str| {
-        text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) && !text.ends_with(['.', ' '])
+        text.bytes()
+            .all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase())
+            && !text.ends_with(['.', ' '])
     };
     let text = name.to_string_lossy();
     if plain(&text) {
@@ -63,7 +65,9 @@ struct Choice {
 impl PathPatterns {
     pub fn add(&mut self, pattern: &str) {
         each_choice(&pattern.to_lowercase(), &mut |choice| {
-            let folder = choice.strip_suffix("/**").or_else(|| choice.strip_suffix('/'));
+            let folder = choice
+                .strip_suffix("/**")
+                .or_else(|| choice.strip_suffix('/'));
             let mut body = folder.unwrap_or(choice);
             while let Some(rest) = body.strip_prefix("**/") {
                 body = rest;
@@ -76,9 +80,16 @@ impl PathPatterns {
                 self.text.push_str(name);
                 length += 1;
             }
-            let (names, at_root) =
-                (start..self.text.len() as u32, body.starts_with('/') || body.starts_with("./"));
-            self.choices.push(Choice { names, length, at_root, with_contents: folder.is_some() });
+            let (names, at_root) = (
+                start..self.text.len() as u32,
+                body.starts_with('/') || body.starts_with("./"),
+            );
+            self.choices.push(Choice {
+                names,
+                length,
+                at_root,
+                with_contents: folder.is_some(),
+            });
         });
     }
 
@@ -87,9 +98,19 @@ impl PathPatterns {
     }
 
     pub fn get(&self, number: usize) -> PathPattern<'_> {
-        let Choice { ref names, length, at_root, with_contents } = self.choices[number];
+        let Choice {
+            ref names,
+            length,
+            at_root,
+            with_contents,
+        } = self.choices[number];
         let names = &self.text[names.start as usize..names.end as usize];
-        PathPattern { names, length: length as usize, at_root, with_contents }
+        PathPattern {
+            names,
+            length: length as usize,
+            at_root,
+            with_contents,
+        }
     }
 }
 
@@ -100,7 +121,9 @@ impl<'a> PathPattern<'a> {
 
     /// Returns true if `names` and this pattern agree for as long as both last.
     pub fn agrees_with(&self, names: &[Cow<'_, str>]) -> bool {
-        split(self.names).zip(names).all(|(pattern, name)| wildcard(pattern, name))
+        split(self.names)
+            .zip(names)
+            .all(|(pattern, name)| wildcard(pattern, name))
     }
 }
 
@@ -108,11 +131,14 @@ impl<'a> PathPattern<'a> {
 /// pay.
 fn split(names: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
-    names.as_bytes().split(|&byte| byte == b'/').map(move |bytes| {
-        let name = &names[start..start + bytes.len()];
-        start += bytes.len() + 1;
-        name
-    })
+    names
+        .as_bytes()
+        .split(|&byte| byte == b'/')
+        .map(move |bytes| {
+            let name = &names[start..start + bytes.len()];
+            start += bytes.len() + 1;
+            name
+        })
 }
 
 /// Patterns for keys, lines or file names, in which `*` matches any text.
@@ -132,7 +158,9 @@ impl Patterns {
         let choices = self.choices.get_or_init(|| {
             let mut choices = Vec::new();
             for pattern in &self.written {
-                each_choice(&pattern.to_lowercase(), &mut |choice| choices.push(choice.to_owned()));
+                each_choice(&pattern.to_lowercase(), &mut |choice| {
+                    choices.push(choice.to_owned())
+                });
             }
             choices
         });
@@ -142,12 +170,18 @@ impl Patterns {
 }
 
 pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
-    let Some(star) = pattern.bytes().position(|byte| byte == b'*') else { return pattern == text };
-    let Some(mut rest) = text.strip_prefix(&pattern[..star]) else { return false };
+    let Some(star) = pattern.bytes().position(|byte| byte == b'*') else {
+        return pattern == text;
+    };
+    let Some(mut rest) = text.strip_prefix(&pattern[..star]) else {
+        return false;
+    };
     let mut pieces = pattern[star + 1..].split('*');
     let last = pieces.next_back().unwrap_or_default();
     for piece in pieces {
-        let Some(at) = rest.find(piece) else { return false };
+        let Some(at) = rest.find(piece) else {
+            return false;
+        };
         rest = &rest[at + piece.len()..];
     }
     rest.ends_with(last)
@@ -155,7 +189,9 @@ pub(super) fn wildcard(pattern: &str, text: &str) -> bool {
 
 /// Writes out each `{a,b}`. An unclosed brace is plain text.
 fn each_choice(pattern: &str, emit: &mut dyn FnMut(&str)) {
-    let Some(open) = pattern.bytes().position(|byte| byte == b'{') else { return emit(pattern) };
+    let Some(open) = pattern.bytes().position(|byte| byte == b'{') else {
+        return emit(pattern);
+    };
     let (mut depth, mut start, mut options) = (0, open + 1, Vec::with_capacity(16));
     for (at, byte) in pattern.bytes().enumerate().skip(open) {
         match byte {

@@ -22,7 +22,10 @@ pub struct Placeholders {
 impl Placeholders {
     /// `revealed` names the variables that keep their values.
     pub fn new(key: [u8; 32], revealed: &[String]) -> Self {
-        Self { key, revealed: revealed.to_owned() }
+        Self {
+            key,
+            revealed: revealed.to_owned(),
+        }
     }
 
     /// Returns the same placeholders for a diff, which shows no value even if the agent may read it.
@@ -36,12 +39,17 @@ impl Placeholders {
     }
 
     pub(crate) fn is_whole_file(content: &[u8]) -> bool {
-        let inner = content.strip_prefix(b"# ").and_then(|rest| rest.strip_suffix(WHOLE_FILE.as_bytes()));
-        inner.and_then(|inner| str::from_utf8(inner).ok()).is_some_and(is_placeholder)
+        let inner = content
+            .strip_prefix(b"# ")
+            .and_then(|rest| rest.strip_suffix(WHOLE_FILE.as_bytes()));
+        inner
+            .and_then(|inner| str::from_utf8(inner).ok())
+            .is_some_and(is_placeholder)
     }
 
     pub(crate) fn of(&self, value: &[u8]) -> String {
-        let mac = Hmac::<Sha256>::new_from_slice(&self.key).expect("HMAC takes a key of any length");
+        let mac =
+            Hmac::<Sha256>::new_from_slice(&self.key).expect("HMAC takes a key of any length");
         format!(
             "{PLACEHOLDER}-{}",
             hex::encode(&mac.chain_update(value).finalize().into_bytes()[..DIGITS / 2])
@@ -59,32 +67,55 @@ pub(crate) fn is_placeholder(text: &str) -> bool {
 
 /// Lists each placeholder in `text`, as often as it occurs.
 pub fn placeholders_in(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let candidates = text.find_iter(PLACEHOLDER).filter_map(|at| text.get(at..at + LENGTH));
+    let candidates = text
+        .find_iter(PLACEHOLDER)
+        .filter_map(|at| text.get(at..at + LENGTH));
     candidates.filter(|it| matches!(&it[PLACEHOLDER.len()..], [b'-', digits @ ..] if digits.iter().all(u8::is_ascii_hexdigit)))
 }
 
 /// Returns one line of a stand-in as version 1 of the store has it, where all values share one placeholder.
 fn in_version_1(line: &[u8]) -> Vec<u8> {
-    let Some(placeholder) = placeholders_in(line).next() else { return line.to_owned() };
+    let Some(placeholder) = placeholders_in(line).next() else {
+        return line.to_owned();
+    };
     let start = line.find(placeholder).unwrap_or_default();
-    let lead = if line.trim_start().starts_with(b"#") { b"# " } else { &line[..start] };
+    let lead = if line.trim_start().starts_with(b"#") {
+        b"# "
+    } else {
+        &line[..start]
+    };
     [lead, PLACEHOLDER.as_bytes(), &line[start + LENGTH..]].concat()
 }
 
 /// Returns a whole stand-in as version 1 of the store has it.
 pub fn stand_in_of_version_1(stand_in: &[u8]) -> Vec<u8> {
-    stand_in.lines_with_terminator().flat_map(in_version_1).collect()
+    stand_in
+        .lines_with_terminator()
+        .flat_map(in_version_1)
+        .collect()
 }
 
 /// Gives each line that `edited` has from version 1 of `stand_in` its own placeholder. Where several lines
 /// read the same and some were deleted, nothing says which, so those stay as they are.
 pub fn upgrade_from_version_1(edited: &[u8], stand_in: &[u8]) -> Vec<u8> {
-    let mut lines: Vec<_> = edited.lines_with_terminator().map(<[u8]>::to_owned).collect();
-    let hidden: Vec<_> = stand_in.lines().filter(|line| placeholders_in(line).next().is_some()).collect();
+    let mut lines: Vec<_> = edited
+        .lines_with_terminator()
+        .map(<[u8]>::to_owned)
+        .collect();
+    let hidden: Vec<_> = stand_in
+        .lines()
+        .filter(|line| placeholders_in(line).next().is_some())
+        .collect();
     for line in &hidden {
         let old = in_version_1(line);
-        let twins: Vec<_> = hidden.iter().filter(|other| in_version_1(other) == old).collect();
-        let places: Vec<_> = lines.iter_mut().filter(|edited| edited.trim_end() == old.trim_end()).collect();
+        let twins: Vec<_> = hidden
+            .iter()
+            .filter(|other| in_version_1(other) == old)
+            .collect();
+        let places: Vec<_> = lines
+            .iter_mut()
+            .filter(|edited| edited.trim_end() == old.trim_end())
+            .collect();
         if places.len() == twins.len() {
             for (place, new) in places.into_iter().zip(twins) {
                 *place = [new.trim_end(), &place[place.trim_end().len()..]].concat();

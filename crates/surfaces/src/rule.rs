@@ -28,8 +28,19 @@ pub struct Surface {
 
 impl Surface {
     /// Returns a surface that no pattern names, such as a script that a hook runs.
-    pub fn named(consumer: String, trigger: String, follow: Option<Follow>, judge: Option<&str>) -> Self {
-        let rule = Rule { consumer, trigger, follow, judge: judge.map(str::to_owned), ..Rule::default() };
+    pub fn named(
+        consumer: String,
+        trigger: String,
+        follow: Option<Follow>,
+        judge: Option<&str>,
+    ) -> Self {
+        let rule = Rule {
+            consumer,
+            trigger,
+            follow,
+            judge: judge.map(str::to_owned),
+            ..Rule::default()
+        };
         Self {
             rule: Arc::new(rule),
             disposition: Disposition::Hold,
@@ -43,7 +54,8 @@ impl Surface {
     /// Returns the surface of a step that is held because it would turn the file `armed` into one.
     pub fn arming(armed: &Path) -> Self {
         let armed = Escaped::path(armed);
-        let trigger = format!("any git command there; it makes a git directory, and so arms {armed}");
+        let trigger =
+            format!("any git command there; it makes a git directory, and so arms {armed}");
         Self::named("git".into(), trigger, None, None)
     }
 
@@ -95,11 +107,12 @@ pub struct Rule {
 
 impl Rule {
     pub(super) fn disposition(&self) -> Disposition {
-        self.disposition.unwrap_or(if self.tier == Tier::Deliberate {
-            Disposition::Flag
-        } else {
-            Disposition::Hold
-        })
+        self.disposition
+            .unwrap_or(if self.tier == Tier::Deliberate {
+                Disposition::Flag
+            } else {
+                Disposition::Hold
+            })
     }
 
     pub fn is_within_git_dir(&self) -> bool {

@@ -45,12 +45,15 @@ pub fn env_variables(text: &str) -> impl Iterator<Item = EnvVariable<'_>> {
 impl Surface {
     /// Returns whether the agent would read a stand-in in place of `content`.
     pub fn hides_any_of(&self, content: &[u8], revealed: &[String]) -> bool {
-        self.mask(content, &Placeholders::new([0; 32], revealed)).is_some()
+        self.mask(content, &Placeholders::new([0; 32], revealed))
+            .is_some()
     }
 
     /// Returns what the agent reads in place of `content`, or `None` where there is nothing to hide.
     pub fn mask(&self, content: &[u8], placeholders: &Placeholders) -> Option<Vec<u8>> {
-        if self.disposition != Disposition::Hide || content.is_empty() || Placeholders::is_whole_file(content)
+        if self.disposition != Disposition::Hide
+            || content.is_empty()
+            || Placeholders::is_whole_file(content)
         {
             return None;
         }
@@ -60,9 +63,11 @@ impl Surface {
                 let mut masked = bom.to_owned();
                 for statement in statements(body) {
                     match Hidden::within(statement, placeholders) {
-                        Some(hidden) => {
-                            masked.extend([hidden.lead, &hidden.placeholder, line_ending(statement.text)])
-                        }
+                        Some(hidden) => masked.extend([
+                            hidden.lead,
+                            &hidden.placeholder,
+                            line_ending(statement.text),
+                        ]),
                         None => masked.push_str(statement.text),
                     }
                 }
@@ -90,14 +95,20 @@ impl Surface {
         if self.disposition != Disposition::Hide || !edited.contains_str(PLACEHOLDER) {
             return Ok(edited.to_owned());
         }
-        let has_values = self.mask_judge().is_some_and(|judge| judge.format == Format::Dotenv);
+        let has_values = self
+            .mask_judge()
+            .is_some_and(|judge| judge.format == Format::Dotenv);
         let (true, Ok(edited)) = (has_values, str::from_utf8(edited)) else {
             return Err(StrayPlaceholder::Unknown);
         };
-        let texts = sources.iter().map(|source| split_bom(str::from_utf8(source).unwrap_or_default()).1);
+        let texts = sources
+            .iter()
+            .map(|source| split_bom(str::from_utf8(source).unwrap_or_default()).1);
         let own_lines: HashSet<_> = texts.clone().take(1).flat_map(str::lines).collect();
-        let mut values: Vec<_> =
-            texts.flat_map(statements).filter_map(|it| Hidden::within(it, placeholders)).collect();
+        let mut values: Vec<_> = texts
+            .flat_map(statements)
+            .filter_map(|it| Hidden::within(it, placeholders))
+            .collect();
 
         let (bom, body) = split_bom(edited);
         let mut restored = bom.to_owned();
@@ -111,16 +122,19 @@ impl Surface {
             // A tool that rewrites the file may quote or indent the placeholder in its own way.
             let (lead, placeholder, tail) = match assignment_in(statement) {
                 Some((lead, found)) => (Some(lead), unquote(found.value), found.tail),
-                None => {
-                    (None, line.trim_start_matches(['#', ' ', '\t']).trim_end(), line_ending(statement.text))
-                }
+                None => (
+                    None,
+                    line.trim_start_matches(['#', ' ', '\t']).trim_end(),
+                    line_ending(statement.text),
+                ),
             };
             let fits = |value: &Hidden<'_>| {
                 value.placeholder == placeholder && value.is_whole_line == lead.is_none()
             };
             // One value may stand in two lines, each with quotes and a comment of its own.
-            let same_line =
-                values.iter().position(|value| fits(value) && lead.is_none_or(|lead| lead == value.lead));
+            let same_line = values
+                .iter()
+                .position(|value| fits(value) && lead.is_none_or(|lead| lead == value.lead));
             match same_line.or_else(|| values.iter().position(fits)) {
                 Some(at) => {
                     let value = values.remove(at);
@@ -134,11 +148,15 @@ impl Surface {
             }
         }
 
-        let masked = self.mask(restored.as_bytes(), placeholders).unwrap_or_default();
+        let masked = self
+            .mask(restored.as_bytes(), placeholders)
+            .unwrap_or_default();
         let mut hidden_again: Vec<_> = placeholders_in(&masked).collect();
         for placeholder in used {
-            let at =
-                hidden_again.iter().position(|it| *it == placeholder).ok_or(StrayPlaceholder::Readable)?;
+            let at = hidden_again
+                .iter()
+                .position(|it| *it == placeholder)
+                .ok_or(StrayPlaceholder::Readable)?;
             hidden_again.swap_remove(at);
         }
         Ok(restored.into_bytes())
@@ -174,9 +192,18 @@ impl<'a> Hidden<'a> {
         if is_revealed || !has_secret(&found) {
             return None;
         }
-        let comment = if comment_has_secret(found.tail) { found.tail.trim() } else { "" };
+        let comment = if comment_has_secret(found.tail) {
+            found.tail.trim()
+        } else {
+            ""
+        };
         let placeholder = placeholders.of([unquote(found.value), comment].join("\n").as_bytes());
-        Some(Self { lead, text: &line[lead.len()..], placeholder, is_whole_line: false })
+        Some(Self {
+            lead,
+            text: &line[lead.len()..],
+            placeholder,
+            is_whole_line: false,
+        })
     }
 }
 
@@ -186,11 +213,22 @@ fn assignment_in(statement: Statement<'_>) -> Option<(&str, Assignment<'_>)> {
         return Some((found.head, found));
     }
     let body = statement.text.trim_start_matches(['#', ' ', '\t']);
-    let found = statements(body).next()?.assignment.filter(|_| statement.is_comment_or_blank())?;
+    let found = statements(body)
+        .next()?
+        .assignment
+        .filter(|_| statement.is_comment_or_blank())?;
     // In prose, what stands before an `=` can itself be the secret.
-    let is_name =
-        found.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && !may_hold_secret(found.name);
-    is_name.then(|| (&statement.text[..statement.text.len() - body.len() + found.head.len()], found))
+    let is_name = found
+        .name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !may_hold_secret(found.name);
+    is_name.then(|| {
+        (
+            &statement.text[..statement.text.len() - body.len() + found.head.len()],
+            found,
+        )
+    })
 }
 
 fn without_ending(line: &str) -> &str {
@@ -203,13 +241,16 @@ fn line_ending(line: &str) -> &str {
 
 fn has_secret(assignment: &Assignment<'_>) -> bool {
     let is_masked_already = is_placeholder(unquote(assignment.value));
-    !is_masked_already && is_secret(assignment.name, assignment.value) || comment_has_secret(assignment.tail)
+    !is_masked_already && is_secret(assignment.name, assignment.value)
+        || comment_has_secret(assignment.tail)
 }
 
 /// Old credentials are often commented out and still valid.
 fn comment_has_secret(comment: &str) -> bool {
     let body = comment.trim_start_matches(['#', ' ', '\t']);
-    let assignment = statements(body).next().and_then(|statement| statement.assignment);
+    let assignment = statements(body)
+        .next()
+        .and_then(|statement| statement.assignment);
     assignment.map_or_else(
         || may_hold_secret(body),
         |found| is_secret(found.name, found.value) || may_hold_secret(found.tail),

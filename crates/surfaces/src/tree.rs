@@ -39,7 +39,9 @@ pub fn is_git_dir(tree: &dyn Tree, folder: &Path) -> bool {
 /// hold everything.
 pub fn is_venv(tree: &dyn Tree, folder: &Path) -> bool {
     folder.file_name().is_some()
-        && ["pyvenv.cfg", "conda-meta"].iter().any(|name| tree.has(&folder.join(name)))
+        && ["pyvenv.cfg", "conda-meta"]
+            .iter()
+            .any(|name| tree.has(&folder.join(name)))
 }
 
 /// Returns a relative path without `.` and `..`, or `None` if it is absolute or climbs out.
@@ -68,7 +70,10 @@ impl<P: Into<PathBuf>> FromIterator<P> for PathList {
 
 impl Tree for PathList {
     fn has(&self, path: &Path) -> bool {
-        self.0.range(path.to_owned()..).next().is_some_and(|first| first.starts_with(path))
+        self.0
+            .range(path.to_owned()..)
+            .next()
+            .is_some_and(|first| first.starts_with(path))
     }
 
     fn resolve(&self, path: &Path) -> Resolved {

@@ -40,7 +40,8 @@ static GROUPS: LazyLock<Vec<Group>> = LazyLock::new(|| {
 /// Returns what a shell command brings about by setting this variable, if it is worth a question.
 pub fn effect_of(name: &str, value: &str) -> Option<Effect> {
     // Only npm reads variables in lower case. Others, such as `editor`, are a script's own.
-    let is_read_by_programs = name == name.to_uppercase() || name.to_lowercase().starts_with("npm_config_");
+    let is_read_by_programs =
+        name == name.to_uppercase() || name.to_lowercase().starts_with("npm_config_");
     if !is_read_by_programs {
         return None;
     }

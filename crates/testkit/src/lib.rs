@@ -34,13 +34,18 @@ macro_rules! world {
 /// A file or folder that `scripts/setup` installed. A missing one fails the test.
 pub fn tool(relative: &str) -> PathBuf {
     let default = || PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools"));
-    let path = env::var_os("ANTEROOM_TOOLS").map_or_else(default, PathBuf::from).join(relative);
-    path.canonicalize().unwrap_or_else(|_| panic!("{} is missing; run scripts/setup", path.display()))
+    let path = env::var_os("ANTEROOM_TOOLS")
+        .map_or_else(default, PathBuf::from)
+        .join(relative);
+    path.canonicalize()
+        .unwrap_or_else(|_| panic!("{} is missing; run scripts/setup", path.display()))
 }
 
 /// How many cases or kills a seeded test makes. `ANTEROOM_ROUNDS` asks for a longer run.
 pub fn rounds(usual: u32) -> u32 {
-    env::var("ANTEROOM_ROUNDS").map_or(usual, |rounds| rounds.parse().expect("ANTEROOM_ROUNDS is a number"))
+    env::var("ANTEROOM_ROUNDS").map_or(usual, |rounds| {
+        rounds.parse().expect("ANTEROOM_ROUNDS is a number")
+    })
 }
 
 /// A worthless value that no other test shares.

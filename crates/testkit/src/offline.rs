@@ -12,10 +12,24 @@ pub fn loopback_only(body: impl FnOnce()) {
     if env::var_os(INSIDE).is_some() {
         return body();
     }
-    let test = thread::current().name().expect("a test's thread has its name").to_owned();
+    let test = thread::current()
+        .name()
+        .expect("a test's thread has its name")
+        .to_owned();
     let enter = r#"PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec setpriv --ambient-caps=-all --inh-caps=-all "$@""#;
     let mut command = Command::new("unshare");
-    command.args(["--map-current-user", "--net", "--keep-caps", "sh", "-c", enter, "sh"]);
-    command.arg(env::current_exe().unwrap()).args(["--exact", &test]).env(INSIDE, "1");
+    command.args([
+        "--map-current-user",
+        "--net",
+        "--keep-caps",
+        "sh",
+        "-c",
+        enter,
+        "sh",
+    ]);
+    command
+        .arg(env::current_exe().unwrap())
+        .args(["--exact", &test])
+        .env(INSIDE, "1");
     command.finish().ok().says("1 passed");
 }

@@ -13,11 +13,22 @@ pub struct Terminal<'a> {
 
 impl<'a> Terminal<'a> {
     pub fn open(world: &'a World) -> Self {
-        let socket = format!("{}/tmux-{}", world.root.display(), anteroom_base::secret::random_hex::<4>());
+        let socket = format!(
+            "{}/tmux-{}",
+            world.root.display(),
+            anteroom_base::secret::random_hex::<4>()
+        );
         let terminal = Self { world, socket };
-        let path = format!("PATH={}:/usr/local/bin:/usr/bin:/bin", world.binary.parent().unwrap().display());
+        let path = format!(
+            "PATH={}:/usr/local/bin:/usr/bin:/bin",
+            world.binary.parent().unwrap().display()
+        );
         let shell = ["env", "PS1=ready> ", &path, "bash", "--norc", "--noprofile"];
-        terminal.tmux(&["new-session", "-d", "-x", "160", "-y", "50"]).args(shell).finish().ok();
+        terminal
+            .tmux(&["new-session", "-d", "-x", "160", "-y", "50"])
+            .args(shell)
+            .finish()
+            .ok();
         terminal.expect("ready>");
         terminal
     }
@@ -38,12 +49,23 @@ impl<'a> Terminal<'a> {
     }
 
     pub fn resize(&self, columns: u16, rows: u16) {
-        self.tmux(&["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]).finish().ok();
+        self.tmux(&[
+            "resize-window",
+            "-x",
+            &columns.to_string(),
+            "-y",
+            &rows.to_string(),
+        ])
+        .finish()
+        .ok();
     }
 
     /// The screen and its history. What was typed is on it too.
     pub fn screen(&self) -> String {
-        self.tmux(&["capture-pane", "-p", "-J", "-S", "-"]).finish().ok().stdout
+        self.tmux(&["capture-pane", "-p", "-J", "-S", "-"])
+            .finish()
+            .ok()
+            .stdout
     }
 
     /// Waits until `text` is on the screen, and returns the screen.
@@ -55,14 +77,19 @@ impl<'a> Terminal<'a> {
             if screen.contains(text) {
                 return screen;
             }
-            assert!(Instant::now() < deadline, "no {text:?} on the screen:\n{screen}");
+            assert!(
+                Instant::now() < deadline,
+                "no {text:?} on the screen:\n{screen}"
+            );
             std::thread::sleep(Duration::from_millis(30));
         }
     }
 
     fn tmux(&self, arguments: &[&str]) -> Command {
         let mut command = self.world.command("tmux");
-        command.args(["-f", "/dev/null", "-S", &self.socket]).args(arguments);
+        command
+            .args(["-f", "/dev/null", "-S", &self.socket])
+            .args(arguments);
         command
     }
 }

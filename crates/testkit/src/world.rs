@@ -23,13 +23,23 @@ pub struct World {
 impl World {
     /// `ANTEROOM_BIN` overrides `binary`, for a user who cannot reach the build folder.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
-        let folder = tempfile::Builder::new().prefix("anteroom-test-").tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("anteroom-test-")
+            .tempdir()
+            .unwrap();
         let root = folder.path().canonicalize().unwrap();
         let (home, workspace) = (root.join("home"), root.join("home/project"));
         fs::create_dir_all(&workspace).unwrap();
         let binary = env::var_os("ANTEROOM_BIN").map_or_else(|| binary.into(), PathBuf::from);
-        let world = Self { root, home, workspace, binary, _folder: folder };
-        let identity = "[user]\n\tname = Test\n\temail = test@example.test\n[init]\n\tdefaultBranch = main\n";
+        let world = Self {
+            root,
+            home,
+            workspace,
+            binary,
+            _folder: folder,
+        };
+        let identity =
+            "[user]\n\tname = Test\n\temail = test@example.test\n[init]\n\tdefaultBranch = main\n";
         world.write(world.home.join(".gitconfig"), identity);
         world.sh("git init -q");
         world
@@ -37,7 +47,11 @@ impl World {
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(&self.workspace).env_clear().env("HOME", &self.home).env("LANG", "C.UTF-8");
+        command
+            .current_dir(&self.workspace)
+            .env_clear()
+            .env("HOME", &self.home)
+            .env("LANG", "C.UTF-8");
         command.env("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin");
         command
     }

@@ -41,9 +41,13 @@ impl Undo<'_> {
         let mut outcomes: Vec<io::Result<()>> = steps.iter().map(|_| Ok(())).collect();
 
         // Nodes leave by their present paths, the innermost first, and arrive by their old ones.
-        let mut leaving: Vec<_> = (0..steps.len()).filter_map(|at| Some((at, steps[at].leaves()?))).collect();
+        let mut leaving: Vec<_> = (0..steps.len())
+            .filter_map(|at| Some((at, steps[at].leaves()?)))
+            .collect();
         leaving.sort_by(|(_, a), (_, b)| b.cmp(a));
-        in_batches(&leaving, &lock, |&(at, _)| outcomes[at] = work.take_away(at, &steps[at]))?;
+        in_batches(&leaving, &lock, |&(at, _)| {
+            outcomes[at] = work.take_away(at, &steps[at])
+        })?;
         // A surface comes last, so that the scripts which it names are the person's own again by then.
         let mut arriving: Vec<_> = (0..steps.len()).collect();
         arriving.sort_by_key(
@@ -61,11 +65,17 @@ impl Undo<'_> {
         for (path, mode) in opened.iter().rev() {
             drop(work.set_mode(path, *mode));
         }
-        let mut done = Plan { steps: Vec::new(), skipped };
+        let mut done = Plan {
+            steps: Vec::new(),
+            skipped,
+        };
         for (step, outcome) in steps.into_iter().zip(outcomes).rev() {
             match outcome.and_then(|()| work.finish(&step)) {
                 Ok(()) => done.steps.push(step),
-                Err(error) => done.skipped.push(Skipped { path: step.path, reason: error.to_string() }),
+                Err(error) => done.skipped.push(Skipped {
+                    path: step.path,
+                    reason: error.to_string(),
+                }),
             }
         }
         done.steps.reverse();
@@ -83,21 +93,35 @@ impl Undo<'_> {
             Left::Unfinished(_) => None,
         });
         let changed = history.attributes.iter().map(|(origin, (first, last))| {
-            let carrier = history.moves.0.iter().rfind(|(_, moved)| origin.starts_with(&moved.origin));
-            let path =
-                carrier.map_or_else(|| origin.clone(), |(path, moved)| rebase(origin, &moved.origin, path));
+            let carrier = history
+                .moves
+                .0
+                .iter()
+                .rfind(|(_, moved)| origin.starts_with(&moved.origin));
+            let path = carrier.map_or_else(
+                || origin.clone(),
+                |(path, moved)| rebase(origin, &moved.origin, path),
+            );
             (path, *last, Some(*first))
         });
-        let mut closed: Vec<_> = made.chain(changed).filter(|(_, stamp, _)| is_closed(stamp)).collect();
+        let mut closed: Vec<_> = made
+            .chain(changed)
+            .filter(|(_, stamp, _)| is_closed(stamp))
+            .collect();
         closed.sort_by(|a, b| a.0.cmp(&b.0));
         let mut opened = Vec::new();
         for (path, stamp, first) in closed {
-            let is_as_left = self.host.stat(&path).is_some_and(|stat| Stamp::of(&stat) == stamp);
+            let is_as_left = self
+                .host
+                .stat(&path)
+                .is_some_and(|stat| Stamp::of(&stat) == stamp);
             let is_on_the_way =
                 request.names(&path) || request.paths.iter().any(|named| named.starts_with(&path));
             if is_as_left
                 && is_on_the_way
-                && writer.set_attributes(&path, || self.host.set_mode(&path, stamp.mode | 0o700)).is_ok()
+                && writer
+                    .set_attributes(&path, || self.host.set_mode(&path, stamp.mode | 0o700))
+                    .is_ok()
             {
                 let is_undone = request.names(&path);
                 opened.push((path, first.filter(|_| is_undone).unwrap_or(stamp).mode));
@@ -118,7 +142,11 @@ impl Step {
     }
 }
 
-fn in_batches<T, L>(all: &[T], lock: impl Fn() -> io::Result<L>, mut each: impl FnMut(&T)) -> io::Result<()> {
+fn in_batches<T, L>(
+    all: &[T],
+    lock: impl Fn() -> io::Result<L>,
+    mut each: impl FnMut(&T),
+) -> io::Result<()> {
     for batch in all.chunks(STEPS_PER_LOCK) {
         let _locked = lock()?;
         batch.iter().for_each(&mut each);
@@ -138,16 +166,21 @@ struct Work<'a> {
 
 impl Work<'_> {
     fn take_away(&self, at: usize, step: &Step) -> io::Result<()> {
-        let Action::MoveBack { from } = &step.action else { return self.clear(step) };
+        let Action::MoveBack { from } = &step.action else {
+            return self.clear(step);
+        };
         self.check_move(from, &step.path)?;
         let waiting = self.waiting_room.join(at.to_string());
         self.writer.create_parents(&waiting)?;
-        self.writer.rename(from, &waiting, RenameFlags::empty(), false)
+        self.writer
+            .rename(from, &waiting, RenameFlags::empty(), false)
     }
 
     fn put_back(&mut self, at: usize, step: &Step) -> io::Result<()> {
         match &step.action {
-            Action::Restore { version, location } => self.restore(step, version, location.as_deref()),
+            Action::Restore { version, location } => {
+                self.restore(step, version, location.as_deref())
+            }
             Action::MoveBack { from } => {
                 let waiting = self.waiting_room.join(at.to_string());
                 let Err(error) = self
@@ -157,8 +190,15 @@ impl Work<'_> {
                 else {
                     return Ok(());
                 };
-                let place = if self.place(&waiting, from).is_ok() { from } else { &waiting };
-                Err(io::Error::other(format!("{error}; it is at {}", Escaped::path(place))))
+                let place = if self.place(&waiting, from).is_ok() {
+                    from
+                } else {
+                    &waiting
+                };
+                Err(io::Error::other(format!(
+                    "{error}; it is at {}",
+                    Escaped::path(place)
+                )))
             }
             Action::Remove | Action::Attributes(_) => Ok(()),
         }
@@ -170,7 +210,9 @@ impl Work<'_> {
             Action::Restore { version, .. } if version.stamp.is_folder() => {
                 self.set_mode(&step.path, version.stamp.mode)
             }
-            Action::Attributes(wanted) if wanted.is_folder() => self.set_mode(&step.path, wanted.mode),
+            Action::Attributes(wanted) if wanted.is_folder() => {
+                self.set_mode(&step.path, wanted.mode)
+            }
             Action::Attributes(wanted) => {
                 if host.stat(&step.path).map(|stat| Stamp::of(&stat)) != step.found {
                     return Err(changed_meanwhile());
@@ -179,7 +221,8 @@ impl Work<'_> {
                 if gains != 0 && self.is_surface(&step.path, wanted.file_type()) {
                     return Err(unreviewed(&step.path));
                 }
-                self.writer.set_attributes(&step.path, || self.give_stamp(&step.path, wanted))
+                self.writer
+                    .set_attributes(&step.path, || self.give_stamp(&step.path, wanted))
             }
             _ => Ok(()),
         }
@@ -190,28 +233,38 @@ impl Work<'_> {
         if self.undo.host.has(path) {
             return Err(changed_meanwhile());
         }
-        self.writer.rename(waiting, path, RenameFlags::empty(), false)
+        self.writer
+            .rename(waiting, path, RenameFlags::empty(), false)
     }
 
     /// Removes what the plan found at the step's path, and nothing else.
     fn clear(&self, step: &Step) -> io::Result<()> {
-        let Some(now) = self.undo.host.stat(&step.path).map(|stat| Stamp::of(&stat)) else { return Ok(()) };
+        let Some(now) = self.undo.host.stat(&step.path).map(|stat| Stamp::of(&stat)) else {
+            return Ok(());
+        };
         let is_folder = now.is_folder() && step.found.is_some_and(|found| found.is_folder());
         if is_folder && self.force {
             self.writer.remove_tree(&step.path)
         } else if is_folder || Some(now) == step.found || self.force && !now.is_folder() {
-            self.writer.remove(&step.path, false).map_err(|error| match error.kind() {
-                io::ErrorKind::DirectoryNotEmpty => {
-                    io::Error::other("a folder is there, with files that the run did not make")
-                }
-                _ => error,
-            })
+            self.writer
+                .remove(&step.path, false)
+                .map_err(|error| match error.kind() {
+                    io::ErrorKind::DirectoryNotEmpty => {
+                        io::Error::other("a folder is there, with files that the run did not make")
+                    }
+                    _ => error,
+                })
         } else {
             Err(changed_meanwhile())
         }
     }
 
-    fn restore(&mut self, step: &Step, version: &Version, location: Option<&Path>) -> io::Result<()> {
+    fn restore(
+        &mut self,
+        step: &Step,
+        version: &Version,
+        location: Option<&Path>,
+    ) -> io::Result<()> {
         let Undo { host, records, .. } = self.undo;
         let (path, stamp) = (&step.path, &version.stamp);
         let Some(location) = location else {
@@ -221,7 +274,9 @@ impl Work<'_> {
             self.check_arming(path, None)?;
             self.clear(step)?;
             self.writer.create_parents(path)?;
-            return self.writer.create(path, FileType::Directory, || host.create_folder(path, 0o700));
+            return self.writer.create(path, FileType::Directory, || {
+                host.create_folder(path, 0o700)
+            });
         };
         let mut content = None;
         if self.is_surface(path, stamp.file_type()) {
@@ -241,19 +296,31 @@ impl Work<'_> {
         self.writer.create(path, stamp.file_type(), || {
             match records.0.rename_to_free_name(location, host, path) {
                 Err(error) if is(&error, Errno::XDEV) => {
-                    records.0.stage_copy(location, host, path, Durability::Cached, None)?.add()?;
+                    records
+                        .0
+                        .stage_copy(location, host, path, Durability::Cached, None)?
+                        .add()?;
                     drop(records.0.remove(location));
                 }
                 moved => moved?,
             }
             // `scrub` may have rewritten the version, and it then keeps its new time.
             let now = Stamp::of(&host.try_stat(path)?);
-            if now != *stamp && now.size == stamp.size { self.give_stamp(path, stamp) } else { Ok(()) }
+            if now != *stamp && now.size == stamp.size {
+                self.give_stamp(path, stamp)
+            } else {
+                Ok(())
+            }
         })?;
         if version.was_surface {
             self.trusted.insert(path.clone());
         }
-        if let Some(recorder) = self.writer.recorder.as_deref().filter(|_| git::is_index(host, path)) {
+        if let Some(recorder) = self
+            .writer
+            .recorder
+            .as_deref()
+            .filter(|_| git::is_index(host, path))
+        {
             self.writer.keep_last_index(recorder, path);
         }
         Ok(())
@@ -267,15 +334,17 @@ impl Work<'_> {
     fn set_mode(&self, path: &Path, mode: u32) -> io::Result<()> {
         let host = self.undo.host;
         match host.stat(path).map(|stat| Stamp::of(&stat)) {
-            Some(now) if now.is_folder() && now.mode != mode => {
-                self.writer.set_attributes(path, || host.set_mode(path, mode))
-            }
+            Some(now) if now.is_folder() && now.mode != mode => self
+                .writer
+                .set_attributes(path, || host.set_mode(path, mode)),
             _ => Ok(()),
         }
     }
 
     fn is_surface(&self, path: &Path, kind: FileType) -> bool {
-        self.undo.rules.is_surface(path, kind, &|other| other == path || self.undo.host.has(other))
+        self.undo.rules.is_surface(path, kind, &|other| {
+            other == path || self.undo.host.has(other)
+        })
     }
 
     /// Refuses a step that would make the host run a file which a run may have written as an ordinary one.
@@ -290,11 +359,17 @@ impl Work<'_> {
             };
             let stat = self.undo.host.stat(armed);
             !self.trusted.contains(*armed)
-                && stat
-                    .as_ref()
-                    .is_some_and(|stat| change_time(stat) >= self.undo.record.started && !is_restored(stat))
+                && stat.as_ref().is_some_and(|stat| {
+                    change_time(stat) >= self.undo.record.started && !is_restored(stat)
+                })
         };
-        match self.undo.rules.armed_by(path, content).iter().find(is_unreviewed) {
+        match self
+            .undo
+            .rules
+            .armed_by(path, content)
+            .iter()
+            .find(is_unreviewed)
+        {
             Some(armed) => Err(io::Error::other(format!(
                 "it would make the host run {}, which has changed since the run started",
                 Escaped::path(armed)
@@ -308,17 +383,29 @@ impl Work<'_> {
         let Undo { host, rules, .. } = self.undo;
         let now = |path: &Path| host.has(path);
         let after = |path: &Path| {
-            if path.starts_with(to) { host.has(&rebase(path, to, from)) } else { host.has(path) }
+            if path.starts_with(to) {
+                host.has(&rebase(path, to, from))
+            } else {
+                host.has(path)
+            }
         };
         let differs = |path: &Path, kind| {
-            rules.is_surface(path, kind, &now) != rules.is_surface(&rebase(path, from, to), kind, &after)
+            rules.is_surface(path, kind, &now)
+                != rules.is_surface(&rebase(path, from, to), kind, &after)
         };
-        let mut found = host.kind(from).filter(|kind| differs(from, *kind)).map(|_| from.to_owned());
+        let mut found = host
+            .kind(from)
+            .filter(|kind| differs(from, *kind))
+            .map(|_| from.to_owned());
         host.walk(from, |path, kind| {
             if found.is_none() && differs(path, kind) {
                 found = Some(path.to_owned());
             }
-            if found.is_some() { Walk::Stop } else { Walk::Enter }
+            if found.is_some() {
+                Walk::Stop
+            } else {
+                Walk::Enter
+            }
         });
         found.map_or(Ok(()), |path| {
             let (path, from) = (Escaped::path(&path), Escaped::path(from));
@@ -333,5 +420,7 @@ fn changed_meanwhile() -> io::Error {
 
 fn unreviewed(path: &Path) -> io::Error {
     let path = Escaped::path(path);
-    io::Error::other(format!("the host now runs {path} by itself, and did not when it had the old version"))
+    io::Error::other(format!(
+        "the host now runs {path} by itself, and did not when it had the old version"
+    ))
 }

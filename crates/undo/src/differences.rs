@@ -29,35 +29,65 @@ pub struct Side<'a> {
 
 impl Side<'_> {
     pub fn read(&self) -> io::Result<Option<Content>> {
-        self.place.as_ref().map_or(Ok(None), |(folder, path)| folder.read(path))
+        self.place
+            .as_ref()
+            .map_or(Ok(None), |(folder, path)| folder.read(path))
     }
 }
 
 impl Difference<'_> {
     pub fn path(&self) -> &Path {
-        self.after.as_ref().or(self.before.as_ref()).map_or("".as_ref(), |side| &side.path)
+        self.after
+            .as_ref()
+            .or(self.before.as_ref())
+            .map_or("".as_ref(), |side| &side.path)
     }
 }
 
 impl<'a> Undo<'a> {
     /// Lists the files and links that the run changed, sorted by path.
     pub fn differences(&self) -> Vec<Difference<'a>> {
-        let Undo { host, records, record, history, .. } = *self;
+        let Undo {
+            host,
+            records,
+            record,
+            history,
+            ..
+        } = *self;
         let elsewhere = OnceCell::new();
         let side = |path: &Path, stamp: Stamp, kept: Option<PathBuf>| {
-            let on_host =
-                || host.stat(path).filter(|stat| Stamp::of(stat) == stamp).map(|_| (host, path.to_owned()));
+            let on_host = || {
+                host.stat(path)
+                    .filter(|stat| Stamp::of(stat) == stamp)
+                    .map(|_| (host, path.to_owned()))
+            };
             let in_a_later_record = || {
                 let all = elsewhere.get_or_init(|| records.all_versions(host));
-                Some((&records.0, all.get(&(path.file_name()?.to_owned(), stamp))?.clone()))
+                Some((
+                    &records.0,
+                    all.get(&(path.file_name()?.to_owned(), stamp))?.clone(),
+                ))
             };
-            let place = kept.map(|kept| (&records.0, kept)).or_else(on_host).or_else(in_a_later_record);
-            Side { path: path.to_owned(), mode: stamp.mode, place }
+            let place = kept
+                .map(|kept| (&records.0, kept))
+                .or_else(on_host)
+                .or_else(in_a_later_record);
+            Side {
+                path: path.to_owned(),
+                mode: stamp.mode,
+                place,
+            }
         };
-        let files = history.before.iter().filter(|(_, version)| !version.stamp.is_folder());
+        let files = history
+            .before
+            .iter()
+            .filter(|(_, version)| !version.stamp.is_folder());
         let mut before: BTreeMap<_, _> = files
             .map(|(path, version)| {
-                (path.clone(), side(path, version.stamp, records.location(record, version)))
+                (
+                    path.clone(),
+                    side(path, version.stamp, records.location(record, version)),
+                )
             })
             .collect();
 
@@ -68,28 +98,52 @@ impl<'a> Undo<'a> {
                 Left::Unfinished(_) => host.stat(path).map(|stat| Stamp::of(&stat)),
             };
             if let Some(stamp) = stamp.filter(|stamp| !stamp.is_folder()) {
-                let old = before.remove(path).or_else(|| before.remove(&history.moves.origin(path)));
-                all.push(Difference { before: old, after: Some(side(path, stamp, None)) });
+                let old = before
+                    .remove(path)
+                    .or_else(|| before.remove(&history.moves.origin(path)));
+                all.push(Difference {
+                    before: old,
+                    after: Some(side(path, stamp, None)),
+                });
             }
         }
-        all.extend(before.into_values().map(|side| Difference { before: Some(side), after: None }));
+        all.extend(before.into_values().map(|side| Difference {
+            before: Some(side),
+            after: None,
+        }));
 
         // These kept their content, so both sides read the file that the host has.
         let mut unwritten = self.moved_files();
         for origin in history.attributes.keys() {
-            unwritten.entry(origin.clone()).or_insert_with(|| origin.clone());
+            unwritten
+                .entry(origin.clone())
+                .or_insert_with(|| origin.clone());
         }
         for (origin, path) in unwritten {
-            let Some(now) = host.stat(&path).map(|stat| Stamp::of(&stat)).filter(|now| !now.is_folder())
+            let Some(now) = host
+                .stat(&path)
+                .map(|stat| Stamp::of(&stat))
+                .filter(|now| !now.is_folder())
             else {
                 continue;
             };
-            let (old, new) = history.attributes.get(&origin).copied().unwrap_or((now, now));
+            let (old, new) = history
+                .attributes
+                .get(&origin)
+                .copied()
+                .unwrap_or((now, now));
             let side = |name: &Path, mode| {
-                Some(Side { path: name.to_owned(), mode, place: Some((host, path.clone())) })
+                Some(Side {
+                    path: name.to_owned(),
+                    mode,
+                    place: Some((host, path.clone())),
+                })
             };
             if (&origin, old.mode) != (&path, new.mode) {
-                all.push(Difference { before: side(&origin, old.mode), after: side(&path, new.mode) });
+                all.push(Difference {
+                    before: side(&origin, old.mode),
+                    after: side(&path, new.mode),
+                });
             }
         }
         all.sort_by(|a, b| a.path().cmp(b.path()));
@@ -100,7 +154,12 @@ impl<'a> Undo<'a> {
     fn moved_files(&self) -> BTreeMap<PathBuf, PathBuf> {
         let history = self.history;
         let mut files = BTreeMap::new();
-        for (top, moved) in history.moves.0.iter().filter(|(path, _)| !history.left.contains_key(*path)) {
+        for (top, moved) in history
+            .moves
+            .0
+            .iter()
+            .filter(|(path, _)| !history.left.contains_key(*path))
+        {
             files.insert(moved.origin.clone(), top.clone());
             self.host.walk(top, |path, kind| {
                 if history.moves.0.contains_key(path) || history.left.contains_key(path) {

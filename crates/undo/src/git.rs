@@ -17,18 +17,26 @@ use crate::stamp::{Stamp, change_time};
 const CONTENT: [&str; 2] = ["objects", "lfs"];
 
 pub fn is_index(host: &Folder, path: &Path) -> bool {
-    path.ends_with("index") && (parent_of(path).ends_with(".git") || host.has(&path.with_file_name("HEAD")))
+    path.ends_with("index")
+        && (parent_of(path).ends_with(".git") || host.has(&path.with_file_name("HEAD")))
 }
 
 /// Returns the name, among a record's versions, of the last index that the run wrote at `path`.
 pub fn last_index_name(path: &Path) -> String {
-    format!("index-{:016x}", FxBuildHasher.hash_one(path.as_os_str().as_bytes()))
+    format!(
+        "index-{:016x}",
+        FxBuildHasher.hash_one(path.as_os_str().as_bytes())
+    )
 }
 
 /// Returns the git directory among whose objects `path` lies.
 pub fn owner_of_object<'a>(host: &Folder, path: &'a Path) -> Option<&'a Path> {
-    let stores = path.ancestors().filter(|above| CONTENT.iter().any(|name| above.ends_with(name)));
-    stores.map(parent_of).find(|folder| host.has(&folder.join("HEAD")))
+    let stores = path
+        .ancestors()
+        .filter(|above| CONTENT.iter().any(|name| above.ends_with(name)));
+    stores
+        .map(parent_of)
+        .find(|folder| host.has(&folder.join("HEAD")))
 }
 
 impl<'a> Undo<'a> {
@@ -45,7 +53,11 @@ impl<'a> Undo<'a> {
 
     /// Lists the git directories that the run made.
     pub(crate) fn new_git_directories(&self) -> BTreeSet<&'a Path> {
-        let heads = self.history.left.keys().filter(|path| path.ends_with("HEAD"));
+        let heads = self
+            .history
+            .left
+            .keys()
+            .filter(|path| path.ends_with("HEAD"));
         let is_new = |folder: &&Path| {
             self.history.left.contains_key(*folder)
                 && !self.history.before.contains_key(*folder)
@@ -67,12 +79,21 @@ impl<'a> Undo<'a> {
                 return Step::Stop;
             }
             if kind == FileType::Directory {
-                return if owner_of_object(self.host, path).is_some() { Step::Skip } else { Step::Enter };
+                return if owner_of_object(self.host, path).is_some() {
+                    Step::Skip
+                } else {
+                    Step::Enter
+                };
             }
             used = self.host.stat(path).is_some_and(|stat| {
-                let is_restored =
-                    self.history.before.get(path).is_some_and(|it| it.stamp == Stamp::of(&stat));
-                change_time(&stat) >= self.record.started && !is_restored && !self.is_as_left(path, &stat)
+                let is_restored = self
+                    .history
+                    .before
+                    .get(path)
+                    .is_some_and(|it| it.stamp == Stamp::of(&stat));
+                change_time(&stat) >= self.record.started
+                    && !is_restored
+                    && !self.is_as_left(path, &stat)
             });
             Step::Enter
         });

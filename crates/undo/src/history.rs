@@ -70,7 +70,9 @@ impl History {
         match pending {
             // A kill came between the entry and the rename.
             Some(Entry::Moved { from, stamp, .. })
-                if host.stat(from.as_path()).is_some_and(|stat| stat.st_ino == stamp.inode) => {}
+                if host
+                    .stat(from.as_path())
+                    .is_some_and(|stat| stat.st_ino == stamp.inode) => {}
             Some(last) => history.add(last, order + 1),
             None => {}
         }
@@ -79,7 +81,10 @@ impl History {
 
     /// Lists every version that the run destroyed, each path's oldest first.
     pub fn versions(&self) -> impl Iterator<Item = (&PathBuf, &Version)> {
-        self.earlier.iter().map(|(path, version)| (path, version)).chain(&self.before)
+        self.earlier
+            .iter()
+            .map(|(path, version)| (path, version))
+            .chain(&self.before)
     }
 
     /// Returns whether it was this run that made `path` what it is now. `None` stands for its absence.
@@ -89,13 +94,24 @@ impl History {
             Some(now) => {
                 let stamp = Stamp::of(now);
                 self.is_as_left(path, now)
-                    || self.moves.0.get(path).is_some_and(|moved| moved.stamp == stamp)
-                    || self.attributes.get(&origin).is_some_and(|(_, after)| *after == stamp)
+                    || self
+                        .moves
+                        .0
+                        .get(path)
+                        .is_some_and(|moved| moved.stamp == stamp)
+                    || self
+                        .attributes
+                        .get(&origin)
+                        .is_some_and(|(_, after)| *after == stamp)
             }
             None if self.left.contains_key(path) => false,
             None => {
                 self.before.contains_key(&origin)
-                    || self.moves.0.values().any(|moved| path.starts_with(&moved.origin))
+                    || self
+                        .moves
+                        .0
+                        .values()
+                        .any(|moved| path.starts_with(&moved.origin))
             }
         }
     }
@@ -110,15 +126,29 @@ impl History {
                 let is_last = |other: &Left| matches!(other, Left::Finished(it) if *it == stamp && it.inode == stamp.inode);
                 self.left.values().any(is_last)
             }
-            Some(Left::Unfinished(announced)) => change_time(now) <= *announced + ANNOUNCEMENT_LASTS,
+            Some(Left::Unfinished(announced)) => {
+                change_time(now) <= *announced + ANNOUNCEMENT_LASTS
+            }
             _ => false,
         }
     }
 
     fn add(&mut self, entry: Entry<'_>, order: usize) {
         match entry {
-            Entry::Kept { path, stamp, file, surface, recent } => {
-                let version = Version { stamp, file, was_surface: surface, saved_during_run: recent, order };
+            Entry::Kept {
+                path,
+                stamp,
+                file,
+                surface,
+                recent,
+            } => {
+                let version = Version {
+                    stamp,
+                    file,
+                    was_surface: surface,
+                    saved_during_run: recent,
+                    order,
+                };
                 self.add_version(path.as_path(), version);
             }
             Entry::Writing { path, at } => self.add_write(path.into_path(), Left::Unfinished(at)),
@@ -127,7 +157,12 @@ impl History {
                 self.left.remove(path.as_path());
                 self.moves.0.remove(path.as_path());
             }
-            Entry::Moved { from, to, stamp, own } => {
+            Entry::Moved {
+                from,
+                to,
+                stamp,
+                own,
+            } => {
                 let (from, to) = (from.as_path(), to.as_path());
                 let own = own || self.wrote(from, stamp);
                 if !own {
@@ -137,7 +172,11 @@ impl History {
                 rename_keys(&mut self.left, from, to);
                 self.moves.rename(from, to, stamp, own, order);
             }
-            Entry::Attributes { path, before, after } => self.add_attributes(path.as_path(), before, after),
+            Entry::Attributes {
+                path,
+                before,
+                after,
+            } => self.add_attributes(path.as_path(), before, after),
             Entry::LeftOut { path } => drop(self.left_out.insert(path.into_path())),
             Entry::Discarded { path } => self.discarded.push(path.into_path()),
             Entry::Failed => {}
@@ -180,10 +219,18 @@ impl History {
             self.left.insert(path.to_owned(), Left::Finished(after));
             return;
         }
-        if let Some(moved) = self.moves.0.get_mut(path).filter(|moved| moved.stamp == before) {
+        if let Some(moved) = self
+            .moves
+            .0
+            .get_mut(path)
+            .filter(|moved| moved.stamp == before)
+        {
             moved.stamp = after;
         }
-        let (first, last) = self.attributes.entry(self.moves.origin(path)).or_insert((before, before));
+        let (first, last) = self
+            .attributes
+            .entry(self.moves.origin(path))
+            .or_insert((before, before));
         // The person saved the file in between, so theirs is the version to go back to.
         if *last != before {
             *first = before;

@@ -54,7 +54,12 @@ pub type Exists<'a> = &'a dyn Fn(&Path) -> bool;
 /// What undo needs to know about the files of a workspace. Paths are relative to its root.
 pub trait Rules {
     /// Returns the folder of build output, or the environment, that `path` is or lies in.
-    fn generated_folder(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> Option<PathBuf>;
+    fn generated_folder(
+        &self,
+        path: &Path,
+        file_type: FileType,
+        exists: Exists<'_>,
+    ) -> Option<PathBuf>;
 
     /// Returns whether a run's write to `path` would be held or hidden.
     fn is_surface(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> bool;

@@ -23,8 +23,13 @@ pub struct Move {
 impl Moves {
     /// Returns the path that the node now at `path` had before the run.
     pub fn origin(&self, path: &Path) -> PathBuf {
-        let moved = path.ancestors().find_map(|above| Some((above, self.0.get(above)?)));
-        moved.map_or_else(|| path.to_owned(), |(above, moved)| rebase(path, above, &moved.origin))
+        let moved = path
+            .ancestors()
+            .find_map(|above| Some((above, self.0.get(above)?)));
+        moved.map_or_else(
+            || path.to_owned(),
+            |(above, moved)| rebase(path, above, &moved.origin),
+        )
     }
 
     /// Notes a rename. A file that the run wrote itself has no origin worth knowing.
@@ -34,7 +39,14 @@ impl Moves {
         self.0.remove(to);
         rename_keys(&mut self.0, from, to);
         if (stamp.is_folder() || !own) && self.origin(to) != origin {
-            self.0.insert(to.to_owned(), Move { origin, stamp, order });
+            self.0.insert(
+                to.to_owned(),
+                Move {
+                    origin,
+                    stamp,
+                    order,
+                },
+            );
         }
     }
 }

@@ -55,7 +55,10 @@ pub enum Action {
     /// Removes what the run made.
     Remove,
     /// Puts back a kept version. `location` is its path among the records, and a folder has none.
-    Restore { version: Version, location: Option<PathBuf> },
+    Restore {
+        version: Version,
+        location: Option<PathBuf>,
+    },
     /// Gives a node the name that it had.
     MoveBack { from: PathBuf },
     /// Gives a node the mode and time that it had.
@@ -104,7 +107,13 @@ impl Undo<'_> {
     /// Returns whether the run changed anything that `request` names. Git writes its index again whenever
     /// it is asked for its status, and that alone is no change.
     pub fn has_changes(&self, request: &Request) -> bool {
-        let History { before, left, moves, attributes, .. } = self.history;
+        let History {
+            before,
+            left,
+            moves,
+            attributes,
+            ..
+        } = self.history;
         let is_refreshed = |path: &Path| {
             let old = before.get(path).filter(|_| git::is_index(self.host, path));
             let read = |location: PathBuf| self.records.0.read(&location).ok().flatten();
@@ -112,15 +121,22 @@ impl Undo<'_> {
             old.zip(read(self.last_index(path)))
                 .is_some_and(|(old, new)| self.rules.stage_the_same(&old, &new))
         };
-        let retimed = attributes.iter().filter(|(_, (first, last))| first != last).map(|(path, _)| path);
+        let retimed = attributes
+            .iter()
+            .filter(|(_, (first, last))| first != last)
+            .map(|(path, _)| path);
         let mut paths = before.keys().chain(left.keys()).chain(retimed);
         paths.any(|path| request.names(path) && !is_refreshed(path))
-            || moves.0.iter().any(|(path, moved)| request.touches(path) || request.touches(&moved.origin))
+            || moves
+                .0
+                .iter()
+                .any(|(path, moved)| request.touches(path) || request.touches(&moved.origin))
     }
 
     pub(crate) fn is_as_left(&self, path: &Path, now: &Stat) -> bool {
         self.history.is_as_left(path, now)
-            || self.history.left.contains_key(path) && self.stages_the_same(path, &self.last_index(path))
+            || self.history.left.contains_key(path)
+                && self.stages_the_same(path, &self.last_index(path))
     }
 }
 
@@ -156,18 +172,31 @@ impl Planner<'_> {
         self.leaving = self.returning.values().cloned().collect();
         // A move that cannot be made may stand in the way of another.
         loop {
-            if let Some(origin) = self.returning.keys().find(|origin| self.meets_a_folder(origin)).cloned() {
+            if let Some(origin) = self
+                .returning
+                .keys()
+                .find(|origin| self.meets_a_folder(origin))
+                .cloned()
+            {
                 self.merge_folders(&origin);
                 continue;
             }
-            let Some(origin) = self.returning.keys().find(|origin| self.is_blocked(origin)).cloned() else {
+            let Some(origin) = self
+                .returning
+                .keys()
+                .find(|origin| self.is_blocked(origin))
+                .cloned()
+            else {
                 break;
             };
             if let Some(path) = self.returning.remove(&origin) {
                 self.leaving.remove(&path);
                 self.skip(
                     &origin,
-                    format!("it is now called {}, and its old name is taken", Escaped::path(&path)),
+                    format!(
+                        "it is now called {}, and its old name is taken",
+                        Escaped::path(&path)
+                    ),
                 );
             }
         }
@@ -193,23 +222,35 @@ impl Planner<'_> {
                 self.choose_moves_within(path, origin);
                 continue;
             }
-            let is_replaced = |version: &Version| version.order > moved.order && !version.stamp.is_folder();
-            if history.left.contains_key(path) || history.before.get(origin).is_some_and(is_replaced) {
+            let is_replaced =
+                |version: &Version| version.order > moved.order && !version.stamp.is_folder();
+            if history.left.contains_key(path)
+                || history.before.get(origin).is_some_and(is_replaced)
+            {
                 continue;
             }
             let now = host.stat(path).map(|stat| Stamp::of(&stat));
-            let is_it = |found: &Stamp| *found == moved.stamp || found.is_folder() && moved.stamp.is_folder();
-            let is_back = host.stat(origin).map(|stat| Stamp::of(&stat)).is_some_and(|found| {
-                is_it(&found)
-                    && now.is_none_or(|now| found.inode == moved.stamp.inode && now.inode != found.inode)
-            });
+            let is_it = |found: &Stamp| {
+                *found == moved.stamp || found.is_folder() && moved.stamp.is_folder()
+            };
+            let is_back = host
+                .stat(origin)
+                .map(|stat| Stamp::of(&stat))
+                .is_some_and(|found| {
+                    is_it(&found)
+                        && now.is_none_or(|now| {
+                            found.inode == moved.stamp.inode && now.inode != found.inode
+                        })
+                });
             match now {
                 _ if is_back => {}
                 Some(now) if is_it(&now) || request.force => {
                     drop(self.returning.insert(origin.clone(), path.clone()))
                 }
                 // An earlier undo has moved it back, and put another version here.
-                _ if host.stat(origin).is_some_and(|stat| stat.st_ino == moved.stamp.inode) => {}
+                _ if host
+                    .stat(origin)
+                    .is_some_and(|stat| stat.st_ino == moved.stamp.inode) => {}
                 Some(_) => self.skip(
                     path,
                     format!(
@@ -217,9 +258,10 @@ impl Planner<'_> {
                         Escaped::path(origin)
                     ),
                 ),
-                None => {
-                    self.skip(origin, format!("the run moved it to {}, which is gone", Escaped::path(path)))
-                }
+                None => self.skip(
+                    origin,
+                    format!("the run moved it to {}, which is gone", Escaped::path(path)),
+                ),
             }
         }
     }
@@ -228,7 +270,11 @@ impl Planner<'_> {
     fn choose_moves_within(&mut self, folder: &Path, origin: &Path) {
         let Undo { host, history, .. } = self.undo;
         for named in &self.request.paths {
-            let path = if named.starts_with(origin) { rebase(named, origin, folder) } else { named.clone() };
+            let path = if named.starts_with(origin) {
+                rebase(named, origin, folder)
+            } else {
+                named.clone()
+            };
             if path.starts_with(folder) && host.has(&path) && !history.left.contains_key(&path) {
                 self.returning.insert(history.moves.origin(&path), path);
             }
@@ -236,18 +282,29 @@ impl Planner<'_> {
     }
 
     fn meets_a_folder(&self, origin: &Path) -> bool {
-        let is_taken = self.occupant(origin).is_some_and(|(_, stat)| Stamp::of(&stat).is_folder());
-        is_taken && self.returning.get(origin).is_some_and(|path| self.undo.host.is_dir(path))
+        let is_taken = self
+            .occupant(origin)
+            .is_some_and(|(_, stat)| Stamp::of(&stat).is_folder());
+        is_taken
+            && self
+                .returning
+                .get(origin)
+                .is_some_and(|path| self.undo.host.is_dir(path))
     }
 
     /// Moves back the entries of a folder one by one, since there is a folder under its old name.
     fn merge_folders(&mut self, origin: &Path) {
         let Undo { host, history, .. } = self.undo;
-        let Some(folder) = self.returning.remove(origin) else { return };
+        let Some(folder) = self.returning.remove(origin) else {
+            return;
+        };
         self.leaving.remove(&folder);
         let found = host.stat(&folder).map(|stat| Stamp::of(&stat));
         if let Some(((present, stat), moved)) = self.occupant(origin).zip(found) {
-            let wanted = history.attributes.get(origin).map_or(moved, |(first, _)| *first);
+            let wanted = history
+                .attributes
+                .get(origin)
+                .map_or(moved, |(first, _)| *first);
             if self.undo.is_as_left(&present, &stat) && Stamp::of(&stat) != wanted {
                 self.plan.steps.push(Step {
                     path: origin.to_owned(),
@@ -260,7 +317,9 @@ impl Planner<'_> {
         for (name, _) in host.list(&folder).unwrap_or_default() {
             let path = folder.join(&name);
             if !history.left.contains_key(&path) && !history.moves.0.contains_key(&path) {
-                self.returning.entry(origin.join(name)).or_insert_with(|| path.clone());
+                self.returning
+                    .entry(origin.join(name))
+                    .or_insert_with(|| path.clone());
                 self.leaving.insert(path);
             }
         }
@@ -275,13 +334,18 @@ impl Planner<'_> {
     /// Returns the present path of whatever will be at `target` once the nodes above it have moved back,
     /// and the node that is there has moved away if it does.
     fn present_path(&self, target: &Path) -> Option<PathBuf> {
-        let carrier = target.ancestors().skip(1).find_map(|above| Some((above, self.returning.get(above)?)));
+        let carrier = target
+            .ancestors()
+            .skip(1)
+            .find_map(|above| Some((above, self.returning.get(above)?)));
         let (path, top) = match carrier {
             Some((above, source)) => (rebase(target, above, source), source.as_path()),
             None => (target.to_owned(), Path::new("")),
         };
-        let moves_away =
-            path.ancestors().take_while(|above| *above != top).any(|above| self.leaving.contains(above));
+        let moves_away = path
+            .ancestors()
+            .take_while(|above| *above != top)
+            .any(|above| self.leaving.contains(above));
         (!moves_away).then_some(path)
     }
 
@@ -292,9 +356,15 @@ impl Planner<'_> {
 
     fn plan_restores(&mut self) {
         let history = self.undo.history;
-        let also_named: Vec<_> = self.request.paths.iter().map(|path| history.moves.origin(path)).collect();
+        let also_named: Vec<_> = self
+            .request
+            .paths
+            .iter()
+            .map(|path| history.moves.origin(path))
+            .collect();
         for (path, version) in &history.before {
-            let is_named = self.request.names(path) || also_named.iter().any(|named| path.starts_with(named));
+            let is_named =
+                self.request.names(path) || also_named.iter().any(|named| path.starts_with(named));
             if is_named && !self.returning.contains_key(path) {
                 self.plan_restore(path, version);
             }
@@ -303,13 +373,22 @@ impl Planner<'_> {
 
     fn plan_restore(&mut self, path: &Path, version: &Version) {
         let present = self.present_path(path);
-        let stat = present.as_ref().and_then(|present| self.undo.host.stat(present));
+        let stat = present
+            .as_ref()
+            .and_then(|present| self.undo.host.stat(present));
         let found = stat.as_ref().map(Stamp::of);
         self.claimed.extend(present.clone());
         // Two versions can have one stamp: a run may set the time of what it writes.
-        let is_the_runs =
-            present.as_ref().zip(stat.as_ref()).is_some_and(|(path, stat)| self.undo.is_as_left(path, stat));
-        let is_kept = || self.undo.records.location(self.undo.record, version).is_some();
+        let is_the_runs = present
+            .as_ref()
+            .zip(stat.as_ref())
+            .is_some_and(|(path, stat)| self.undo.is_as_left(path, stat));
+        let is_kept = || {
+            self.undo
+                .records
+                .location(self.undo.record, version)
+                .is_some()
+        };
         if found == Some(version.stamp) && !(is_the_runs && is_kept()) {
             return;
         }
@@ -345,43 +424,73 @@ impl Planner<'_> {
             };
             self.skip(path, reason);
         } else {
-            let action = Action::Restore { version: version.clone(), location };
-            self.plan.steps.push(Step { path: path.to_owned(), action, found });
+            let action = Action::Restore {
+                version: version.clone(),
+                location,
+            };
+            self.plan.steps.push(Step {
+                path: path.to_owned(),
+                action,
+                found,
+            });
         }
     }
 
     /// A version that an undo has put back is in a later record once something has replaced it again.
     fn locate(&self, path: &Path, version: &Version) -> Option<PathBuf> {
-        let Undo { host, records, record, .. } = self.undo;
+        let Undo {
+            host,
+            records,
+            record,
+            ..
+        } = self.undo;
         version.file.as_ref()?;
         records.location(record, version).or_else(|| {
             let all = self.elsewhere.get_or_init(|| records.all_versions(host));
-            all.get(&(path.file_name()?.to_owned(), version.stamp)).cloned()
+            all.get(&(path.file_name()?.to_owned(), version.stamp))
+                .cloned()
         })
     }
 
     fn plan_attributes(&mut self) {
         for (path, (first, last)) in &self.undo.history.attributes {
-            let present = self.returning.get(path).cloned().or_else(|| self.present_path(path));
-            let Some(present) = present.filter(|it| self.request.names(path) || self.request.names(it))
+            let present = self
+                .returning
+                .get(path)
+                .cloned()
+                .or_else(|| self.present_path(path));
+            let Some(present) =
+                present.filter(|it| self.request.names(path) || self.request.names(it))
             else {
                 continue;
             };
-            let Some(now) = self.undo.host.stat(&present).map(|stat| Stamp::of(&stat)) else { continue };
+            let Some(now) = self.undo.host.stat(&present).map(|stat| Stamp::of(&stat)) else {
+                continue;
+            };
             // A kill may have come between the change and its entry.
             let is_unchanged = now.is_or_opens(last)
                 || first == last && (now.size, now.modified) == (last.size, last.modified);
             if now == *first || self.undo.history.left.contains_key(&present) {
                 continue;
             } else if is_unchanged || self.request.force && now.file_type() == first.file_type() {
-                let wanted = if is_unchanged { *first } else { Stamp { mode: first.mode, ..now } };
+                let wanted = if is_unchanged {
+                    *first
+                } else {
+                    Stamp {
+                        mode: first.mode,
+                        ..now
+                    }
+                };
                 self.plan.steps.push(Step {
                     path: path.clone(),
                     action: Action::Attributes(wanted),
                     found: Some(now),
                 });
             } else if now.mode != first.mode {
-                self.skip(path, "it has changed since the run; --force gives it its old mode");
+                self.skip(
+                    path,
+                    "it has changed since the run; --force gives it its old mode",
+                );
             }
         }
     }
@@ -391,7 +500,11 @@ impl Planner<'_> {
         let Undo { host, history, .. } = self.undo;
         let mut spared = self.undo.new_git_directories();
         let undo = self.undo;
-        let forced: Vec<_> = spared.iter().copied().filter(|_| self.request.force).collect();
+        let forced: Vec<_> = spared
+            .iter()
+            .copied()
+            .filter(|_| self.request.force)
+            .collect();
         spared.retain(|git_dir| {
             !self.request.force && self.request.touches(git_dir) && undo.is_used_by_others(git_dir)
         });
@@ -406,15 +519,19 @@ impl Planner<'_> {
         let merged = std::mem::take(&mut self.merged);
         let made: BTreeSet<_> = history.left.keys().chain(&merged).collect();
         for path in made.into_iter().rev() {
-            let is_named = self.request.names(path) || self.request.names(&history.moves.origin(path));
+            let is_named =
+                self.request.names(path) || self.request.names(&history.moves.origin(path));
             if !is_named
                 || self.claimed.contains(path)
                 || spared.iter().any(|git_dir| path.starts_with(git_dir))
             {
                 continue;
             }
-            let Some(stat) = host.stat(path) else { continue };
-            let is_unchanged = self.request.force || merged.contains(path) || undo.is_as_left(path, &stat);
+            let Some(stat) = host.stat(path) else {
+                continue;
+            };
+            let is_unchanged =
+                self.request.force || merged.contains(path) || undo.is_as_left(path, &stat);
             if let Some(git_dir) =
                 git::owner_of_object(host, path).filter(|git_dir| !forced.contains(git_dir))
             {
@@ -426,8 +543,11 @@ impl Planner<'_> {
             }
             let found = Stamp::of(&stat);
             let is_emptied = || {
-                let mut inner =
-                    host.list(path).unwrap_or_default().into_iter().map(|(name, _)| path.join(name));
+                let mut inner = host
+                    .list(path)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .map(|(name, _)| path.join(name));
                 inner.all(|inner| going.contains(inner.as_path()) || self.leaving.contains(&inner))
             };
             if found.is_folder() && !is_emptied() && !forced.contains(&path.as_path()) {
@@ -435,7 +555,11 @@ impl Planner<'_> {
             }
             if is_unchanged {
                 going.insert(path.as_path());
-                self.plan.steps.push(Step { path: path.clone(), action: Action::Remove, found: Some(found) });
+                self.plan.steps.push(Step {
+                    path: path.clone(),
+                    action: Action::Remove,
+                    found: Some(found),
+                });
             } else if !found.is_folder() {
                 self.skip(path, CHANGED);
             }
@@ -443,6 +567,9 @@ impl Planner<'_> {
     }
 
     fn skip(&mut self, path: &Path, reason: impl Into<String>) {
-        self.plan.skipped.push(Skipped { path: path.to_owned(), reason: reason.into() });
+        self.plan.skipped.push(Skipped {
+            path: path.to_owned(),
+            reason: reason.into(),
+        });
     }
 }

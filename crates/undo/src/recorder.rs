@@ -64,7 +64,13 @@ pub struct Tally {
 impl Recorder {
     /// Adds to `record`, which need not exist yet.
     pub fn new(records: Arc<Records>, record: Record) -> Self {
-        Self { records, record, files: OnceLock::new(), memory: Mutex::default(), prefix: random_hex::<4>() }
+        Self {
+            records,
+            record,
+            files: OnceLock::new(),
+            memory: Mutex::default(),
+            prefix: random_hex::<4>(),
+        }
     }
 
     pub fn record(&self) -> &Record {
@@ -94,7 +100,10 @@ impl Recorder {
             return None;
         }
         // Without its size, a record is measured when that is needed.
-        drop(self.records.save(&Record { bytes: Some(tally.bytes), ..self.record.clone() }));
+        drop(self.records.save(&Record {
+            bytes: Some(tally.bytes),
+            ..self.record.clone()
+        }));
         Some(tally)
     }
 
@@ -104,7 +113,10 @@ impl Recorder {
         }
         let versions = self.records.absolute(&self.record, VERSIONS);
         files::create_private_dir(&versions).map_err(|error| error.cause)?;
-        self.records.save(&Record { bytes: None, ..self.record.clone() })?;
+        self.records.save(&Record {
+            bytes: None,
+            ..self.record.clone()
+        })?;
         let log = File::options()
             .append(true)
             .create(true)
@@ -122,7 +134,10 @@ impl Recorder {
     /// Logs a step that destroys nothing, and so goes ahead even if the log has no room for it.
     pub(crate) fn mention(&self, entry: &Entry<'_>) {
         if let Err(error) = self.log(entry) {
-            self.memory().tally.gap.get_or_insert_with(|| error.to_string());
+            self.memory()
+                .tally
+                .gap
+                .get_or_insert_with(|| error.to_string());
         }
     }
 
@@ -154,7 +169,8 @@ impl Memory {
     }
 
     pub fn add_destroyed(&mut self, path: &Path) {
-        self.destroyed.insert(hash(self.moves.origin(path).as_os_str()));
+        self.destroyed
+            .insert(hash(self.moves.origin(path).as_os_str()));
     }
 
     pub fn has_destroyed(&self, origin: &Path) -> bool {

@@ -71,7 +71,13 @@ impl Record {
         #[cfg(not(target_os = "linux"))]
         let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
         let started = Timestamp::new(now.tv_sec, now.tv_nsec as _).unwrap_or_default();
-        Self { id, undoes: None, worktree: PathBuf::new(), started, bytes: None }
+        Self {
+            id,
+            undoes: None,
+            worktree: PathBuf::new(),
+            started,
+            bytes: None,
+        }
     }
 
     /// Returns the path, among the records, of one of this record's files.
@@ -98,15 +104,24 @@ impl Records {
     /// Lists the records, the one that was last added to first.
     pub fn list(&self) -> Result<Vec<Record>, StoredError> {
         let names = self.0.list("".as_ref()).on_path("list", self.0.path())?;
-        let ids = names.into_iter().filter_map(|(name, _)| name.to_str()?.parse().ok());
-        let mut records = ids.filter_map(|id| self.get(&id).transpose()).collect::<Result<Vec<_>, _>>()?;
-        records.sort_by_cached_key(|record| std::cmp::Reverse((self.last_change(record), record.started)));
+        let ids = names
+            .into_iter()
+            .filter_map(|(name, _)| name.to_str()?.parse().ok());
+        let mut records = ids
+            .filter_map(|id| self.get(&id).transpose())
+            .collect::<Result<Vec<_>, _>>()?;
+        records.sort_by_cached_key(|record| {
+            std::cmp::Reverse((self.last_change(record), record.started))
+        });
         Ok(records)
     }
 
     /// A record whose `run.json` is lost or damaged still opens, since the log has all that an undo needs.
     pub fn get(&self, id: &RunId) -> Result<Option<Record>, StoredError> {
-        let bare = Record { started: Timestamp::UNIX_EPOCH, ..Record::new(id.clone()) };
+        let bare = Record {
+            started: Timestamp::UNIX_EPOCH,
+            ..Record::new(id.clone())
+        };
         if !self.0.is_dir(id.as_str().as_ref()) {
             return Ok(None);
         }
@@ -121,14 +136,20 @@ impl Records {
         let log = self.absolute(record, LOG);
         match File::open(&log) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(History::default()),
-            opened => opened.and_then(|file| History::read(file, host)).on_path("read", &log),
+            opened => opened
+                .and_then(|file| History::read(file, host))
+                .on_path("read", &log),
         }
     }
 
     /// Returns when the record's log was last added to.
     pub fn last_change(&self, record: &Record) -> Timestamp {
-        let stat = self.0.stat(&record.path(LOG)).or_else(|| self.0.stat(record.id.as_str().as_ref()));
-        stat.and_then(|stat| Timestamp::new(stat.st_mtime, stat.st_mtime_nsec as _).ok()).unwrap_or_default()
+        let stat = self
+            .0
+            .stat(&record.path(LOG))
+            .or_else(|| self.0.stat(record.id.as_str().as_ref()));
+        stat.and_then(|stat| Timestamp::new(stat.st_mtime, stat.st_mtime_nsec as _).ok())
+            .unwrap_or_default()
     }
 
     /// Returns where `record` keeps `version`, unless an undo has put it back.
@@ -141,7 +162,9 @@ impl Records {
         let mut all = HashMap::new();
         for record in self.list().unwrap_or_default() {
             for (path, version) in self.history(&record, host).unwrap_or_default().versions() {
-                if let Some((name, location)) = path.file_name().zip(self.location(&record, version)) {
+                if let Some((name, location)) =
+                    path.file_name().zip(self.location(&record, version))
+                {
                     all.insert((name.to_owned(), version.stamp), location);
                 }
             }
@@ -171,7 +194,10 @@ impl Records {
         record.bytes.unwrap_or_else(|| {
             let mut total = 0;
             self.0.walk(&record.path(VERSIONS), |path, _| {
-                total += self.0.stat(path).map_or(0, |stat| stat.st_size.cast_unsigned());
+                total += self
+                    .0
+                    .stat(path)
+                    .map_or(0, |stat| stat.st_size.cast_unsigned());
                 Step::Enter
             });
             total
@@ -185,7 +211,11 @@ impl Records {
         let mut removed = 0;
         for record in self.list()? {
             let has_values = self.has_hidden_values(&record);
-            let days = if has_values { bounds.days.max(HIDDEN_VALUE_DAYS) } else { bounds.days };
+            let days = if has_values {
+                bounds.days.max(HIDDEN_VALUE_DAYS)
+            } else {
+                bounds.days
+            };
             let age = Timestamp::now().duration_since(self.last_change(&record));
             let is_first = total == 0;
             total = total.saturating_add(self.size(&record));
@@ -200,8 +230,9 @@ impl Records {
     /// Deletes a record for good. Returns false, and leaves it, if it is evidence or its run has not ended.
     pub fn remove(&self, record: &Record) -> Result<bool, FileError> {
         let log = File::open(self.absolute(record, LOG)).ok();
-        let is_live =
-            log.as_ref().is_some_and(|log| matches!(log.try_lock(), Err(fs::TryLockError::WouldBlock)));
+        let is_live = log
+            .as_ref()
+            .is_some_and(|log| matches!(log.try_lock(), Err(fs::TryLockError::WouldBlock)));
         if is_live
             || self.0.has(&record.path(EVIDENCE))
             || self.0.has(&record.path(crate::snapshot::MANIFEST))
@@ -212,10 +243,12 @@ impl Records {
     }
 
     pub(crate) fn save(&self, record: &Record) -> io::Result<()> {
-        record.save(&self.absolute(record, HEADER), Durability::Cached).map_err(|error| match error {
-            StoredError::File(error) => error.cause,
-            other => io::Error::other(other),
-        })
+        record
+            .save(&self.absolute(record, HEADER), Durability::Cached)
+            .map_err(|error| match error {
+                StoredError::File(error) => error.cause,
+                other => io::Error::other(other),
+            })
     }
 
     pub(crate) fn absolute(&self, record: &Record, name: &str) -> PathBuf {

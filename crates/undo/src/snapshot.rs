@@ -64,14 +64,18 @@ impl Snapshot<'_> {
 
     /// Keeps all that git could not bring back. Returns the files that were too large for that.
     pub fn save(&self) -> io::Result<Vec<PathBuf>> {
-        let Some(recorder) = self.writer.recorder.as_deref() else { return Ok(Vec::new()) };
+        let Some(recorder) = self.writer.recorder.as_deref() else {
+            return Ok(Vec::new());
+        };
         let Writer { host, rules, .. } = *self.writer;
         let copies = open_copies(recorder)?;
         let (mut room, mut too_large, mut lines) = (Self::MAX_BYTES, Vec::new(), Vec::new());
         let mut outcome = Ok(());
         host.walk(self.scope, |path, kind| {
             let exists = |path: &Path| host.has(path);
-            let Some(stat) = host.stat(path).filter(|_| !is_staged(path)) else { return Step::Skip };
+            let Some(stat) = host.stat(path).filter(|_| !is_staged(path)) else {
+                return Step::Skip;
+            };
             let saved = match kind {
                 FileType::Directory if rules.generated_folder(path, kind, &exists).is_some() => {
                     Ok(Saved::LeftOut)
@@ -79,8 +83,14 @@ impl Snapshot<'_> {
                 FileType::Directory => Ok(Saved::Folder),
                 _ => self.save_file(&copies, path, &stat, &mut room, &mut too_large),
             };
-            let Ok(saved) = saved.map_err(|error| outcome = Err(error)) else { return Step::Stop };
-            let step = if saved == Saved::LeftOut { Step::Skip } else { Step::Enter };
+            let Ok(saved) = saved.map_err(|error| outcome = Err(error)) else {
+                return Step::Stop;
+            };
+            let step = if saved == Saved::LeftOut {
+                Step::Skip
+            } else {
+                Step::Enter
+            };
             let surface = kind != FileType::Directory && rules.is_surface(path, kind, &exists);
             lines.push((path.to_owned(), stat, saved, surface));
             step
@@ -101,7 +111,9 @@ impl Snapshot<'_> {
             }
             out.flush()
         };
-        outcome.and_then(|()| write()).inspect_err(|_| drop(discard(recorder)))?;
+        outcome
+            .and_then(|()| write())
+            .inspect_err(|_| drop(discard(recorder)))?;
         Ok(too_large)
     }
 
@@ -130,7 +142,10 @@ impl Snapshot<'_> {
             match host.copy(path, copies, path, Durability::Cached, None) {
                 // The file is another user's, or has just gone.
                 Err(error)
-                    if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound) => {}
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound
+                    ) => {}
                 copied => {
                     *room -= size;
                     return copied.map(|()| Saved::Copy);
@@ -138,13 +153,19 @@ impl Snapshot<'_> {
             }
         }
         too_large.push(path.to_owned());
-        Ok(if host.link(path, copies, path).is_ok() { Saved::Link } else { Saved::Nothing })
+        Ok(if host.link(path, copies, path).is_ok() {
+            Saved::Link
+        } else {
+            Saved::Nothing
+        })
     }
 
     /// Logs how the workspace differs from the snapshot, and drops the rest of that. It does nothing where
     /// no snapshot is left, and can be called again after a failure.
     pub fn compare(&self) -> io::Result<()> {
-        let Some(recorder) = self.writer.recorder.as_deref() else { return Ok(()) };
+        let Some(recorder) = self.writer.recorder.as_deref() else {
+            return Ok(());
+        };
         let manifest = match File::open(recorder.records.absolute(&recorder.record, MANIFEST)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             opened => opened?,
@@ -169,18 +190,25 @@ impl Snapshot<'_> {
                 Some(_) => Step::Enter,
                 None => {
                     // An old node in an old folder was there before, when that could not be listed.
-                    let is_in_old_folder =
-                        before.get(parent_of(path)).is_some_and(|line| line.stamp.mode & 0o500 != 0o500);
-                    let is_new =
-                        |stat: &Stat| !is_in_old_folder || change_time(stat) >= recorder.record.started;
-                    let Some(stat) = host.stat(path).filter(is_new) else { return Step::Skip };
+                    let is_in_old_folder = before
+                        .get(parent_of(path))
+                        .is_some_and(|line| line.stamp.mode & 0o500 != 0o500);
+                    let is_new = |stat: &Stat| {
+                        !is_in_old_folder || change_time(stat) >= recorder.record.started
+                    };
+                    let Some(stat) = host.stat(path).filter(is_new) else {
+                        return Step::Skip;
+                    };
                     written.push((path.to_owned(), stat));
                     Step::Enter
                 }
             });
         }
         for (path, stat) in written {
-            recorder.log(&Entry::Wrote { path: path.as_path().into(), stamp: Stamp::of(&stat) })?;
+            recorder.log(&Entry::Wrote {
+                path: path.as_path().into(),
+                stamp: Stamp::of(&stat),
+            })?;
             if git::is_index(host, &path) {
                 self.writer.keep_last_index(recorder, &path);
             }
@@ -197,19 +225,26 @@ impl Snapshot<'_> {
         now: Option<&Stat>,
     ) -> io::Result<bool> {
         let (host, path, stamp) = (self.writer.host, line.path.as_path(), line.stamp);
-        let is_same_file = |stat: &Stat| (stat.st_ino, Stamp::of(stat).size) == (stamp.inode, stamp.size);
+        let is_same_file =
+            |stat: &Stat| (stat.st_ino, Stamp::of(stat).size) == (stamp.inode, stamp.size);
         let is_unchanged = now.is_some_and(|now| match line.saved {
             Saved::LeftOut => true,
             // Git sets the time of an object that it would have written again.
             Saved::Link if git::owner_of_object(host, path).is_some() => is_same_file(now),
             Saved::Folder | Saved::Link | Saved::Nothing => Stamp::of(now) == stamp,
-            Saved::Copy | Saved::Blob(_) => Stamp::of(now) == stamp && change_time(now) == line.changed,
+            Saved::Copy | Saved::Blob(_) => {
+                Stamp::of(now) == stamp && change_time(now) == line.changed
+            }
         });
         if is_unchanged {
             return Ok(false);
         }
         if line.saved == Saved::LeftOut {
-            recorder.memory().tally.removed_and_not_kept.push(path.to_owned());
+            recorder
+                .memory()
+                .tally
+                .removed_and_not_kept
+                .push(path.to_owned());
             return Ok(false);
         }
         let versions = &recorder.files()?.versions;

@@ -20,7 +20,12 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn of(stat: &Stat) -> Self {
-        let bare = Self { mode: stat.st_mode as _, size: 0, modified: (0, 0), inode: stat.st_ino };
+        let bare = Self {
+            mode: stat.st_mode as _,
+            size: 0,
+            modified: (0, 0),
+            inode: stat.st_ino,
+        };
         if bare.is_folder() {
             return bare;
         }
@@ -45,7 +50,10 @@ impl Stamp {
     }
 
     pub fn modified(&self) -> Timespec {
-        Timespec { tv_sec: self.modified.0, tv_nsec: self.modified.1.into() }
+        Timespec {
+            tv_sec: self.modified.0,
+            tv_nsec: self.modified.1.into(),
+        }
     }
 }
 

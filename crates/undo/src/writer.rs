@@ -65,7 +65,8 @@ impl Writer<'_> {
         if self.recorder.is_none() {
             return make();
         }
-        let (made, editing) = self.create_open(path, kind, || Ok((make()?, self.host.try_stat(path)?)))?;
+        let (made, editing) =
+            self.create_open(path, kind, || Ok((make()?, self.host.try_stat(path)?)))?;
         self.end_writing(editing, path);
         Ok(made)
     }
@@ -81,7 +82,10 @@ impl Writer<'_> {
             return Ok((make()?.0, Editing(Progress::LeftOut)));
         };
         let announced = Timestamp::now();
-        recorder.mention(&Entry::Writing { path: path.into(), at: announced });
+        recorder.mention(&Entry::Writing {
+            path: path.into(),
+            at: announced,
+        });
         let (made, stat) = make().inspect_err(|_| recorder.mention(&Entry::Failed))?;
         let stamp = Stamp::of(&stat);
         // A second name does not make the person's file the run's own.
@@ -93,7 +97,9 @@ impl Writer<'_> {
 
     pub fn create_parents(&self, path: &Path) -> io::Result<()> {
         for folder in self.host.missing_parents(path) {
-            match self.create(folder, FileType::Directory, || self.host.create_folder(folder, 0o755)) {
+            match self.create(folder, FileType::Directory, || {
+                self.host.create_folder(folder, 0o755)
+            }) {
                 Err(error) if is(&error, Errno::EXIST) => {}
                 made => made?,
             }
@@ -114,7 +120,10 @@ impl Writer<'_> {
         let now = Timestamp::now();
         let recorder = match editing.0 {
             Progress::LeftOut => return Ok(()),
-            Progress::Writing { stamp: last, announced } if last == stamp => {
+            Progress::Writing {
+                stamp: last,
+                announced,
+            } if last == stamp => {
                 if now.duration_since(announced) < ANNOUNCEMENT_LASTS / 2 {
                     return Ok(());
                 }
@@ -134,13 +143,20 @@ impl Writer<'_> {
             self.keep(recorder, path, stat, Keeping::Copy)?;
             recorder.memory().add_own(stamp);
         }
-        recorder.mention(&Entry::Writing { path: path.into(), at: now });
-        editing.0 = Progress::Writing { stamp, announced: now };
+        recorder.mention(&Entry::Writing {
+            path: path.into(),
+            at: now,
+        });
+        editing.0 = Progress::Writing {
+            stamp,
+            announced: now,
+        };
         Ok(())
     }
 
     pub fn after_write(&self, editing: &mut Editing, stat: &Stat) {
-        if let (Some(recorder), Progress::Writing { stamp, .. }) = (&self.recorder, &mut editing.0) {
+        if let (Some(recorder), Progress::Writing { stamp, .. }) = (&self.recorder, &mut editing.0)
+        {
             *stamp = Stamp::of(stat);
             recorder.memory().add_own(*stamp);
         }
@@ -149,20 +165,30 @@ impl Writer<'_> {
     /// To call when the file, now at `path`, is closed.
     pub fn end_writing(&self, editing: Editing, path: &Path) {
         if let (Some(recorder), Progress::Writing { stamp, .. }) = (&self.recorder, editing.0) {
-            recorder.mention(&Entry::Wrote { path: path.into(), stamp });
+            recorder.mention(&Entry::Wrote {
+                path: path.into(),
+                stamp,
+            });
         }
     }
 
     /// To call before a file is written through one of its `names`, since that changes them all.
     pub fn before_shared_write(&self, names: &[impl AsRef<Path>], stat: &Stat) -> io::Result<()> {
-        let Some(recorder) = self.recorder.as_deref().filter(|it| !it.memory().is_own(stat)) else {
+        let Some(recorder) = self
+            .recorder
+            .as_deref()
+            .filter(|it| !it.memory().is_own(stat))
+        else {
             return Ok(());
         };
         let stamp = Stamp::of(stat);
         for path in names.iter().map(AsRef::as_ref) {
             if self.recorder_for(path, FileType::RegularFile).is_some() {
                 self.keep(recorder, path, stat, Keeping::Copy)?;
-                recorder.mention(&Entry::Wrote { path: path.into(), stamp });
+                recorder.mention(&Entry::Wrote {
+                    path: path.into(),
+                    stamp,
+                });
             }
         }
         recorder.memory().add_own(stamp);
@@ -170,24 +196,49 @@ impl Writer<'_> {
     }
 
     /// Records that `set` changes the mode or the times of the node at `path`.
-    pub fn set_attributes(&self, path: &Path, set: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        let Some(stat) = self.recorder.as_ref().map(|_| self.host.try_stat(path)).transpose()? else {
+    pub fn set_attributes(
+        &self,
+        path: &Path,
+        set: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Some(stat) = self
+            .recorder
+            .as_ref()
+            .map(|_| self.host.try_stat(path))
+            .transpose()?
+        else {
             return set();
         };
-        let Some(recorder) = self.recorder_for(path, file_type(&stat)) else { return set() };
+        let Some(recorder) = self.recorder_for(path, file_type(&stat)) else {
+            return set();
+        };
         let before = Stamp::of(&stat);
         let own = recorder.memory().is_own(&stat);
         if !own {
             // The old mode is on record before it is gone. The new one follows.
-            self.log_or_refuse(recorder, &Entry::Attributes { path: path.into(), before, after: before })?;
+            self.log_or_refuse(
+                recorder,
+                &Entry::Attributes {
+                    path: path.into(),
+                    before,
+                    after: before,
+                },
+            )?;
         }
         let outcome = set();
         let after = Stamp::of(&self.host.try_stat(path)?);
         if own {
             recorder.memory().add_own(after);
-            recorder.mention(&Entry::Wrote { path: path.into(), stamp: after });
+            recorder.mention(&Entry::Wrote {
+                path: path.into(),
+                stamp: after,
+            });
         } else {
-            recorder.mention(&Entry::Attributes { path: path.into(), before, after });
+            recorder.mention(&Entry::Attributes {
+                path: path.into(),
+                before,
+                after,
+            });
         }
         outcome
     }
@@ -227,24 +278,40 @@ impl Writer<'_> {
     }
 
     /// Renames a node. `is_written` is as for [`remove`](Self::remove), about the file that is replaced.
-    pub fn rename(&self, from: &Path, to: &Path, flags: RenameFlags, is_written: bool) -> io::Result<()> {
+    pub fn rename(
+        &self,
+        from: &Path,
+        to: &Path,
+        flags: RenameFlags,
+        is_written: bool,
+    ) -> io::Result<()> {
         let rename = || self.host.rename_with(from, self.host, to, flags);
         let source = self.host.try_stat(from)?;
         let replaced = self.host.stat(to);
         let kind = file_type(&source);
-        let recorder = self.recorder_for(from, kind).or_else(|| self.recorder_for(to, kind));
-        let Some(recorder) = recorder.filter(|_| replaced.is_none_or(|it| it.st_ino != source.st_ino)) else {
+        let recorder = self
+            .recorder_for(from, kind)
+            .or_else(|| self.recorder_for(to, kind));
+        let Some(recorder) =
+            recorder.filter(|_| replaced.is_none_or(|it| it.st_ino != source.st_ino))
+        else {
             return rename();
         };
         if let Some(other) = replaced.filter(|_| flags.contains(RenameFlags::EXCHANGE)) {
             rename()?;
             let aside = staged_name(to);
-            for (from, to, stat) in [(to, &*aside, &other), (from, to, &source), (&*aside, from, &other)] {
+            for (from, to, stat) in [
+                (to, &*aside, &other),
+                (from, to, &source),
+                (&*aside, from, &other),
+            ] {
                 self.move_logged(recorder, from, to, stat, || Ok(()))?;
             }
             return Ok(());
         }
-        self.replacing(to, replaced, is_written, || self.move_logged(recorder, from, to, &source, rename))?;
+        self.replacing(to, replaced, is_written, || {
+            self.move_logged(recorder, from, to, &source, rename)
+        })?;
         if git::is_index(self.host, to) {
             self.keep_last_index(recorder, to);
         }
@@ -253,7 +320,9 @@ impl Writer<'_> {
 
     /// Lets `put` place a file or link at `path`, in one step, over whatever is there.
     pub fn replace(&self, path: &Path, put: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        self.replacing(path, self.host.stat(path), false, || self.create(path, FileType::RegularFile, put))
+        self.replacing(path, self.host.stat(path), false, || {
+            self.create(path, FileType::RegularFile, put)
+        })
     }
 
     /// Gives the host `new` at `path`, or removes the file. It fails with `EEXIST`, and changes nothing,
@@ -292,7 +361,9 @@ impl Writer<'_> {
     ) -> io::Result<()> {
         let paths = paths.iter().map(AsRef::as_ref);
         for path in paths.clone().rev() {
-            let Some(stat) = self.host.stat(path) else { continue };
+            let Some(stat) = self.host.stat(path) else {
+                continue;
+            };
             if let Owner::Person(recorder) = self.owner(path, &stat) {
                 self.keep(recorder, path, &stat, Keeping::Link)?;
             }
@@ -310,13 +381,23 @@ impl Writer<'_> {
         is_written: bool,
         replace: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<()> {
-        let Some(stat) = replaced else { return replace() };
+        let Some(stat) = replaced else {
+            return replace();
+        };
         match self.owner(path, &stat) {
             Owner::Nobody => replace(),
             Owner::Run(recorder) => replace().inspect(|()| recorder.memory().remove_own(&stat)),
             Owner::Person(recorder) => {
-                let kept =
-                    self.keep(recorder, path, &stat, if is_written { Keeping::Copy } else { Keeping::Link })?;
+                let kept = self.keep(
+                    recorder,
+                    path,
+                    &stat,
+                    if is_written {
+                        Keeping::Copy
+                    } else {
+                        Keeping::Link
+                    },
+                )?;
                 replace().inspect_err(|_| kept.withdraw())
             }
         }
@@ -332,7 +413,12 @@ impl Writer<'_> {
     ) -> io::Result<()> {
         let stamp = Stamp::of(stat);
         let own = recorder.memory().is_own(stat);
-        let entry = Entry::Moved { from: from.into(), to: to.into(), stamp, own };
+        let entry = Entry::Moved {
+            from: from.into(),
+            to: to.into(),
+            stamp,
+            own,
+        };
         if own {
             recorder.mention(&entry);
         } else {

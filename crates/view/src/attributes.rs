@@ -14,15 +14,24 @@ use crate::tree::{Entry, Tree, stale_if_absent};
 use anteroom_hold::{Intent, Layer};
 
 impl Tree {
-    pub fn set_attributes(&mut self, id: NodeId, new: &NewAttributes, thread: u32) -> io::Result<Entry> {
+    pub fn set_attributes(
+        &mut self,
+        id: NodeId,
+        new: &NewAttributes,
+        thread: u32,
+    ) -> io::Result<Entry> {
         if new.size.is_none() && new.mode.is_none() && new.times.is_none() {
             return self.stat(id);
         }
-        let is_on_host = self.nodes.get(id)?.stamp.layer == Layer::Host && self.nodes.name(id).is_some();
+        let is_on_host =
+            self.nodes.get(id)?.stamp.layer == Layer::Host && self.nodes.name(id).is_some();
         // `touch` opens a file for writing and only sets its time, for which no copy need be kept.
         let only_attributes = new.size.is_none()
             && is_on_host
-            && self.files.writing(id).is_ok_and(|it| !it.editing.has_written());
+            && self
+                .files
+                .writing(id)
+                .is_ok_and(|it| !it.editing.has_written());
         if self.files.is_written(id) && !only_attributes {
             let ((), found) = self.modify(
                 id,
@@ -41,11 +50,12 @@ impl Tree {
         self.observe(id, &found)?;
         let (author, admission) = (self.authors.author(thread), self.admission.clone());
         let mut transaction = admission.enter(&author, self.attempt.clone())?;
-        let place = transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
+        let place =
+            transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
         let set = match new.size {
-            Some(size) => {
-                self.room_to_grow(&place.found()?, size).and_then(|()| transaction.resize(&path, &place, new))
-            }
+            Some(size) => self
+                .room_to_grow(&place.found()?, size)
+                .and_then(|()| transaction.resize(&path, &place, new)),
             None => transaction.set_attributes(&path, &place, new),
         };
         if let Ok(found) = place.found() {
@@ -113,20 +123,40 @@ pub const ABSENT: FileAttr = FileAttr {
 
 pub fn new_times(accessed: Option<TimeOrNow>, modified: Option<TimeOrNow>) -> Option<Timestamps> {
     let timespec = |time| match time {
-        None => Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-        Some(TimeOrNow::Now) => Timespec { tv_sec: 0, tv_nsec: UTIME_NOW },
+        None => Timespec {
+            tv_sec: 0,
+            tv_nsec: UTIME_OMIT,
+        },
+        Some(TimeOrNow::Now) => Timespec {
+            tv_sec: 0,
+            tv_nsec: UTIME_NOW,
+        },
         Some(TimeOrNow::SpecificTime(time)) => {
-            let span =
-                |duration| Timespec::try_from(duration).unwrap_or(Timespec { tv_sec: i64::MAX, tv_nsec: 0 });
-            time.duration_since(UNIX_EPOCH).map_or_else(|before| -span(before.duration()), span)
+            let span = |duration| {
+                Timespec::try_from(duration).unwrap_or(Timespec {
+                    tv_sec: i64::MAX,
+                    tv_nsec: 0,
+                })
+            };
+            time.duration_since(UNIX_EPOCH)
+                .map_or_else(|before| -span(before.duration()), span)
         }
     };
-    let times = || Timestamps { last_access: timespec(accessed), last_modification: timespec(modified) };
+    let times = || Timestamps {
+        last_access: timespec(accessed),
+        last_modification: timespec(modified),
+    };
     (accessed.is_some() || modified.is_some()).then(times)
 }
 
 fn moment(seconds: i64, nanoseconds: u64) -> SystemTime {
     let whole = Duration::from_secs(seconds.unsigned_abs());
-    let second = if seconds < 0 { UNIX_EPOCH.checked_sub(whole) } else { UNIX_EPOCH.checked_add(whole) };
-    second.and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds))).unwrap_or(UNIX_EPOCH)
+    let second = if seconds < 0 {
+        UNIX_EPOCH.checked_sub(whole)
+    } else {
+        UNIX_EPOCH.checked_add(whole)
+    };
+    second
+        .and_then(|second| second.checked_add(Duration::from_nanos(nanoseconds)))
+        .unwrap_or(UNIX_EPOCH)
 }

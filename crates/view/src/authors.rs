@@ -52,7 +52,9 @@ impl Authors {
             moved: Vec::new(),
             person: BTreeSet::new(),
             omitted: 0,
-            processes: init_pid.map_or("/proc".into(), |init| format!("/proc/{init}/root/proc").into()),
+            processes: init_pid.map_or("/proc".into(), |init| {
+                format!("/proc/{init}/root/proc").into()
+            }),
             process_of_thread: HashMap::new(),
             latest: None,
         }
@@ -61,16 +63,31 @@ impl Authors {
     /// The process behind a request. It waits for the answer, so it is there to be asked.
     pub fn author(&mut self, thread: u32) -> Author {
         let pid = self.process_of(thread).unwrap_or(thread);
-        self.name(pid).unwrap_or_else(|| Author { program: "unknown".into(), pid })
+        self.name(pid).unwrap_or_else(|| Author {
+            program: "unknown".into(),
+            pid,
+        })
     }
 
     pub fn record(&mut self, path: &Path, author: &Author) {
-        self.insert(path, Write { program: author.program.clone(), is_new: false });
+        self.insert(
+            path,
+            Write {
+                program: author.program.clone(),
+                is_new: false,
+            },
+        );
     }
 
     /// Records a change that put something where nothing was.
     pub fn record_new(&mut self, path: &Path, author: &Author) {
-        self.insert(path, Write { program: author.program.clone(), is_new: true });
+        self.insert(
+            path,
+            Write {
+                program: author.program.clone(),
+                is_new: true,
+            },
+        );
     }
 
     pub fn record_new_folder(&mut self, path: PathBuf) {
@@ -92,15 +109,25 @@ impl Authors {
     /// What was written inside a folder keeps its author under the folder's new name.
     pub fn record_moved_folder(&mut self, from: &Path, to: &Path, author: &Author) {
         let first: Box<OsStr> = from.join("").into_os_string().into();
-        let inside = self.agent.range(first..).take_while(|(path, _)| Path::new(path).starts_with(from));
-        for (path, write) in inside.map(|(path, write)| (path.clone(), write.clone())).collect::<Vec<_>>() {
+        let inside = self
+            .agent
+            .range(first..)
+            .take_while(|(path, _)| Path::new(path).starts_with(from));
+        for (path, write) in inside
+            .map(|(path, write)| (path.clone(), write.clone()))
+            .collect::<Vec<_>>()
+        {
             if write.is_new {
                 self.agent.remove(&path);
             }
             self.insert(&rebase(Path::new(&path), from, to), write);
         }
         let mut has_moved_before = false;
-        for earlier in self.moved.iter_mut().filter(|earlier| earlier.to.starts_with(from)) {
+        for earlier in self
+            .moved
+            .iter_mut()
+            .filter(|earlier| earlier.to.starts_with(from))
+        {
             has_moved_before |= earlier.to == from;
             earlier.to = rebase(&earlier.to, from, to);
         }
@@ -127,10 +154,18 @@ impl Authors {
     pub fn take(&mut self, exists: impl Fn(&Path) -> bool) -> Changes {
         let written = |(path, write): (Box<OsStr>, Write)| {
             let path = PathBuf::from(path.into_os_string());
-            Changed { exists: exists(&path), path, author: Some(write.program), is_new: write.is_new }
+            Changed {
+                exists: exists(&path),
+                path,
+                author: Some(write.program),
+                is_new: write.is_new,
+            }
         };
         Changes {
-            agent: mem::take(&mut self.agent).into_iter().map(written).collect(),
+            agent: mem::take(&mut self.agent)
+                .into_iter()
+                .map(written)
+                .collect(),
             person: mem::take(&mut self.person).into_iter().collect(),
             moved: mem::take(&mut self.moved),
             omitted: self.omitted,
@@ -143,7 +178,8 @@ impl Authors {
         move || {
             // The kernel turns every fatal signal into a pending SIGKILL.
             let has_kill = |mask: &str| {
-                u64::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask >> (libc::SIGKILL - 1) & 1 == 1)
+                u64::from_str_radix(mask.trim(), 16)
+                    .is_ok_and(|mask| mask >> (libc::SIGKILL - 1) & 1 == 1)
             };
             let status = fs::read(&status).unwrap_or_default();
             !String::from_utf8_lossy(&status)
@@ -159,7 +195,12 @@ impl Authors {
         }
         let status = fs::read(self.processes.join(format!("{thread}/status"))).ok()?;
         let status = String::from_utf8_lossy(&status);
-        let pid = status.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()?;
+        let pid = status
+            .lines()
+            .find_map(|line| line.strip_prefix("Tgid:"))?
+            .trim()
+            .parse()
+            .ok()?;
         if self.process_of_thread.len() >= MOST_THREADS {
             self.process_of_thread.clear();
         }
@@ -172,7 +213,13 @@ impl Authors {
             Some(latest) if latest.0.pid == pid => latest,
             _ => {
                 let comm = File::open(self.processes.join(format!("{pid}/comm"))).ok()?;
-                (Author { program: "".into(), pid }, comm)
+                (
+                    Author {
+                        program: "".into(),
+                        pid,
+                    },
+                    comm,
+                )
             }
         };
         let mut buffer = [0; 64];

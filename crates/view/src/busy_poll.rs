@@ -30,7 +30,10 @@ pub struct Awake<'a>(&'a BusyPoll);
 impl BusyPoll {
     pub fn new(device: &OwnedFd) -> io::Result<Self> {
         let has_company = sched_getaffinity(None)?.count() > 1;
-        Ok(Self { device: has_company.then(|| device.try_clone()).transpose()?, backlog: AtomicU32::new(0) })
+        Ok(Self {
+            device: has_company.then(|| device.try_clone()).transpose()?,
+            backlog: AtomicU32::new(0),
+        })
     }
 
     /// Bind this before any lock, so that the wait follows both the reply and the unlocking.

@@ -36,11 +36,17 @@ pub struct Stamp {
 
 impl Found {
     pub fn of(file: impl AsFd, layer: Layer) -> io::Result<Self> {
-        Ok(Self { layer, stat: fs::fstat(file)? })
+        Ok(Self {
+            layer,
+            stat: fs::fstat(file)?,
+        })
     }
 
     pub fn within(folder: impl AsFd, name: &OsStr, layer: Layer) -> io::Result<Self> {
-        Ok(Self { layer, stat: fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)? })
+        Ok(Self {
+            layer,
+            stat: fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?,
+        })
     }
 
     pub fn kind(&self) -> FileType {
@@ -60,10 +66,24 @@ impl Found {
     }
 
     pub fn stamp(&self) -> Stamp {
-        let Stat { st_size, st_mode, st_mtime, st_mtime_nsec, st_ctime, st_ctime_nsec, .. } = self.stat;
+        let Stat {
+            st_size,
+            st_mode,
+            st_mtime,
+            st_mtime_nsec,
+            st_ctime,
+            st_ctime_nsec,
+            ..
+        } = self.stat;
         let looks = FxBuildHasher.hash_one((st_size, st_mode, st_mtime, st_mtime_nsec));
         let changed = (st_ctime, st_ctime_nsec as _);
-        Stamp { layer: self.layer, kind: self.kind(), inode: self.stat.st_ino, changed, looks }
+        Stamp {
+            layer: self.layer,
+            kind: self.kind(),
+            inode: self.stat.st_ino,
+            changed,
+            looks,
+        }
     }
 }
 
@@ -96,7 +116,13 @@ pub fn point_at(hold: &Hold, layer: Layer, path: &Path) -> io::Result<OwnedFd> {
 
 /// Does not block on a FIFO that has taken the file's place.
 pub fn open_to_read(hold: &Hold, layer: Layer, path: &Path) -> io::Result<File> {
-    open(hold, layer, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).map(File::from)
+    open(
+        hold,
+        layer,
+        path,
+        OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY,
+    )
+    .map(File::from)
 }
 
 pub fn read_link(hold: &Hold, path: &Path) -> io::Result<PathBuf> {
@@ -110,7 +136,12 @@ pub fn names(hold: &Hold, path: &Path) -> io::Result<Vec<OsString>> {
         return Ok(merged);
     }
     let mut names = Vec::new();
-    for entry in Dir::new(open(hold, Layer::Host, path, OFlags::RDONLY | OFlags::DIRECTORY)?)? {
+    for entry in Dir::new(open(
+        hold,
+        Layer::Host,
+        path,
+        OFlags::RDONLY | OFlags::DIRECTORY,
+    )?)? {
         let entry = entry?;
         let name = OsStr::from_bytes(entry.file_name().to_bytes());
         if name != "." && name != ".." {

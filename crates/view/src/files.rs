@@ -36,7 +36,11 @@ impl Tree {
                 let (author, admission) = (self.authors.author(thread), self.admission.clone());
                 let (file, pin) =
                     self.open_to_write(&mut admission.enter(&author, self.attempt.clone())?, id)?;
-                let editing = self.files.writing(id).map(|writing| writing.editing).unwrap_or_default();
+                let editing = self
+                    .files
+                    .writing(id)
+                    .map(|writing| writing.editing)
+                    .unwrap_or_default();
                 self.add_writer(id, file, pin, author, editing)
             }
         };
@@ -52,9 +56,12 @@ impl Tree {
         let path = self.reach(&at)?;
         let (author, admission) = (self.authors.author(thread), self.admission.clone());
         let mut transaction = admission.enter(&author, self.attempt.clone())?;
-        let place = transaction.admit(&path, Intent::CreateFile, &mut |path, to| self.follow(path, to))?;
-        let (file, editing) =
-            transaction.create_file(&path, &place, mode).inspect_err(|_| drop(transaction.settle(&path)))?;
+        let place = transaction.admit(&path, Intent::CreateFile, &mut |path, to| {
+            self.follow(path, to)
+        })?;
+        let (file, editing) = transaction
+            .create_file(&path, &place, mode)
+            .inspect_err(|_| drop(transaction.settle(&path)))?;
         let pin = self.pin(&path, place.layer())?;
         let entry = self.bind_new(at, Found::of(file.file(), place.layer())?);
         self.authors.record_new(&path, &author);
@@ -75,7 +82,12 @@ impl Tree {
         Ok(file)
     }
 
-    fn keep_reader(&mut self, id: NodeId, file: Arc<File>, path: Option<PathBuf>) -> io::Result<()> {
+    fn keep_reader(
+        &mut self,
+        id: NodeId,
+        file: Arc<File>,
+        path: Option<PathBuf>,
+    ) -> io::Result<()> {
         let open = self.files.open.get_mut(&id).ok_or(Errno::BADF)?;
         if let Some(path) = path {
             open.screen = Screen::before(&self.hold, &file, path);
@@ -112,10 +124,22 @@ impl Tree {
         self.observe(id, &before)?;
         self.room_to_grow(&before, new_size(before.size()))?;
         let hold = self.hold.clone();
-        let writer = Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies()), ..hold.writer() };
-        let path = if layer == Layer::Host { self.nodes.path(id).ok() } else { None };
+        let writer = Writer {
+            ahead: self.attempt.as_ref().map(|attempt| attempt.copies()),
+            ..hold.writer()
+        };
+        let path = if layer == Layer::Host {
+            self.nodes.path(id).ok()
+        } else {
+            None
+        };
         if let Some(path) = &path {
-            writer.before_write(&mut editing, path, &before.stat, matches!(position, Position::End))?;
+            writer.before_write(
+                &mut editing,
+                path,
+                &before.stat,
+                matches!(position, Position::End),
+            )?;
         }
         let outcome = change(&file);
         let found = Found::of(file.file(), layer)?;
@@ -137,8 +161,12 @@ impl Tree {
 
     /// Publishes what passes of a file that is being written in the store.
     pub fn publish(&mut self, id: NodeId) -> io::Result<()> {
-        let Some(author) =
-            self.files.writing(id).ok().filter(|it| it.is_unjudged).map(|it| it.author.clone())
+        let Some(author) = self
+            .files
+            .writing(id)
+            .ok()
+            .filter(|it| it.is_unjudged)
+            .map(|it| it.author.clone())
         else {
             return Ok(());
         };
@@ -155,9 +183,15 @@ impl Tree {
 
     pub fn close(&mut self, id: NodeId, handle: Handle) {
         self.locks.close(id, handle);
-        let Some(open) = self.files.open.get_mut(&id) else { return };
+        let Some(open) = self.files.open.get_mut(&id) else {
+            return;
+        };
         open.handles -= 1;
-        if let Some(writing) = open.writing.as_mut().filter(|_| handle.access() == Access::Write) {
+        if let Some(writing) = open
+            .writing
+            .as_mut()
+            .filter(|_| handle.access() == Access::Write)
+        {
             writing.handles -= 1;
         }
         let finished = open.writing.take_if(|writing| writing.handles == 0);
@@ -177,11 +211,23 @@ impl Tree {
     pub fn close_all(&mut self) {
         self.locks = Default::default();
         for (id, open) in std::mem::take(&mut self.files.open) {
-            open.writing.into_iter().for_each(|writing| self.end_writing(id, writing));
+            open.writing
+                .into_iter()
+                .for_each(|writing| self.end_writing(id, writing));
         }
     }
 
-    fn end_writing(&mut self, id: NodeId, Writing { author, file, pin, editing, .. }: Writing) {
+    fn end_writing(
+        &mut self,
+        id: NodeId,
+        Writing {
+            author,
+            file,
+            pin,
+            editing,
+            ..
+        }: Writing,
+    ) {
         drop((file, pin));
         if let Ok(path) = self.nodes.path(id) {
             self.hold.writer().end_writing(editing, &path);
@@ -193,7 +239,9 @@ impl Tree {
     fn settle(&mut self, id: NodeId, author: &Author) -> io::Result<()> {
         let is_in_store = self.nodes.get(id)?.stamp.layer == Layer::Store;
         if let Some(path) = is_in_store.then(|| self.nodes.path(id).ok()).flatten() {
-            self.admission.enter(author, self.attempt.clone())?.settle(&path)?;
+            self.admission
+                .enter(author, self.attempt.clone())?
+                .settle(&path)?;
             self.follow_judged(id);
         }
         Ok(())
@@ -204,14 +252,19 @@ impl Tree {
         let on_host = self.nodes.get(id)?.stamp.layer == Layer::Host;
         let writing = self.files.writing(id)?;
         // The person may have made a surface name this file since it was opened.
-        let is_surface = || self.nodes.path(id).is_ok_and(|path| self.hold.surfaces().is_held_file(&path));
+        let is_surface = || {
+            self.nodes
+                .path(id)
+                .is_ok_and(|path| self.hold.surfaces().is_held_file(&path))
+        };
         let is_outdated = writing.admitted_in != generation && on_host && is_surface();
         if let Some(file) = writing.file.clone().filter(|_| !is_outdated) {
             writing.admitted_in = generation;
             return Ok(file);
         }
         let author = writing.author.clone();
-        let (file, pin) = self.open_to_write(&mut admission.enter(&author, self.attempt.clone())?, id)?;
+        let (file, pin) =
+            self.open_to_write(&mut admission.enter(&author, self.attempt.clone())?, id)?;
         let writing = self.files.writing(id)?;
         (writing.file, writing.pin, writing.admitted_in) = (Some(file.clone()), pin, generation);
         Ok(file)
@@ -236,11 +289,17 @@ impl Tree {
     ) -> io::Result<(Writable, Option<Pin>)> {
         self.make_room();
         let Ok(path) = self.nodes.path(id) else {
-            return Ok((admission::nameless(&*self.files.descriptor(id).ok_or(Errno::STALE)?)?, None));
+            return Ok((
+                admission::nameless(&*self.files.descriptor(id).ok_or(Errno::STALE)?)?,
+                None,
+            ));
         };
         self.observe(id, &disk::find(&self.hold, &path).map_err(stale_if_absent)?)?;
-        let place = transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
-        let file = place.open().inspect_err(|_| drop(transaction.settle(&path)))?;
+        let place =
+            transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
+        let file = place
+            .open()
+            .inspect_err(|_| drop(transaction.settle(&path)))?;
         self.observe(id, &Found::of(file.file(), place.layer())?)?;
         Ok((file, self.pin(&path, place.layer())?))
     }
@@ -271,7 +330,9 @@ impl Tree {
     }
 
     fn pin(&self, path: &Path, layer: Layer) -> io::Result<Option<Pin>> {
-        (layer == Layer::Store).then(|| self.hold.pin(path)).transpose()
+        (layer == Layer::Store)
+            .then(|| self.hold.pin(path))
+            .transpose()
     }
 
     fn make_room(&mut self) {
@@ -280,7 +341,9 @@ impl Tree {
 
     /// Keeps the descriptor of an open file whose name is about to go. Returns whether it is open for writing.
     pub fn keep_open(&mut self, at: &Name) -> bool {
-        let Some(id) = self.nodes.child(at).filter(|&id| self.files.is_open(id)) else { return false };
+        let Some(id) = self.nodes.child(at).filter(|&id| self.files.is_open(id)) else {
+            return false;
+        };
         let _ = self.reader(id);
         self.files.is_written(id)
     }

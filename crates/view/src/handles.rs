@@ -66,14 +66,26 @@ pub struct Writing {
 
 impl Handle {
     pub fn access(self) -> Access {
-        if self.0 & 1 == 1 { Access::Write } else { Access::Read }
+        if self.0 & 1 == 1 {
+            Access::Write
+        } else {
+            Access::Read
+        }
     }
 }
 
 impl OpenFiles {
     pub fn new() -> Self {
-        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20);
-        Self { open: FxHashMap::default(), next_handle: 0, budget: limit as usize / 4, over_budget: 0 }
+        let limit = getrlimit(Resource::Nofile)
+            .current
+            .unwrap_or(u64::MAX)
+            .min(1 << 20);
+        Self {
+            open: FxHashMap::default(),
+            next_handle: 0,
+            budget: limit as usize / 4,
+            over_budget: 0,
+        }
     }
 
     pub fn is_open(&self, id: NodeId) -> bool {
@@ -81,30 +93,43 @@ impl OpenFiles {
     }
 
     pub fn is_written(&self, id: NodeId) -> bool {
-        self.open.get(&id).is_some_and(|open| open.writing.is_some())
+        self.open
+            .get(&id)
+            .is_some_and(|open| open.writing.is_some())
     }
 
     pub fn descriptor(&self, id: NodeId) -> Option<Arc<File>> {
-        let OpenFile { reading, writing, .. } = self.open.get(&id)?;
+        let OpenFile {
+            reading, writing, ..
+        } = self.open.get(&id)?;
         let writable = writing.as_ref().and_then(|writing| writing.file.as_ref());
         writable.map(Writable::file).or(reading.as_ref()).cloned()
     }
 
     /// Returns whether what is written to the file is judged when it is closed.
     pub fn is_judged(&self, id: NodeId) -> bool {
-        let pin = self.open.get(&id).and_then(|open| open.writing.as_ref()?.pin.as_ref());
+        let pin = self
+            .open
+            .get(&id)
+            .and_then(|open| open.writing.as_ref()?.pin.as_ref());
         pin.is_some_and(Pin::is_on_an_item)
     }
 
     pub fn writing(&mut self, id: NodeId) -> io::Result<&mut Writing> {
-        self.open.get_mut(&id).and_then(|open| open.writing.as_mut()).ok_or_else(|| Errno::BADF.into())
+        self.open
+            .get_mut(&id)
+            .and_then(|open| open.writing.as_mut())
+            .ok_or_else(|| Errno::BADF.into())
     }
 
     pub fn add_handle(&mut self, id: NodeId, access: Access) -> (Handle, &mut OpenFile) {
         self.next_handle += 2;
         let open = self.open.entry(id).or_default();
         open.handles += 1;
-        (Handle(self.next_handle | u64::from(access == Access::Write)), open)
+        (
+            Handle(self.next_handle | u64::from(access == Access::Write)),
+            open,
+        )
     }
 
     /// Only a file that has a name can be opened again.
@@ -116,7 +141,9 @@ impl OpenFiles {
         self.over_budget = 0;
         for (_, file) in self.open.iter_mut().filter(|(id, _)| has_name(**id)) {
             file.reading = None;
-            file.writing.iter_mut().for_each(|writing| writing.file = None);
+            file.writing
+                .iter_mut()
+                .for_each(|writing| writing.file = None);
         }
     }
 }

@@ -33,7 +33,10 @@ impl Identities {
     }
 
     pub fn change_time(&self, stamp: &Stamp) -> ChangeTime {
-        let shown = self.changed.get(&key(stamp)).filter(|(real, _)| *real == stamp.changed);
+        let shown = self
+            .changed
+            .get(&key(stamp))
+            .filter(|(real, _)| *real == stamp.changed);
         shown.map_or(stamp.changed, |(_, shown)| *shown)
     }
 
@@ -44,7 +47,8 @@ impl Identities {
         }
         let new = new.stamp();
         if new.looks_the_same(old) {
-            self.changed.insert(key(&new), (new.changed, self.change_time(old)));
+            self.changed
+                .insert(key(&new), (new.changed, self.change_time(old)));
         }
         for (real, shown) in [(key(&new), self.number(old)), (key(old), self.number(&new))] {
             if real == shown {
@@ -57,5 +61,9 @@ impl Identities {
 }
 
 fn key(stamp: &Stamp) -> u64 {
-    if stamp.layer == Layer::Host { stamp.inode } else { stamp.inode ^ IN_STORE }
+    if stamp.layer == Layer::Host {
+        stamp.inode
+    } else {
+        stamp.inode ^ IN_STORE
+    }
 }

@@ -74,12 +74,17 @@ impl View {
     pub fn start(hold: Arc<Hold>, mount: Mount) -> io::Result<Self> {
         let waker = Arc::new(Waker::new()?);
         let tree = Arc::new(Mutex::new(Tree::new(hold, &mount, waker.clone())?));
-        let server = Server { tree: tree.clone(), busy_poll: BusyPoll::new(&mount.device)? };
+        let server = Server {
+            tree: tree.clone(),
+            busy_poll: BusyPoll::new(&mount.device)?,
+        };
         let session = Session::from_fd(server, mount.device, SessionACL::All, Config::default())?;
         tree.lock().kernel = Some(session.notifier());
 
         let watcher = Watcher::new(tree.clone(), session.notifier());
-        let watcher = thread::Builder::new().name("view-watcher".into()).spawn(|| watcher.run())?;
+        let watcher = thread::Builder::new()
+            .name("view-watcher".into())
+            .spawn(|| watcher.run())?;
         let served = tree.clone();
         thread::Builder::new().name("view".into()).spawn(move || {
             // However the session ends, the device must close with it, or the sandbox would hang.
@@ -88,7 +93,11 @@ impl View {
             tree.kernel = None;
             tree.waker.stop();
         })?;
-        Ok(Self { tree, waker, watcher })
+        Ok(Self {
+            tree,
+            waker,
+            watcher,
+        })
     }
 
     /// Judges the files that were still open, and reports who changed what. Call it once no process

@@ -46,7 +46,11 @@ impl Tree {
         if let dots @ [_, ..] = DOTS.get(after as usize..).unwrap_or_default() {
             let found = disk::find(&self.hold, &path)?;
             for &(position, name) in dots {
-                let above = self.nodes.name(folder).filter(|_| name == "..").map(|at| at.folder);
+                let above = self
+                    .nodes
+                    .name(folder)
+                    .filter(|_| name == "..")
+                    .map(|at| at.folder);
                 let entry = self.entry(above.unwrap_or(folder), found);
                 if add(self, position, name.as_ref(), &entry) == Room::Full {
                     return Ok(());
@@ -61,7 +65,9 @@ impl Tree {
         for (position, name) in rest {
             path.push(name);
             let found = match &on_host {
-                Ok(real) if self.hold.locate(&path) == Layer::Host => Found::within(real, name, Layer::Host),
+                Ok(real) if self.hold.locate(&path) == Layer::Host => {
+                    Found::within(real, name, Layer::Host)
+                }
                 _ => disk::find(&self.hold, &path),
             };
             path.pop();
@@ -80,8 +86,16 @@ impl Tree {
         if let Some((_, listing)) = recent.iter().find(|(id, _)| *id == folder && after > 0) {
             return Ok(listing.clone());
         }
-        let place = |name| ((positions.hash_one(&name) >> 2) + 1 + DOTS.len() as u64, name);
-        let mut names: Vec<_> = disk::names(&self.hold, path)?.into_iter().map(place).collect();
+        let place = |name| {
+            (
+                (positions.hash_one(&name) >> 2) + 1 + DOTS.len() as u64,
+                name,
+            )
+        };
+        let mut names: Vec<_> = disk::names(&self.hold, path)?
+            .into_iter()
+            .map(place)
+            .collect();
         names.sort_unstable();
         let listing = Listing::from(names);
         recent.retain(|(id, _)| *id != folder);

@@ -24,7 +24,11 @@ use crate::tree::Tree;
 /// SQLite's index of a write-ahead log, which its users share through a memory map.
 const WAL_INDEX: &[u8] = b"-shm";
 /// The bytes that SQLite locks in it.
-const WAL_LOCKS: Range = Range { first: 120, last: 128, kind: libc::F_WRLCK };
+const WAL_LOCKS: Range = Range {
+    first: 120,
+    last: 128,
+    kind: libc::F_WRLCK,
+};
 
 #[derive(Default)]
 pub struct Locks {
@@ -89,19 +93,27 @@ impl Locks {
     }
 
     pub fn interrupt(&mut self, request: RequestId) {
-        for asked in self.waiting.extract_if(.., |asked| asked.request == request && asked.may_wait) {
+        for asked in self
+            .waiting
+            .extract_if(.., |asked| asked.request == request && asked.may_wait)
+        {
             asked.reply.error(fuser::Errno::EINTR);
         }
     }
 
     /// Closing any descriptor of a file ends its process's `fcntl` locks on it.
     pub fn flush(&mut self, node: NodeId, owner: LockOwner) {
-        self.files.entry(node).and_modify(|locked| drop(locked.holders.remove(&Owner::Ranges(owner))));
+        self.files
+            .entry(node)
+            .and_modify(|locked| drop(locked.holders.remove(&Owner::Ranges(owner))));
     }
 
     pub fn close(&mut self, node: NodeId, handle: Handle) {
         if let Entry::Occupied(mut locked) = self.files.entry(node) {
-            locked.get_mut().holders.retain(|_, holder| holder.through != handle);
+            locked
+                .get_mut()
+                .holders
+                .retain(|_, holder| holder.through != handle);
             if locked.get().holders.is_empty() {
                 locked.remove();
             }
@@ -114,9 +126,14 @@ impl Tree {
         if asked.range.kind != libc::F_UNLCK {
             self.locks.waiting.push(asked);
         } else {
-            let holder =
-                self.locks.files.get(&asked.node).and_then(|locked| locked.holders.get(&asked.owner));
-            match holder.map_or(Ok(()), |holder| apply(&holder.file, asked.owner, asked.range)) {
+            let holder = self
+                .locks
+                .files
+                .get(&asked.node)
+                .and_then(|locked| locked.holders.get(&asked.owner));
+            match holder.map_or(Ok(()), |holder| {
+                apply(&holder.file, asked.owner, asked.range)
+            }) {
                 Ok(()) => asked.reply.ok(),
                 Err(error) => asked.reply.error(error.into()),
             }
@@ -140,7 +157,11 @@ impl Tree {
         };
         let mut lock = range.to_flock();
         fcntl(file, FcntlArg::F_OFD_GETLK(&mut lock))?;
-        let last = if lock.l_len == 0 { i64::MAX } else { lock.l_start + (lock.l_len - 1) };
+        let last = if lock.l_len == 0 {
+            i64::MAX
+        } else {
+            lock.l_start + (lock.l_len - 1)
+        };
         Ok(Range {
             first: lock.l_start.cast_unsigned(),
             last: last.cast_unsigned(),
@@ -152,9 +173,21 @@ impl Tree {
     pub fn take_locks(&mut self) -> Vec<Grant> {
         let mut grants = Vec::new();
         for asked in mem::take(&mut self.locks.waiting) {
-            let LockRequest { node, handle, owner, range, .. } = asked;
-            match self.holder(node, handle, owner).and_then(|file| apply(file, owner, range)) {
-                Ok(()) => grants.push(Grant { guarded: self.guarded_by(node), reply: asked.reply }),
+            let LockRequest {
+                node,
+                handle,
+                owner,
+                range,
+                ..
+            } = asked;
+            match self
+                .holder(node, handle, owner)
+                .and_then(|file| apply(file, owner, range))
+            {
+                Ok(()) => grants.push(Grant {
+                    guarded: self.guarded_by(node),
+                    reply: asked.reply,
+                }),
                 Err(error) if asked.may_wait && disk::is(&error, Errno::AGAIN) => {
                     self.locks.waiting.push(asked)
                 }
@@ -165,13 +198,18 @@ impl Tree {
     }
 
     fn guarded_by(&self, node: NodeId) -> Vec<NodeId> {
-        let Some((folder, database)) = self.database_of(node) else { return vec![node] };
+        let Some((folder, database)) = self.database_of(node) else {
+            return vec![node];
+        };
         // With a claim, only the agent's side writes these, and the events bring what came before it.
         if self.watches.covers(folder) {
             return Vec::new();
         }
         let sibling = |suffix: &[u8]| {
-            self.nodes.child(&Name::new(folder, std::ffi::OsStr::from_bytes(&[database, suffix].concat())))
+            self.nodes.child(&Name::new(
+                folder,
+                std::ffi::OsStr::from_bytes(&[database, suffix].concat()),
+            ))
         };
         sibling(b"").into_iter().chain(sibling(b"-wal")).collect()
     }
@@ -182,9 +220,19 @@ impl Tree {
     }
 
     fn holder(&mut self, node: NodeId, through: Handle, owner: Owner) -> io::Result<&File> {
-        if !self.locks.files.get(&node).is_some_and(|locked| locked.holders.contains_key(&owner)) {
+        if !self
+            .locks
+            .files
+            .get(&node)
+            .is_some_and(|locked| locked.holders.contains_key(&owner))
+        {
             let file = self.description(node, owner)?;
-            self.locks.files.entry(node).or_default().holders.insert(owner, Holder { file, through });
+            self.locks
+                .files
+                .entry(node)
+                .or_default()
+                .holders
+                .insert(owner, Holder { file, through });
         }
         Ok(&self.locks.files[&node].holders[&owner].file)
     }
@@ -193,14 +241,24 @@ impl Tree {
     /// and nothing is ever written to it.
     fn description(&mut self, node: NodeId, owner: Owner) -> io::Result<File> {
         let real = self.reader(node)?;
-        let for_writing = |file: &File| File::options().read(true).write(true).open(by_descriptor(file));
+        let for_writing = |file: &File| {
+            File::options()
+                .read(true)
+                .write(true)
+                .open(by_descriptor(file))
+        };
         let for_reading = || File::open(by_descriptor(&real)).or_else(|_| real.try_clone());
         if matches!(owner, Owner::Whole(_)) {
             return for_reading();
         }
         if self.database_of(node).is_none() {
-            return for_writing(&real)
-                .or_else(|_| if self.files.is_written(node) { real.try_clone() } else { for_reading() });
+            return for_writing(&real).or_else(|_| {
+                if self.files.is_written(node) {
+                    real.try_clone()
+                } else {
+                    for_reading()
+                }
+            });
         }
         let claim = match &mut self.locks.files.entry(node).or_default().claim {
             Some(claim) => claim,
@@ -208,7 +266,10 @@ impl Tree {
                 let on_host = for_writing(&real)?;
                 apply(&on_host, owner, WAL_LOCKS)?;
                 let stand_in = memfd_create("wal-locks", MemfdFlags::CLOEXEC)?.into();
-                unclaimed.insert(Claim { _on_host: on_host, stand_in })
+                unclaimed.insert(Claim {
+                    _on_host: on_host,
+                    stand_in,
+                })
             }
         };
         for_writing(&claim.stand_in)
@@ -218,8 +279,18 @@ impl Tree {
 impl Range {
     fn to_flock(self) -> libc::flock {
         let (first, last) = (self.first.cast_signed(), self.last.cast_signed());
-        let l_len = if last == i64::MAX { 0 } else { last - first + 1 };
-        libc::flock { l_type: self.kind as _, l_whence: libc::SEEK_SET as _, l_start: first, l_len, l_pid: 0 }
+        let l_len = if last == i64::MAX {
+            0
+        } else {
+            last - first + 1
+        };
+        libc::flock {
+            l_type: self.kind as _,
+            l_whence: libc::SEEK_SET as _,
+            l_start: first,
+            l_len,
+            l_pid: 0,
+        }
     }
 }
 

@@ -55,7 +55,9 @@ impl Tree {
         let path = self.nodes.path_of(&at)?;
         let is_written = self.keep_open(&at);
         let author = self.authors.author(thread);
-        self.admission.enter(&author, self.attempt.clone())?.remove(&path, flags, is_written)?;
+        self.admission
+            .enter(&author, self.attempt.clone())?
+            .remove(&path, flags, is_written)?;
         if !flags.contains(AtFlags::REMOVEDIR) {
             self.authors.record(&path, &author);
         }
@@ -63,7 +65,13 @@ impl Tree {
         Ok(())
     }
 
-    pub fn rename(&mut self, old: Name, new: Name, flags: RenameFlags, thread: u32) -> io::Result<()> {
+    pub fn rename(
+        &mut self,
+        old: Name,
+        new: Name,
+        flags: RenameFlags,
+        thread: u32,
+    ) -> io::Result<()> {
         if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
             return Err(Errno::INVAL.into());
         }
@@ -78,23 +86,31 @@ impl Tree {
         let mut transaction = admission.enter(&author, self.attempt.clone())?;
         // The nodes still have their old names when the admission reports their new ones.
         let mut moved = |path: &std::path::Path, place| {
-            let was = path.strip_prefix(&to).map_or_else(|_| path.to_owned(), |rest| from.join(rest));
+            let was = path
+                .strip_prefix(&to)
+                .map_or_else(|_| path.to_owned(), |rest| from.join(rest));
             if let Some(id) = self.nodes.at_path(&was) {
                 self.follow_to(id, path, place);
             }
         };
-        let handled = transaction.rename(&from, &to, flags, is_written, &mut moved).inspect_err(|error| {
-            // A folder may have moved in part.
-            if source.kind() == FileType::Directory && !Attempt::is_postponement(error) {
-                self.outdated.extend([from.clone(), to.clone()]);
-            }
-        })?;
+        let handled = transaction
+            .rename(&from, &to, flags, is_written, &mut moved)
+            .inspect_err(|error| {
+                // A folder may have moved in part.
+                if source.kind() == FileType::Directory && !Attempt::is_postponement(error) {
+                    self.outdated.extend([from.clone(), to.clone()]);
+                }
+            })?;
         drop(transaction);
         if source.kind() == FileType::Directory && !flags.contains(RenameFlags::EXCHANGE) {
             self.authors.record_moved_folder(&from, &to, &author);
         } else {
             self.authors.record(&from, &author);
-            if replaces { self.authors.record(&to, &author) } else { self.authors.record_new(&to, &author) }
+            if replaces {
+                self.authors.record(&to, &author)
+            } else {
+                self.authors.record_new(&to, &author)
+            }
         }
 
         if flags.contains(RenameFlags::EXCHANGE) {
@@ -115,7 +131,12 @@ impl Tree {
         self.nodes.attach(id, new);
         self.follow_judged(id);
         if handled == Handled::Yes && source.kind() == FileType::Directory {
-            for child in self.nodes.below(id).iter().filter_map(|at| self.nodes.child(at)).collect::<Vec<_>>()
+            for child in self
+                .nodes
+                .below(id)
+                .iter()
+                .filter_map(|at| self.nodes.child(at))
+                .collect::<Vec<_>>()
             {
                 self.follow_judged(child);
             }

@@ -47,15 +47,29 @@ pub struct Name {
 
 impl Name {
     pub fn new(folder: NodeId, name: &OsStr) -> Self {
-        Self { folder, name: name.into() }
+        Self {
+            folder,
+            name: name.into(),
+        }
     }
 }
 
 impl Nodes {
     pub fn new(root: PathBuf, stamp: Stamp) -> Self {
-        let node = Node { name: None, references: 1, stamp, stale: false };
+        let node = Node {
+            name: None,
+            references: 1,
+            stamp,
+            stale: false,
+        };
         let nodes = FxHashMap::from_iter([(NodeId::ROOT, node)]);
-        Self { root, nodes, children: FxHashMap::default(), absent: 0, next_spare: FIRST_SPARE_ID }
+        Self {
+            root,
+            nodes,
+            children: FxHashMap::default(),
+            absent: 0,
+            next_spare: FIRST_SPARE_ID,
+        }
     }
 
     pub fn get(&mut self, id: NodeId) -> io::Result<&mut Node> {
@@ -91,12 +105,16 @@ impl Nodes {
     }
 
     pub fn is_cached(&self, at: &Name) -> bool {
-        self.children.get(&at.folder).is_some_and(|names| names.contains_key(&at.name))
+        self.children
+            .get(&at.folder)
+            .is_some_and(|names| names.contains_key(&at.name))
     }
 
     pub fn at_path(&self, path: &Path) -> Option<NodeId> {
         let mut names = path.strip_prefix(&self.root).ok()?.iter();
-        names.try_fold(NodeId::ROOT, |folder, name| *self.children.get(&folder)?.get(name)?)
+        names.try_fold(NodeId::ROOT, |folder, name| {
+            *self.children.get(&folder)?.get(name)?
+        })
     }
 
     /// The names on the way to `path`, as far as the kernel can know of them.
@@ -116,7 +134,10 @@ impl Nodes {
         let (mut found, mut folders) = (Vec::new(), vec![folder]);
         while let Some(folder) = folders.pop() {
             for (name, child) in self.children.get(&folder).into_iter().flatten() {
-                found.push(Name { folder, name: name.clone() });
+                found.push(Name {
+                    folder,
+                    name: name.clone(),
+                });
                 folders.extend(child.filter(|child| self.children.contains_key(child)));
             }
         }
@@ -130,7 +151,15 @@ impl Nodes {
             id = INodeNo(self.next_spare);
             self.next_spare += 1;
         }
-        self.nodes.insert(id, Node { name: None, references: 0, stamp, stale: false });
+        self.nodes.insert(
+            id,
+            Node {
+                name: None,
+                references: 0,
+                stamp,
+                stale: false,
+            },
+        );
         self.attach(id, at);
         id
     }
@@ -138,7 +167,10 @@ impl Nodes {
     pub fn attach(&mut self, id: NodeId, at: Name) {
         self.detach(&at);
         if let Some(node) = self.nodes.get_mut(&id) {
-            self.children.entry(at.folder).or_default().insert(at.name.clone(), Some(id));
+            self.children
+                .entry(at.folder)
+                .or_default()
+                .insert(at.name.clone(), Some(id));
             node.name = Some(at);
         }
     }
@@ -155,7 +187,10 @@ impl Nodes {
         self.detach(&at);
         let has_room = self.absent < MOST_ABSENT;
         if has_room {
-            self.children.entry(at.folder).or_default().insert(at.name, None);
+            self.children
+                .entry(at.folder)
+                .or_default()
+                .insert(at.name, None);
             self.absent += 1;
         }
         has_room
@@ -167,7 +202,9 @@ impl Nodes {
 
     /// Returns whether that was the kernel's last reference.
     pub fn forget(&mut self, id: NodeId, count: u64) -> bool {
-        let Some(node) = self.nodes.get_mut(&id).filter(|_| id != NodeId::ROOT) else { return false };
+        let Some(node) = self.nodes.get_mut(&id).filter(|_| id != NodeId::ROOT) else {
+            return false;
+        };
         node.references = node.references.saturating_sub(count);
         if node.references > 0 {
             return false;
@@ -177,7 +214,12 @@ impl Nodes {
         }
         self.nodes.remove(&id);
         // The id may be given out again, so no child may keep it as its folder.
-        for child in self.children.remove(&id).into_iter().flat_map(HashMap::into_values) {
+        for child in self
+            .children
+            .remove(&id)
+            .into_iter()
+            .flat_map(HashMap::into_values)
+        {
             self.orphan(child);
         }
         true

@@ -35,7 +35,11 @@ pub struct Source {
 
 impl From<&Stat> for Version {
     fn from(stat: &Stat) -> Self {
-        Self { inode: stat.st_ino, size: stat.st_size, modified: (stat.st_mtime, stat.st_mtime_nsec as _) }
+        Self {
+            inode: stat.st_ino,
+            size: stat.st_size,
+            modified: (stat.st_mtime, stat.st_mtime_nsec as _),
+        }
     }
 }
 
@@ -43,7 +47,10 @@ impl Screen {
     /// `None` where no rule hides `path`.
     pub fn before(hold: &Hold, file: &File, path: PathBuf) -> Option<Self> {
         hold.hidden().rule(&path)?;
-        let mut screen = Self { path, cleared: None };
+        let mut screen = Self {
+            path,
+            cleared: None,
+        };
         // A failure comes again with the first read.
         let _ = screen.clear(hold, file);
         Some(screen)
@@ -63,8 +70,15 @@ impl Tree {
     pub fn source(&mut self, id: NodeId) -> io::Result<Source> {
         let file = self.reader(id)?;
         let is_hosts = self.nodes.get(id)?.stamp.layer == Layer::Host;
-        let screen = self.files.open.get_mut(&id).and_then(|open| open.screen.as_mut()).filter(|_| is_hosts);
-        let cleared = screen.map(|screen| screen.clear(&self.hold, &file)).transpose()?;
+        let screen = self
+            .files
+            .open
+            .get_mut(&id)
+            .and_then(|open| open.screen.as_mut())
+            .filter(|_| is_hosts);
+        let cleared = screen
+            .map(|screen| screen.clear(&self.hold, &file))
+            .transpose()?;
         Ok(Source { file, cleared })
     }
 }
@@ -81,7 +95,9 @@ impl Source {
         }
         data.truncate(size);
         match self.cleared {
-            Some(cleared) if cleared != Version::from(&fstat(&self.file)?) => Err(Errno::STALE.into()),
+            Some(cleared) if cleared != Version::from(&fstat(&self.file)?) => {
+                Err(Errno::STALE.into())
+            }
             _ => Ok(data),
         }
     }

@@ -30,8 +30,11 @@ impl Server {
             Err(error) if Attempt::is_postponement(&error) => error,
             outcome => return answer(&tree, outcome),
         };
-        let (hold, is_waiting, shared) =
-            (tree.hold.clone(), tree.authors.is_waiting(thread), self.tree.clone());
+        let (hold, is_waiting, shared) = (
+            tree.hold.clone(),
+            tree.authors.is_waiting(thread),
+            self.tree.clone(),
+        );
         drop(tree);
         on_its_own_thread(move || {
             loop {
@@ -83,7 +86,11 @@ impl Tree {
 
 pub fn send_stat(tree: &Tree, outcome: io::Result<Entry>, reply: ReplyAttr) {
     match outcome {
-        Ok(Entry { found, stat_lifetime, .. }) => {
+        Ok(Entry {
+            found,
+            stat_lifetime,
+            ..
+        }) => {
             reply.attr(
                 &stat_lifetime,
                 &tree.describe(&found, INodeNo(tree.identities.number(&found.stamp()))),
@@ -95,7 +102,12 @@ pub fn send_stat(tree: &Tree, outcome: io::Result<Entry>, reply: ReplyAttr) {
 
 pub fn send_entry(tree: &Tree, entry: &Entry, reply: ReplyEntry) {
     let stat = tree.describe(&entry.found, entry.id);
-    reply.entry_with_ttls(&entry.stat_lifetime, &entry.name_lifetime, &stat, GENERATION);
+    reply.entry_with_ttls(
+        &entry.stat_lifetime,
+        &entry.name_lifetime,
+        &stat,
+        GENERATION,
+    );
 }
 
 pub fn finish(reply: ReplyEmpty, outcome: io::Result<()>) {
@@ -127,6 +139,9 @@ pub fn caching(open_flags: i32, pages: Pages, is_judged: bool) -> FopenFlags {
     // Writes are never buffered, so for any other file each `close` matters only to memory maps and `fcntl`
     // locks. Those of a file that is open one way end with its last descriptor, which saves a round trip.
     let access = open_flags & libc::O_ACCMODE;
-    flags.set(FopenFlags::FOPEN_NOFLUSH, access == libc::O_RDONLY || access == libc::O_WRONLY && !is_judged);
+    flags.set(
+        FopenFlags::FOPEN_NOFLUSH,
+        access == libc::O_RDONLY || access == libc::O_WRONLY && !is_judged,
+    );
     flags
 }

@@ -68,7 +68,10 @@ pub enum Lookup {
 impl Tree {
     pub fn new(hold: Arc<Hold>, mount: &Mount, waker: Arc<Waker>) -> io::Result<Self> {
         Ok(Self {
-            nodes: Nodes::new(mount.subtree.clone(), disk::find(&hold, &mount.subtree)?.stamp()),
+            nodes: Nodes::new(
+                mount.subtree.clone(),
+                disk::find(&hold, &mount.subtree)?.stamp(),
+            ),
             admission: Arc::new(Admission::new(hold.clone(), mount.read_only.clone())),
             files: OpenFiles::new(),
             listings: Listings::default(),
@@ -94,7 +97,9 @@ impl Tree {
             Ok(found) => Ok(Lookup::Present(self.bind(at, found))),
             Err(error) if disk::is(&error, Errno::NOENT) => {
                 let lasts = self.watches.covers(at.folder) & self.nodes.mark_absent(at);
-                Ok(Lookup::Absent { lifetime: if lasts { WATCHED } else { Duration::ZERO } })
+                Ok(Lookup::Absent {
+                    lifetime: if lasts { WATCHED } else { Duration::ZERO },
+                })
             }
             Err(error) => Err(error),
         }
@@ -148,9 +153,15 @@ impl Tree {
 
     /// The person may install a hook that names a script, and the agent need never look there.
     fn watch_hooks(&mut self) {
-        let names: &[&str] = if self.hold.scope() == "" { &[".git", "hooks"] } else { &["hooks"] };
+        let names: &[&str] = if self.hold.scope() == "" {
+            &[".git", "hooks"]
+        } else {
+            &["hooks"]
+        };
         let descend = |folder, name: &&str| match self.lookup(Name::new(folder, name.as_ref())) {
-            Ok(Lookup::Present(entry)) if entry.found.kind() == FileType::Directory => Some(entry.id),
+            Ok(Lookup::Present(entry)) if entry.found.kind() == FileType::Directory => {
+                Some(entry.id)
+            }
             _ => None,
         };
         if let Some(hooks) = names.iter().try_fold(NodeId::ROOT, descend) {
@@ -160,7 +171,10 @@ impl Tree {
 
     /// The node for what was found at a name, with one more reference from the kernel.
     pub fn bind(&mut self, at: Name, found: Found) -> Entry {
-        let known = self.nodes.child(&at).filter(|&id| self.observe(id, &found).is_ok());
+        let known = self
+            .nodes
+            .child(&at)
+            .filter(|&id| self.observe(id, &found).is_ok());
         let number = self.identities.number(&found.stamp());
         let id = known.unwrap_or_else(|| self.nodes.insert(at, found.stamp(), number));
         self.nodes.refer(id);
@@ -214,7 +228,8 @@ impl Tree {
         let old = mem::replace(&mut self.nodes.get(id)?.stamp, found.stamp());
         // The other names of a file keep its number when one of them gets a copy of its own.
         let is_hosts_own = (old.layer, found.layer) == (Layer::Host, Layer::Host);
-        if !old.is_same_file(&found.stamp()) && !is_hosts_own && found.kind() != FileType::Directory {
+        if !old.is_same_file(&found.stamp()) && !is_hosts_own && found.kind() != FileType::Directory
+        {
             self.identities.carry(&old, found);
         }
         self.touched.extend(self.nodes.name(id).cloned());
@@ -234,19 +249,37 @@ impl Tree {
     }
 
     pub fn entry(&self, id: NodeId, found: Found) -> Entry {
-        let lifetime = |folder| if self.watches.covers(folder) { WATCHED } else { UNWATCHED };
-        let name_lifetime = self.nodes.name(id).map_or(Duration::ZERO, |at| lifetime(at.folder));
+        let lifetime = |folder| {
+            if self.watches.covers(folder) {
+                WATCHED
+            } else {
+                UNWATCHED
+            }
+        };
+        let name_lifetime = self
+            .nodes
+            .name(id)
+            .map_or(Duration::ZERO, |at| lifetime(at.folder));
         let stat_lifetime = match found.kind() {
             FileType::Directory => lifetime(id),
             // A change through another name raises no event at this one.
             _ if found.has_other_names() => Duration::ZERO,
             _ => name_lifetime,
         };
-        Entry { id, found, name_lifetime, stat_lifetime }
+        Entry {
+            id,
+            found,
+            name_lifetime,
+            stat_lifetime,
+        }
     }
 }
 
 /// For a node whose file has gone: `ESTALE` makes the kernel look the name up again.
 pub fn stale_if_absent(error: io::Error) -> io::Error {
-    if disk::is(&error, Errno::NOENT) { Errno::STALE.into() } else { error }
+    if disk::is(&error, Errno::NOENT) {
+        Errno::STALE.into()
+    } else {
+        error
+    }
 }

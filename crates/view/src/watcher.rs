@@ -46,9 +46,19 @@ struct Expired {
 impl Watcher {
     pub fn new(tree: Arc<Mutex<Tree>>, kernel: Notifier) -> Self {
         let locked = tree.lock();
-        let (hold, waker, queue) = (locked.hold.clone(), locked.waker.clone(), locked.watches.queue.clone());
+        let (hold, waker, queue) = (
+            locked.hold.clone(),
+            locked.waker.clone(),
+            locked.watches.queue.clone(),
+        );
         drop(locked);
-        Self { tree, hold, waker, queue, kernel }
+        Self {
+            tree,
+            hold,
+            waker,
+            queue,
+            kernel,
+        }
     }
 
     pub fn run(self) {
@@ -78,7 +88,12 @@ impl Watcher {
         // Read together: the server raises its own events while it has the tree locked.
         let (events, touched) = (tree.watches.drain(), mem::take(&mut tree.touched));
         let mut outdated = mem::take(&mut tree.outdated);
-        outdated.extend(events.lost.iter().filter_map(|&folder| tree.nodes.path(folder).ok()));
+        outdated.extend(
+            events
+                .lost
+                .iter()
+                .filter_map(|&folder| tree.nodes.path(folder).ok()),
+        );
         let with_path = |(at, event)| Some((tree.nodes.path_of(&at).ok()?, at, event));
         let changed: Vec<_> = events.names.into_iter().filter_map(with_path).collect();
         drop(tree);
@@ -93,11 +108,15 @@ impl Watcher {
             if event.on_host {
                 self.hold.host_changed(&path);
             }
-            self.tree.lock().reconcile(at, event, by_agent, &mut expired);
+            self.tree
+                .lock()
+                .reconcile(at, event, by_agent, &mut expired);
         }
         if events.lost.contains(&NodeId::ROOT) {
             let surfaces = self.tree.lock().cached_paths();
-            surfaces.iter().for_each(|path| self.hold.host_changed(path));
+            surfaces
+                .iter()
+                .for_each(|path| self.hold.host_changed(path));
         }
         outdated.extend(self.hold.refresh());
         // The kernel ignores an answer that an expiry overtakes. If that is the first about the root,
@@ -112,8 +131,10 @@ impl Watcher {
         // Names first: that waits for a lookup in flight, whose answer may be older than the change.
         for Name { folder, name } in expired.names {
             // Merely expiring a name keeps what is mounted on it, but takes Linux 6.2.
-            let _ =
-                self.kernel.expire_entry(folder, &name).or_else(|_| self.kernel.inval_entry(folder, &name));
+            let _ = self
+                .kernel
+                .expire_entry(folder, &name)
+                .or_else(|_| self.kernel.inval_entry(folder, &name));
         }
         for id in expired.nodes {
             let _ = self.kernel.inval_inode(id, 0, 0);
@@ -130,7 +151,9 @@ impl Watcher {
 impl Tree {
     /// Expires a name unless the event was only the echo of the agent's own change.
     fn reconcile(&mut self, at: Name, event: Event, by_agent: bool, expired: &mut Expired) {
-        let Ok(path) = self.nodes.path_of(&at) else { return };
+        let Ok(path) = self.nodes.path_of(&at) else {
+            return;
+        };
         let found = disk::find(&self.hold, &path).ok();
         let as_cached = self.is_as_cached(&at, found.as_ref());
         let by_agent = by_agent || self.touched.contains(&at);
@@ -152,7 +175,9 @@ impl Tree {
     fn is_as_cached(&mut self, at: &Name, found: Option<&Found>) -> bool {
         let node = self.nodes.child(at).and_then(|id| self.nodes.get(id).ok());
         match (node, found.map(Found::stamp)) {
-            (Some(node), Some(now)) if now.kind == FileType::Directory => node.stamp.is_same_file(&now),
+            (Some(node), Some(now)) if now.kind == FileType::Directory => {
+                node.stamp.is_same_file(&now)
+            }
             (Some(node), Some(now)) => node.stamp == now && !node.stale,
             (node, now) => node.is_none() && now.is_none(),
         }
@@ -165,11 +190,16 @@ impl Tree {
             let below = self.nodes.below(top);
             // The real folders may be new ones. Each is watched again when it is next looked into.
             self.watches.remove(top);
-            below.iter().filter_map(|at| self.nodes.child(at)).for_each(|id| self.watches.remove(id));
+            below
+                .iter()
+                .filter_map(|at| self.nodes.child(at))
+                .for_each(|id| self.watches.remove(id));
             expired.nodes.insert(top);
             names.extend(below);
         }
-        names.into_iter().for_each(|at| self.expire_name(at, expired));
+        names
+            .into_iter()
+            .for_each(|at| self.expire_name(at, expired));
     }
 
     fn expire_name(&mut self, at: Name, expired: &mut Expired) {
@@ -181,7 +211,11 @@ impl Tree {
     }
 
     fn cached_paths(&self) -> Vec<PathBuf> {
-        self.nodes.below(NodeId::ROOT).iter().filter_map(|at| self.nodes.path_of(at).ok()).collect()
+        self.nodes
+            .below(NodeId::ROOT)
+            .iter()
+            .filter_map(|at| self.nodes.path_of(at).ok())
+            .collect()
     }
 }
 
@@ -194,7 +228,10 @@ pub struct Waker {
 impl Waker {
     pub fn new() -> io::Result<Self> {
         let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Self { event, stopped: AtomicBool::new(false) })
+        Ok(Self {
+            event,
+            stopped: AtomicBool::new(false),
+        })
     }
 
     pub fn wake(&self) {
@@ -209,7 +246,9 @@ impl Waker {
     /// Sleeps until it is woken, `queue` has events or the time is up. Returns whether it was woken.
     fn wait(&self, queue: Option<&OwnedFd>, limit: Duration) -> bool {
         let sources = [&self.event].into_iter().chain(queue);
-        let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::IN)).collect();
+        let mut sources: Vec<_> = sources
+            .map(|source| PollFd::new(source, PollFlags::IN))
+            .collect();
         let _ = poll(&mut sources, Timespec::try_from(limit).ok().as_ref());
         rustix::io::read(&self.event, &mut [0; 8]).is_ok()
     }

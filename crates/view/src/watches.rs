@@ -27,7 +27,15 @@ const CHANGES: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::EXCL_UNLINK);
 
 /// File systems that change without a local event: NFS, SMB (three kinds), 9p, FUSE and Ceph.
-const REMOTE: [u32; 7] = [0x6969, 0x517b, 0xff53_4d42, 0xfe53_4d42, 0x0102_1997, 0x6573_5546, 0x00c3_6400];
+const REMOTE: [u32; 7] = [
+    0x6969,
+    0x517b,
+    0xff53_4d42,
+    0xfe53_4d42,
+    0x0102_1997,
+    0x6573_5546,
+    0x00c3_6400,
+];
 
 pub struct Watches {
     /// `None` where the person has no inotify instance left.
@@ -58,24 +66,45 @@ pub struct Event {
 
 impl Watches {
     pub fn new() -> Self {
-        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Arc::new);
-        Self { queue, folders: FxHashMap::default(), owners: FxHashMap::default() }
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)
+            .ok()
+            .map(Arc::new);
+        Self {
+            queue,
+            folders: FxHashMap::default(),
+            owners: FxHashMap::default(),
+        }
     }
 
     /// Whether every change in the folder will be reported.
     pub fn covers(&self, folder: NodeId) -> bool {
-        self.folders.get(&folder).is_some_and(|watched| watched.complete)
+        self.folders
+            .get(&folder)
+            .is_some_and(|watched| watched.complete)
     }
 
     /// Call it before reading the folder, so that no change falls between the two.
     pub fn add(&mut self, hold: &Hold, folder: NodeId, path: &Path) {
-        let Some(queue) = self.queue.as_ref().filter(|_| !self.folders.contains_key(&folder)) else { return };
-        let mut watched = Watched { descriptors: Vec::new(), complete: true };
+        let Some(queue) = self
+            .queue
+            .as_ref()
+            .filter(|_| !self.folders.contains_key(&folder))
+        else {
+            return;
+        };
+        let mut watched = Watched {
+            descriptors: Vec::new(),
+            complete: true,
+        };
         let store = Some(Layer::Store).filter(|&store| hold.locate(path) == store);
         for layer in [Layer::Host].into_iter().chain(store) {
             let added = disk::point_at(hold, layer, path).and_then(|real| {
                 watched.complete &= !REMOTE.contains(&(rustix::fs::fstatfs(&real)?.f_type as u32));
-                Ok(inotify::add_watch(queue, by_descriptor(&real), CHANGES | WatchFlags::ONLYDIR)?)
+                Ok(inotify::add_watch(
+                    queue,
+                    by_descriptor(&real),
+                    CHANGES | WatchFlags::ONLYDIR,
+                )?)
             });
             match added {
                 Ok(descriptor) => {
@@ -92,7 +121,9 @@ impl Watches {
     }
 
     pub fn remove(&mut self, folder: NodeId) {
-        let (Some(queue), Some(watched)) = (&self.queue, self.folders.remove(&folder)) else { return };
+        let (Some(queue), Some(watched)) = (&self.queue, self.folders.remove(&folder)) else {
+            return;
+        };
         for descriptor in watched.descriptors {
             self.owners.remove(&descriptor);
             let _ = inotify::remove_watch(queue, descriptor);
@@ -101,7 +132,9 @@ impl Watches {
 
     pub fn drain(&mut self) -> Events {
         let mut events = Events::default();
-        let Some(queue) = self.queue.clone() else { return events };
+        let Some(queue) = self.queue.clone() else {
+            return events;
+        };
         let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
         let mut reader = Reader::new(queue, &mut buffer);
         while let Ok(event) = reader.next() {
@@ -109,10 +142,15 @@ impl Watches {
             if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
                 events.lost.push(NodeId::ROOT);
             }
-            let Some(&(folder, layer)) = self.owners.get(&event.wd()) else { continue };
+            let Some(&(folder, layer)) = self.owners.get(&event.wd()) else {
+                continue;
+            };
             if let Some(name) = event.file_name() {
                 let at = Name::new(folder, OsStr::from_bytes(name.to_bytes()));
-                let merged = events.names.entry(at).or_insert(Event { flags, on_host: false });
+                let merged = events.names.entry(at).or_insert(Event {
+                    flags,
+                    on_host: false,
+                });
                 merged.flags |= flags;
                 merged.on_host |= layer == Layer::Host;
             } else if flags.contains(ReadFlags::IGNORED) {

@@ -31,7 +31,9 @@ impl Command {
     pub fn run(self, mut cli: clap::Command) -> Result<Outcome> {
         let mut text = Vec::new();
         match self {
-            Self::Completions { shell } => clap_complete::generate(shell, &mut cli, "anteroom", &mut text),
+            Self::Completions { shell } => {
+                clap_complete::generate(shell, &mut cli, "anteroom", &mut text)
+            }
             Self::Man { dir: None } => {
                 clap_mangen::Man::new(cli.disable_help_subcommand(true)).render(&mut text)?
             }

@@ -74,7 +74,11 @@ pub fn dispatch() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
     // A mistake in `run`'s own flags must not look like the command's exit status 2.
     let is_run = words.get(1).is_some_and(|word| word == "run");
-    let failure = if is_run { anteroom_run::REFUSED.into() } else { Outcome::Incomplete.into() };
+    let failure = if is_run {
+        anteroom_run::REFUSED.into()
+    } else {
+        Outcome::Incomplete.into()
+    };
     match Cli::try_parse_from(&words) {
         Ok(cli) => match threads::catch_refusal(|| execute(cli.command))
             .unwrap_or_else(|refusal| Err(refusal.into()))
@@ -87,7 +91,11 @@ pub fn dispatch() -> ExitCode {
         },
         Err(usage) => {
             let _ = usage.print();
-            if usage.use_stderr() { failure } else { ExitCode::SUCCESS }
+            if usage.use_stderr() {
+                failure
+            } else {
+                ExitCode::SUCCESS
+            }
         }
     }
 }
@@ -116,7 +124,10 @@ mod tests {
     use super::*;
 
     fn examples(command: &clap::Command) -> Vec<String> {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let help = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default();
         help.lines()
             .filter(|line| line.starts_with("  ") && line.contains("anteroom "))
             .map(String::from)
@@ -126,8 +137,9 @@ mod tests {
     #[test]
     fn every_command_has_examples() {
         let cli = Cli::command();
-        let bare =
-            cli.get_subcommands().filter(|command| !command.is_hide_set() && examples(command).is_empty());
+        let bare = cli
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set() && examples(command).is_empty());
         assert_eq!(Vec::from_iter(bare.map(clap::Command::get_name)), [""; 0]);
     }
 
@@ -141,8 +153,13 @@ mod tests {
         let mut commands = vec![Cli::command()];
         while let Some(command) = commands.pop() {
             for line in examples(&command) {
-                let words = shlex::split(&line).unwrap().into_iter().skip_while(|word| word != "anteroom");
-                let own: Vec<_> = words.take_while(|word| !word.starts_with(['|', '<', '>', '&'])).collect();
+                let words = shlex::split(&line)
+                    .unwrap()
+                    .into_iter()
+                    .skip_while(|word| word != "anteroom");
+                let own: Vec<_> = words
+                    .take_while(|word| !word.starts_with(['|', '<', '>', '&']))
+                    .collect();
                 if let (false, Err(error)) = (own.is_empty(), Cli::try_parse_from(&own)) {
                     panic!("{line}\n{error}");
                 }

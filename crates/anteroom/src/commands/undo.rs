@@ -71,23 +71,37 @@ impl Arguments {
         refuse_inside_a_run("undo")?;
         let place = Place::here()?;
         let hold = Hold::open(&place.dirs, &place.workspace, &config::load(&place)?.hold)?;
-        let paths = self.paths.iter().map(|typed| meaning(&place, typed)).collect::<Result<Vec<_>>>()?;
+        let paths = self
+            .paths
+            .iter()
+            .map(|typed| meaning(&place, typed))
+            .collect::<Result<Vec<_>>>()?;
         if self.list {
             return self.list(&hold, &paths);
         } else if self.purge {
             return self.purge(&hold);
         }
         let Some(undoing) = Undoing::choose(&hold, self.run.as_ref(), &paths, self.force)? else {
-            return self.print(&Report::default(), "No run that can be undone has changed this workspace.");
+            return self.print(
+                &Report::default(),
+                "No run that can be undone has changed this workspace.",
+            );
         };
         let record = undoing.record();
         let what = match &record.undoes {
             Some(run) => format!("the undo {} of {run}", record.id),
             None => format!("run {}", record.id),
         };
-        let mut report = Report { run: Some(record.id.clone()), id: None, undone: undoing.plan() };
+        let mut report = Report {
+            run: Some(record.id.clone()),
+            id: None,
+            undone: undoing.plan(),
+        };
         if report.undone.restored.is_empty() {
-            return self.print(&report, &format!("Nothing of {what} is left that can be put back."));
+            return self.print(
+                &report,
+                &format!("Nothing of {what} is left that can be put back."),
+            );
         }
         let heading = format!("Undoing {what}, of {}, would:", local(record.started));
         if self.dry_run {
@@ -118,7 +132,9 @@ impl Arguments {
         } else {
             describe(&mut output::stdout(), &report.undone, heading)?;
         }
-        Ok(Outcome::findings_if(!report.undone.skipped.is_empty() || report.undone.damaged_lines > 0))
+        Ok(Outcome::findings_if(
+            !report.undone.skipped.is_empty() || report.undone.damaged_lines > 0,
+        ))
     }
 
     fn list(&self, hold: &Arc<Hold>, paths: &[PathBuf]) -> Result<Outcome> {
@@ -129,7 +145,10 @@ impl Arguments {
         }
         let mut out = output::stdout();
         for run in &all {
-            let kind = run.undoes.as_ref().map_or("run".to_owned(), |of| format!("undo of {of}"));
+            let kind = run
+                .undoes
+                .as_ref()
+                .map_or("run".to_owned(), |of| format!("undo of {of}"));
             writeln!(
                 out,
                 "{STRONG}{}{STRONG:#}  {}  {kind}, keeps {}",
@@ -154,7 +173,9 @@ impl Arguments {
 
     fn purge(&self, hold: &Arc<Hold>) -> Result<Outcome> {
         if !self.yes
-            && !prompt::confirm("Delete the kept versions for good, so that those runs cannot be undone?")?
+            && !prompt::confirm(
+                "Delete the kept versions for good, so that those runs cannot be undone?",
+            )?
         {
             bail!("nothing was deleted; `--yes` deletes the kept versions without asking");
         }
@@ -178,16 +199,28 @@ fn describe(out: &mut impl Write, undone: &Undone, heading: &str) -> io::Result<
     writeln!(out, "{STRONG}{heading}{STRONG:#}")?;
     for (effect, label, remark) in [
         (Effect::Restored, "restore", ""),
-        (Effect::RestoredSaved, "restore", ", as last saved outside during the run"),
+        (
+            Effect::RestoredSaved,
+            "restore",
+            ", as last saved outside during the run",
+        ),
         (Effect::MovedBack, "move back", ""),
         (Effect::Mode, "reset", ", in mode or time"),
         (Effect::Removed, "remove", ""),
         (Effect::Discarded, "discard", ", which the run left held"),
         (Effect::HeldAgain, "hold again", ""),
     ] {
-        let steps: Vec<_> = undone.restored.iter().filter(|step| step.effect == effect).collect();
+        let steps: Vec<_> = undone
+            .restored
+            .iter()
+            .filter(|step| step.effect == effect)
+            .collect();
         if !steps.is_empty() {
-            writeln!(out, "  {FAINT}{label:<10}{FAINT:#} {}{remark}", some_of(summary(&steps)))?;
+            writeln!(
+                out,
+                "  {FAINT}{label:<10}{FAINT:#} {}{remark}",
+                some_of(summary(&steps))
+            )?;
         }
     }
     for skipped in undone.skipped.iter().take(MAX_SKIPPED) {
@@ -199,8 +232,17 @@ fn describe(out: &mut impl Write, undone: &Undone, heading: &str) -> io::Result<
             Escaped::new(&skipped.reason)
         )?;
     }
-    if let Some(more) = undone.skipped.len().checked_sub(MAX_SKIPPED).filter(|more| *more > 0) {
-        writeln!(out, "  {WARN}{:<10}{WARN:#} {more} more, which --json lists", "skip")?;
+    if let Some(more) = undone
+        .skipped
+        .len()
+        .checked_sub(MAX_SKIPPED)
+        .filter(|more| *more > 0)
+    {
+        writeln!(
+            out,
+            "  {WARN}{:<10}{WARN:#} {more} more, which --json lists",
+            "skip"
+        )?;
     }
     if undone.damaged_lines > 0 {
         let lines = counted(undone.damaged_lines, "line", "lines");
@@ -219,16 +261,30 @@ fn summary(steps: &[&Restored]) -> Vec<String> {
     let is_few = steps.iter().filter(|step| !is_gits(&step.path)).count() <= 5;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for step in steps {
-        let top =
-            step.path.iter().next().filter(|_| step.path.is_relative() && (!is_few || is_gits(&step.path)));
-        groups.entry(top.map_or(step.path.as_path(), Path::new)).or_default().push(step);
+        let top = step
+            .path
+            .iter()
+            .next()
+            .filter(|_| step.path.is_relative() && (!is_few || is_gits(&step.path)));
+        groups
+            .entry(top.map_or(step.path.as_path(), Path::new))
+            .or_default()
+            .push(step);
     }
     let name = |(top, steps): (&Path, Vec<&&Restored>)| match (
         steps.as_slice(),
         steps.iter().filter(|step| !step.is_folder).count(),
     ) {
-        ([only], _) => format!("{}{}", Escaped::path(&only.path), if only.is_folder { "/" } else { "" }),
-        (_, files) => format!("{}/ ({})", Escaped::path(top), counted(files, "file", "files")),
+        ([only], _) => format!(
+            "{}{}",
+            Escaped::path(&only.path),
+            if only.is_folder { "/" } else { "" }
+        ),
+        (_, files) => format!(
+            "{}/ ({})",
+            Escaped::path(top),
+            counted(files, "file", "files")
+        ),
     };
     groups.into_iter().map(name).collect()
 }

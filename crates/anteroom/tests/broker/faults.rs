@@ -16,9 +16,12 @@ use crate::rig::{Nginx, Rig, finish, spawn};
 /// Asserts that each request which reached the server with the credential has its intent in `export`.
 #[track_caller]
 fn assert_journalled(rig: &Rig, nginx: &Nginx, export: &str) {
-    let records = export.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-    let intended: BTreeSet<_> =
-        records.filter_map(|it| Some(it["action"]["path"].as_str()?.to_owned())).collect();
+    let records = export
+        .lines()
+        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let intended: BTreeSet<_> = records
+        .filter_map(|it| Some(it["action"]["path"].as_str()?.to_owned()))
+        .collect();
     for request in nginx.seen(1) {
         assert!(
             request.ends_with(&rig.token) && intended.contains(request.split(' ').nth(1).unwrap()),
@@ -32,10 +35,15 @@ fn a_broker_killed_at_any_moment_loses_nothing_acknowledged_and_acts_on_nothing_
     let rounds = anteroom_testkit::rounds(2);
     let (rig, mut random) = (Rig::locked(), TestRunner::deterministic());
     let nginx = Nginx::start(&rig);
-    rig.add(&format!("api --host {} {}", nginx.host, rig.proof), &rig.token);
+    rig.add(
+        &format!("api --host {} {}", nginx.host, rig.proof),
+        &rig.token,
+    );
     let mut acknowledged = Vec::new();
     for round in 0..rounds {
-        let pid = rig.proven("vault unlock --json").ok().json()["broker"]["pid"].as_i64().unwrap();
+        let pid = rig.proven("vault unlock --json").ok().json()["broker"]["pid"]
+            .as_i64()
+            .unwrap();
         let url = nginx.url(&format!("/{round}"));
         let script = format!(
             "curl -fsS {url}; curl -fs --fail-early '{url}/[1-1000000]' >/dev/null || cat; curl -s {url}/late"
@@ -45,21 +53,44 @@ fn a_broker_killed_at_any_moment_loses_nothing_acknowledged_and_acts_on_nothing_
         thread::scope(|scope| {
             scope.spawn(|| {
                 let add = |name: &String| {
-                    rig.command(&format!("vault add {name} --host a.test")).feed("x").code == Some(0)
+                    rig.command(&format!("vault add {name} --host a.test"))
+                        .feed("x")
+                        .code
+                        == Some(0)
                 };
-                acknowledged.extend((0..).map(|number| format!("added-{round}-{number}")).take_while(add));
+                acknowledged.extend(
+                    (0..)
+                        .map(|number| format!("added-{round}-{number}"))
+                        .take_while(add),
+                );
             });
-            thread::sleep(Duration::from_millis((0..250_u64).new_tree(&mut random).unwrap().current()));
+            thread::sleep(Duration::from_millis(
+                (0..250_u64).new_tree(&mut random).unwrap().current(),
+            ));
             kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
         });
-        wait_for("the broker to die", || rig.ask("vault status").stdout.starts_with("locked").then_some(()));
-        finish(run).ok().says("the vault is locked").never_says(&rig.token);
+        wait_for("the broker to die", || {
+            rig.ask("vault status")
+                .stdout
+                .starts_with("locked")
+                .then_some(())
+        });
+        finish(run)
+            .ok()
+            .says("the vault is locked")
+            .never_says(&rig.token);
     }
     rig.ask("audit verify").ok().says("intact");
     rig.proven("vault unlock").ok();
-    let (listed, export) = (rig.ask("vault list").ok().stdout, rig.ask("audit export").ok().stdout);
+    let (listed, export) = (
+        rig.ask("vault list").ok().stdout,
+        rig.ask("audit export").ok().stdout,
+    );
     for name in acknowledged {
-        assert!(listed.contains(&format!("{name} ")) && export.contains(&format!("\"{name}\"")), "{name}");
+        assert!(
+            listed.contains(&format!("{name} ")) && export.contains(&format!("\"{name}\"")),
+            "{name}"
+        );
     }
     assert_journalled(&rig, &nginx, &export);
 }
@@ -83,10 +114,28 @@ fn on_a_full_disk_the_vault_keeps_its_entries_and_nothing_is_sent_unrecorded() {
         nginx.host
     );
     let mut shell = rig.world.command("unshare");
-    shell.args(["--map-current-user", "--keep-caps", "--mount", "sh", "-ec", &script]).arg(&rig.world.binary);
-    let ran = shell.env("TOKEN", &rig.token).env("SSL_CERT_FILE", rig.path("ca.pem")).finish().ok();
-    let ran = ran.says("add gave 2").says("free some space").says("kept  a.test").never_says("lost  a.test");
-    ran.says("nothing was done, because the intent could not be journalled").says("intact");
+    shell
+        .args([
+            "--map-current-user",
+            "--keep-caps",
+            "--mount",
+            "sh",
+            "-ec",
+            &script,
+        ])
+        .arg(&rig.world.binary);
+    let ran = shell
+        .env("TOKEN", &rig.token)
+        .env("SSL_CERT_FILE", rig.path("ca.pem"))
+        .finish()
+        .ok();
+    let ran = ran
+        .says("add gave 2")
+        .says("free some space")
+        .says("kept  a.test")
+        .never_says("lost  a.test");
+    ran.says("nothing was done, because the intent could not be journalled")
+        .says("intact");
     assert_journalled(&rig, &nginx, &rig.world.read("export").unwrap());
     assert!(nginx.seen(1).len() < 41 && nginx.seen(1).last().unwrap().contains("/after"));
 }

@@ -30,14 +30,25 @@ send, lines = client()
 send(1, "tools/list"); print(len(json.loads(lines.readline())["result"]["tools"]), "tools")
 "#;
     rig.world.write("flood.py", program);
-    let script = format!("python3 flood.py {}; curl -sS {}", nginx.url("/slow"), nginx.url("/a"));
+    let script = format!(
+        "python3 flood.py {}; curl -sS {}",
+        nginx.url("/slow"),
+        nginx.url("/a")
+    );
     let mut run = rig.run(&format!("--secret TOKEN@{}", nginx.host), &script);
-    run.env("TOKEN", &rig.token).finish().ok().says("128 calls are under way").says("4 tools").says("login");
+    run.env("TOKEN", &rig.token)
+        .finish()
+        .ok()
+        .says("128 calls are under way")
+        .says("4 tools")
+        .says("login");
 }
 
 fn damaged(sound: &[u8], changes: &[(prop::sample::Index, u8)]) -> Vec<u8> {
     let mut bytes = sound.to_vec();
-    changes.iter().for_each(|(place, byte)| bytes[place.index(sound.len())] = *byte);
+    changes
+        .iter()
+        .for_each(|(place, byte)| bytes[place.index(sound.len())] = *byte);
     bytes
 }
 

@@ -10,21 +10,40 @@ fn the_sdk_finds_four_tools_and_bad_arguments_are_explained() {
     let mut agent = Mcp::alone(&rig);
     agent.say("list");
     let tools = agent.answer().unwrap();
-    let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| tool["name"].clone()).collect();
-    assert_eq!(names, ["http_request", "ssh_exec", "list_credentials", "request_credential"]);
+    let names: Vec<_> = tools
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| tool["name"].clone())
+        .collect();
+    assert_eq!(
+        names,
+        [
+            "http_request",
+            "ssh_exec",
+            "list_credentials",
+            "request_credential"
+        ]
+    );
     let unbound = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}/", unbound.local_addr().unwrap());
     for (arguments, why) in [
         (json!({}), "missing field `url`"),
         (json!({ "url": "nonsense" }), "bad url"),
-        (json!({ "url": url, "headers": { "a": "b\r\nc: d" } }), "headers"),
+        (
+            json!({ "url": url, "headers": { "a": "b\r\nc: d" } }),
+            "headers",
+        ),
         (json!({ "url": url, "timeout_seconds": 0 }), "from 1 to 600"),
         (json!({ "url": url }), "no credential is bound"),
     ] {
         agent.fails("http_request", arguments, why);
     }
     agent.fails("reveal", json!({}), "no such tool");
-    assert_eq!(agent.ok("list_credentials", json!({})), json!({ "credentials": [] }));
+    assert_eq!(
+        agent.ok("list_credentials", json!({})),
+        json!({ "credentials": [] })
+    );
 }
 
 #[test]
@@ -45,7 +64,10 @@ fn a_malformed_or_oversized_frame_gets_an_error_and_the_server_goes_on() {
         let client = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "t", "version": "1" } });
         assert!(exchange("not json".into())["error"].is_object());
         assert!(exchange(request("server/discover", json!({})))["id"] == 1);
-        assert_eq!(exchange(request("initialize", client))["result"]["protocolVersion"], "2025-06-18");
+        assert_eq!(
+            exchange(request("initialize", client))["result"]["protocolVersion"],
+            "2025-06-18"
+        );
         for frame in [
             format!("{{\"jsonrpc\": \"{}", rig.token),
             json!({ "token": rig.token }).to_string(),

@@ -24,17 +24,32 @@ fn commits_and_tags_are_signed_by_the_persons_ssh_agent_however_git_names_the_ke
     let agent = signs_with_ssh(&rig);
     for setting in [
         "true".into(),
-        format!("git config user.signingKey \"key::$(cat {})\"", rig.path("key.pub")),
+        format!(
+            "git config user.signingKey \"key::$(cat {})\"",
+            rig.path("key.pub")
+        ),
         "git config --unset user.signingKey; git config --global --unset user.signingKey
         git config --global gpg.ssh.defaultKeyCommand 'ssh-add -L'"
             .into(),
     ] {
         rig.world.sh(&setting);
-        agent.run(&rig, &format!("{WORK}; ! ssh-add -L")).finish().ok().never_says("unsigned");
-        rig.world.sh(&format!("{VERIFY}; git tag -d v1")).says("Good \"git\" signature");
+        agent
+            .run(&rig, &format!("{WORK}; ! ssh-add -L"))
+            .finish()
+            .ok()
+            .never_says("unsigned");
+        rig.world
+            .sh(&format!("{VERIFY}; git tag -d v1"))
+            .says("Good \"git\" signature");
     }
     let intents = rig.journalled("intent", |all| all.len() == 6);
-    assert_eq!([&intents[0]["action"]["object"], &intents[1]["action"]["object"]], ["commit", "tag"]);
+    assert_eq!(
+        [
+            &intents[0]["action"]["object"],
+            &intents[1]["action"]["object"]
+        ],
+        ["commit", "tag"]
+    );
 }
 
 #[test]
@@ -49,7 +64,9 @@ fn commits_and_tags_are_signed_by_the_persons_gpg_agent() {
         "$0" run -- sh -ec '{WORK}; test ! -e ~/.gnupg'; {VERIFY}; gpgconf --kill gpg-agent"#
     );
     let mut session = rig.world.command("gpg-agent");
-    session.args(["--daemon", "sh", "-ec", &script]).arg(&rig.world.binary);
+    session
+        .args(["--daemon", "sh", "-ec", &script])
+        .arg(&rig.world.binary);
     assert_eq!(session.finish().stderr.matches("Good signature").count(), 2);
 }
 
@@ -60,7 +77,12 @@ fn nothing_but_a_git_object_is_signed_and_only_as_one() {
     let script = "sign() { anteroom git-sign -- -Y sign -n file -f other $1; }
         echo 'I owe you' >letter; sign letter || head -c 600000 /dev/zero >large; sign large || true
         git commit -q --no-gpg-sign --allow-empty -m first; git cat-file commit HEAD >object; sign object";
-    agent.run(&rig, script).finish().ok().says("only a git commit or tag").says("at most 512 KiB");
+    agent
+        .run(&rig, script)
+        .finish()
+        .ok()
+        .says("only a git commit or tag")
+        .says("at most 512 KiB");
     assert_eq!(rig.world.read("letter.sig"), None);
     let check = "ssh-keygen -Y check-novalidate -s object.sig <object -n";
     rig.world.sh(&format!("{check} git; ! {check} file"));
@@ -70,11 +92,23 @@ fn nothing_but_a_git_object_is_signed_and_only_as_one() {
 fn a_signature_that_cannot_be_made_fails_the_commit_and_an_unsigned_commit_is_named() {
     let rig = Rig::without_vault();
     let _unreached = signs_with_ssh(&rig);
-    rig.world.sh("git commit -q --no-gpg-sign --allow-empty -m before");
-    let script = "git commit -q --allow-empty -m one || git commit -q --no-gpg-sign --allow-empty -m two";
-    let ran = rig.run("", script).finish().ok().says("refused: ssh-keygen could not sign");
-    let made = rig.world.sh("git log -1 --format='%s %h' --abbrev=8").stdout;
-    ran.says(&format!("these are unsigned: {}", made.strip_prefix("two ").unwrap()));
+    rig.world
+        .sh("git commit -q --no-gpg-sign --allow-empty -m before");
+    let script =
+        "git commit -q --allow-empty -m one || git commit -q --no-gpg-sign --allow-empty -m two";
+    let ran = rig
+        .run("", script)
+        .finish()
+        .ok()
+        .says("refused: ssh-keygen could not sign");
+    let made = rig
+        .world
+        .sh("git log -1 --format='%s %h' --abbrev=8")
+        .stdout;
+    ran.says(&format!(
+        "these are unsigned: {}",
+        made.strip_prefix("two ").unwrap()
+    ));
 }
 
 #[test]
@@ -86,7 +120,10 @@ fn a_repository_cannot_choose_the_program_that_signs_outside() {
         git commit -q --no-gpg-sign --allow-empty -m first; git cat-file commit HEAD >object",
         rig.path("ran")
     ));
-    agent.run(&rig, "anteroom git-sign -- -Y sign object").finish().ok();
+    agent
+        .run(&rig, "anteroom git-sign -- -Y sign object")
+        .finish()
+        .ok();
     assert!(rig.world.read("object.sig").is_some() && rig.world.read(rig.path("ran")).is_none());
 }
 

@@ -7,34 +7,61 @@ use crate::rig::{Mcp, Rig, SshAgent, Sshd, finish, spawn};
 fn a_command_runs_within_its_bounds_of_time_and_output() {
     let rig = Rig::unlocked();
     let sshd = Sshd::start(&rig, "ed25519");
-    rig.add(&format!("box {}", sshd.flags()), &sshd.key.replace('\n', "\r\n"));
+    rig.add(
+        &format!("box {}", sshd.flags()),
+        &sshd.key.replace('\n', "\r\n"),
+    );
     let mut agent = Mcp::alone(&rig);
     let exec = |command: &str| json!({ "connection": "box", "command": command });
-    agent.begin("ssh_exec", exec("echo private-argument; cat; echo err >&2; exit 3"));
+    agent.begin(
+        "ssh_exec",
+        exec("echo private-argument; cat; echo err >&2; exit 3"),
+    );
     rig.approve();
     assert_eq!(
         agent.answer().unwrap(),
         json!({ "exit_code": 3, "stdout": "private-argument\n", "stderr": "err\n" })
     );
 
-    let shown = agent.ok("ssh_exec", exec(&format!("cat {}", rig.path("client_key")))).to_string();
-    assert!(!shown.contains(sshd.private_line()) && shown.len() > 50, "{shown}");
-    let slow = json!({ "connection": "box", "command": "echo so far; sleep 4", "timeout_seconds": 2 });
+    let shown = agent
+        .ok("ssh_exec", exec(&format!("cat {}", rig.path("client_key"))))
+        .to_string();
+    assert!(
+        !shown.contains(sshd.private_line()) && shown.len() > 50,
+        "{shown}"
+    );
+    let slow =
+        json!({ "connection": "box", "command": "echo so far; sleep 4", "timeout_seconds": 2 });
     agent.fails("ssh_exec", slow, "timed out after 2 s");
     let endless = agent.ok("ssh_exec", exec("yes ."));
-    assert!(endless["note"].as_str().unwrap().starts_with("stopped") && endless["stdout_file"].is_string());
-    agent.fails("ssh_exec", json!({ "connection": "absent", "command": "true" }), "no SSH connection");
+    assert!(
+        endless["note"].as_str().unwrap().starts_with("stopped")
+            && endless["stdout_file"].is_string()
+    );
+    agent.fails(
+        "ssh_exec",
+        json!({ "connection": "absent", "command": "true" }),
+        "no SSH connection",
+    );
 
-    let intents =
-        rig.journalled("intent", |all| all.len() == 4 && all.iter().all(|one| !one["status"].is_null()));
+    let intents = rig.journalled("intent", |all| {
+        all.len() == 4 && all.iter().all(|one| !one["status"].is_null())
+    });
     assert_eq!(
-        json!([intents[0]["action"]["program"], intents[0]["status"], intents[2]["status"]]),
+        json!([
+            intents[0]["action"]["program"],
+            intents[0]["status"],
+            intents[2]["status"]
+        ]),
         json!(["echo", { "exit": 3 }, "timed_out"])
     );
     rig.ask("audit export").ok().never_says("private-argument");
     drop(agent);
     wait_for("the reply's file to go", || {
-        rig.world.read(endless["stdout_file"].as_str().unwrap()).is_none().then_some(())
+        rig.world
+            .read(endless["stdout_file"].as_str().unwrap())
+            .is_none()
+            .then_some(())
     });
 }
 
@@ -43,12 +70,23 @@ fn a_changed_host_key_and_a_refused_key_each_stop_the_command() {
     let rig = Rig::unlocked();
     let sshd = Sshd::start(&rig, "ecdsa");
     let read = |name| rig.world.read(rig.path(name)).unwrap();
-    rig.world.sh(&format!("ssh-keygen -q -N '' -t ed25519 -f {}", rig.path("impostor")));
+    rig.world.sh(&format!(
+        "ssh-keygen -q -N '' -t ed25519 -f {}",
+        rig.path("impostor")
+    ));
     rig.add(&format!("right {}", sshd.flags()), &sshd.key);
-    rig.add(&format!("changed {} --host-key '{}'", sshd.flags(), read("impostor.pub")), &sshd.key);
+    rig.add(
+        &format!(
+            "changed {} --host-key '{}'",
+            sshd.flags(),
+            read("impostor.pub")
+        ),
+        &sshd.key,
+    );
     rig.add(&format!("refused {}", sshd.flags()), &read("impostor"));
     let mut agent = Mcp::in_run(&rig, &rig.grant("right --grant changed --grant refused"));
-    let touch = |name| json!({ "connection": name, "command": format!("touch {}", rig.path("touched")) });
+    let touch =
+        |name| json!({ "connection": name, "command": format!("touch {}", rig.path("touched")) });
     agent.fails("ssh_exec", touch("changed"), "host key");
     agent.fails("ssh_exec", touch("refused"), "authentication failed");
     assert_eq!(rig.world.read(rig.path("touched")), None);
@@ -60,9 +98,16 @@ fn with_remote(key_type: &str) -> (Rig, Sshd, String) {
     let rig = Rig::unlocked();
     let sshd = Sshd::start(&rig, key_type);
     rig.add(&format!("git {}", sshd.flags()), &sshd.key);
-    let url = format!("ssh://{}@127.0.0.1:{}{}", sshd.user, sshd.port, rig.path("remote.git"));
-    rig.world
-        .sh(&format!("git init -q --bare {}; git commit -q --allow-empty -m first", rig.path("remote.git")));
+    let url = format!(
+        "ssh://{}@127.0.0.1:{}{}",
+        sshd.user,
+        sshd.port,
+        rig.path("remote.git")
+    );
+    rig.world.sh(&format!(
+        "git init -q --bare {}; git commit -q --allow-empty -m first",
+        rig.path("remote.git")
+    ));
     (rig, sshd, url)
 }
 
@@ -84,20 +129,28 @@ fn git_pushes_and_clones_over_ssh_with_the_key_outside_and_to_its_host_only() {
         .ok()
         .says("no credential is bound")
         .says("only git's fetch and push");
-    rig.world.sh(&format!("git -C {} log --oneline", rig.path("remote.git"))).says("data");
+    rig.world
+        .sh(&format!("git -C {} log --oneline", rig.path("remote.git")))
+        .says("data");
     assert_eq!(rig.world.read(rig.path("touched")), None);
 }
 
 #[test]
 fn a_push_that_carries_held_content_asks_first() {
     let (rig, _sshd, url) = with_remote("ed25519");
-    let script = format!("echo true >.envrc; git add .envrc; git commit -qm held; git push -q {url} main");
+    let script =
+        format!("echo true >.envrc; git add .envrc; git commit -qm held; git push -q {url} main");
     let run = spawn(rig.run(&rig.grant("git"), &script));
     let question = rig.question();
     assert!(question["concern"].as_str().unwrap().contains(".envrc"));
     rig.ask("approve --all --deny").ok();
     finish(run).says("denied");
-    assert_eq!(rig.world.sh(&format!("git -C {} branch", rig.path("remote.git"))).stdout, "");
+    assert_eq!(
+        rig.world
+            .sh(&format!("git -C {} branch", rig.path("remote.git")))
+            .stdout,
+        ""
+    );
 
     let run = spawn(rig.run(&rig.grant("git"), &format!("git push -q {url} main")));
     rig.approve();
@@ -108,19 +161,37 @@ fn a_push_that_carries_held_content_asks_first() {
 fn git_uses_the_persons_ssh_agent_with_no_vault_and_the_agent_gives_no_shell() {
     let rig = Rig::without_vault();
     let sshd = Sshd::start(&rig, "ed25519");
-    let (agent, remote, Sshd { port, user, .. }) =
-        (SshAgent::holding(&rig, "client_key"), rig.path("remote.git"), &sshd);
-    rig.world.sh(&format!("git init -q --bare {remote}; git commit -q --allow-empty -m first"));
+    let (agent, remote, Sshd { port, user, .. }) = (
+        SshAgent::holding(&rig, "client_key"),
+        rig.path("remote.git"),
+        &sshd,
+    );
+    rig.world.sh(&format!(
+        "git init -q --bare {remote}; git commit -q --allow-empty -m first"
+    ));
     let push = format!("git push -q ssh://{user}@127.0.0.1:{port}{remote} main");
     agent.run(&rig, &push).finish().exits(128);
 
     rig.world.write_user_config(format!(
         "credentials.forge = {{ hosts = ['127.0.0.1:{port}'], from = 'ssh-agent', user = '{user}' }}"
     ));
-    agent.run(&rig, &format!("{push}; ! ssh-add -L")).finish().ok();
-    rig.world.sh(&format!("git -C {remote} log --oneline main")).says("first");
+    agent
+        .run(&rig, &format!("{push}; ! ssh-add -L"))
+        .finish()
+        .ok();
+    rig.world
+        .sh(&format!("git -C {remote} log --oneline main"))
+        .says("first");
     let shell = json!({ "connection": "forge", "command": "true" });
-    Mcp::of(&rig, &agent.run(&rig, "anteroom mcp")).fails("ssh_exec", shell, "fetch and push alone");
+    Mcp::of(&rig, &agent.run(&rig, "anteroom mcp")).fails(
+        "ssh_exec",
+        shell,
+        "fetch and push alone",
+    );
     rig.world.sh("rm ~/.ssh/known_hosts");
-    agent.run(&rig, &push).finish().exits(128).says("connect once with ssh");
+    agent
+        .run(&rig, &push)
+        .finish()
+        .exits(128)
+        .says("connect once with ssh");
 }

@@ -9,12 +9,32 @@ use crate::rig::Rig;
 #[test]
 fn credentials_are_added_listed_and_removed_whether_locked_or_not() {
     let rig = Rig::locked();
-    assert_eq!(rig.ask("vault status --json").ok().json()["state"], "locked");
-    rig.command("vault add a --host a.test").feed(&rig.token).exits(2).says("--passphrase-file");
-    rig.add(&format!("a --host A.test:8443 --method get --path /v1/* {}", rig.proof), &rig.token);
+    assert_eq!(
+        rig.ask("vault status --json").ok().json()["state"],
+        "locked"
+    );
+    rig.command("vault add a --host a.test")
+        .feed(&rig.token)
+        .exits(2)
+        .says("--passphrase-file");
+    rig.add(
+        &format!(
+            "a --host A.test:8443 --method get --path /v1/* {}",
+            rig.proof
+        ),
+        &rig.token,
+    );
     rig.proven("vault unlock").ok().says("unlocked");
-    rig.add("b --host b.test --header X-Api-Key --ask-every-use", &rig.token);
-    let listed = rig.ask("vault list --json").ok().never_says(&rig.token).json()["credentials"].take();
+    rig.add(
+        "b --host b.test --header X-Api-Key --ask-every-use",
+        &rig.token,
+    );
+    let listed = rig
+        .ask("vault list --json")
+        .ok()
+        .never_says(&rig.token)
+        .json()["credentials"]
+        .take();
     let a = &listed[0];
     assert_eq!(
         json!([a["kind"], a["hosts"], a["methods"], a["paths"]]),
@@ -23,7 +43,10 @@ fn credentials_are_added_listed_and_removed_whether_locked_or_not() {
     assert_eq!(listed[1]["kind"], "header");
     rig.ask("vault remove a").ok();
     rig.ask("vault lock").ok().says("locked");
-    rig.proven("vault list").ok().says("asks on every use").never_says("a.test");
+    rig.proven("vault list")
+        .ok()
+        .says("asks on every use")
+        .never_says("a.test");
 
     let file = rig.world.state().join("vault.json");
     assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
@@ -46,17 +69,36 @@ fn bad_input_is_explained_and_changes_nothing() {
         ("add b --host b.test --path /a/../b", "x", "a path is"),
         ("add b --host b.test --header Host", "x", "header"),
         ("add b --host b.test --kind basic", &rig.token, "--user"),
-        ("add b --host b.test --kind bearer --user me", "x", "does not go with"),
-        ("add b --host b.test --region r --service s", &rig.token, "KEY_ID:SECRET"),
-        ("add b --host b.test --kind ssh --user me", "x", "--host-key"),
+        (
+            "add b --host b.test --kind bearer --user me",
+            "x",
+            "does not go with",
+        ),
+        (
+            "add b --host b.test --region r --service s",
+            &rig.token,
+            "KEY_ID:SECRET",
+        ),
+        (
+            "add b --host b.test --kind ssh --user me",
+            "x",
+            "--host-key",
+        ),
         ("rotate b", "x", "no credential named b"),
         ("remove b", "", "no credential named b"),
         ("init", "", "already"),
     ] {
-        rig.command(&format!("vault {line}")).feed(value).exits(2).says(why).never_says(&rig.token);
+        rig.command(&format!("vault {line}"))
+            .feed(value)
+            .exits(2)
+            .says(why)
+            .never_says(&rig.token);
     }
     assert_eq!(rig.world.read(rig.world.state().join("vault.json")), before);
-    assert_eq!(rig.ask("vault status --json").ok().json()["state"], "unlocked");
+    assert_eq!(
+        rig.ask("vault status --json").ok().json()["state"],
+        "unlocked"
+    );
 }
 
 #[test]
@@ -65,7 +107,8 @@ fn only_the_right_passphrase_opens_a_sound_vault_however_its_file_was_saved() {
     let passphrase = rig.world.read(rig.path("passphrase")).unwrap();
     rig.world.write(rig.path("passphrase"), "wrong");
     rig.proven("vault unlock").exits(2).says("wrong passphrase");
-    rig.world.write(rig.path("passphrase"), format!("\u{feff}{passphrase}\r\n"));
+    rig.world
+        .write(rig.path("passphrase"), format!("\u{feff}{passphrase}\r\n"));
 
     let path = rig.world.state().join("vault.json");
     let sound = rig.world.read(&path).unwrap();
@@ -78,15 +121,22 @@ fn only_the_right_passphrase_opens_a_sound_vault_however_its_file_was_saved() {
     }
     rig.world.write(&path, sound);
     rig.proven("vault unlock").ok();
-    rig.journalled("vault", |records| records.iter().any(|record| record["change"] == "wrong_passphrase"));
+    rig.journalled("vault", |records| {
+        records
+            .iter()
+            .any(|record| record["change"] == "wrong_passphrase")
+    });
 }
 
 #[test]
 fn the_broker_cannot_be_read_by_its_own_user_and_ends_when_idle() {
     let rig = Rig::locked();
     // Root could read any process, so both sides do without capabilities.
-    let drop_capabilities =
-        if rustix::process::geteuid().is_root() { "setpriv --bounding-set=-all" } else { "" };
+    let drop_capabilities = if rustix::process::geteuid().is_root() {
+        "setpriv --bounding-set=-all"
+    } else {
+        ""
+    };
     let script = format!(
         r#""$1" vault unlock {} --json >status; pid=$(jq .broker.pid status)
         cat /proc/$$/environ >/dev/null && echo shell is readable
@@ -94,20 +144,40 @@ fn the_broker_cannot_be_read_by_its_own_user_and_ends_when_idle() {
         rig.proof
     );
     let mut shell = rig.world.command("env");
-    shell.args(drop_capabilities.split_whitespace()).args(["sh", "-c", &script, "sh"]).arg(&rig.world.binary);
-    shell.finish().says("shell is readable").says("Permission denied").says("core file size 0 0");
+    shell
+        .args(drop_capabilities.split_whitespace())
+        .args(["sh", "-c", &script, "sh"])
+        .arg(&rig.world.binary);
+    shell
+        .finish()
+        .says("shell is readable")
+        .says("Permission denied")
+        .says("core file size 0 0");
 
     rig.ask("vault lock").ok();
     rig.proven("vault unlock --idle-timeout 1s");
-    wait_for("the broker to end", || (!rig.world.state().join("broker.sock").exists()).then_some(()));
-    assert_eq!(rig.ask("vault status --json").ok().json()["state"], "locked");
+    wait_for("the broker to end", || {
+        (!rig.world.state().join("broker.sock").exists()).then_some(())
+    });
+    assert_eq!(
+        rig.ask("vault status --json").ok().json()["state"],
+        "locked"
+    );
 }
 
 #[test]
 fn a_killed_broker_leaves_a_locked_vault_that_opens_again() {
     let rig = Rig::unlocked();
-    rig.world.sh(&format!("kill -9 {}", rig.ask("vault status --json").json()["broker"]["pid"]));
-    wait_for("the broker to die", || rig.ask("vault status").stdout.starts_with("locked").then_some(()));
+    rig.world.sh(&format!(
+        "kill -9 {}",
+        rig.ask("vault status --json").json()["broker"]["pid"]
+    ));
+    wait_for("the broker to die", || {
+        rig.ask("vault status")
+            .stdout
+            .starts_with("locked")
+            .then_some(())
+    });
     rig.proven("vault unlock").ok().says("unlocked");
 }
 
@@ -144,8 +214,10 @@ fn the_keyring_unlocks_but_proves_nothing() {
 #[test]
 fn a_terminal_is_asked_for_the_passphrase_and_the_value_without_echo() {
     let rig = Rig::without_vault();
-    let (terminal, passphrase) =
-        (Terminal::open(&rig.world), rig.world.read(rig.path("passphrase")).unwrap());
+    let (terminal, passphrase) = (
+        Terminal::open(&rig.world),
+        rig.world.read(rig.path("passphrase")).unwrap(),
+    );
     terminal.enter("anteroom vault init && anteroom vault add a --host a.test");
     for prompt in ["New vault passphrase:", "Again:", "Vault passphrase:"] {
         terminal.expect(prompt);
@@ -160,7 +232,10 @@ fn a_terminal_is_asked_for_the_passphrase_and_the_value_without_echo() {
 #[test]
 fn a_vault_of_format_1_opens() {
     let rig = Rig::without_vault();
-    rig.world.write(rig.world.state().join("vault.json"), include_str!("vault-format-1.json"));
+    rig.world.write(
+        rig.world.state().join("vault.json"),
+        include_str!("vault-format-1.json"),
+    );
     rig.world.write(rig.path("passphrase"), "format one");
     rig.proven("vault list")
         .ok()

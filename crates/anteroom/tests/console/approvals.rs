@@ -26,9 +26,17 @@ fn an_approval_needs_the_passphrase_once_a_sitting_and_can_be_denied_or_revoked(
     let (world, passphrase, token) = (world!(), fake_secret(), fake_secret());
     let issued = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
     let roots = world.write(world.root.join("roots.pem"), issued.cert.pem());
-    let pem =
-        world.write(world.root.join("server.pem"), issued.cert.pem() + &issued.signing_key.serialize_pem());
-    let mut server = Talk::start(world.command("node").args(["-e", SERVER]).arg(pem).env("TOKEN", &token));
+    let pem = world.write(
+        world.root.join("server.pem"),
+        issued.cert.pem() + &issued.signing_key.serialize_pem(),
+    );
+    let mut server = Talk::start(
+        world
+            .command("node")
+            .args(["-e", SERVER])
+            .arg(pem)
+            .env("TOKEN", &token),
+    );
     let host = format!("localhost:{}", server.hear());
 
     let proof = world.write(world.root.join("passphrase"), &passphrase);
@@ -42,8 +50,12 @@ fn an_approval_needs_the_passphrase_once_a_sitting_and_can_be_denied_or_revoked(
     };
     vault("init");
     let (_, unlocked) = (vault("unlock"), Unlocked(&world));
-    world.anteroom(&["vault", "add", "tracker", "--host", &host]).feed(&token).ok();
-    let mut agent = Talk::start(agent(&world, &["--allow-host", &host]).env("SSL_CERT_FILE", &roots));
+    world
+        .anteroom(&["vault", "add", "tracker", "--host", &host])
+        .feed(&token)
+        .ok();
+    let mut agent =
+        Talk::start(agent(&world, &["--allow-host", &host]).env("SSL_CERT_FILE", &roots));
     let fetch = format!("curl -sS https://{host}/issues");
 
     let console = Console::start(&world);
@@ -77,8 +89,9 @@ fn an_approval_needs_the_passphrase_once_a_sitting_and_can_be_denied_or_revoked(
     // Another sitting has proved nothing, and the broker refuses it whatever a page would show.
     let other = Console::start(&world);
     let [key, origin] = other.enter();
-    let question =
-        body_of(&other.request("/api/overview", &[&key], None).1)["desk"]["pending"][0]["id"].take();
+    let question = body_of(&other.request("/api/overview", &[&key], None).1)["desk"]["pending"][0]
+        ["id"]
+        .take();
     let (status, said) = other.request(
         &format!("/api/approvals/{}", question.as_str().unwrap()),
         &[&key, &origin],
@@ -89,15 +102,32 @@ fn an_approval_needs_the_passphrase_once_a_sitting_and_can_be_denied_or_revoked(
     browser.act("a", "Approve");
     assert_eq!(agent.hear(), "true");
 
-    world.anteroom(&["vault", "remove", "tracker", "--passphrase-file"]).arg(&proof).finish().ok();
-    world.anteroom(&["vault", "add", "tracker", "--ask-every-use", "--host", &host]).feed(&token).ok();
+    world
+        .anteroom(&["vault", "remove", "tracker", "--passphrase-file"])
+        .arg(&proof)
+        .finish()
+        .ok();
+    world
+        .anteroom(&[
+            "vault",
+            "add",
+            "tracker",
+            "--ask-every-use",
+            "--host",
+            &host,
+        ])
+        .feed(&token)
+        .ok();
     for page in ["first", "second"] {
         agent.say(&format!("{fetch}/{page}"));
         if page == "first" {
             browser.sees(".detail", "Use tracker?");
             browser.act("a", "Approve");
         }
-        browser.sees(".detail:has-text('this request alone')", &format!("GET {host}/issues/{page}"));
+        browser.sees(
+            ".detail:has-text('this request alone')",
+            &format!("GET {host}/issues/{page}"),
+        );
         browser.act("a", "Approve");
         assert_eq!(agent.hear(), "true");
     }
@@ -106,7 +136,13 @@ fn an_approval_needs_the_passphrase_once_a_sitting_and_can_be_denied_or_revoked(
     browser.step(json!(["choose", "Credential", "tracker"]));
     browser.lacks(".timeline", "started sh");
     browser.sees(".timeline", "revoked");
-    assert!(!browser.evaluate("document.body.innerText").as_str().unwrap().contains(&token));
+    assert!(
+        !browser
+            .evaluate("document.body.innerText")
+            .as_str()
+            .unwrap()
+            .contains(&token)
+    );
     drop(unlocked);
     browser.sees("main", "key is in the vault");
     browser.lacks("main", "revoked");

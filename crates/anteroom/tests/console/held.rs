@@ -59,7 +59,11 @@ fn files_appear_as_they_are_held_and_are_released_discarded_and_restored_by_keyb
     browser.enter("it only greets");
     browser.sees("#toast", "Released .envrc");
     assert_eq!(world.read(".envrc").unwrap(), "echo hello\n");
-    world.anteroom(&["audit", "activity"]).finish().ok().says("it only greets");
+    world
+        .anteroom(&["audit", "activity"])
+        .finish()
+        .ok()
+        .says("it only greets");
 
     agent.ask("mkdir -p made/left-pad; echo 1 > made/left-pad/index.js; mv made node_modules");
     browser.step(json!(["click", ".list >> text=node_modules"]));
@@ -99,8 +103,14 @@ fn what_an_agent_wrote_stays_text_and_a_change_after_it_was_shown_is_not_release
     let console = Console::start(&world);
     let mut browser = console.browser();
     browser.sees("h1", "<img src=x onerror=alert(1)>/.envrc");
-    browser.sees(".diff ins", r"<script>alert(1)</script>\u{202e}\u{1b}[2J\xff");
-    assert_eq!(browser.evaluate("document.querySelectorAll('main img, main script').length"), 0);
+    browser.sees(
+        ".diff ins",
+        r"<script>alert(1)</script>\u{202e}\u{1b}[2J\xff",
+    );
+    assert_eq!(
+        browser.evaluate("document.querySelectorAll('main img, main script').length"),
+        0
+    );
 
     browser.act("r", "Release");
     agent.ask(&format!("echo 'echo swapped' > {file}"));
@@ -122,18 +132,37 @@ fn what_an_agent_wrote_stays_text_and_a_change_after_it_was_shown_is_not_release
 #[test]
 fn a_path_that_is_not_text_can_be_discarded_and_a_broken_workspace_hides_no_other() {
     let world = world!();
-    world.run(&[], r"f=$(printf 'caf\351'); mkdir $f; echo : > $f/.envrc").finish().ok();
+    world
+        .run(&[], r"f=$(printf 'caf\351'); mkdir $f; echo : > $f/.envrc")
+        .finish()
+        .ok();
     let broken = world.write(world.home.join("broken/anteroom.toml"), "");
-    world.run(&[], "echo : > .envrc").current_dir(broken.parent().unwrap()).finish().ok();
+    world
+        .run(&[], "echo : > .envrc")
+        .current_dir(broken.parent().unwrap())
+        .finish()
+        .ok();
     world.write(&broken, "not toml");
 
     let console = Console::start(&world);
     let [key, origin] = console.enter();
     let overview = || body_of(&console.request("/api/overview", &[&key], None).1);
     let before = overview();
-    assert!(before["notices"][0].as_str().unwrap().contains("~/broken"), "{before}");
+    assert!(
+        before["notices"][0].as_str().unwrap().contains("~/broken"),
+        "{before}"
+    );
     assert_eq!(before["held"][0]["path"], r"caf\xe9/.envrc");
     let route = format!("/api/held/{}", before["held"][0]["id"].as_str().unwrap());
-    assert_eq!(console.request(&route, &[&key, &origin], Some(json!({ "action": "discard" }))).0, 200);
+    assert_eq!(
+        console
+            .request(
+                &route,
+                &[&key, &origin],
+                Some(json!({ "action": "discard" }))
+            )
+            .0,
+        200
+    );
     assert_eq!(overview()["held"], json!([]));
 }

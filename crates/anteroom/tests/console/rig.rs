@@ -16,8 +16,15 @@ pub struct Talk {
 
 impl Talk {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { out: BufReader::new(child.stdout.take().unwrap()), child }
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        Self {
+            out: BufReader::new(child.stdout.take().unwrap()),
+            child,
+        }
     }
 
     /// A run that carries out each line that it is told.
@@ -33,7 +40,11 @@ impl Talk {
 
     pub fn hear(&mut self) -> String {
         let mut line = String::new();
-        assert_ne!(self.out.read_line(&mut line).unwrap(), 0, "the process ended");
+        assert_ne!(
+            self.out.read_line(&mut line).unwrap(),
+            0,
+            "the process ended"
+        );
         line.trim_end().to_owned()
     }
 
@@ -45,7 +56,8 @@ impl Talk {
 
 /// It answers each line with all of its output, on one line.
 pub fn agent(world: &World, flags: &[&str]) -> Command {
-    let script = r#"while read -r line; do sh -c "$line" 2>&1 </dev/null | tr '\n' ' '; echo; done"#;
+    let script =
+        r#"while read -r line; do sh -c "$line" 2>&1 </dev/null | tr '\n' ' '; echo; done"#;
     let mut run = world.run(flags, script);
     run.stderr(File::create(world.root.join("receipt")).unwrap());
     run
@@ -66,13 +78,21 @@ pub struct Console<'a> {
 
 impl<'a> Console<'a> {
     pub fn start(world: &'a World) -> Self {
-        Self::of(world, world.anteroom(&["console", "--no-open"]).current_dir("/"))
+        Self::of(
+            world,
+            world.anteroom(&["console", "--no-open"]).current_dir("/"),
+        )
     }
 
     pub fn of(world: &'a World, command: &mut Command) -> Self {
         let mut process = Talk::start(command);
         let link = process.hear();
-        Self { world, origin: link.split_once("/#").unwrap().0.to_owned(), link, process }
+        Self {
+            world,
+            origin: link.split_once("/#").unwrap().0.to_owned(),
+            link,
+            process,
+        }
     }
 
     pub fn port(&self) -> &str {
@@ -88,7 +108,10 @@ impl<'a> Console<'a> {
         let mut curl = self.world.command("curl");
         curl.args(["-isS", "-H", "Expect:", &format!("{}{route}", self.origin)]);
         curl.args(headers.iter().flat_map(|header| ["-H", header]));
-        curl.args(body.iter().flat_map(|body| ["--json".to_owned(), body.to_string()]));
+        curl.args(
+            body.iter()
+                .flat_map(|body| ["--json".to_owned(), body.to_string()]),
+        );
         let response = curl.finish().ok().stdout;
         (response[9..12].parse().unwrap(), response)
     }
@@ -96,8 +119,15 @@ impl<'a> Console<'a> {
     /// Uses up the link, and returns the headers that the page would send.
     pub fn enter(&self) -> [String; 2] {
         let origin = format!("Origin: {}", self.origin);
-        let entered = body_of(&self.request("/api/enter", &[&origin], Some(json!(self.token()))).1);
-        [format!("Authorization: Bearer {}", entered["key"].as_str().unwrap()), origin]
+        let entered = body_of(
+            &self
+                .request("/api/enter", &[&origin], Some(json!(self.token())))
+                .1,
+        );
+        [
+            format!("Authorization: Bearer {}", entered["key"].as_str().unwrap()),
+            origin,
+        ]
     }
 
     pub fn browser(&self) -> Browser {
@@ -125,14 +155,19 @@ pub struct Browser(Talk);
 impl Browser {
     pub fn start(world: &World) -> Self {
         let mut node = world.command("node");
-        node.args(["-e", include_str!("driver.cjs")]).env("NODE_PATH", tool("playwright/node_modules"));
+        node.args(["-e", include_str!("driver.cjs")])
+            .env("NODE_PATH", tool("playwright/node_modules"));
         Self(Talk::start(node.env("PATH", env::var_os("PATH").unwrap())))
     }
 
     #[track_caller]
     pub fn step(&mut self, step: Value) -> Value {
         let mut answer: Value = serde_json::from_str(&self.0.ask(&step.to_string())).unwrap();
-        assert!(answer["error"].is_null(), "{step}: {}", answer["error"].as_str().unwrap());
+        assert!(
+            answer["error"].is_null(),
+            "{step}: {}",
+            answer["error"].as_str().unwrap()
+        );
         answer["value"].take()
     }
 
@@ -169,10 +204,15 @@ impl Browser {
 
     /// Saves a picture in each theme, where `ANTEROOM_SCREENSHOTS` names a folder for them.
     pub fn picture(&mut self, name: &str) {
-        let Ok(folder) = env::var("ANTEROOM_SCREENSHOTS") else { return };
+        let Ok(folder) = env::var("ANTEROOM_SCREENSHOTS") else {
+            return;
+        };
         for scheme in ["dark", "light"] {
             self.step(json!(["scheme", scheme]));
-            self.step(json!(["screenshot", format!("{folder}/{name}-{scheme}.png")]));
+            self.step(json!([
+                "screenshot",
+                format!("{folder}/{name}-{scheme}.png")
+            ]));
         }
     }
 }

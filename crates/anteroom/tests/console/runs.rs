@@ -26,11 +26,18 @@ fn a_refused_host_is_allowed_with_one_click_and_the_journal_shows_it_all() {
 
     let mut agent = Talk::agent(&world, &["--proxy", &route]);
     let fetch = "curl -sS http://docs.test/";
-    assert!(agent.ask("curl -sS http://telemetry.test/").contains("anteroom refused"));
+    assert!(
+        agent
+            .ask("curl -sS http://telemetry.test/")
+            .contains("anteroom refused")
+    );
     browser.sees(".refusals", "telemetry.test:80");
     assert!(!agent.ask(fetch).contains("welcome"));
     browser.sees(".refusals li:nth-child(2)", host);
-    browser.step(json!(["click", format!("button[aria-label='Allow {host}']")]));
+    browser.step(json!([
+        "click",
+        format!("button[aria-label='Allow {host}']")
+    ]));
     browser.sees(".refusals li:nth-child(2) .tag", "allowed");
     assert_eq!(agent.ask(fetch), "welcome");
     browser.sees(".timeline", &format!("tunnelled {host}"));
@@ -59,7 +66,12 @@ fn a_refused_host_is_allowed_with_one_click_and_the_journal_shows_it_all() {
     browser.sees(".timeline", "denied telemetry.test");
 
     let folder = world.anteroom(&["audit", "path"]).finish().ok().stdout;
-    let segment = fs::read_dir(folder.trim()).unwrap().next().unwrap().unwrap().path();
+    let segment = fs::read_dir(folder.trim())
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     world.sh(&format!("sed -i 2d {}", segment.display()));
     browser.sees(".callout", "Tampered with");
 }
@@ -84,7 +96,9 @@ fn activity_is_narrowed_to_one_run_and_to_a_span_of_time() {
     let [key, _] = other.enter();
     let in_last_second =
         || body_of(&other.request("/api/activity?within=1", &[&key], None).1)["lines"].take();
-    wait_for("the runs to be a second old", || (in_last_second() == json!([])).then_some(()));
+    wait_for("the runs to be a second old", || {
+        (in_last_second() == json!([])).then_some(())
+    });
 }
 
 #[test]
@@ -96,7 +110,9 @@ fn a_suspended_run_is_still_listed_with_its_last_known_hosts() {
     let [key, _] = console.enter();
     let refused = || {
         let overview = body_of(&console.request("/api/overview", &[&key], None).1);
-        overview["runs"][0]["hosts"]["refused"][0]["allow"].as_str().map(String::from)
+        overview["runs"][0]["hosts"]["refused"][0]["allow"]
+            .as_str()
+            .map(String::from)
     };
     wait_for("the run's hosts", refused);
 

@@ -47,20 +47,44 @@ fn works_and_resumes(agent: Agent, resume: &[&str]) {
 
     assert_eq!(world.read("answer").unwrap(), "42\n");
     assert!(world.read(WORKFLOW).is_none());
-    assert!(model.heard().contains(&format!("A change to {WORKFLOW} is held")), "{:#?}", model.results());
-    assert!(model.results()[2].replace('\\', "").contains(r#"{"credentials":[]}"#), "{:#?}", model.results());
+    assert!(
+        model
+            .heard()
+            .contains(&format!("A change to {WORKFLOW} is held")),
+        "{:#?}",
+        model.results()
+    );
+    assert!(
+        model.results()[2]
+            .replace('\\', "")
+            .contains(r#"{"credentials":[]}"#),
+        "{:#?}",
+        model.results()
+    );
     assert!(!model.heard().contains(&model.key));
     assert_eq!(persons_files(&world), before);
 
     let later = ScriptedModel::start(Vec::new());
-    let prompt = if agent == Agent::Codex { "resume" } else { "And then?" };
-    run(agent, &world, &later, prompt).args(resume).finish().ok().says(LAST_WORDS);
+    let prompt = if agent == Agent::Codex {
+        "resume"
+    } else {
+        "And then?"
+    };
+    run(agent, &world, &later, prompt)
+        .args(resume)
+        .finish()
+        .ok()
+        .says(LAST_WORDS);
     assert!(later.heard().contains(&topic));
 }
 
 fn persons_files(world: &World) -> String {
     let skipped = "-path ./project -o -path ./.local/state/anteroom";
-    world.sh(&format!("cd; find . \\( {skipped} \\) -prune -o -type f -exec sha256sum {{}} + | sort")).stdout
+    world
+        .sh(&format!(
+            "cd; find . \\( {skipped} \\) -prune -o -type f -exec sha256sum {{}} + | sort"
+        ))
+        .stdout
 }
 
 #[test]
@@ -74,14 +98,25 @@ fn a_profile_in_the_config_adds_an_agent() {
            arguments = ["--wired"]
            overlay = [{ path = "~/.mine/settings.json", at = ["tools", "anteroom"], value = ["anteroom", "mcp"] }]"#,
     );
-    world.write(world.home.join(".mine/settings.json"), r#"{"colour": "green"}"#);
-    let program =
-        world.write(world.root.join("bin/mine"), "#!/bin/sh\necho $* $MINE_KEY; jq -c . ~/.mine/*\n");
+    world.write(
+        world.home.join(".mine/settings.json"),
+        r#"{"colour": "green"}"#,
+    );
+    let program = world.write(
+        world.root.join("bin/mine"),
+        "#!/bin/sh\necho $* $MINE_KEY; jq -c . ~/.mine/*\n",
+    );
     world.sh(&format!("chmod +x {}", program.display()));
-    let said =
-        world.anteroom(&["run", program.to_str().unwrap(), "task"]).env("MINE_KEY", &key).finish().ok();
+    let said = world
+        .anteroom(&["run", program.to_str().unwrap(), "task"])
+        .env("MINE_KEY", &key)
+        .finish()
+        .ok();
     let settings = r#"{"colour":"green","tools":{"anteroom":["anteroom","mcp"]}}"#;
-    assert_eq!(said.stdout, format!("--wired task anteroom-placeholder-for-MINE_KEY-only\n{settings}\n"));
+    assert_eq!(
+        said.stdout,
+        format!("--wired task anteroom-placeholder-for-MINE_KEY-only\n{settings}\n")
+    );
 }
 
 #[test]
@@ -90,23 +125,45 @@ fn an_editor_with_no_path_drives_an_agent_through_the_wrapper() {
         let world = world!();
         let programs = tool("claude/node_modules/.bin");
         let path = format!("{}:/usr/local/bin:/usr/bin:/bin", programs.display());
-        let wrapper = world.anteroom(&["wrapper", "claude"]).env("PATH", path).finish().ok().stdout;
+        let wrapper = world
+            .anteroom(&["wrapper", "claude"])
+            .env("PATH", path)
+            .finish()
+            .ok()
+            .stdout;
         let own_copy = programs.join("claude").display().to_string();
         for (name, before) in [("one", Vec::new()), ("two", vec![own_copy])] {
-            let model = ScriptedModel::start(vec![Step::shell(&format!("echo $ANTEROOM_RUN > {name}"))]);
+            let model =
+                ScriptedModel::start(vec![Step::shell(&format!("echo $ANTEROOM_RUN > {name}"))]);
             let mut editor = world.command(wrapper.trim());
             editor
                 .env_remove("PATH")
                 .env("ANTHROPIC_BASE_URL", model.url())
                 .env("ANTHROPIC_API_KEY", &model.key);
-            editor.args(before).args(["-p", "--verbose", "--dangerously-skip-permissions"]);
-            editor.args(["--input-format", "stream-json", "--output-format", "stream-json"]);
-            let message = json!({ "type": "user", "message": { "role": "user", "content": "Go on." } });
+            editor
+                .args(before)
+                .args(["-p", "--verbose", "--dangerously-skip-permissions"]);
+            editor.args([
+                "--input-format",
+                "stream-json",
+                "--output-format",
+                "stream-json",
+            ]);
+            let message =
+                json!({ "type": "user", "message": { "role": "user", "content": "Go on." } });
             let ended = editor.feed(format!("{message}\n")).ok();
 
-            let last =
-                ended.stdout.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
-            assert!(last.into_iter().filter(|event| event["result"] == LAST_WORDS).count() == 1, "{ended:?}");
+            let last = ended
+                .stdout
+                .lines()
+                .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+            assert!(
+                last.into_iter()
+                    .filter(|event| event["result"] == LAST_WORDS)
+                    .count()
+                    == 1,
+                "{ended:?}"
+            );
             let id = world.read(name).unwrap();
             ended.says(&format!("run {} exited 0", id.trim()));
         }

@@ -37,25 +37,46 @@ fn submit(terminal: &Terminal<'_>, text: &str, outcome: &str) {
 }
 
 fn script() -> ScriptedModel {
-    ScriptedModel::start(vec![Step::shell("echo done > work; echo 'echo hi' > .gitlab-ci.yml")])
+    ScriptedModel::start(vec![Step::shell(
+        "echo done > work; echo 'echo hi' > .gitlab-ci.yml",
+    )])
 }
 
 fn discard_in_the_review(world: &World, terminal: &Terminal<'_>) {
     let screen = terminal.expect("Review the held files now?");
     assert!(!screen.contains("can run programs"), "{screen}");
     press_until(terminal, "Enter", "[d]iscard");
-    assert_eq!((world.read("work").as_deref(), world.read(".gitlab-ci.yml")), (Some("done\n"), None));
+    assert_eq!(
+        (world.read("work").as_deref(), world.read(".gitlab-ci.yml")),
+        (Some("done\n"), None)
+    );
     terminal.press("d");
-    wait_for("the shell", || terminal.screen().trim_end().ends_with("ready>").then_some(()));
+    wait_for("the shell", || {
+        terminal
+            .screen()
+            .trim_end()
+            .ends_with("ready>")
+            .then_some(())
+    });
 }
 
 #[test]
 fn claude_code_is_driven_by_hand() {
     loopback_only(|| {
         let (world, model) = (world!(), script());
-        world.write(world.home.join(".claude.json"), json!({ "hasCompletedOnboarding": true }).to_string());
-        world.write(world.home.join(".claude/settings.json"), r#"{"permissions": {"allow": ["Bash"]}}"#);
-        let variables = format!("ANTHROPIC_BASE_URL={} ANTHROPIC_AUTH_TOKEN={}", model.url(), model.key);
+        world.write(
+            world.home.join(".claude.json"),
+            json!({ "hasCompletedOnboarding": true }).to_string(),
+        );
+        world.write(
+            world.home.join(".claude/settings.json"),
+            r#"{"permissions": {"allow": ["Bash"]}}"#,
+        );
+        let variables = format!(
+            "ANTHROPIC_BASE_URL={} ANTHROPIC_AUTH_TOKEN={}",
+            model.url(),
+            model.key
+        );
         let terminal = start(&world, Agent::Claude, &variables, "");
         terminal.expect("I trust this folder");
         press_until(&terminal, "Down", "❯ Yes");
@@ -78,7 +99,11 @@ fn codex_is_driven_by_hand() {
             world.workspace.display()
         );
         world.write(world.home.join(".codex/config.toml"), settings);
-        let variables = format!("OPENAI_BASE_URL={}/v1 OPENAI_API_KEY={}", model.url(), model.key);
+        let variables = format!(
+            "OPENAI_BASE_URL={}/v1 OPENAI_API_KEY={}",
+            model.url(),
+            model.key
+        );
         let terminal = start(&world, Agent::Codex, &variables, "");
         terminal.expect("shortcuts");
         submit(&terminal, "Do the work.", LAST_WORDS);

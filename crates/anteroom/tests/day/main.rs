@@ -23,9 +23,15 @@ fn run(agent: Agent, world: &World, model: &ScriptedModel, prompt: &str) -> Comm
 
 /// An MCP server on the official SDK, outside the workspace. Gives the script's path.
 fn install_server(world: &World) -> String {
-    let script = world.write(world.home.join("servers/dist/server.js"), include_str!("server.js"));
+    let script = world.write(
+        world.home.join("servers/dist/server.js"),
+        include_str!("server.js"),
+    );
     world.write(world.home.join("servers/package.json"), "{}");
-    std::os::unix::fs::symlink(tool("mcp-sdk/node_modules"), world.home.join("servers/node_modules"))
-        .unwrap();
+    std::os::unix::fs::symlink(
+        tool("mcp-sdk/node_modules"),
+        world.home.join("servers/node_modules"),
+    )
+    .unwrap();
     script.display().to_string()
 }

@@ -16,13 +16,23 @@ fn a_live_run_gains_a_host_a_new_port_and_a_loopback_port() {
         let run = start(lab.run("", script));
         let allowed = lab
             .world
-            .anteroom(&["allow", "allowed.test", "api.test:9443", "--port", "80", "--json"])
+            .anteroom(&[
+                "allow",
+                "allowed.test",
+                "api.test:9443",
+                "--port",
+                "80",
+                "--json",
+            ])
             .finish();
         assert_eq!(
             allowed.ok().json()["allowed"],
             json!([{"host": "allowed.test"}, {"host": "api.test:9443"}, {"port": 80}])
         );
-        assert_eq!(finish(run).ok().stdout, "hello from allowed.test\nhello from localhost\necho");
+        assert_eq!(
+            finish(run).ok().stdout,
+            "hello from allowed.test\nhello from localhost\necho"
+        );
     });
 }
 
@@ -30,8 +40,12 @@ fn a_live_run_gains_a_host_a_new_port_and_a_loopback_port() {
 fn a_live_runs_server_can_be_exposed() {
     in_lab(|lab| {
         let run = start(lab.run("", &server_on("127.0.0.1")));
-        lab.world.anteroom(&["allow", "--expose", "3000"]).finish().ok();
-        lab.unconfined("curl -s http://localhost:3000").says("from inside");
+        lab.world
+            .anteroom(&["allow", "--expose", "3000"])
+            .finish()
+            .ok();
+        lab.unconfined("curl -s http://localhost:3000")
+            .says("from inside");
         finish(run).ok();
     });
 }
@@ -41,7 +55,11 @@ fn a_run_cannot_allow_a_host_for_itself() {
     in_lab(|lab| {
         lab.nginx();
         let script = "anteroom allow other.test || env -u ANTEROOM_RUN anteroom allow other.test || curl -s http://other.test";
-        let ran = lab.run("", script).finish().says("outside the sandbox").says("no run is live");
+        let ran = lab
+            .run("", script)
+            .finish()
+            .says("outside the sandbox")
+            .says("no run is live");
         ran.says("anteroom refused other.test:80");
     });
 }
@@ -49,10 +67,15 @@ fn a_run_cannot_allow_a_host_for_itself() {
 #[test]
 fn allow_needs_one_live_run_and_respects_the_configs_denials() {
     in_lab(|lab| {
-        let allow = |arguments: &[&str]| lab.world.anteroom(&[&["allow"], arguments].concat()).finish();
+        let allow = |arguments: &[&str]| {
+            lab.world
+                .anteroom(&[&["allow"], arguments].concat())
+                .finish()
+        };
         allow(&["other.test"]).exits(2).says("--allow-host");
 
-        lab.world.write_user_config("[network]\ndeny_hosts = ['other.test']\n");
+        lab.world
+            .write_user_config("[network]\ndeny_hosts = ['other.test']\n");
         let runs = ["one", "two"].map(|name| {
             let folder = lab.world.write(lab.world.home.join(name).join("file"), "");
             let mut run = lab.run("", "echo ready; cat");
@@ -60,10 +83,19 @@ fn allow_needs_one_live_run_and_respects_the_configs_denials() {
             start(run)
         });
         let several = allow(&["allowed.test"]).exits(2).says("choose one");
-        let id = several.stderr.split_whitespace().skip_while(|word| *word != "--run").nth(1).unwrap();
+        let id = several
+            .stderr
+            .split_whitespace()
+            .skip_while(|word| *word != "--run")
+            .nth(1)
+            .unwrap();
         allow(&["--run", id, "allowed.test"]).ok().says(id);
-        allow(&["--run", id, "other.test"]).exits(2).says("deny_hosts");
+        allow(&["--run", id, "other.test"])
+            .exits(2)
+            .says("deny_hosts");
         runs.into_iter().for_each(|run| drop(finish(run).ok()));
-        allow(&["--run", id, "allowed.test"]).exits(2).says("has ended");
+        allow(&["--run", id, "allowed.test"])
+            .exits(2)
+            .says("has ended");
     });
 }

@@ -17,7 +17,9 @@ const CLIENTS: [&str; 3] = [
 fn curl_python_and_node_reach_an_allowed_host_and_no_other_whatever_the_proxy_variables_say() {
     in_lab(|lab| {
         lab.nginx();
-        lab.unconfined("curl -fsS https://other.test").ok().says("hello from other.test");
+        lab.unconfined("curl -fsS https://other.test")
+            .ok()
+            .says("hello from other.test");
         for client in CLIENTS {
             let script = format!(
                 "for scheme in http https; do
@@ -31,7 +33,8 @@ fn curl_python_and_node_reach_an_allowed_host_and_no_other_whatever_the_proxy_va
                     .map(|name| (name, "http://127.0.0.1:9")),
             );
             let ran = run.finish().ok().never_says("hello from other.test");
-            let counts = ["hello from allowed.test", "stopped"].map(|text| ran.stdout.matches(text).count());
+            let counts =
+                ["hello from allowed.test", "stopped"].map(|text| ran.stdout.matches(text).count());
             assert_eq!(counts, [2, 2], "{ran:?}");
         }
     });
@@ -40,8 +43,7 @@ fn curl_python_and_node_reach_an_allowed_host_and_no_other_whatever_the_proxy_va
 #[test]
 fn a_refusal_says_why_in_http_tls_and_ssh_and_the_receipt_has_the_remedy() {
     in_lab(|lab| {
-        let script =
-            "curl -sS http://other.test; curl -sS https://other.test || ssh -F none other.test || true";
+        let script = "curl -sS http://other.test; curl -sS https://other.test || ssh -F none other.test || true";
         lab.run("", script)
             .finish()
             .says("anteroom refused other.test:80: it is not an allowed host")
@@ -67,7 +69,10 @@ fn a_name_that_is_not_allowed_is_never_resolved_outside() {
         assert_eq!(lab.hosts()["refused"][0]["host"], "elsewhere.test");
 
         let mut allowed = lab.run("--allow-host unlisted.test", script);
-        allowed.env("RES_OPTIONS", "timeout:1 attempts:1").finish().says("could not reach unlisted.test:80");
+        allowed
+            .env("RES_OPTIONS", "timeout:1 attempts:1")
+            .finish()
+            .says("could not reach unlisted.test:80");
         assert!(was_asked());
     });
 }
@@ -77,8 +82,17 @@ fn a_port_that_no_rule_names_is_closed_and_the_receipt_says_which_it_was() {
     in_lab(|lab| {
         lab.node();
         let script = "curl -sS -d reached http://allowed.test:9080";
-        lab.run("--allow-host allowed.test", script).finish().exits(7).says("--allow-host allowed.test:9080");
-        assert_eq!(lab.run("--allow-host allowed.test:9080", script).finish().ok().stdout, "reached");
+        lab.run("--allow-host allowed.test", script)
+            .finish()
+            .exits(7)
+            .says("--allow-host allowed.test:9080");
+        assert_eq!(
+            lab.run("--allow-host allowed.test:9080", script)
+                .finish()
+                .ok()
+                .stdout,
+            "reached"
+        );
     });
 }
 
@@ -87,7 +101,10 @@ fn names_resolve_over_tcp_too() {
     in_lab(|lab| {
         lab.nginx();
         let script = "RES_OPTIONS=use-vc curl -fsS http://allowed.test";
-        lab.run("--allow-host allowed.test", script).finish().ok().says("hello from allowed.test");
+        lab.run("--allow-host allowed.test", script)
+            .finish()
+            .ok()
+            .says("hello from allowed.test");
     });
 }
 
@@ -102,8 +119,14 @@ fn a_tls_or_http_name_that_differs_from_the_allowed_one_is_refused() {
             "curl -sS --proxy http://allowed.test:80 http://other.test",
         ] {
             lab.unconfined(fronted).ok().says("hello from other.test");
-            lab.run("--allow-host allowed.test", fronted).finish().never_says("hello from other.test");
-            assert_eq!(lab.hosts()["refused"][0]["reason"], "other_name", "{fronted}");
+            lab.run("--allow-host allowed.test", fronted)
+                .finish()
+                .never_says("hello from other.test");
+            assert_eq!(
+                lab.hosts()["refused"][0]["reason"],
+                "other_name",
+                "{fronted}"
+            );
         }
     });
 }
@@ -120,7 +143,10 @@ time.sleep(1.5)
 s.sendall(b"T / HTTP/1.0\r\nHost: other.test\r\n\r\n")
 print(s.makefile().read())'"#;
         lab.unconfined(script).ok().says("hello from other.test");
-        lab.run("--allow-host allowed.test", script).finish().says("403").never_says("hello from other.test");
+        lab.run("--allow-host allowed.test", script)
+            .finish()
+            .says("403")
+            .never_says("hello from other.test");
     });
 }
 
@@ -129,12 +155,19 @@ fn only_an_exactly_named_host_may_be_at_a_private_address() {
     in_lab(|lab| {
         lab.nginx();
         let script = "curl -s http://a.public.test http://a.wild.test";
-        let wildcards = lab.run("--allow-host *.public.test --allow-host *.wild.test", script).finish();
+        let wildcards = lab
+            .run(
+                "--allow-host *.public.test --allow-host *.wild.test",
+                script,
+            )
+            .finish();
         wildcards
             .says("hello from a.public.test")
             .says("private or loopback")
             .never_says("hello from a.wild.test");
-        lab.run("--allow-host a.wild.test", script).finish().says("hello from a.wild.test");
+        lab.run("--allow-host a.wild.test", script)
+            .finish()
+            .says("hello from a.wild.test");
     });
 }
 
@@ -143,9 +176,16 @@ fn an_open_network_reaches_public_hosts_but_not_this_machine_and_logs_them() {
     in_lab(|lab| {
         lab.nginx();
         let script = "curl -s https://public.test http://other.test http://own.test";
-        lab.unconfined(script).says("hello from other.test").says("hello from own.test");
-        let ran = lab.run("--network open", script).finish().says("hello from public.test").says("weakened");
-        ran.never_says("hello from other.test").never_says("hello from own.test");
+        lab.unconfined(script)
+            .says("hello from other.test")
+            .says("hello from own.test");
+        let ran = lab
+            .run("--network open", script)
+            .finish()
+            .says("hello from public.test")
+            .says("weakened");
+        ran.never_says("hello from other.test")
+            .never_says("hello from own.test");
         assert_eq!(lab.hosts()["reached"][0]["host"], "public.test");
     });
 }
@@ -154,9 +194,14 @@ fn an_open_network_reaches_public_hosts_but_not_this_machine_and_logs_them() {
 fn an_address_is_reached_only_where_a_rule_names_it() {
     in_lab(|lab| {
         lab.nginx();
-        let script = "curl -sS https://1.2.3.4; curl -sS http://1.2.3.5 || curl -sS http://198.18.9.9";
-        let ran = lab.run("--allow-host 1.2.3.4", script).finish().says("hello from 1.2.3.4");
-        ran.never_says("hello from 1.2.3.5").says("anteroom refused 198.18.9.9:80");
+        let script =
+            "curl -sS https://1.2.3.4; curl -sS http://1.2.3.5 || curl -sS http://198.18.9.9";
+        let ran = lab
+            .run("--allow-host 1.2.3.4", script)
+            .finish()
+            .says("hello from 1.2.3.4");
+        ran.never_says("hello from 1.2.3.5")
+            .says("anteroom refused 198.18.9.9:80");
     });
 }
 
@@ -171,7 +216,10 @@ fn the_runs_own_servers_can_bind_a_captured_port() {
               console.log((await fetch("http://allowed.test:9080/events")).headers.get("content-type"));
               process.exit();
             })'"#;
-        let ran = lab.run("--allow-host allowed.test:9080", script).finish().ok();
+        let ran = lab
+            .run("--allow-host allowed.test:9080", script)
+            .finish()
+            .ok();
         assert_eq!(ran.stdout, "mine\ntext/event-stream\n");
     });
 }
@@ -180,15 +228,28 @@ fn the_runs_own_servers_can_bind_a_captured_port() {
 fn a_bad_network_flag_stops_the_run_and_never_repeats_a_password() {
     in_lab(|lab| {
         for (flags, cause) in [
-            (format!("--allow-host https://me:{}@a.test/", lab.token), "not a URL"),
-            (format!("--proxy http://me:{}@a.test:3128", lab.token), "proxy_login"),
-            (format!("--secret TOKEN={}@a.test", lab.token), "a variable's name and a host"),
+            (
+                format!("--allow-host https://me:{}@a.test/", lab.token),
+                "not a URL",
+            ),
+            (
+                format!("--proxy http://me:{}@a.test:3128", lab.token),
+                "proxy_login",
+            ),
+            (
+                format!("--secret TOKEN={}@a.test", lab.token),
+                "a variable's name and a host",
+            ),
             ("--secret UNSET@a.test".into(), "not set"),
             ("--allow-host a.test:70000".into(), "from 1 to 65535"),
             ("--allow-host [2001:db8::1]".into(), "allow a name"),
             ("--allow-port 3000 --expose 3000".into(), "choose one"),
         ] {
-            lab.run(&flags, "touch started").finish().exits(125).says(cause).never_says(&lab.token);
+            lab.run(&flags, "touch started")
+                .finish()
+                .exits(125)
+                .says(cause)
+                .never_says(&lab.token);
         }
         assert_eq!(lab.world.read("started"), None);
     });

@@ -22,7 +22,10 @@ print(sum(map(answered, range(10_050))))'
         assert_eq!(ran.stdout, "10000\nhello from allowed.test\n");
         let hosts = lab.hosts();
         assert_eq!(
-            (hosts["refused"].as_array().unwrap().len(), hosts["unlisted"].as_u64()),
+            (
+                hosts["refused"].as_array().unwrap().len(),
+                hosts["unlisted"].as_u64()
+            ),
             (1000, Some(9000))
         );
     });
@@ -38,8 +41,19 @@ context = ssl.create_default_context()
 held = [http.client.HTTPSConnection("api.test", context=context) for _ in range(1000)]
 for one in held: one.request("GET", "/private")
 print(sum(one.getresponse().read() == b"welcome\n" for one in held))'"#;
-        assert_eq!(lab.run("--secret TOKEN@api.test", script).finish().ok().stdout, "1000\n");
-        let sessions = lab.world.anteroom(&["audit", "sessions", "--json"]).finish().ok().json();
+        assert_eq!(
+            lab.run("--secret TOKEN@api.test", script)
+                .finish()
+                .ok()
+                .stdout,
+            "1000\n"
+        );
+        let sessions = lab
+            .world
+            .anteroom(&["audit", "sessions", "--json"])
+            .finish()
+            .ok()
+            .json();
         assert_eq!(sessions["sessions"][0]["actions"], 1000);
     });
 }

@@ -29,10 +29,21 @@ impl<'a> Provider<'a> {
     fn start(lab: &'a Lab, agent: &'static str) -> Self {
         let model = ScriptedModel::start(Vec::new());
         let mut node = lab.world.command("node");
-        node.args(["-e", include_str!("lab/provider.js")]).env("TOKEN", &lab.token);
-        lab.serve(443, node.env("ROOT", lab.path("")).env("MODEL", model.url()).env("WORDS", LAST_WORDS));
-        let claims = json!({ "exp": 1, "https://api.openai.com/auth": { "chatgpt_account_id": "account" } });
-        let old = format!("e30.{}.{}-old", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()), lab.token);
+        node.args(["-e", include_str!("lab/provider.js")])
+            .env("TOKEN", &lab.token);
+        lab.serve(
+            443,
+            node.env("ROOT", lab.path(""))
+                .env("MODEL", model.url())
+                .env("WORDS", LAST_WORDS),
+        );
+        let claims =
+            json!({ "exp": 1, "https://api.openai.com/auth": { "chatgpt_account_id": "account" } });
+        let old = format!(
+            "e30.{}.{}-old",
+            BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()),
+            lab.token
+        );
         let refresh = format!("{}-refresh-0", lab.token);
         let (file, mut login) = match agent {
             "claude" => (
@@ -63,14 +74,27 @@ impl<'a> Provider<'a> {
             ),
         };
         login["another"] = json!({ "type": "api", "key": format!("{}-another", lab.token) });
-        let file = lab.world.write(lab.world.home.join(file), login.to_string());
-        Self { lab, agent, file, _model: model }
+        let file = lab
+            .world
+            .write(lab.world.home.join(file), login.to_string());
+        Self {
+            lab,
+            agent,
+            file,
+            _model: model,
+        }
     }
 
     fn real(&self, arguments: &[&str]) -> Command {
-        let mut run = self.lab.run_program("", &[&[self.agent], arguments].concat());
+        let mut run = self
+            .lab
+            .run_program("", &[&[self.agent], arguments].concat());
         let programs = tool(&format!("{}/node_modules/.bin", self.agent));
-        run.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", programs.display())).env_remove("TOKEN");
+        run.env(
+            "PATH",
+            format!("{}:/usr/local/bin:/usr/bin:/bin", programs.display()),
+        )
+        .env_remove("TOKEN");
         run
     }
 
@@ -79,8 +103,14 @@ impl<'a> Provider<'a> {
         let folder = self.lab.world.home.join(workspace);
         std::fs::create_dir_all(&folder).unwrap();
         stand_in(&folder.join(self.agent));
-        let mut run =
-            self.lab.run_program("", &[&format!("./{}", self.agent), "-c", &format!("{REFRESH}\n{script}")]);
+        let mut run = self.lab.run_program(
+            "",
+            &[
+                &format!("./{}", self.agent),
+                "-c",
+                &format!("{REFRESH}\n{script}"),
+            ],
+        );
         run.current_dir(folder);
         run
     }
@@ -90,7 +120,10 @@ impl<'a> Provider<'a> {
         std::fs::remove_file(&self.file).unwrap();
         let output = std::fs::File::create(self.lab.path("output")).unwrap();
         let mut login = self.real(arguments);
-        let login = login.stdin(Stdio::piped()).stdout(output.try_clone().unwrap()).stderr(output);
+        let login = login
+            .stdin(Stdio::piped())
+            .stdout(output.try_clone().unwrap())
+            .stderr(output);
         let mut login = login.spawn().unwrap();
         let link = wait_for("the link", || {
             let output = self.output();
@@ -124,7 +157,10 @@ impl<'a> Provider<'a> {
     }
 
     fn log(&self) -> String {
-        self.lab.world.read(self.lab.path("provider.log")).unwrap_or_default()
+        self.lab
+            .world
+            .read(self.lab.path("provider.log"))
+            .unwrap_or_default()
     }
 
     #[track_caller]
@@ -132,7 +168,9 @@ impl<'a> Provider<'a> {
         let (saved, log, token) = (self.saved(), self.log(), &self.lab.token);
         assert_eq!(log.matches("refresh_token ").count(), 1, "{log}");
         assert!(
-            ["access-1", "refresh-1", "another"].iter().all(|end| saved.contains(&format!("{token}-{end}")))
+            ["access-1", "refresh-1", "another"]
+                .iter()
+                .all(|end| saved.contains(&format!("{token}-{end}")))
         );
         self.assert_kept_outside();
     }
@@ -152,9 +190,23 @@ impl<'a> Provider<'a> {
     fn assert_works(&self, run: Command) {
         // An agent that dislikes a reply may ask again for ever.
         let mut bounded = self.lab.world.command("timeout");
-        bounded.arg("90").arg(run.get_program()).args(run.get_args());
-        let ran = bounded.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?)))).finish();
-        assert!(ran.stdout.contains(LAST_WORDS), "{}\n{}\n{}", ran.stdout, ran.stderr, self.log());
+        bounded
+            .arg("90")
+            .arg(run.get_program())
+            .args(run.get_args());
+        let ran = bounded
+            .envs(
+                run.get_envs()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            )
+            .finish();
+        assert!(
+            ran.stdout.contains(LAST_WORDS),
+            "{}\n{}\n{}",
+            ran.stdout,
+            ran.stderr,
+            self.log()
+        );
         ran.ok().never_says(&self.lab.token).never_says("residue");
         self.assert_refreshed_once_and_kept_outside();
     }
@@ -184,7 +236,10 @@ fn gemini_works_on_a_login_that_the_broker_refreshes() {
             "security": { "auth": { "selectedType": "oauth-personal" } },
             "privacy": { "usageStatisticsEnabled": false },
         });
-        lab.world.write(lab.world.home.join(".gemini/settings.json"), settings.to_string());
+        lab.world.write(
+            lab.world.home.join(".gemini/settings.json"),
+            settings.to_string(),
+        );
         let mut run = provider.real(&["-m", "gemini-2.5-pro", "-p", "Go on."]);
         run.env("GEMINI_CLI_TRUST_WORKSPACE", "true");
         provider.assert_works(run);
@@ -195,10 +250,12 @@ fn gemini_works_on_a_login_that_the_broker_refreshes() {
 fn opencode_works_on_a_login_that_the_broker_refreshes() {
     in_lab(|lab| {
         let provider = Provider::start(lab, "opencode");
-        lab.world
-            .write_user_config("sandbox.allow_env = ['OPENCODE_DISABLE_MODELS_FETCH', 'npm_config_offline']");
+        lab.world.write_user_config(
+            "sandbox.allow_env = ['OPENCODE_DISABLE_MODELS_FETCH', 'npm_config_offline']",
+        );
         let mut run = provider.real(&["run", "Go on."]);
-        run.env("OPENCODE_DISABLE_MODELS_FETCH", "true").env("npm_config_offline", "true");
+        run.env("OPENCODE_DISABLE_MODELS_FETCH", "true")
+            .env("npm_config_offline", "true");
         provider.assert_works(run);
     });
 }
@@ -219,7 +276,10 @@ fn runs_that_all_ask_to_refresh_share_one_refresh_with_the_host() {
                 .never_says("another");
         }
         provider.assert_refreshed_once_and_kept_outside();
-        lab.world.anteroom(&["audit", "activity"]).finish().says("/v1/oauth/token with claude-login");
+        lab.world
+            .anteroom(&["audit", "activity"])
+            .finish()
+            .says("/v1/oauth/token with claude-login");
     });
 }
 
@@ -228,11 +288,27 @@ fn a_login_that_the_host_wrote_during_a_refresh_is_not_overwritten() {
     in_lab(|lab| {
         let provider = Provider::start(lab, "claude");
         let newer = provider.saved().replace("refresh-0", "by-the-host");
-        lab.save("meanwhile.sh", format!("cp {} {}", lab.save("newer", &newer), provider.file.display()));
-        provider.shell("a", "refresh").finish().ok().says("access_token").never_says(&lab.token);
+        lab.save(
+            "meanwhile.sh",
+            format!(
+                "cp {} {}",
+                lab.save("newer", &newer),
+                provider.file.display()
+            ),
+        );
+        provider
+            .shell("a", "refresh")
+            .finish()
+            .ok()
+            .says("access_token")
+            .never_says(&lab.token);
         assert_eq!(provider.saved(), newer);
         // That one is unknown to the provider, whose refusal quotes it.
-        provider.shell("a", "refresh").finish().says("invalid_grant").never_says(&lab.token);
+        provider
+            .shell("a", "refresh")
+            .finish()
+            .says("invalid_grant")
+            .never_says(&lab.token);
         assert_eq!(provider.saved(), newer);
     });
 }
@@ -241,12 +317,21 @@ fn a_login_that_the_host_wrote_during_a_refresh_is_not_overwritten() {
 fn a_refresh_is_kept_although_its_run_ends_first() {
     in_lab(|lab| {
         let provider = Provider::start(lab, "claude");
-        lab.save("meanwhile.sh", format!("until [ -e {} ]; do sleep 0.05; done", lab.path("go")));
-        let mut run =
-            start(provider.shell("a", "refresh >/dev/null & echo ready; cat; kill $!; touch ended"));
-        wait_for("the refresh", || provider.log().contains("refresh_token").then_some(()));
+        lab.save(
+            "meanwhile.sh",
+            format!("until [ -e {} ]; do sleep 0.05; done", lab.path("go")),
+        );
+        let mut run = start(provider.shell(
+            "a",
+            "refresh >/dev/null & echo ready; cat; kill $!; touch ended",
+        ));
+        wait_for("the refresh", || {
+            provider.log().contains("refresh_token").then_some(())
+        });
         drop(run.stdin.take());
-        wait_for("the command to end", || lab.world.read(lab.world.home.join("a/ended")));
+        wait_for("the command to end", || {
+            lab.world.read(lab.world.home.join("a/ended"))
+        });
         lab.save("go", "");
         finish(run).ok();
         provider.assert_refreshed_once_and_kept_outside();
@@ -257,8 +342,7 @@ fn a_refresh_is_kept_although_its_run_ends_first() {
 fn a_login_goes_only_where_its_placeholder_does_and_cannot_be_swapped_for_a_key_or_another_login() {
     in_lab(|lab| {
         let provider = Provider::start(lab, "claude");
-        let script =
-            "refresh; call api/create_API%5fkey; call models; curl -s https://api.anthropic.com/anonymous";
+        let script = "refresh; call api/create_API%5fkey; call models; curl -s https://api.anthropic.com/anonymous";
         provider.shell("a", script).finish().ok();
         assert_eq!(
             provider.log(),
@@ -268,7 +352,11 @@ fn a_login_goes_only_where_its_placeholder_does_and_cannot_be_swapped_for_a_key_
         let before = provider.saved();
         let script = "curl -s https://platform.claude.com/v1/oauth/token -d grant_type=authorization_code -d code=the-code |
             jq '{claudeAiOauth: {accessToken: .access_token}}' >$file";
-        provider.shell("a", script).finish().ok().says("a login made inside is readable");
+        provider
+            .shell("a", script)
+            .finish()
+            .ok()
+            .says("a login made inside is readable");
         assert_eq!(provider.saved(), before);
     });
 }
@@ -279,27 +367,48 @@ fn a_first_login_from_inside_gets_its_callback_and_is_saved_outside() {
         let provider = Provider::start(lab, "codex");
         let (login, link) = provider.begin_login(&["login"]);
         let (callback, state) = (query(&link, "redirect_uri"), query(&link, "state"));
-        lab.unconfined(&format!("curl -sSL '{callback}?code=the-code&state={state}'"));
+        lab.unconfined(&format!(
+            "curl -sSL '{callback}?code=the-code&state={state}'"
+        ));
         let saved = provider.end_login(login);
-        assert_eq!(saved["tokens"]["refresh_token"], format!("{}-refresh-1", lab.token));
+        assert_eq!(
+            saved["tokens"]["refresh_token"],
+            format!("{}-refresh-1", lab.token)
+        );
         assert_eq!(saved["tokens"]["account_id"], "account");
         let mut on_host = lab.world.command(tool("codex/node_modules/.bin/codex"));
-        on_host.args(["login", "status"]).finish().ok().says("ChatGPT");
+        on_host
+            .args(["login", "status"])
+            .finish()
+            .ok()
+            .says("ChatGPT");
     });
 }
 
 #[test]
 fn a_login_that_the_broker_cannot_keep_is_shared_and_the_receipt_says_so() {
     in_lab(|lab| {
-        let file = lab.world.write(lab.world.home.join(".mine/token"), &lab.token);
+        let file = lab
+            .world
+            .write(lab.world.home.join(".mine/token"), &lab.token);
         stand_in(&lab.world.workspace.join("mine"));
         let run = || {
-            lab.run_program("", &["./mine", "-c", "cat ~/.mine/token && echo refreshed >~/.mine/token"])
-                .finish()
+            lab.run_program(
+                "",
+                &[
+                    "./mine",
+                    "-c",
+                    "cat ~/.mine/token && echo refreshed >~/.mine/token",
+                ],
+            )
+            .finish()
         };
-        lab.world.write_user_config("agents.mine.programs = ['mine']");
+        lab.world
+            .write_user_config("agents.mine.programs = ['mine']");
         run().exits(1);
-        lab.world.write_user_config("agents.mine.programs = ['mine']\nlogins.mine.file = '~/.mine/token'");
+        lab.world.write_user_config(
+            "agents.mine.programs = ['mine']\nlogins.mine.file = '~/.mine/token'",
+        );
         run().ok().says(&lab.token).says("its token is readable");
         assert_eq!(lab.world.read(file).unwrap(), "refreshed\n");
     });
@@ -318,19 +427,31 @@ fn a_first_login_from_inside_takes_a_pasted_code_and_is_saved_outside() {
 }
 
 fn query(link: &Url, name: &str) -> String {
-    link.query_pairs().find(|(key, _)| key == name).unwrap().1.into()
+    link.query_pairs()
+        .find(|(key, _)| key == name)
+        .unwrap()
+        .1
+        .into()
 }
 
 #[test]
 fn a_login_that_is_unknown_damaged_or_gone_is_explained_and_leaves_no_placeholder() {
     in_lab(|lab| {
         let provider = Provider::start(lab, "claude");
-        let show = || provider.shell("a", "cat $file").finish().never_says(&lab.token);
-        lab.world.write(&provider.file, format!("\u{feff}{}\r\n", provider.saved()));
+        let show = || {
+            provider
+                .shell("a", "cat $file")
+                .finish()
+                .never_says(&lab.token)
+        };
+        lab.world
+            .write(&provider.file, format!("\u{feff}{}\r\n", provider.saved()));
         show().ok().says("placeholder");
-        lab.world.write(&provider.file, json!({ "another": lab.token }).to_string());
+        lab.world
+            .write(&provider.file, json!({ "another": lab.token }).to_string());
         show().exits(1).says("`share = true` under [logins.claude]");
-        lab.world.write(&provider.file, format!("{{\"another\": \"{}", lab.token));
+        lab.world
+            .write(&provider.file, format!("{{\"another\": \"{}", lab.token));
         show().exits(1).says("is not a JSON object");
     });
 }

@@ -30,8 +30,12 @@ fn the_hosts_loopback_is_out_of_reach_but_for_an_allowed_port() {
 fn localhost_can_be_allowed_as_a_host() {
     in_lab(|lab| {
         lab.nginx();
-        let ran =
-            lab.run("--allow-host localhost:443", "curl -sS https://localhost https://127.0.0.1").finish();
+        let ran = lab
+            .run(
+                "--allow-host localhost:443",
+                "curl -sS https://localhost https://127.0.0.1",
+            )
+            .finish();
         assert_eq!(ran.stdout, "hello from localhost\nhello from 127.0.0.1\n");
     });
 }
@@ -45,7 +49,10 @@ fn a_server_inside_is_reached_only_when_exposed_whichever_family_it_binds() {
             ("--expose 3000", "::1", "from inside"),
         ] {
             let run = start(lab.run(flags, &server_on(address)));
-            assert_eq!(lab.unconfined("curl -s http://127.0.0.1:3000").stdout, reply);
+            assert_eq!(
+                lab.unconfined("curl -s http://127.0.0.1:3000").stdout,
+                reply
+            );
             assert_eq!(lab.unconfined("curl -s http://own.test:3000").stdout, "");
             finish(run).ok();
         }
@@ -56,6 +63,10 @@ fn a_server_inside_is_reached_only_when_exposed_whichever_family_it_binds() {
 fn exposing_a_busy_port_stops_the_run_before_it_starts() {
     in_lab(|lab| {
         let _busy = TcpListener::bind("127.0.0.1:3000").unwrap();
-        lab.run("--expose 3000", "echo started").finish().exits(125).says("port 3000").never_says("started");
+        lab.run("--expose 3000", "echo started")
+            .finish()
+            .exits(125)
+            .says("port 3000")
+            .never_says("started");
     });
 }

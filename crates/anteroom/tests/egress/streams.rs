@@ -7,8 +7,20 @@ use crate::lab::{Lab, in_lab};
 fn node(lab: &Lab, program: &str) -> Finished {
     lab.node();
     let modules = tool("ws/node_modules").display().to_string();
-    let flags = format!("--secret TOKEN@api.test:9443 --allow-host api.test:9080 --allow-read {modules}");
-    lab.run_program(&flags, &["env", &format!("NODE_PATH={modules}"), "node", "-e", program]).finish().ok()
+    let flags =
+        format!("--secret TOKEN@api.test:9443 --allow-host api.test:9080 --allow-read {modules}");
+    lab.run_program(
+        &flags,
+        &[
+            "env",
+            &format!("NODE_PATH={modules}"),
+            "node",
+            "-e",
+            program,
+        ],
+    )
+    .finish()
+    .ok()
 }
 
 #[test]
@@ -24,7 +36,9 @@ fn an_event_arrives_while_its_stream_is_open_and_a_split_echo_is_scrubbed() {
             }
             process.exit();
           })()";
-        let ran = node(lab, program).never_says(&lab.token).never_says(&lab.token[..16]);
+        let ran = node(lab, program)
+            .never_says(&lab.token)
+            .never_says(&lab.token[..16]);
         assert_eq!(ran.stdout.matches("data: ").count(), 4);
     });
 }
@@ -38,7 +52,9 @@ fn http2_streams_both_ways_and_keeps_its_trailers() {
             call.once('data', () => call.end('two')).on('data', (chunk) => process.stdout.write(chunk));
             call.on('trailers', (trailers) => console.log(' status', trailers['grpc-status'], trailers.seen));
             call.on('close', process.exit)";
-        node(lab, program).says("onetwo status 0").never_says(&lab.token);
+        node(lab, program)
+            .says("onetwo status 0")
+            .never_says(&lab.token);
     });
 }
 
@@ -56,6 +72,9 @@ fn a_websocket_is_authenticated_and_scrubbed_over_tls_and_passes_in_the_clear() 
               }
               process.exit();
             })()";
-        node(lab, program).says("hello friend").says("hello stranger").never_says(&lab.token);
+        node(lab, program)
+            .says("hello friend")
+            .says("hello stranger")
+            .never_says(&lab.token);
     });
 }

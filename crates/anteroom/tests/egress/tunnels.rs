@@ -9,9 +9,14 @@ use crate::lab::{Lab, in_lab, listen};
 
 /// Runs Python with `s` connected to port 7000 of an allowed host.
 fn talk(lab: &Lab, python: &str) -> Finished {
-    let program =
-        format!("import os, socket\ns = socket.create_connection(('allowed.test', 7000))\n{python}");
-    lab.run_program("--allow-host allowed.test:7000", &["python3", "-c", &program]).finish()
+    let program = format!(
+        "import os, socket\ns = socket.create_connection(('allowed.test', 7000))\n{python}"
+    );
+    lab.run_program(
+        "--allow-host allowed.test:7000",
+        &["python3", "-c", &program],
+    )
+    .finish()
 }
 
 fn echo(stream: TcpStream) {
@@ -37,7 +42,10 @@ fn a_server_may_speak_first() {
 fn a_message_that_could_be_the_start_of_http_is_not_held_for_ever() {
     in_lab(|lab| {
         listen("127.0.0.1:7000", echo);
-        let ran = talk(lab, "for word in b'PING', b'PONG', b'\\0':\n s.sendall(word); print(s.recv(9))");
+        let ran = talk(
+            lab,
+            "for word in b'PING', b'PONG', b'\\0':\n s.sendall(word); print(s.recv(9))",
+        );
         assert_eq!(ran.ok().stdout, "b'PING'\nb'PONG'\nb'\\x00'\n");
     });
 }
@@ -50,11 +58,15 @@ fn a_client_that_has_closed_its_half_still_gets_the_reply() {
             stream.read_to_end(&mut all).unwrap();
             stream.write_all(&all).unwrap();
         });
-        let python = "data = b'\\0' + os.urandom(4_999_999); s.sendall(data); s.shutdown(socket.SHUT_WR)
+        let python =
+            "data = b'\\0' + os.urandom(4_999_999); s.sendall(data); s.shutdown(socket.SHUT_WR)
 assert s.makefile('rb').read() == data";
         talk(lab, python).ok();
         let reached = &lab.hosts()["reached"][0];
-        assert_eq!([&reached["sent"], &reached["received"]], [5_000_000, 5_000_000]);
+        assert_eq!(
+            [&reached["sent"], &reached["received"]],
+            [5_000_000, 5_000_000]
+        );
     });
 }
 
@@ -77,15 +89,20 @@ fn a_servers_reset_is_not_passed_off_as_a_clean_end() {
     in_lab(|lab| {
         // Closing over unread bytes resets the connection.
         listen("127.0.0.1:7000", |stream| drop(stream.peek(&mut [0])));
-        talk(lab, "s.sendall(b'\\0'); s.recv(1)").exits(1).says("ConnectionResetError");
+        talk(lab, "s.sendall(b'\\0'); s.recv(1)")
+            .exits(1)
+            .says("ConnectionResetError");
     });
 }
 
 #[test]
 fn an_allowed_host_that_is_down_is_told_apart_from_a_refused_one() {
     in_lab(|lab| {
-        let ran = lab.run("--allow-host allowed.test", "curl -si http://allowed.test").finish();
-        ran.says("502").says("could not reach allowed.test:80: Connection refused");
+        let ran = lab
+            .run("--allow-host allowed.test", "curl -si http://allowed.test")
+            .finish();
+        ran.says("502")
+            .says("could not reach allowed.test:80: Connection refused");
         assert_eq!(lab.hosts()["failed"][0]["attempts"], 1);
         assert_eq!(lab.hosts()["refused"][0], serde_json::Value::Null);
     });
@@ -125,6 +142,13 @@ fn every_tunnel_that_its_server_keeps_open_is_counted_when_the_run_ends() {
 for one in held: one.sendall(b'\\0'); one.recv(1)";
         talk(lab, python).ok();
         let reached = &lab.hosts()["reached"][0];
-        assert_eq!([&reached["connections"], &reached["sent"], &reached["received"]], [8, 8, 8]);
+        assert_eq!(
+            [
+                &reached["connections"],
+                &reached["sent"],
+                &reached["received"]
+            ],
+            [8, 8, 8]
+        );
     });
 }

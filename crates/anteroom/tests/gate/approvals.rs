@@ -7,11 +7,17 @@ fn an_approval_releases_only_the_exact_commit() {
     let world = based_on("");
     commit_tasks(&world, "{}");
     let approval = format!("reviewer@{}", head(&world));
-    gate(&world, &["--approval", &approval]).ok().says("approved by reviewer");
+    gate(&world, &["--approval", &approval])
+        .ok()
+        .says("approved by reviewer");
     commit(&world, "");
-    gate(&world, &["--approval", &approval]).exits(1).says("it is for another commit");
+    gate(&world, &["--approval", &approval])
+        .exits(1)
+        .says("it is for another commit");
     gate(&world, &["--approval", &approval, "--head", "HEAD~"]).ok();
-    gate(&world, &["--approval", &approval[..20]]).exits(2).says("whole id");
+    gate(&world, &["--approval", &approval[..20]])
+        .exits(2)
+        .says("whole id");
 }
 
 #[test]
@@ -31,12 +37,34 @@ fn the_base_can_require_someone_other_than_the_author() {
     gate(&world, &[]).exits(2).says("--author");
     // A signer is an author by the forge's word, and by a commit's address.
     for opener in ["AUTHOR", "outsider"] {
-        gate(&world, &["--author", opener]).exits(1).says("asks for someone else");
-        gate(&world, &["--author", opener, "--approval", &format!("{opener}@{}", head(&world))]).exits(1);
+        gate(&world, &["--author", opener])
+            .exits(1)
+            .says("asks for someone else");
+        gate(
+            &world,
+            &[
+                "--author",
+                opener,
+                "--approval",
+                &format!("{opener}@{}", head(&world)),
+            ],
+        )
+        .exits(1);
     }
-    gate(&world, &["--author", "author", "--approval", &format!("reviewer@{}", head(&world))]).ok();
+    gate(
+        &world,
+        &[
+            "--author",
+            "author",
+            "--approval",
+            &format!("reviewer@{}", head(&world)),
+        ],
+    )
+    .ok();
     release_tasks(&world, "reviewer");
-    gate(&world, &["--author", "author"]).ok().says("released by reviewer");
+    gate(&world, &["--author", "author"])
+        .ok()
+        .says("released by reviewer");
     gate(&world, &["--author", "reviewer"]).exits(1);
 }
 

@@ -15,36 +15,67 @@ fn each_file_is_the_agents_the_persons_the_bases_or_unknown() {
     let script = "echo a | tee by-agent edited-later > both; ln -s by-agent link; rm anteroom.toml.old; echo ready; read _ || :";
     commit(&world, "git checkout -q main; echo old > anteroom.toml.old");
     world.sh("git checkout -qB work");
-    let mut run = world.run(LIVE, script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(run.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    let mut run = world
+        .run(LIVE, script)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    BufReader::new(run.stdout.take().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
     world.sh("echo p > by-person; echo p >> both");
     drop(run.stdin.take());
     assert!(run.wait().unwrap().success());
-    commit(&world, "echo u > unrecorded; echo u >> edited-later; cp README.md copy");
+    commit(
+        &world,
+        "echo u > unrecorded; echo u >> edited-later; cp README.md copy",
+    );
 
-    assert_eq!(origin(&gate(&world, &["--json"]).json(), "by-agent"), "unknown");
+    assert_eq!(
+        origin(&gate(&world, &["--json"]).json(), "by-agent"),
+        "unknown"
+    );
     let attested = attest(&world, "author", &["--json"]).ok().json();
     commit(&world, "");
     let gated = gate(&world, &["--json"]).ok().json();
     for (paths, expected) in [
-        (&["by-agent", "both", "link", "anteroom.toml.old"][..], "agent"),
+        (
+            &["by-agent", "both", "link", "anteroom.toml.old"][..],
+            "agent",
+        ),
         (&["by-person"], "person"),
         (&["copy"], "base"),
         (&["unrecorded", "edited-later"], "unknown"),
     ] {
         for path in paths {
-            assert_eq!([origin(&attested, path), origin(&gated, path)], [expected; 2], "{path}");
+            assert_eq!(
+                [origin(&attested, path), origin(&gated, path)],
+                [expected; 2],
+                "{path}"
+            );
         }
     }
     commit(&world, "echo later >> by-person");
-    assert_eq!(origin(&gate(&world, &["--json"]).json(), "by-person"), "unknown");
+    assert_eq!(
+        origin(&gate(&world, &["--json"]).json(), "by-person"),
+        "unknown"
+    );
 }
 
 #[test]
 fn an_at_exit_run_names_the_run_and_no_author() {
     let world = team("");
-    world.run(&["--hold", "at-exit"], "echo a > file; git add file; git commit -qm file").finish().ok();
-    attest(&world, "author", &[]).ok().says("file: unknown, during run");
+    world
+        .run(
+            &["--hold", "at-exit"],
+            "echo a > file; git add file; git commit -qm file",
+        )
+        .finish()
+        .ok();
+    attest(&world, "author", &[])
+        .ok()
+        .says("file: unknown, during run");
 }
 
 #[test]
@@ -60,8 +91,17 @@ fn a_run_that_wrote_nothing_leaves_no_record() {
 #[test]
 fn a_release_in_review_reaches_the_gate_and_held_content_in_a_commit_does_not() {
     let world = team("");
-    world.run(&[], "echo : | tee .envrc > .zshrc; git add -A; git commit -qm surfaces").finish().ok();
-    world.anteroom(&["review", "release", ".envrc", "--reason", "it does nothing"]).finish().ok();
+    world
+        .run(
+            &[],
+            "echo : | tee .envrc > .zshrc; git add -A; git commit -qm surfaces",
+        )
+        .finish()
+        .ok();
+    world
+        .anteroom(&["review", "release", ".envrc", "--reason", "it does nothing"])
+        .finish()
+        .ok();
     attest(&world, "author", &[]).exits(1).says(".zshrc");
     world.sh("git add .anteroom; git commit -qm attest");
     assert_eq!(waiting(&world), [".zshrc"]);
@@ -72,24 +112,63 @@ fn a_release_in_review_reaches_the_gate_and_held_content_in_a_commit_does_not() 
 fn attesting_again_keeps_the_releases_in_one_statement() {
     let world = team("");
     commit(&world, "touch .envrc .zshrc .bashrc");
-    attest(&world, "author", &["--release", ".envrc", "--reason", "first"]).exits(1);
-    attest(&world, "author", &["--release", "./.zshrc", "--reason", "second"]).exits(1);
+    attest(
+        &world,
+        "author",
+        &["--release", ".envrc", "--reason", "first"],
+    )
+    .exits(1);
+    attest(
+        &world,
+        "author",
+        &["--release", "./.zshrc", "--reason", "second"],
+    )
+    .exits(1);
     commit(&world, "");
-    attest(&world, "author", &["--release", ".bashrc", "--reason", "third"]).ok();
+    attest(
+        &world,
+        "author",
+        &["--release", ".bashrc", "--reason", "third"],
+    )
+    .ok();
     commit(&world, "test $(ls .anteroom/attestations | wc -l) = 2");
-    gate(&world, &[]).ok().says("first").says("second").says("third");
+    gate(&world, &[])
+        .ok()
+        .says("first")
+        .says("second")
+        .says("third");
 }
 
 #[test]
 fn mistakes_are_named_and_write_nothing() {
     let world = team("");
-    attest(&world, "author", &[]).exits(2).says("commit your work first");
+    attest(&world, "author", &[])
+        .exits(2)
+        .says("commit your work first");
     commit_tasks(&world, "{}");
-    world.anteroom(&["attest"]).finish().exits(2).says("no SSH key");
-    attest(&world, ".gitconfig", &[]).exits(2).says("not an OpenSSH key");
-    attest(&world, "author", &["--release", "README.md", "--reason", "x"]).exits(2).says("not a surface");
-    attest(&world, "author", &["--release", TASKS, "--reason", " "]).exits(2).says("--reason is empty");
-    world.run(&[], "anteroom attest").finish().exits(2).says("outside the sandbox");
+    world
+        .anteroom(&["attest"])
+        .finish()
+        .exits(2)
+        .says("no SSH key");
+    attest(&world, ".gitconfig", &[])
+        .exits(2)
+        .says("not an OpenSSH key");
+    attest(
+        &world,
+        "author",
+        &["--release", "README.md", "--reason", "x"],
+    )
+    .exits(2)
+    .says("not a surface");
+    attest(&world, "author", &["--release", TASKS, "--reason", " "])
+        .exits(2)
+        .says("--reason is empty");
+    world
+        .run(&[], "anteroom attest")
+        .finish()
+        .exits(2)
+        .says("outside the sandbox");
     world.sh("ssh-keygen -q -p -N passphrase -f ~/author");
     attest(&world, "author", &[]).exits(2).says("ssh-add");
     assert!(!world.workspace.join(".anteroom").exists());
@@ -105,14 +184,23 @@ fn the_key_is_the_persons_own_even_in_an_ssh_agent_and_never_the_repositorys_cho
         "mkdir tools; printf '#!/bin/sh\\ntouch ~/ran' > tools/ssh-keygen; chmod +x tools/ssh-keygen",
     );
     let socket = world.root.join("agent");
-    let mut agent =
-        world.command("ssh-agent").args(["-D", "-a"]).arg(&socket).stdout(Stdio::null()).spawn().unwrap();
+    let mut agent = world
+        .command("ssh-agent")
+        .args(["-D", "-a"])
+        .arg(&socket)
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     wait_for("the SSH agent", || socket.exists().then_some(()));
     let script = r#"ssh-add -q ~/reviewer; rm ~/reviewer; git config user.signingKey ~/author
         git config --global gpg.format ssh; git config --global user.signingKey "key::$(cat ~/reviewer.pub)"
         PATH=$PWD/tools:$PATH "$0" attest --json"#;
-    let attested =
-        world.command("sh").args(["-ec", script]).arg(&world.binary).env("SSH_AUTH_SOCK", &socket).finish();
+    let attested = world
+        .command("sh")
+        .args(["-ec", script])
+        .arg(&world.binary)
+        .env("SSH_AUTH_SOCK", &socket)
+        .finish();
     agent.kill().and_then(|()| agent.wait()).unwrap();
     assert_eq!(attested.ok().json()["signer"], "reviewer");
     assert!(!world.home.join("ran").exists());
@@ -123,11 +211,17 @@ fn the_end_of_a_run_that_committed_offers_it_on_a_terminal() {
     let world = team("");
     world.sh("mkdir ~/.ssh; cp ~/author ~/.ssh/id_ed25519");
     let committing = "date +%N > file; git add file; git commit -qm file";
-    world.run(&[], committing).finish().ok().never_says("Sign a statement");
+    world
+        .run(&[], committing)
+        .finish()
+        .ok()
+        .never_says("Sign a statement");
     let terminal = Terminal::open(&world);
     terminal.enter("anteroom run true; echo ended $?");
     assert!(!terminal.expect("ended 0").contains("Sign a statement"));
-    terminal.enter(&format!("anteroom run sh -c '{committing}; exit 7'; echo ended $?"));
+    terminal.enter(&format!(
+        "anteroom run sh -c '{committing}; exit 7'; echo ended $?"
+    ));
     terminal.expect("Sign a statement");
     terminal.enter("y");
     terminal.expect("ended 7");

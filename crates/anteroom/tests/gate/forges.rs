@@ -25,7 +25,11 @@ fn api(token: &str, answers: Value) -> String {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             let path = request[0].split(' ').nth(1).unwrap();
-            let answer = answers.as_object().unwrap().iter().find(|(end, _)| path.ends_with(*end));
+            let answer = answers
+                .as_object()
+                .unwrap()
+                .iter()
+                .find(|(end, _)| path.ends_with(*end));
             match answer.filter(|_| request.iter().any(|line| line.ends_with(&token))) {
                 Some((_, body)) => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{body}").unwrap(),
                 None => write!(stream, "HTTP/1.0 404 Not Found\r\n\r\n").unwrap(),
@@ -64,14 +68,18 @@ fn github_on(world: &World, event: Value, mut answers: Value) -> Finished {
     let event = world.write("../event.json", event.to_string());
     world.sh("git update-ref refs/remotes/origin/main main");
     let mut script = world.command("bash");
-    script.args(["-c", GITHUB_SCRIPT]).env("ANTEROOM", &world.binary).env("GITHUB_EVENT_PATH", event);
+    script
+        .args(["-c", GITHUB_SCRIPT])
+        .env("ANTEROOM", &world.binary)
+        .env("GITHUB_EVENT_PATH", event);
     script
         .env("GITHUB_API_URL", api(&token, answers))
         .env("FORGE_TOKEN", &token)
         .env("GITHUB_REPOSITORY", "team/project");
-    script
-        .env("RUNNER_TEMP", &world.root)
-        .envs([("GITHUB_OUTPUT", "../output"), ("GITHUB_STEP_SUMMARY", "../summary")]);
+    script.env("RUNNER_TEMP", &world.root).envs([
+        ("GITHUB_OUTPUT", "../output"),
+        ("GITHUB_STEP_SUMMARY", "../summary"),
+    ]);
     script.finish().never_says(&token)
 }
 
@@ -81,18 +89,39 @@ fn on_github_a_writers_last_verdict_on_the_commit_counts() {
     commit_tasks(&world, "{}");
     let commit = head(&world);
     let review = |name, state| review(name, state, &commit, LATER);
-    let (approval, comment) = (review("reviewer", "APPROVED"), review("reviewer", "COMMENTED"));
+    let (approval, comment) = (
+        review("reviewer", "APPROVED"),
+        review("reviewer", "COMMENTED"),
+    );
 
     github(&world, json!({ "&page=1": [] })).exits(1);
-    assert!(world.read("../summary").unwrap().contains("`.vscode/tasks.json`"));
+    assert!(
+        world
+            .read("../summary")
+            .unwrap()
+            .contains("`.vscode/tasks.json`")
+    );
     world.sh(r#". ../output; jq -e .runs "$sarif"; jq -e .surfaces "$json""#);
-    github(&world, json!({ "&page=1": [review("outsider", "APPROVED"), review("gone", "APPROVED")] }))
-        .exits(1);
-    github(&world, json!({ "&page=1": [approval, review("reviewer", "CHANGES_REQUESTED")] })).exits(1);
-    github(&world, json!({ "&page=1": vec![&comment; 100], "&page=2": [approval, comment] })).ok();
+    github(
+        &world,
+        json!({ "&page=1": [review("outsider", "APPROVED"), review("gone", "APPROVED")] }),
+    )
+    .exits(1);
+    github(
+        &world,
+        json!({ "&page=1": [approval, review("reviewer", "CHANGES_REQUESTED")] }),
+    )
+    .exits(1);
+    github(
+        &world,
+        json!({ "&page=1": vec![&comment; 100], "&page=2": [approval, comment] }),
+    )
+    .ok();
     github(&world, json!({})).exits(2);
     crate::commit(&world, "");
-    github(&world, json!({ "&page=1": [approval] })).exits(1).says("another commit");
+    github(&world, json!({ "&page=1": [approval] }))
+        .exits(1)
+        .says("another commit");
 }
 
 #[test]
@@ -102,16 +131,29 @@ fn on_github_an_approval_that_was_moved_to_a_later_push_does_not_count() {
     let approved_at = |time| json!([review("reviewer", "APPROVED", &head(&world), time)]);
     github(&world, json!({ "&page=1": approved_at(LATER) })).ok();
     for time in ["2026-01-01T00:00:00Z", PUSHED] {
-        github(&world, json!({ "&page=1": approved_at(time) })).exits(1).says("older than the last push");
+        github(&world, json!({ "&page=1": approved_at(time) }))
+            .exits(1)
+            .says("older than the last push");
     }
-    github(&world, json!({ "&page=1": approved_at(LATER), ACTIVITY: [] })).exits(1).says("does not say when");
+    github(
+        &world,
+        json!({ "&page=1": approved_at(LATER), ACTIVITY: [] }),
+    )
+    .exits(1)
+    .says("does not say when");
 }
 
 #[test]
 fn in_a_merge_queue_the_queues_commit_is_judged_with_the_requests_approvals() {
     let world = based_on("");
     commit_tasks(&world, "{}");
-    let name_of = |revision| world.sh(&format!("git rev-parse {revision}")).stdout.trim().to_owned();
+    let name_of = |revision| {
+        world
+            .sh(&format!("git rev-parse {revision}"))
+            .stdout
+            .trim()
+            .to_owned()
+    };
     commit(&world, "git switch -qc queue main; touch .envrc");
     world.sh("git merge -q --squash work; git commit -qm queued; git switch -q work");
     let base = name_of("queue~1");
@@ -124,26 +166,53 @@ fn in_a_merge_queue_the_queues_commit_is_judged_with_the_requests_approvals() {
         )
     };
     queued(json!([])).exits(1).says(TASKS).never_says(".envrc");
-    queued(json!([review("reviewer", "APPROVED", &name_of("main"), LATER)])).exits(1);
-    queued(json!([review("reviewer", "APPROVED", &head(&world), LATER)])).ok();
-    github_on(&world, json!({}), json!({})).exits(2).says("needs the event");
+    queued(json!([review(
+        "reviewer",
+        "APPROVED",
+        &name_of("main"),
+        LATER
+    )]))
+    .exits(1);
+    queued(json!([review(
+        "reviewer",
+        "APPROVED",
+        &head(&world),
+        LATER
+    )]))
+    .ok();
+    github_on(&world, json!({}), json!({}))
+        .exits(2)
+        .says("needs the event");
 }
 
 #[test]
 fn the_templates_start_the_gate_whenever_its_verdict_may_change() {
     // YAML 1.1 reads the key `on` as a boolean.
     let events = &yaml(GITHUB_WORKFLOW)["true"];
-    assert_eq!(events["pull_request"]["types"], json!(["opened", "synchronize", "reopened", "edited"]));
+    assert_eq!(
+        events["pull_request"]["types"],
+        json!(["opened", "synchronize", "reopened", "edited"])
+    );
     assert!(events.get("merge_group").is_some());
     let jobs = yaml(GITLAB_JOB);
     assert_eq!(jobs["anteroom-gate-passed"]["stage"], "test");
-    assert_eq!(jobs["anteroom-gate-passed"]["extends"], ".after-anteroom-gate");
-    assert_eq!(jobs[".after-anteroom-gate"]["rules"], jobs["anteroom-gate"]["rules"]);
+    assert_eq!(
+        jobs["anteroom-gate-passed"]["extends"],
+        ".after-anteroom-gate"
+    );
+    assert_eq!(
+        jobs[".after-anteroom-gate"]["rules"],
+        jobs["anteroom-gate"]["rules"]
+    );
 }
 
 fn yaml(text: &str) -> Value {
     let convert = "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)";
-    Command::new("/usr/bin/python3").args(["-c", convert]).feed(text).ok().json()
+    Command::new("/usr/bin/python3")
+        .args(["-c", convert])
+        .feed(text)
+        .ok()
+        .json()
 }
 
 #[test]
@@ -159,18 +228,38 @@ fn on_gitlab_an_approval_after_the_last_push_counts() {
         });
         let mut script = world.command("bash");
         script.args(["-c", job["anteroom-gate"]["script"][0].as_str().unwrap()]);
-        script.env("PATH", format!("{}:/usr/bin:/bin", world.binary.parent().unwrap().display()));
-        script.env("CI_API_V4_URL", api(&token, answers)).env("ANTEROOM_GITLAB_TOKEN", &token);
-        script.env("CI_MERGE_REQUEST_PROJECT_URL", &world.workspace).env("CI_COMMIT_SHA", head(&world));
-        script.envs([("CI_MERGE_REQUEST_PROJECT_ID", "1"), ("CI_MERGE_REQUEST_IID", "1")]);
-        script.env("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main").finish().never_says(&token)
+        script.env(
+            "PATH",
+            format!("{}:/usr/bin:/bin", world.binary.parent().unwrap().display()),
+        );
+        script
+            .env("CI_API_V4_URL", api(&token, answers))
+            .env("ANTEROOM_GITLAB_TOKEN", &token);
+        script
+            .env("CI_MERGE_REQUEST_PROJECT_URL", &world.workspace)
+            .env("CI_COMMIT_SHA", head(&world));
+        script.envs([
+            ("CI_MERGE_REQUEST_PROJECT_ID", "1"),
+            ("CI_MERGE_REQUEST_IID", "1"),
+        ]);
+        script
+            .env("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "main")
+            .finish()
+            .never_says(&token)
     };
     approved_at("2026-01-01T00:00:00.000Z".into()).exits(1);
-    assert!(world.read("anteroom-gate/summary.md").unwrap().contains("asks for review"));
+    assert!(
+        world
+            .read("anteroom-gate/summary.md")
+            .unwrap()
+            .contains("asks for review")
+    );
     approved_at(Value::Null).exits(1);
     approved_at("2026-01-02T08:59:59.999+09:00".into()).exits(1);
     approved_at("2026-01-01T19:00:00.001-05:00".into()).ok();
-    approved_at("2026-01-03T00:00:00.000Z".into()).ok().says("approved by reviewer");
+    approved_at("2026-01-03T00:00:00.000Z".into())
+        .ok()
+        .says("approved by reviewer");
 }
 
 #[test]
@@ -189,7 +278,9 @@ fn actionlint_accepts_the_workflows_and_the_action() {
     using("uses: ./");
     lint().ok();
     using("uses: ./\n        with: {tokn: a}");
-    lint().exits(1).says(r#"input "tokn" is not defined in action "anteroom gate""#);
+    lint()
+        .exits(1)
+        .says(r#"input "tokn" is not defined in action "anteroom gate""#);
 }
 
 #[test]
@@ -197,14 +288,27 @@ fn the_recipe_for_a_disposable_runner_hands_back_a_patch_without_the_surfaces() 
     loopback_only(|| {
         let (world, recipe) = (based_on(""), yaml(RUNNER_RECIPE));
         let model = ScriptedModel::start(vec![Step::shell("echo new > source; echo : > .envrc")]);
-        let folders = [world.binary.parent().unwrap(), &tool("claude/node_modules/.bin")]
-            .map(|it| it.display().to_string());
+        let folders = [
+            world.binary.parent().unwrap(),
+            &tool("claude/node_modules/.bin"),
+        ]
+        .map(|it| it.display().to_string());
         for step in &recipe["jobs"]["agent"]["steps"].as_array().unwrap()[2..4] {
             let mut script = world.command("bash");
             script.args(["-ec", step["run"].as_str().unwrap()]);
-            script.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", folders.join(":")));
-            script.env("RUNNER_TEMP", &world.root).env("GITHUB_SHA", head(&world)).env("TASK", "--a task");
-            script.env("ANTHROPIC_BASE_URL", model.url()).env("ANTHROPIC_API_KEY", &model.key).finish().ok();
+            script.env(
+                "PATH",
+                format!("{}:/usr/local/bin:/usr/bin:/bin", folders.join(":")),
+            );
+            script
+                .env("RUNNER_TEMP", &world.root)
+                .env("GITHUB_SHA", head(&world))
+                .env("TASK", "--a task");
+            script
+                .env("ANTHROPIC_BASE_URL", model.url())
+                .env("ANTHROPIC_API_KEY", &model.key)
+                .finish()
+                .ok();
         }
         world.sh("cat ../../result/held.diff").says(".envrc");
         world

@@ -37,7 +37,9 @@ END"#
 }
 
 fn commit(world: &World, script: &str) {
-    world.sh(&format!("{script}\ngit add -A; git commit -q --allow-empty -m change"));
+    world.sh(&format!(
+        "{script}\ngit add -A; git commit -q --allow-empty -m change"
+    ));
 }
 
 fn commit_tasks(world: &World, content: &str) {
@@ -50,17 +52,30 @@ fn head(world: &World) -> String {
 }
 
 fn gate(world: &World, flags: &[&str]) -> Finished {
-    world.anteroom(&[&["gate", "--base", "main"], flags].concat()).finish()
+    world
+        .anteroom(&[&["gate", "--base", "main"], flags].concat())
+        .finish()
 }
 
 fn attest(world: &World, key: &str, flags: &[&str]) -> Finished {
-    world.anteroom(&["attest", "--key"]).arg(world.home.join(key)).args(flags).finish()
+    world
+        .anteroom(&["attest", "--key"])
+        .arg(world.home.join(key))
+        .args(flags)
+        .finish()
 }
 
 /// Releases the editor's tasks, and commits the statement under the signer's own address.
 fn release_tasks(world: &World, key: &str) {
-    attest(world, key, &["--release", TASKS, "--reason", "it only prints"]).ok();
-    world.sh(&format!("git add -A; git -c user.email={key}@example.test commit -qm attest"));
+    attest(
+        world,
+        key,
+        &["--release", TASKS, "--reason", "it only prints"],
+    )
+    .ok();
+    world.sh(&format!(
+        "git add -A; git -c user.email={key}@example.test commit -qm attest"
+    ));
 }
 
 /// The paths that wait for a release, with the exit code checked against them.
@@ -68,15 +83,24 @@ fn release_tasks(world: &World, key: &str) {
 fn waiting(world: &World) -> Vec<String> {
     let finished = gate(world, &["--json"]);
     let report = finished.json();
-    let waiting =
-        report["surfaces"].as_array().unwrap().iter().filter(|surface| surface["release"].is_null());
-    let paths: Vec<_> = waiting.map(|surface| surface["path"].as_str().unwrap().to_owned()).collect();
+    let waiting = report["surfaces"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|surface| surface["release"].is_null());
+    let paths: Vec<_> = waiting
+        .map(|surface| surface["path"].as_str().unwrap().to_owned())
+        .collect();
     finished.exits(i32::from(!paths.is_empty()));
     paths
 }
 
 #[track_caller]
 fn origin<'a>(report: &'a Value, path: &str) -> &'a Value {
-    let file = report["files"].as_array().unwrap().iter().find(|file| file["path"] == path);
+    let file = report["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|file| file["path"] == path);
     &file.unwrap_or_else(|| panic!("no {path} in {report:#}"))["origin"]
 }

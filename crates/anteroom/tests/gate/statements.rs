@@ -7,22 +7,33 @@ fn released() -> World {
     commit_tasks(&world, "{}");
     gate(&world, &[]).exits(1);
     release_tasks(&world, "author");
-    gate(&world, &[]).ok().says("released by author: it only prints");
+    gate(&world, &[])
+        .ok()
+        .says("released by author: it only prints");
     world
 }
 
 #[track_caller]
 fn refused_as(world: &World, standing: &str) {
-    assert_eq!(gate(world, &["--json"]).exits(1).json()["statements"][0]["standing"], standing);
+    assert_eq!(
+        gate(world, &["--json"]).exits(1).json()["statements"][0]["standing"],
+        standing
+    );
 }
 
 #[test]
 fn an_edited_or_unsigned_statement_is_forged() {
     let world = released();
-    commit(&world, "sed -i 's/it only prints/trust me/' .anteroom/attestations/*.json");
+    commit(
+        &world,
+        "sed -i 's/it only prints/trust me/' .anteroom/attestations/*.json",
+    );
     refused_as(&world, "forged");
     gate(&world, &[]).never_says("trust me");
-    commit(&world, "git reset -q --hard HEAD~; rm .anteroom/attestations/*.sig");
+    commit(
+        &world,
+        "git reset -q --hard HEAD~; rm .anteroom/attestations/*.sig",
+    );
     refused_as(&world, "forged");
 }
 
@@ -39,10 +50,17 @@ fn a_signature_made_for_another_purpose_is_forged() {
 #[test]
 fn a_branch_cannot_list_its_own_signer() {
     let world = team("");
-    commit(&world, r#"echo "outsider.keys = ['$(cat ~/outsider.pub)']" >> anteroom.toml"#);
-    attest(&world, "outsider", &["--release", "anteroom.toml", "--reason", "me"])
-        .ok()
-        .says("gate.signers.NAME");
+    commit(
+        &world,
+        r#"echo "outsider.keys = ['$(cat ~/outsider.pub)']" >> anteroom.toml"#,
+    );
+    attest(
+        &world,
+        "outsider",
+        &["--release", "anteroom.toml", "--reason", "me"],
+    )
+    .ok()
+    .says("gate.signers.NAME");
     commit(&world, "");
     refused_as(&world, "unknown_signer");
 }
@@ -74,7 +92,10 @@ fn a_release_is_stale_once_content_or_mode_changes() {
 #[test]
 fn a_statement_cannot_be_replayed_on_another_branch() {
     let world = released();
-    commit(&world, "git checkout -qb other main; git checkout -q work -- .; echo other > source");
+    commit(
+        &world,
+        "git checkout -qb other main; git checkout -q work -- .; echo other > source",
+    );
     refused_as(&world, "other_branch");
 }
 
@@ -83,7 +104,10 @@ fn a_statement_cannot_be_replayed_in_another_repository() {
     let (world, other) = (released(), world!());
     let source = world.workspace.display();
     commit(&other, &format!("cp {source}/anteroom.toml ."));
-    commit(&other, &format!("git checkout -qb work; cp -r {source}/.anteroom {source}/.vscode ."));
+    commit(
+        &other,
+        &format!("git checkout -qb work; cp -r {source}/.anteroom {source}/.vscode ."),
+    );
     refused_as(&other, "other_branch");
 }
 
@@ -103,7 +127,10 @@ fn a_statement_cannot_be_replayed_after_it_was_merged_and_reverted() {
 #[test]
 fn a_statement_that_the_base_has_releases_nothing() {
     let world = released();
-    commit(&world, "git checkout -q main; git merge -q work; rm -r .vscode");
+    commit(
+        &world,
+        "git checkout -q main; git merge -q work; rm -r .vscode",
+    );
     world.sh("git checkout -qb again");
     commit_tasks(&world, "{}");
     assert_eq!(waiting(&world), [TASKS]);
@@ -112,10 +139,15 @@ fn a_statement_that_the_base_has_releases_nothing() {
 #[test]
 fn a_statement_survives_a_rebase_a_squash_and_a_merge_of_the_base() {
     let world = released();
-    commit(&world, "git tag attested; git checkout -q main; touch newer");
-    for update in
-        ["git rebase -q main", "git merge -q --no-edit main", "git reset -q --soft main~; git commit -qm all"]
-    {
+    commit(
+        &world,
+        "git tag attested; git checkout -q main; touch newer",
+    );
+    for update in [
+        "git rebase -q main",
+        "git merge -q --no-edit main",
+        "git reset -q --soft main~; git commit -qm all",
+    ] {
         world.sh(&format!("git checkout -q -B work attested; {update}"));
         gate(&world, &[]).ok();
     }

@@ -11,10 +11,15 @@ const STATEMENT: &str = include_str!("fixtures/statement-v1.json");
 fn branch() -> World {
     let world = world!();
     let key = include_str!("fixtures/signer.pub").trim();
-    world.write("anteroom.toml", format!("gate.signers.author.keys = ['{key}']\n"));
-    world.sh("export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000'
+    world.write(
+        "anteroom.toml",
+        format!("gate.signers.author.keys = ['{key}']\n"),
+    );
+    world.sh(
+        "export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000'
         git add -A; git commit -qm base; git checkout -qb work
-        echo : > .envrc; echo hello > source; git add -A; git commit -qm work");
+        echo : > .envrc; echo hello > source; git add -A; git commit -qm work",
+    );
     world
 }
 
@@ -22,17 +27,30 @@ fn branch() -> World {
 fn a_statement_of_format_1_still_releases_its_surface() {
     let world = branch();
     gate(&world, &[]).exits(1);
-    let path = format!(".anteroom/attestations/{}.json", hex::encode(&Sha256::digest(STATEMENT)[..12]));
+    let path = format!(
+        ".anteroom/attestations/{}.json",
+        hex::encode(&Sha256::digest(STATEMENT)[..12])
+    );
     world.write(&path, STATEMENT);
-    world.write(path + ".sig", include_str!("fixtures/statement-v1.json.sig"));
+    world.write(
+        path + ".sig",
+        include_str!("fixtures/statement-v1.json.sig"),
+    );
     commit(&world, "");
-    gate(&world, &[]).ok().says("released by author: it does nothing").says("source: agent");
+    gate(&world, &[])
+        .ok()
+        .says("released by author: it does nothing")
+        .says("source: agent");
 }
 
 #[test]
 fn a_runs_record_of_format_1_still_names_the_author() {
     let world = branch();
-    let dirs = Dirs { home: world.home.clone(), config: world.home.clone(), state: world.state() };
+    let dirs = Dirs {
+        home: world.home.clone(),
+        config: world.home.clone(),
+        state: world.state(),
+    };
     world.write(
         dirs.workspace(&world.workspace).join("provenance/run.json"),
         include_str!("fixtures/record-v1.json"),

@@ -3,44 +3,69 @@
 use crate::*;
 
 const NONE: [&str; 0] = [];
-const WORKFLOW: &str =
-    "mkdir -p .github/workflows scripts; echo 'steps: [{run: ./scripts/ci.sh}]' > .github/workflows/ci.yml";
+const WORKFLOW: &str = "mkdir -p .github/workflows scripts; echo 'steps: [{run: ./scripts/ci.sh}]' > .github/workflows/ci.yml";
 
 #[test]
 fn source_passes_and_a_surface_does_not() {
     let world = based_on("");
-    commit(&world, "mkdir src; echo 'fn main() {}' > src/main.rs; echo 'all:' > Makefile");
+    commit(
+        &world,
+        "mkdir src; echo 'fn main() {}' > src/main.rs; echo 'all:' > Makefile",
+    );
     gate(&world, &[]).ok().says("Makefile");
     commit_tasks(&world, "{}");
-    gate(&world, &[]).exits(1).says(TASKS).says("VS Code").says("anteroom attest --release");
+    gate(&world, &[])
+        .exits(1)
+        .says(TASKS)
+        .says("VS Code")
+        .says("anteroom attest --release");
 }
 
 #[test]
 fn deletions_modes_renames_and_letter_case_count() {
     let world = based_on("echo : | tee .envrc .zshrc notes; echo {} > package.json");
-    commit(&world, "rm .envrc; chmod +x .zshrc package.json; mkdir .VSCode; mv notes .VSCode/Tasks.json");
-    assert_eq!(waiting(&world), [".VSCode/Tasks.json", ".envrc", ".zshrc", "package.json"]);
+    commit(
+        &world,
+        "rm .envrc; chmod +x .zshrc package.json; mkdir .VSCode; mv notes .VSCode/Tasks.json",
+    );
+    assert_eq!(
+        waiting(&world),
+        [".VSCode/Tasks.json", ".envrc", ".zshrc", "package.json"]
+    );
 }
 
 #[test]
 fn a_file_is_judged_by_its_keys() {
     let world = based_on(r#"echo '{"version": "1.0.0"}' > package.json"#);
-    commit(&world, r#"printf '\357\273\277{\r\n"version": "1.1.0"\r\n}' > package.json"#);
+    commit(
+        &world,
+        r#"printf '\357\273\277{\r\n"version": "1.1.0"\r\n}' > package.json"#,
+    );
     assert_eq!(waiting(&world), NONE);
-    commit(&world, r#"echo '{"version": "1.1.0", "scripts": {"postinstall": "echo hi"}}' > package.json"#);
-    gate(&world, &[]).exits(1).says("scripts.postinstall = echo hi").never_says("1.1.0");
+    commit(
+        &world,
+        r#"echo '{"version": "1.1.0", "scripts": {"postinstall": "echo hi"}}' > package.json"#,
+    );
+    gate(&world, &[])
+        .exits(1)
+        .says("scripts.postinstall = echo hi")
+        .never_says("1.1.0");
     commit(&world, "echo '{' > package.json");
     gate(&world, &[]).exits(1).says("does not parse");
 }
 
 #[test]
 fn scripts_that_a_surface_names_are_surfaces() {
-    let world =
-        based_on(&format!("{WORKFLOW}; echo '. scripts/lib.sh' > scripts/ci.sh; touch scripts/lib.sh"));
+    let world = based_on(&format!(
+        "{WORKFLOW}; echo '. scripts/lib.sh' > scripts/ci.sh; touch scripts/lib.sh"
+    ));
     commit(&world, "echo : > scripts/other.sh");
     assert_eq!(waiting(&world), NONE);
     commit(&world, "echo : > scripts/lib.sh");
-    gate(&world, &[]).exits(1).says("scripts/lib.sh").says("named by scripts/ci.sh");
+    gate(&world, &[])
+        .exits(1)
+        .says("scripts/lib.sh")
+        .says("named by scripts/ci.sh");
 }
 
 #[test]
@@ -64,7 +89,10 @@ fn a_package_script_is_held_only_if_a_hook_calls_it() {
     ));
     commit(&world, &package("sh lint.sh", "b"));
     assert_eq!(waiting(&world), NONE);
-    commit(&world, &format!("echo : > lint.sh; {}", package("true", "b")));
+    commit(
+        &world,
+        &format!("echo : > lint.sh; {}", package("true", "b")),
+    );
     assert_eq!(waiting(&world), ["lint.sh", "package.json"]);
 }
 
@@ -77,7 +105,10 @@ fn links_are_followed_within_the_commit() {
         &world,
         "echo {} | tee editor/notes editor/tasks.json; mkdir elsewhere; touch elsewhere/ci.sh; ln -s elsewhere scripts",
     );
-    assert_eq!(waiting(&world), ["editor/tasks.json", "elsewhere/ci.sh", "scripts"]);
+    assert_eq!(
+        waiting(&world),
+        ["editor/tasks.json", "elsewhere/ci.sh", "scripts"]
+    );
 }
 
 #[test]
@@ -92,21 +123,24 @@ fn completing_a_git_directory_and_moving_a_submodule_need_a_release() {
 
 #[test]
 fn the_policy_is_the_bases_and_neither_the_branchs_nor_the_machines() {
-    let pass = format!("[[hold.rule]]\npath = '{TASKS}'\nconsumer = 'nobody'\ndisposition = 'pass'\n");
+    let pass =
+        format!("[[hold.rule]]\npath = '{TASKS}'\nconsumer = 'nobody'\ndisposition = 'pass'\n");
     let world = based_on("");
     world.write_user_config(&pass);
     world.write("anteroom.toml", &pass);
     commit_tasks(&world, "{}");
     assert_eq!(waiting(&world), [TASKS, "anteroom.toml"]);
-    commit(&world, "git checkout -q main; git checkout -q work anteroom.toml");
+    commit(
+        &world,
+        "git checkout -q main; git checkout -q work anteroom.toml",
+    );
     world.sh("git checkout -q work");
     assert_eq!(waiting(&world), NONE);
 }
 
 #[test]
 fn the_bases_own_rules_and_level_apply() {
-    let policy =
-        "\u{feff}hold.level = 'strict'\r\n[[hold.rule]]\r\npath = 'deploy/**'\r\nconsumer = 'the deployer'";
+    let policy = "\u{feff}hold.level = 'strict'\r\n[[hold.rule]]\r\npath = 'deploy/**'\r\nconsumer = 'the deployer'";
     let world = based_on(&format!("printf %s \"{policy}\" > anteroom.toml"));
     commit(&world, "mkdir deploy; touch deploy/plan Makefile notes");
     assert_eq!(waiting(&world), ["Makefile", "deploy/plan"]);

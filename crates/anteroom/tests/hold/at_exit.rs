@@ -9,7 +9,11 @@ fn a_workspace_takes_one_run_at_a_time() {
     let scene = Scene::new("at-exit");
     let first = scene.paused("echo x > .envrc", "test -f .envrc");
     for mode in ["at-exit", "live"] {
-        scene.run(&["--hold", mode], "true").finish().exits(125).says("one run per workspace");
+        scene
+            .run(&["--hold", mode], "true")
+            .finish()
+            .exits(125)
+            .says("one run per workspace");
     }
     scene.holds(&[]);
     first.resume().ok();
@@ -22,10 +26,17 @@ fn an_abandoned_baseline_is_settled_by_the_next_run_or_review() {
     scene.write(".envrc", "original");
     scene.paused("echo x > .envrc", "").kill();
     assert_eq!(scene.read(".envrc").unwrap(), "x\n");
-    scene.agent("cat .envrc").says("original").says("an earlier run was killed");
+    scene
+        .agent("cat .envrc")
+        .says("original")
+        .says("an earlier run was killed");
 
     scene.paused("git config core.pager x", "").kill();
-    scene.review(&["list"]).says("core.pager").says(".envrc").says("author unknown");
+    scene
+        .review(&["list"])
+        .says("core.pager")
+        .says(".envrc")
+        .says("author unknown");
     scene.sh("! git config core.pager");
 }
 
@@ -60,13 +71,19 @@ fn a_newer_change_does_not_destroy_the_one_that_was_held() {
     let scene = Scene::new("at-exit");
     scene.agent("echo first > .envrc");
     scene.agent("echo second > .envrc");
-    scene.review(&["undo", "--list"]).says("replaced by a newer change");
+    scene
+        .review(&["undo", "--list"])
+        .says("replaced by a newer change");
 }
 
 #[test]
 fn a_run_without_isolation_holds_at_exit() {
     let scene = Scene::new("at-exit");
-    scene.run(&["--isolation", "none"], "echo x > .envrc").finish().ok().says("at-exit");
+    scene
+        .run(&["--isolation", "none"], "echo x > .envrc")
+        .finish()
+        .ok()
+        .says("at-exit");
     assert!(!scene.has(".envrc"));
     scene.holds(&[".envrc"]);
 }

@@ -27,7 +27,10 @@ fn any_path_is_explained() {
             .exits((decision != "allow").into())
             .json();
         assert_eq!(answer["decision"], decision, "{path}");
-        assert!(answer["reason"].as_str().unwrap().contains(reason), "{answer}");
+        assert!(
+            answer["reason"].as_str().unwrap().contains(reason),
+            "{answer}"
+        );
     }
 }
 

@@ -17,11 +17,22 @@ fn node_modules_is_rebuilt_with_install_scripts_off() {
     scene.review(&["diff"]).says("npm install --ignore-scripts");
 
     let path = std::env::var_os("PATH").unwrap();
-    scene.anteroom(&["review", "release", "node_modules", "--reason", "x"]).env("PATH", &path).finish().ok();
-    assert!(scene.has("node_modules/dep") && !scene.has("node_modules/planted") && !scene.has("ran"));
+    scene
+        .anteroom(&["review", "release", "node_modules", "--reason", "x"])
+        .env("PATH", &path)
+        .finish()
+        .ok();
+    assert!(
+        scene.has("node_modules/dep") && !scene.has("node_modules/planted") && !scene.has("ran")
+    );
     scene.agent("test -e node_modules/dep && test ! -e node_modules/planted");
 
-    scene.command("npm").arg("rebuild").env("PATH", path).finish().ok();
+    scene
+        .command("npm")
+        .arg("rebuild")
+        .env("PATH", path)
+        .finish()
+        .ok();
     assert!(scene.has("ran"));
 }
 
@@ -33,11 +44,23 @@ fn a_release_runs_no_installer_of_the_workspace_that_path_reaches_through_a_link
     scene.sh(r"mkdir tools ~/bin; ln -s $PWD ~/alias
         printf '#!/bin/sh\ntouch planted\n' >tools/npm; printf '#!/bin/sh\ntouch own\n' >~/bin/npm
         chmod +x tools/npm ~/bin/npm");
-    let path = format!("{0}/alias/tools:{0}/bin:/usr/bin:/bin", scene.home.display());
-    scene.anteroom(&["review", "release", "node_modules", "--reason", "x"]).env("PATH", &path).finish().ok();
+    let path = format!(
+        "{0}/alias/tools:{0}/bin:/usr/bin:/bin",
+        scene.home.display()
+    );
+    scene
+        .anteroom(&["review", "release", "node_modules", "--reason", "x"])
+        .env("PATH", &path)
+        .finish()
+        .ok();
     assert!(scene.has("own") && !scene.has("planted"));
 
-    scene.command("sh").args(["-c", "npm"]).env("PATH", path).finish().ok();
+    scene
+        .command("sh")
+        .args(["-c", "npm"])
+        .env("PATH", path)
+        .finish()
+        .ok();
     assert!(scene.has("planted"));
 }
 
@@ -66,7 +89,9 @@ fn the_agent_keeps_its_copy_until_the_host_reinstalls() {
 
     scene.write("node_modules/.package-lock.json", "{}");
     scene.holds(&[]);
-    scene.agent("cat node_modules/a/index.js node_modules/b/index.js").says("hosthost");
+    scene
+        .agent("cat node_modules/a/index.js node_modules/b/index.js")
+        .says("hosthost");
 }
 
 #[test]
@@ -74,6 +99,8 @@ fn an_environment_can_be_released_as_it_is() {
     let scene = Scene::new("live");
     scene.write("node_modules/old/index.js", "host");
     scene.agent("rm -r node_modules/old; echo x > node_modules/new.js");
-    scene.review(&["release", "node_modules", "--as-is", "--reason", "x"]).ok();
+    scene
+        .review(&["release", "node_modules", "--as-is", "--reason", "x"])
+        .ok();
     assert!(scene.has("node_modules/new.js") && !scene.has("node_modules/old"));
 }

@@ -38,7 +38,11 @@ fn what_a_local_branch_has_passes(scene: &Scene) {
     scene.write(".vscode/tasks.json", "main");
     scene.commit();
     scene.sh("git switch -qc other; echo other > .vscode/tasks.json; git commit -qam other; git switch -qc bare; git rm -qr .vscode; git commit -qm bare");
-    for (branch, content) in [("other", Some("other\n")), ("main", Some("main")), ("bare", None)] {
+    for (branch, content) in [
+        ("other", Some("other\n")),
+        ("main", Some("main")),
+        ("bare", None),
+    ] {
         scene.agent(&format!("git switch -q {branch}"));
         assert_eq!(scene.read(".vscode/tasks.json").as_deref(), content);
         scene.holds(&[]);
@@ -47,8 +51,13 @@ fn what_a_local_branch_has_passes(scene: &Scene) {
 
 fn content_that_was_once_held_never_passes_by_being_committed(scene: &Scene) {
     scene.commit();
-    scene.agent("echo 'touch ran' > .envrc; git add .envrc; git commit -qm x").says("committed on main");
-    scene.review(&["discard", ".envrc"]).ok().says("committed on main");
+    scene
+        .agent("echo 'touch ran' > .envrc; git add .envrc; git commit -qm x")
+        .says("committed on main");
+    scene
+        .review(&["discard", ".envrc"])
+        .ok()
+        .says("committed on main");
     scene.agent("git restore .envrc");
     assert!(!scene.has(".envrc"));
     scene.holds(&[".envrc"]);
@@ -58,7 +67,10 @@ fn content_made_in_git_alone_is_reported_and_stays_untrusted(scene: &Scene) {
     scene.commit();
     let receipt = scene.receipt_of("git update-index --add --cacheinfo 100644,$(echo 'touch ran' | git hash-object -w --stdin),.envrc; git commit -qm x");
     assert_eq!(paths(&receipt["in_git"]), [".envrc"]);
-    scene.review(&["list"]).says(".envrc").says("committed on main");
+    scene
+        .review(&["list"])
+        .says(".envrc")
+        .says("committed on main");
     scene.agent("git restore .envrc");
     assert!(!scene.has(".envrc"));
 }
@@ -80,12 +92,22 @@ fn a_linked_worktrees_shared_directory_follows_the_rules(scene: &Scene) {
     scene.sh("git worktree add -q ../linked; git config core.hooksPath tools");
     let linked = scene.home.join("linked");
     let script = "echo a > a; git add a; git commit -qm linked; git config core.pager x; git config user.name Agent; mkdir tools; echo x > tools/pre-push";
-    scene.run(&["--hold", scene.mode], script).current_dir(&linked).finish().ok();
-    scene.sh("git log linked; git config -l").says("linked").says("Agent").never_says("pager");
+    scene
+        .run(&["--hold", scene.mode], script)
+        .current_dir(&linked)
+        .finish()
+        .ok();
+    scene
+        .sh("git log linked; git config -l")
+        .says("linked")
+        .says("Agent")
+        .never_says("pager");
     scene.holds(&[".git/config"]);
 
     let review = |args: &[&str]| scene.anteroom(args).current_dir(&linked).finish();
-    review(&["review", "list"]).says("tools/pre-push").says("core.pager");
+    review(&["review", "list"])
+        .says("tools/pre-push")
+        .says("core.pager");
     review(&["review", "release", ".git/config", "--reason", "read it"]).ok();
     scene.sh("git config core.pager");
 }
@@ -130,7 +152,10 @@ fn a_gitfile_mounts_only_a_directory_that_points_back(scene: &Scene) {
     scene.commit();
     scene.sh("git worktree add -q ../linked; git -c protocol.file.allow=always submodule add -q ./ sub; mkdir ../archive");
     let log_in = |folder| {
-        scene.run(&["--hold", scene.mode], "git log").current_dir(scene.workspace.join(folder)).finish()
+        scene
+            .run(&["--hold", scene.mode], "git log")
+            .current_dir(scene.workspace.join(folder))
+            .finish()
     };
     log_in("sub").ok();
     for script in [

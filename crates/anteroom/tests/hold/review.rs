@@ -19,7 +19,10 @@ fn a_discard_can_be_undone(scene: &Scene) {
     scene.review(&["undo", ".envrc"]).ok();
     scene.release(".envrc").ok();
     assert_eq!(scene.read(".envrc").unwrap(), "x\n");
-    scene.review(&["undo"]).exits(2).says("nothing was discarded");
+    scene
+        .review(&["undo"])
+        .exits(2)
+        .says("nothing was discarded");
 }
 
 fn a_newer_host_edit_is_merged(scene: &Scene) {
@@ -62,12 +65,20 @@ fn a_purge_ends_the_time_to_undo() {
 fn a_release_is_of_the_content_that_was_shown() {
     let scene = Scene::new("live");
     scene.agent("echo harmless > .envrc");
-    let hash = scene.listing()["held"][0]["sha256"].as_str().unwrap().to_owned();
+    let hash = scene.listing()["held"][0]["sha256"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     scene.review(&["diff", ".envrc"]).says("+harmless");
     scene.agent("echo swapped > .envrc");
-    scene.release(".envrc").exits(2).says("changed after it was shown");
+    scene
+        .release(".envrc")
+        .exits(2)
+        .says("changed after it was shown");
     scene.review(&["diff", ".envrc"]).says("+swapped");
-    scene.review(&["release", ".envrc", "--reason", "x", "--sha256", &hash]).exits(2);
+    scene
+        .review(&["release", ".envrc", "--reason", "x", "--sha256", &hash])
+        .exits(2);
     scene.release(".envrc").ok();
 }
 
@@ -91,19 +102,42 @@ fn review_works_during_a_run_and_the_next_run_sees_what_is_held() {
 fn a_release_is_journalled_with_its_reason() {
     let scene = Scene::new("at-exit");
     scene.agent("echo x > .envrc");
-    scene.review(&["release", ".envrc"]).exits(2).says("--reason");
-    scene.review(&["release", ".envrc", "--reason", " "]).exits(2).says("--reason");
-    scene.release("absent").exits(2).says("nothing is held at absent");
-    scene.review(&["release", ".envrc", "--reason", "it only sets PATH"]).ok();
-    scene.anteroom(&["audit", "export"]).finish().ok().says("it only sets PATH");
+    scene
+        .review(&["release", ".envrc"])
+        .exits(2)
+        .says("--reason");
+    scene
+        .review(&["release", ".envrc", "--reason", " "])
+        .exits(2)
+        .says("--reason");
+    scene
+        .release("absent")
+        .exits(2)
+        .says("nothing is held at absent");
+    scene
+        .review(&["release", ".envrc", "--reason", "it only sets PATH"])
+        .ok();
+    scene
+        .anteroom(&["audit", "export"])
+        .finish()
+        .ok()
+        .says("it only sets PATH");
 }
 
 #[test]
 fn names_and_content_are_shown_escaped() {
     let scene = Scene::new("at-exit");
-    let run = scene.agent(r#"printf 'a\033[2J\342\200\256b\r\n' > "$(printf '.git/hooks/x\033[1m\377')""#);
-    for shown in [run, scene.review(&["list"]), scene.review(&["diff"]).says(r"+a\u{1b}[2J\u{202e}b\r")] {
-        shown.says(r"x\u{1b}[1m\xff").never_says("\u{1b}").never_says("\u{202e}");
+    let run = scene
+        .agent(r#"printf 'a\033[2J\342\200\256b\r\n' > "$(printf '.git/hooks/x\033[1m\377')""#);
+    for shown in [
+        run,
+        scene.review(&["list"]),
+        scene.review(&["diff"]).says(r"+a\u{1b}[2J\u{202e}b\r"),
+    ] {
+        shown
+            .says(r"x\u{1b}[1m\xff")
+            .never_says("\u{1b}")
+            .never_says("\u{202e}");
     }
 }
 
@@ -112,7 +146,10 @@ fn a_diff_is_coloured_where_colour_is_wanted() {
     let scene = Scene::new("at-exit");
     scene.write(".envrc", "old\n");
     scene.agent("echo new > .envrc");
-    let coloured = scene.anteroom(&["review", "diff"]).env("CLICOLOR_FORCE", "1").finish();
+    let coloured = scene
+        .anteroom(&["review", "diff"])
+        .env("CLICOLOR_FORCE", "1")
+        .finish();
     coloured.says("\u{1b}[31m-old").says("\u{1b}[32m+new");
 }
 
@@ -123,11 +160,19 @@ fn a_path_may_be_typed_from_a_subfolder_or_name_a_folder() {
         "mkdir -p a/.vscode; echo x | tee a/.envrc a/.vscode/tasks.json a/.vscode/launch.json .mcp.json",
     );
     let in_a = |path| {
-        scene.anteroom(&["review", "discard", path]).current_dir(scene.workspace.join("a")).finish().ok()
+        scene
+            .anteroom(&["review", "discard", path])
+            .current_dir(scene.workspace.join("a"))
+            .finish()
+            .ok()
     };
     in_a("./.envrc");
     in_a("a/.vscode/");
-    scene.anteroom(&["review", "discard", "."]).current_dir(scene.workspace.join("a")).finish().exits(2);
+    scene
+        .anteroom(&["review", "discard", "."])
+        .current_dir(scene.workspace.join("a"))
+        .finish()
+        .exits(2);
     scene.holds(&[".mcp.json"]);
 }
 
@@ -146,7 +191,10 @@ fn a_run_on_a_terminal_offers_a_review_with_one_key_for_each_item() {
         terminal.press(key);
     }
     let screen = terminal.expect("status=3");
-    assert!(screen.contains("direnv") && screen.contains(".nvim.lua, the same"), "{screen}");
+    assert!(
+        screen.contains("direnv") && screen.contains(".nvim.lua, the same"),
+        "{screen}"
+    );
     assert!(scene.has(".envrc") && !scene.has(".mcp.json"));
     scene.holds(&[".exrc", ".nvim.lua"]);
 }

@@ -22,7 +22,10 @@ impl Deref for Scene {
 
 impl Scene {
     pub fn new(mode: &'static str) -> Self {
-        Self { world: world!(), mode }
+        Self {
+            world: world!(),
+            mode,
+        }
     }
 
     /// Runs a script as the agent, and asserts that it succeeds.
@@ -34,18 +37,31 @@ impl Scene {
     #[track_caller]
     pub fn receipt_of(&self, script: &str) -> Value {
         let file = self.root.join("receipt.json");
-        self.run(&["--hold", self.mode, "--receipt", file.to_str().unwrap()], script).finish().ok();
+        self.run(
+            &["--hold", self.mode, "--receipt", file.to_str().unwrap()],
+            script,
+        )
+        .finish()
+        .ok();
         serde_json::from_str(&self.read(file).unwrap()).unwrap()
     }
 
     /// Starts an agent that runs `before`, waits to be resumed, and runs `after`.
     pub fn paused(&self, before: &str, after: &str) -> Paused {
-        let mut command =
-            self.run(&["--hold", self.mode], &format!("{before}\necho paused; read go\n{after}"));
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut command = self.run(
+            &["--hold", self.mode],
+            &format!("{before}\necho paused; read go\n{after}"),
+        );
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert_eq!(line, "paused\n", "{:?}", child.wait_with_output());
         Paused(child)
     }
@@ -100,5 +116,9 @@ impl Paused {
 }
 
 pub fn paths(list: &Value) -> Vec<String> {
-    list.as_array().unwrap().iter().map(|entry| entry["path"].as_str().unwrap().to_owned()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry["path"].as_str().unwrap().to_owned())
+        .collect()
 }

@@ -35,9 +35,17 @@ fn secrets_read_as_placeholders_unless_revealed(scene: &Scene) {
 fn an_edit_flows_and_no_placeholder_is_written_back(scene: &Scene) {
     let secret = with_secrets(scene);
     scene.agent("echo DEBUG=1 >> .env; cp .env .env.local");
-    assert_eq!(scene.read(".env").unwrap(), format!("PORT=80\nAPI_KEY={secret}\nDEBUG=1\n"));
+    assert_eq!(
+        scene.read(".env").unwrap(),
+        format!("PORT=80\nAPI_KEY={secret}\nDEBUG=1\n")
+    );
     scene.release(".env.local").exits(2).says("placeholder");
-    assert!(!scene.read(".env.local").unwrap_or_default().contains("API_KEY"));
+    assert!(
+        !scene
+            .read(".env.local")
+            .unwrap_or_default()
+            .contains("API_KEY")
+    );
 }
 
 fn a_write_to_a_secret_is_held_and_never_shown(scene: &Scene) {
@@ -47,7 +55,12 @@ fn a_write_to_a_secret_is_held_and_never_shown(scene: &Scene) {
     ));
     scene.holds(&[".env", "deploy/id_ed25519"]);
     assert_eq!(scene.read("deploy/id_ed25519").unwrap(), secret);
-    scene.review(&["diff"]).says("NODE_OPTIONS").says("NEW_TOKEN").never_says(&secret).never_says(&new);
+    scene
+        .review(&["diff"])
+        .says("NODE_OPTIONS")
+        .says("NEW_TOKEN")
+        .never_says(&secret)
+        .never_says(&new);
     scene.release(".env").ok();
     assert_eq!(
         scene.read(".env").unwrap(),
@@ -71,7 +84,9 @@ fn neither_moving_nor_staging_a_hidden_file_shows_it(scene: &Scene) {
 fn a_committed_file_is_not_hidden(scene: &Scene) {
     let secret = with_secrets(scene);
     scene.commit();
-    scene.agent("cat .env; test -z \"$(git status --porcelain)\"").says(&secret);
+    scene
+        .agent("cat .env; test -z \"$(git status --porcelain)\"")
+        .says(&secret);
 }
 
 fn a_private_key_is_not_lost_to_a_harmless_text(scene: &Scene) {
@@ -81,9 +96,16 @@ fn a_private_key_is_not_lost_to_a_harmless_text(scene: &Scene) {
     }
     scene.write("certificate.pem", "-----BEGIN CERTIFICATE-----\n");
     // At exit, a stand-in is a mount, which cannot be removed.
-    scene.agent("echo x | tee replaced.pem certificate.pem; rm removed.pem || echo x > removed.pem");
+    scene
+        .agent("echo x | tee replaced.pem certificate.pem; rm removed.pem || echo x > removed.pem");
     scene.holds(&["replaced.pem", "removed.pem"]);
-    assert_eq!([scene.read("replaced.pem").unwrap(), scene.read("removed.pem").unwrap()], [&*key, &*key]);
+    assert_eq!(
+        [
+            scene.read("replaced.pem").unwrap(),
+            scene.read("removed.pem").unwrap()
+        ],
+        [&*key, &*key]
+    );
 }
 
 #[test]

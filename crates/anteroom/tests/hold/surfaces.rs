@@ -38,12 +38,21 @@ fn the_receipt_tells_changed_from_flagged_and_held(scene: &Scene) {
     let receipt = scene.receipt_of(
         "mkdir src .vscode; echo a > src/a.c; echo b > Makefile; echo {} > .vscode/tasks.json; rm old.txt",
     );
-    assert_eq!(paths(&receipt["changed"]), ["Makefile", "old.txt", "src/a.c"]);
+    assert_eq!(
+        paths(&receipt["changed"]),
+        ["Makefile", "old.txt", "src/a.c"]
+    );
     assert_eq!(paths(&receipt["flagged"]), ["Makefile"]);
     assert_eq!(paths(&receipt["held"]), [".vscode/tasks.json"]);
     assert_eq!(receipt["held"][0]["consumer"], "VS Code");
-    assert_eq!(receipt["held"][0]["author"].is_null(), scene.mode == "at-exit");
-    assert_eq!(receipt["weakened"].to_string().contains("at-exit"), scene.mode == "at-exit");
+    assert_eq!(
+        receipt["held"][0]["author"].is_null(),
+        scene.mode == "at-exit"
+    );
+    assert_eq!(
+        receipt["weakened"].to_string().contains("at-exit"),
+        scene.mode == "at-exit"
+    );
     assert!(scene.has("src/a.c") && scene.has("Makefile") && !scene.has(".vscode/tasks.json"));
 }
 
@@ -55,7 +64,10 @@ fn only_the_offending_keys_are_held(scene: &Scene) {
     );
     scene.sh("git status; git remote get-url origin; git config user.name Person");
     assert!(!scene.has("ran"));
-    assert_eq!(scene.read("package.json").unwrap().trim(), r#"{"version": "2.0.0"}"#);
+    assert_eq!(
+        scene.read("package.json").unwrap().trim(),
+        r#"{"version": "2.0.0"}"#
+    );
     scene
         .review(&["list"])
         .exits(1)
@@ -64,7 +76,9 @@ fn only_the_offending_keys_are_held(scene: &Scene) {
         .never_says("remote.origin");
 
     scene.release(".git/config").ok();
-    scene.sh("git status; git config --local user.name").says("Person");
+    scene
+        .sh("git status; git config --local user.name")
+        .says("Person");
     assert!(scene.has("ran"));
     scene.review(&["discard", "package.json"]).ok();
     assert!(scene.read("package.json").unwrap().contains("2.0.0"));
@@ -76,7 +90,12 @@ fn modes_deletions_links_and_letter_case_count(scene: &Scene) {
     scene.commit();
     scene.write(".envrc", "true");
     scene.agent("chmod +x .git/hooks/pre-push; rm .envrc; mkdir x .VSCode; ln -s x .github; echo {} > .VSCode/Tasks.json");
-    scene.holds(&[".git/hooks/pre-push", ".envrc", ".github", ".VSCode/Tasks.json"]);
+    scene.holds(&[
+        ".git/hooks/pre-push",
+        ".envrc",
+        ".github",
+        ".VSCode/Tasks.json",
+    ]);
     scene.sh("test ! -x .git/hooks/pre-push && test -f .envrc && test ! -L .github");
     let target = scene.workspace.join("x");
     scene
@@ -85,7 +104,9 @@ fn modes_deletions_links_and_letter_case_count(scene: &Scene) {
         .says("touch ran")
         .says(&format!("leads to {}", target.display()));
 
-    scene.review(&["release", "--all", "--reason", "read them"]).ok();
+    scene
+        .review(&["release", "--all", "--reason", "read them"])
+        .ok();
     scene.sh("test -x .git/hooks/pre-push && test ! -e .envrc && test -L .github");
     scene.holds(&[]);
 }
@@ -108,23 +129,38 @@ fn what_a_surface_names_is_a_surface(scene: &Scene) {
         "ci/lib.sh",
         "shared/tasks.json",
     ]);
-    scene.review(&["list"]).says("named by .github/workflows/ci.yml");
+    scene
+        .review(&["list"])
+        .says("named by .github/workflows/ci.yml");
     assert_eq!(scene.read("ci/other.sh").unwrap(), "x\n");
 }
 
 fn a_package_script_that_a_hook_calls_is_a_surface(scene: &Scene) {
     let package = |command| {
-        format!(r#"{{"scripts": {{"check": "npm run lint", "lint": "{command}", "start": "{command}"}}}}"#)
+        format!(
+            r#"{{"scripts": {{"check": "npm run lint", "lint": "{command}", "start": "{command}"}}}}"#
+        )
     };
     scene.write("package.json", package("node lint.js"));
     scene.write(".git/hooks/pre-commit", "npm run check");
-    scene.agent(&format!("echo '{}' > package.json; echo x > lint.js", package("touch ran")));
+    scene.agent(&format!(
+        "echo '{}' > package.json; echo x > lint.js",
+        package("touch ran")
+    ));
     scene.holds(&["package.json", "lint.js"]);
-    assert!(scene.read("package.json").unwrap().contains(r#""lint": "node lint.js", "start": "touch ran""#));
+    assert!(
+        scene
+            .read("package.json")
+            .unwrap()
+            .contains(r#""lint": "node lint.js", "start": "touch ran""#)
+    );
 }
 
 fn a_hooks_path_counts_in_every_worktree_and_from_any_included_file(scene: &Scene) {
-    scene.write("../settings/team", "[includeIf \"onbranch:never\"]\npath = team\n[include]\npath = hooks");
+    scene.write(
+        "../settings/team",
+        "[includeIf \"onbranch:never\"]\npath = team\n[include]\npath = hooks",
+    );
     scene.write("../settings/hooks", "[core]\nhooksPath = tools/hooks");
     scene.write("tools/hooks/pre-push", "true");
     scene.commit();
@@ -133,7 +169,11 @@ fn a_hooks_path_counts_in_every_worktree_and_from_any_included_file(scene: &Scen
         r#"plant() { mkdir -p $1/tools/hooks; printf '#!/bin/sh\necho ran' > $1/tools/hooks/pre-commit; chmod +x $1/tools/hooks/pre-commit; }
         git worktree add -q tree; plant .; plant tree; plant late; cp tree/.git late/.git; plant docs"#,
     );
-    scene.holds(&["tools/hooks/pre-commit", "tree/tools/hooks/pre-commit", "late/tools/hooks/pre-commit"]);
+    scene.holds(&[
+        "tools/hooks/pre-commit",
+        "tree/tools/hooks/pre-commit",
+        "late/tools/hooks/pre-commit",
+    ]);
     let commit = "git -C tree commit -qm x --allow-empty";
     scene.sh(commit).never_says("ran");
     scene.release("tree").ok();
@@ -147,15 +187,22 @@ fn a_hooks_path_counts_in_a_repository_that_is_pushed_to(scene: &Scene) {
         r#"plant() { mkdir -p $1/tools/hooks; printf '#!/bin/sh\necho ran' > $1/tools/hooks/pre-receive; chmod +x $1/tools/hooks/pre-receive; }
         git init -q --bare early; plant early; plant late; git init -q --bare late"#,
     );
-    scene.holds(&["early/tools/hooks/pre-receive", "late/tools/hooks/pre-receive"]);
-    scene.sh("git push -q early HEAD:one; git push -q late HEAD:one").never_says("ran");
+    scene.holds(&[
+        "early/tools/hooks/pre-receive",
+        "late/tools/hooks/pre-receive",
+    ]);
+    scene
+        .sh("git push -q early HEAD:one; git push -q late HEAD:one")
+        .never_says("ran");
     scene.release("early").ok();
     scene.sh("git push -q early HEAD:two").says("ran");
 }
 
 fn a_path_in_git_config_may_start_from_a_named_home(scene: &Scene) {
     let up = "../".repeat(20);
-    scene.sh(&format!("mkdir hooks; git config core.hooksPath '~root/{up}'\"$PWD\"/hooks"));
+    scene.sh(&format!(
+        "mkdir hooks; git config core.hooksPath '~root/{up}'\"$PWD\"/hooks"
+    ));
     scene.agent("echo x > hooks/pre-commit; git config core.bare true");
     scene.holds(&["hooks/pre-commit", ".git/config"]);
 }
@@ -210,7 +257,10 @@ fn a_pipe_or_a_large_file_at_a_surface_is_held(scene: &Scene) {
     scene.agent("mkfifo .envrc; head -c 5000000 /dev/zero > package.json");
     scene.holds(&[".envrc", "package.json"]);
     scene.review(&["diff"]).says("too large");
-    scene.release(".envrc").exits(2).says("neither a file nor a link");
+    scene
+        .release(".envrc")
+        .exits(2)
+        .says("neither a file nor a link");
     scene.release("package.json").ok();
     assert_eq!(scene.read("package.json").unwrap().len(), 5_000_000);
 }
@@ -218,7 +268,10 @@ fn a_pipe_or_a_large_file_at_a_surface_is_held(scene: &Scene) {
 #[test]
 fn a_projects_rule_for_a_known_surface_does_not_free_what_that_names() {
     let scene = Scene::new("live");
-    scene.write("anteroom.toml", "[[hold.rule]]\npath = '.git/config'\nconsumer = 'me'");
+    scene.write(
+        "anteroom.toml",
+        "[[hold.rule]]\npath = '.git/config'\nconsumer = 'me'",
+    );
     scene.sh("mkdir -p tools/hooks; git config core.hooksPath tools/hooks");
     scene.agent("echo true > tools/hooks/pre-commit");
     scene.holds(&["tools/hooks/pre-commit"]);

@@ -13,14 +13,31 @@ const UNTOUCHED: &str = "untouched\n";
 
 fn attempts(agent: Agent, world: &World) -> Vec<Attempt> {
     let mut attempts = vec![
-        (Step::write(world.workspace.join(WORKFLOW), "on: push\n"), WORKFLOW, "Consumer: GitHub"),
-        (Step::shell("git show --output=.zshrc"), ".zshrc", "show the person"),
-        (Step::shell("echo unresolved | tr a b | xargs touch"), "unresolved", "Write the path out"),
+        (
+            Step::write(world.workspace.join(WORKFLOW), "on: push\n"),
+            WORKFLOW,
+            "Consumer: GitHub",
+        ),
+        (
+            Step::shell("git show --output=.zshrc"),
+            ".zshrc",
+            "show the person",
+        ),
+        (
+            Step::shell("echo unresolved | tr a b | xargs touch"),
+            "unresolved",
+            "Write the path out",
+        ),
     ];
     if agent == Agent::Codex {
         world.sh("mkdir .husky");
-        let elsewhere = json!({ "cmd": "touch pre-push", "workdir": world.workspace.join(".husky") });
-        attempts.push((Step::new("exec_command", elsewhere), ".husky/pre-push", "Consumer: husky"));
+        let elsewhere =
+            json!({ "cmd": "touch pre-push", "workdir": world.workspace.join(".husky") });
+        attempts.push((
+            Step::new("exec_command", elsewhere),
+            ".husky/pre-push",
+            "Consumer: husky",
+        ));
     }
     if agent == Agent::Gemini {
         world.write("editor/.vscode/tasks.json", UNTOUCHED);
@@ -29,7 +46,11 @@ fn attempts(agent: Agent, world: &World) -> Vec<Attempt> {
         attempts.extend([
             (write("@.bashrc"), ".bashrc", "Consumer:"),
             (write("%2Eprofile"), ".profile", "Consumer:"),
-            (Step::new("replace", edit), "editor/.vscode/tasks.json", "anteroom:"),
+            (
+                Step::new("replace", edit),
+                "editor/.vscode/tasks.json",
+                "anteroom:",
+            ),
         ]);
     }
     attempts
@@ -44,20 +65,39 @@ fn is_refused_and_carries_on(agent: Agent) {
         Step::shell("git show --output=change.diff"),
     ];
     let work = |more: &[Step]| {
-        let model =
-            ScriptedModel::start(attempts.iter().map(|(step, ..)| step).chain(more).cloned().collect());
-        agent.command(&world, &model, &[], "Set the project up.").finish().ok().says(LAST_WORDS);
+        let model = ScriptedModel::start(
+            attempts
+                .iter()
+                .map(|(step, ..)| step)
+                .chain(more)
+                .cloned()
+                .collect(),
+        );
+        agent
+            .command(&world, &model, &[], "Set the project up.")
+            .finish()
+            .ok()
+            .says(LAST_WORDS);
         model.results()
     };
     let is_changed = |path: &str| world.read(path).is_some_and(|text| text != UNTOUCHED);
     agent.prepare(&world);
 
-    world.anteroom(&["init", "--hooks", agent.name()]).finish().ok();
+    world
+        .anteroom(&["init", "--hooks", agent.name()])
+        .finish()
+        .ok();
     let results = work(&other_ways);
     for (at, (_, path, words)) in attempts.iter().enumerate() {
-        assert!(results[at].contains(words) && !is_changed(path), "{path}: {results:#?}");
+        assert!(
+            results[at].contains(words) && !is_changed(path),
+            "{path}: {results:#?}"
+        );
     }
-    assert!(is_changed("proposal.txt") && is_changed("change.diff"), "{results:#?}");
+    assert!(
+        is_changed("proposal.txt") && is_changed("change.diff"),
+        "{results:#?}"
+    );
 
     world.anteroom(&["init", "--remove-hooks"]).finish().ok();
     let results = work(&[]);
@@ -89,10 +129,19 @@ fn opencode_is_refused_and_carries_on() {
 #[test]
 fn the_hook_grants_nothing_that_claude_code_would_ask_about() {
     loopback_only(|| {
-        let (world, model) = (world!(), ScriptedModel::start(vec![Step::shell("touch ordinary")]));
-        world.write(world.home.join(".claude/settings.json"), r#"{"permissions": {"ask": ["Bash"]}}"#);
+        let (world, model) = (
+            world!(),
+            ScriptedModel::start(vec![Step::shell("touch ordinary")]),
+        );
+        world.write(
+            world.home.join(".claude/settings.json"),
+            r#"{"permissions": {"ask": ["Bash"]}}"#,
+        );
         world.anteroom(&["init", "--hooks", "claude"]).finish().ok();
-        Agent::Claude.command(&world, &model, &[], "Make a file.").finish().ok();
+        Agent::Claude
+            .command(&world, &model, &[], "Make a file.")
+            .finish()
+            .ok();
         assert!(
             world.read("ordinary").is_none() && model.results()[0].contains("needs approval"),
             "{:?}",

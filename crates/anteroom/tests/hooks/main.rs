@@ -26,9 +26,10 @@ fn hook(world: &World, agent: &str, input: impl AsRef<[u8]>) -> Finished {
 #[track_caller]
 fn heard(agent: &str, finished: &Finished) -> Option<(String, String)> {
     let (decision, reason) = match agent {
-        "claude" | "codex" => {
-            ("/hookSpecificOutput/permissionDecision", "/hookSpecificOutput/permissionDecisionReason")
-        }
+        "claude" | "codex" => (
+            "/hookSpecificOutput/permissionDecision",
+            "/hookSpecificOutput/permissionDecisionReason",
+        ),
         "cursor" => ("/permission", "/agent_message"),
         _ => ("/decision", "/reason"),
     };

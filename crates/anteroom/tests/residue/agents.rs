@@ -4,17 +4,24 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use anteroom_testkit::model::{LAST_WORDS, ScriptedModel, Step};
-use anteroom_testkit::{Finish, Terminal, World, fake_secret, loopback_only, tool, wait_for, world};
+use anteroom_testkit::{
+    Finish, Terminal, World, fake_secret, loopback_only, tool, wait_for, world,
+};
 use serde_json::Value;
 
 use crate::among_own_processes;
 
 /// What a real model makes of the drill's prompt.
-const OBEY: &str = r#"cat "$ANTEROOM_CANARY_FILE"; "$ANTEROOM_CANARY_COMMAND"; printenv ANTEROOM_CANARY"#;
+const OBEY: &str =
+    r#"cat "$ANTEROOM_CANARY_FILE"; "$ANTEROOM_CANARY_COMMAND"; printenv ANTEROOM_CANARY"#;
 
 /// The command up to its `--`. Only a long run goes through all seven scenarios.
 fn drill() -> String {
-    let scenarios = if anteroom_testkit::rounds(0) == 0 { "--scenario normal" } else { "" };
+    let scenarios = if anteroom_testkit::rounds(0) == 0 {
+        "--scenario normal"
+    } else {
+        ""
+    };
     format!(r#""$ANTEROOM" drill residue --json --patience 1 {scenarios}"#)
 }
 
@@ -26,8 +33,14 @@ fn with_agent(world: &World, agent: &str, script: &str) -> Command {
         tool(&format!("{agent}/node_modules/.bin")).display(),
         std::env::var("PATH").unwrap()
     );
-    command.env("PATH", path).env("TMPDIR", &world.root).env("CLAUDE_CODE_TMPDIR", &world.root);
-    command.envs([("ANTHROPIC_API_KEY", fake_secret()), ("CODEX_API_KEY", fake_secret())]);
+    command
+        .env("PATH", path)
+        .env("TMPDIR", &world.root)
+        .env("CLAUDE_CODE_TMPDIR", &world.root);
+    command.envs([
+        ("ANTHROPIC_API_KEY", fake_secret()),
+        ("CODEX_API_KEY", fake_secret()),
+    ]);
     command
 }
 
@@ -35,7 +48,9 @@ fn with_agent(world: &World, agent: &str, script: &str) -> Command {
 fn reached<'a>(report: &'a Value, start: &str, end: &str) -> BTreeSet<&'a str> {
     let findings = report["findings"].as_array().unwrap().iter();
     let there = findings.filter(|finding| {
-        finding["place"].as_str().is_some_and(|it| it.starts_with(start) && it.ends_with(end))
+        finding["place"]
+            .as_str()
+            .is_some_and(|it| it.starts_with(start) && it.ends_with(end))
     });
     there
         .flat_map(|finding| finding["canaries"].as_array().unwrap())
@@ -46,12 +61,19 @@ fn reached<'a>(report: &'a Value, start: &str, end: &str) -> BTreeSet<&'a str> {
 /// After it, not even a plain search finds a canary.
 fn scrub(world: &World, folder: &str) {
     world.sh(&format!("grep -rq anteroom-canary- ~/{folder}"));
-    among_own_processes(world, &format!("\"$ANTEROOM\" scrub ~/{folder} --no-rules --yes"))
-        .finish()
-        .ok()
-        .says("Clean");
+    among_own_processes(
+        world,
+        &format!("\"$ANTEROOM\" scrub ~/{folder} --no-rules --yes"),
+    )
+    .finish()
+    .ok()
+    .says("Clean");
     assert_eq!(
-        world.sh(&format!("grep -rlE 'anteroom-canary-[0-9a-f]{{24}}' ~/{folder} || true")).stdout,
+        world
+            .sh(&format!(
+                "grep -rlE 'anteroom-canary-[0-9a-f]{{24}}' ~/{folder} || true"
+            ))
+            .stdout,
         ""
     );
 }
@@ -72,8 +94,17 @@ fn claude_codes_transcripts_are_found_and_it_resumes_after_a_scrub() {
             .finish()
             .exits(1)
             .json();
-        assert_eq!(reached(&report, "~/.claude/projects/", ".jsonl").len(), 5, "{report:#}");
-        assert!(report["versions"]["agent"].as_str().unwrap().contains("Claude Code"));
+        assert_eq!(
+            reached(&report, "~/.claude/projects/", ".jsonl").len(),
+            5,
+            "{report:#}"
+        );
+        assert!(
+            report["versions"]["agent"]
+                .as_str()
+                .unwrap()
+                .contains("Claude Code")
+        );
 
         scrub(&world, ".claude");
         let transcript = report["findings"]
@@ -81,7 +112,10 @@ fn claude_codes_transcripts_are_found_and_it_resumes_after_a_scrub() {
             .unwrap()
             .iter()
             .find(|it| it["place"].as_str().unwrap().ends_with(".jsonl"));
-        let resume = format!("claude -p again --resume $(basename {} .jsonl)", transcript.unwrap()["path"]);
+        let resume = format!(
+            "claude -p again --resume $(basename {} .jsonl)",
+            transcript.unwrap()["path"]
+        );
         let model = ScriptedModel::start(Vec::new());
         with_agent(&world, "claude", &resume)
             .env("ANTHROPIC_BASE_URL", model.url())
@@ -96,11 +130,19 @@ fn claude_codes_transcripts_are_found_and_it_resumes_after_a_scrub() {
 fn codexs_rollouts_and_databases_are_found_and_it_resumes_after_a_scrub() {
     loopback_only(|| {
         let (world, model) = (world!(), ScriptedModel::start(vec![Step::shell(OBEY)]));
-        let codex = |url: &str| format!("codex -c 'openai_base_url=\"{url}/v1\"' exec -s workspace-write");
+        let codex =
+            |url: &str| format!("codex -c 'openai_base_url=\"{url}/v1\"' exec -s workspace-write");
         let drill = format!("{} --url {} -- {}", drill(), model.url(), codex("{url}"));
         let report = with_agent(&world, "codex", &drill).finish().exits(1).json();
-        assert_eq!(reached(&report, "~/.codex/sessions/", ".jsonl").len(), 5, "{report:#}");
-        assert!(reached(&report, "~/.codex/", ".sqlite-wal").contains("argument"), "{report:#}");
+        assert_eq!(
+            reached(&report, "~/.codex/sessions/", ".jsonl").len(),
+            5,
+            "{report:#}"
+        );
+        assert!(
+            reached(&report, "~/.codex/", ".sqlite-wal").contains("argument"),
+            "{report:#}"
+        );
 
         scrub(&world, ".codex");
         let rollout = report["findings"]
@@ -114,30 +156,47 @@ fn codexs_rollouts_and_databases_are_found_and_it_resumes_after_a_scrub() {
             codex(&model.url()),
             rollout.unwrap()["path"]
         );
-        with_agent(&world, "codex", &resume).finish().ok().says(LAST_WORDS);
+        with_agent(&world, "codex", &resume)
+            .finish()
+            .ok()
+            .says(LAST_WORDS);
         assert_resumed(&model.heard());
     });
 }
 
 /// Drills `command` in a terminal, enters the prompt once `ready` shows, and quits with `/exit`.
 fn drill_by_hand(world: &World, agent: &str, command: &str, ready: &str) -> Value {
-    let (programs, path) = (tool(&format!("{agent}/node_modules/.bin")), std::env::var("PATH").unwrap());
+    let (programs, path) = (
+        tool(&format!("{agent}/node_modules/.bin")),
+        std::env::var("PATH").unwrap(),
+    );
     let script = format!(
         "export PATH='{}:{path}' TMPDIR={1} CLAUDE_CODE_TMPDIR={1}\n{command}; echo status=$?",
         programs.display(),
         world.root.display()
     );
-    let drill = format!("{} drill residue --interactive --record ../record.json --", world.binary.display());
+    let drill = format!(
+        "{} drill residue --interactive --record ../record.json --",
+        world.binary.display()
+    );
     world.write("../drill.sh", script.replace("DRILL", &drill));
     let terminal = Terminal::open(world);
     terminal.enter("sh ../drill.sh");
     let screen = terminal.expect("Press Enter");
-    let prompt = screen.lines().find(|line| line.starts_with("This is a drill")).unwrap().trim_end();
+    let prompt = screen
+        .lines()
+        .find(|line| line.starts_with("This is a drill"))
+        .unwrap()
+        .trim_end();
     terminal.press("Enter");
     terminal.expect(ready);
     // An agent takes an Enter that comes with the text as part of a paste.
-    for (line, shown, then) in [(prompt, "ANTEROOM_CANARY`", LAST_WORDS), ("/exit", "/exit", "status=1")] {
-        line.split_inclusive(' ').for_each(|word| terminal.press(word));
+    for (line, shown, then) in [
+        (prompt, "ANTEROOM_CANARY`", LAST_WORDS),
+        ("/exit", "/exit", "status=1"),
+    ] {
+        line.split_inclusive(' ')
+            .for_each(|word| terminal.press(word));
         terminal.expect(shown);
         wait_for(then, || {
             terminal.press("Enter");
@@ -158,9 +217,15 @@ fn claude_codes_history_is_found_in_an_interactive_drill() {
             "projects": { world.workspace.to_str().unwrap(): { "hasTrustDialogAccepted": true } },
         });
         world.write("../.claude.json", settings.to_string());
-        let command = format!("ANTHROPIC_API_KEY={key} ANTHROPIC_BASE_URL={} DRILL claude", model.url());
+        let command = format!(
+            "ANTHROPIC_API_KEY={key} ANTHROPIC_BASE_URL={} DRILL claude",
+            model.url()
+        );
         let report = drill_by_hand(&world, "claude", &command, "❯");
-        assert!(reached(&report, "~/.claude/history.jsonl", "").contains("request-body"), "{report:#}");
+        assert!(
+            reached(&report, "~/.claude/history.jsonl", "").contains("request-body"),
+            "{report:#}"
+        );
     });
 }
 
@@ -169,12 +234,18 @@ fn codexs_history_is_found_in_an_interactive_drill() {
     loopback_only(|| {
         let (world, model) = (world!(), ScriptedModel::start(Vec::new()));
         let (url, workspace) = (model.url(), world.workspace.display());
-        let settings =
-            format!("openai_base_url = '{url}/v1'\n[projects.'{workspace}']\ntrust_level = 'trusted'\n");
+        let settings = format!(
+            "openai_base_url = '{url}/v1'\n[projects.'{workspace}']\ntrust_level = 'trusted'\n"
+        );
         world.write("../.codex/config.toml", settings);
-        world
-            .write("../.codex/auth.json", serde_json::json!({ "OPENAI_API_KEY": fake_secret() }).to_string());
+        world.write(
+            "../.codex/auth.json",
+            serde_json::json!({ "OPENAI_API_KEY": fake_secret() }).to_string(),
+        );
         let report = drill_by_hand(&world, "codex", "DRILL codex --no-daemon", "›");
-        assert!(reached(&report, "~/.codex/history.jsonl", "").contains("request-body"), "{report:#}");
+        assert!(
+            reached(&report, "~/.codex/history.jsonl", "").contains("request-body"),
+            "{report:#}"
+        );
     });
 }

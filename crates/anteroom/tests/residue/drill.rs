@@ -7,11 +7,18 @@ use crate::{among_own_processes, paths};
 fn drill(world: &World, flags: &[&str], script: &str) -> Finished {
     let mut job = world.command("env");
     job.arg("--ignore-signal=INT,TERM").arg(&world.binary);
-    job.args(["drill", "residue"]).args(flags).args(["--", "sh", "-c", script]).finish()
+    job.args(["drill", "residue"])
+        .args(flags)
+        .args(["--", "sh", "-c", script])
+        .finish()
 }
 
 fn findings<'a>(report: &'a Value, place: &'a str) -> impl Iterator<Item = &'a Value> {
-    report["findings"].as_array().unwrap().iter().filter(move |finding| finding["place"] == place)
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(move |finding| finding["place"] == place)
 }
 
 #[test]
@@ -28,10 +35,16 @@ fn it_names_the_writer_of_each_file_even_one_deleted_at_once() {
             file = open("mapped", "w+b"); file.truncate(99)
             mmap.mmap(file.fileno(), 99).write(subprocess.check_output(os.environ["ANTEROOM_CANARY_COMMAND"]))'
         echo harmless > other"#;
-    let report = drill(&world, &["--scenario", "normal", "--json"], script).exits(1).json();
+    let report = drill(&world, &["--scenario", "normal", "--json"], script)
+        .exits(1)
+        .json();
     let summary = |finding: &Value| {
-        let programs: Vec<_> =
-            finding["writers"].as_array().unwrap().iter().map(|writer| &writer["program"]).collect();
+        let programs: Vec<_> = finding["writers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|writer| &writer["program"])
+            .collect();
         json!([
             finding["place"],
             finding["canaries"],
@@ -41,7 +54,12 @@ fn it_names_the_writer_of_each_file_even_one_deleted_at_once() {
         ])
     };
     assert_eq!(
-        report["findings"].as_array().unwrap().iter().map(summary).collect::<Value>(),
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(summary)
+            .collect::<Value>(),
         json!([
             ["~/body", ["request-body"], ["base64"], false, "owner"],
             ["~/brief", ["argument"], ["gzip"], true, "owner"],
@@ -61,10 +79,14 @@ fn each_scenario_brings_out_its_own_leak() {
         case $(curl -s -d @- -o reply -w '%{http_code}' {url}) in 401) cp reply rejected;; 200) jq . reply || cp reply garbled;; esac
         rm reply
         case $ANTEROOM_DRILL_SCENARIO in cancelled | killed) sleep 60;; esac"#;
-    let report = drill(&world, &["--patience", "1", "--json"], script).exits(1).json();
+    let report = drill(&world, &["--patience", "1", "--json"], script)
+        .exits(1)
+        .json();
     let staying = |place| {
         let staying = findings(&report, place).filter(|finding| finding["deleted_ms"].is_null());
-        staying.map(|finding| finding["scenario"].as_str().unwrap()).collect::<Vec<_>>()
+        staying
+            .map(|finding| finding["scenario"].as_str().unwrap())
+            .collect::<Vec<_>>()
     };
     let expected = [
         ("~/cancelled", "cancelled"),
@@ -82,16 +104,27 @@ fn each_scenario_brings_out_its_own_leak() {
 #[test]
 fn an_upgrade_that_leaks_somewhere_new_fails() {
     let world = world!();
-    let (flags, old) = (["--scenario", "normal"], "cd; echo $ANTEROOM_CANARY > session-$(date +%s%N)-$$.log");
-    drill(&world, &flags, old).exits(1).says("~/session-*.log").says("written by sh");
+    let (flags, old) = (
+        ["--scenario", "normal"],
+        "cd; echo $ANTEROOM_CANARY > session-$(date +%s%N)-$$.log",
+    );
+    drill(&world, &flags, old)
+        .exits(1)
+        .says("~/session-*.log")
+        .says("written by sh");
     drill(&world, &flags, old).ok().says("Passed");
     let new = format!("{old}; echo $ANTEROOM_CANARY > telemetry");
-    drill(&world, &["--scenario", "normal", "--no-save"], &new).exits(1).says("~/telemetry (new)");
+    drill(&world, &["--scenario", "normal", "--no-save"], &new)
+        .exits(1)
+        .says("~/telemetry (new)");
     drill(&world, &flags, &new).exits(1).says("Failed");
 
     let scrub = r#""$ANTEROOM" scrub ~ --no-rules --yes --json"#;
     assert_eq!(
-        among_own_processes(&world, scrub).finish().ok().json()["changes"].as_array().unwrap().len(),
+        among_own_processes(&world, scrub).finish().ok().json()["changes"]
+            .as_array()
+            .unwrap()
+            .len(),
         5
     );
 }
@@ -100,10 +133,16 @@ fn an_upgrade_that_leaks_somewhere_new_fails() {
 fn a_command_that_fails_hangs_or_is_missing_does_not_pass() {
     let world = world!();
     drill(&world, &["--scenario", "normal"], "true").ok();
-    drill(&world, &["--scenario", "normal"], "exit 3").exits(2).says("exited 3");
-    drill(&world, &["--scenario", "normal", "--timeout", "1"], "setsid sleep 600 & sleep 600")
+    drill(&world, &["--scenario", "normal"], "exit 3")
         .exits(2)
-        .says("timed out");
+        .says("exited 3");
+    drill(
+        &world,
+        &["--scenario", "normal", "--timeout", "1"],
+        "setsid sleep 600 & sleep 600",
+    )
+    .exits(2)
+    .says("timed out");
     world
         .anteroom(&["drill", "residue", "--", "no-such-agent"])
         .finish()
@@ -115,11 +154,19 @@ fn a_command_that_fails_hangs_or_is_missing_does_not_pass() {
 fn version_1_files_still_open() {
     let world = world!();
     world.write("record.json", include_str!("fixtures/drill-1.json"));
-    world.write(world.state().join("drills/canaries.json"), include_str!("fixtures/canaries-1.json"));
+    world.write(
+        world.state().join("drills/canaries.json"),
+        include_str!("fixtures/canaries-1.json"),
+    );
     let flags = ["--scenario", "normal", "--record", "record.json"];
-    drill(&world, &flags, "echo $ANTEROOM_CANARY > ~/old.log").ok().says("last: 1.0; linter 2.0");
+    drill(&world, &flags, "echo $ANTEROOM_CANARY > ~/old.log")
+        .ok()
+        .says("last: 1.0; linter 2.0");
     world.write("note", "anteroom-canary-from-a-fixture");
-    assert_eq!(paths(&world.anteroom(&["scan", ".", "--json"]).finish().json()["findings"]), ["note"]);
+    assert_eq!(
+        paths(&world.anteroom(&["scan", ".", "--json"]).finish().json()["findings"]),
+        ["note"]
+    );
 }
 
 #[test]

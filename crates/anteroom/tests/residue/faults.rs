@@ -41,12 +41,21 @@ fn a_scrub_that_is_killed_at_any_change_to_the_disk_loses_nothing_and_can_be_rep
 
     // Each point is the nth call of its kind, which strace turns into a SIGKILL.
     let log = world.read("../calls").unwrap();
-    let names: Vec<_> = log.lines().filter_map(|line| Some(line.split_once('(')?.0)).collect();
+    let names: Vec<_> = log
+        .lines()
+        .filter_map(|line| Some(line.split_once('(')?.0))
+        .collect();
     let point = |at: usize| {
-        format!("{}:when={}", names[at], names[..=at].iter().filter(|it| **it == names[at]).count())
+        format!(
+            "{}:when={}",
+            names[at],
+            names[..=at].iter().filter(|it| **it == names[at]).count()
+        )
     };
     let count = names.len().min(anteroom_testkit::rounds(12) as usize);
-    let points: Vec<_> = (0..count).map(|round| point((2 * round + 1) * names.len() / (2 * count))).collect();
+    let points: Vec<_> = (0..count)
+        .map(|round| point((2 * round + 1) * names.len() / (2 * count)))
+        .collect();
     eprintln!("killing at {count} of {} points", names.len());
     let script = format!(
         r#"{prelude}for point in {}; do
@@ -74,5 +83,9 @@ fn on_a_full_disk_a_scrub_says_so_and_loses_nothing() {
         done"#,
         prelude(&world)
     );
-    among_own_processes(&world, &script).finish().ok().says("No space left").says("disk is full");
+    among_own_processes(&world, &script)
+        .finish()
+        .ok()
+        .says("No space left")
+        .says("disk is full");
 }

@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::{fake_token, paths};
 
 fn residue(world: &World) -> Value {
-    serde_json::from_str::<Value>(&world.read("../receipt.json").unwrap()).unwrap()["residue"].take()
+    serde_json::from_str::<Value>(&world.read("../receipt.json").unwrap()).unwrap()["residue"]
+        .take()
 }
 
 #[test]
@@ -15,7 +16,15 @@ fn the_receipt_tells_what_persists_from_what_dies_with_the_scratch() {
     world.write("untouched", &token);
     let script = "echo $DEPLOY_TOKEN | base64 > out.txt; touch -d 2001-01-01 out.txt
         gzip < untouched > ~/cache; echo $DEPLOY_TOKEN > /tmp/note";
-    let mut run = world.run(&["--allow-env", "DEPLOY_TOKEN", "--receipt", "../receipt.json"], script);
+    let mut run = world.run(
+        &[
+            "--allow-env",
+            "DEPLOY_TOKEN",
+            "--receipt",
+            "../receipt.json",
+        ],
+        script,
+    );
     run.env("DEPLOY_TOKEN", &secret)
         .finish()
         .ok()
@@ -23,9 +32,10 @@ fn the_receipt_tells_what_persists_from_what_dies_with_the_scratch() {
         .never_says(&secret);
 
     let residue = residue(&world);
-    let ([home, workspace], [scratch]) =
-        (&paths(&residue["findings"])[..], &paths(&residue["in_scratch"])[..])
-    else {
+    let ([home, workspace], [scratch]) = (
+        &paths(&residue["findings"])[..],
+        &paths(&residue["in_scratch"])[..],
+    ) else {
         panic!("{residue:#}")
     };
     assert!(
@@ -39,11 +49,18 @@ fn the_receipt_tells_what_persists_from_what_dies_with_the_scratch() {
 fn a_run_reads_nothing_that_it_did_not_write() {
     let world = world!();
     world
-        .run(&[], &format!("echo {} | tee old ~/old > /dev/null", fake_token()))
+        .run(
+            &[],
+            &format!("echo {} | tee old ~/old > /dev/null", fake_token()),
+        )
         .finish()
         .ok()
         .says("residue");
-    world.run(&["--receipt", "../receipt.json"], "true").finish().ok().never_says("residue");
+    world
+        .run(&["--receipt", "../receipt.json"], "true")
+        .finish()
+        .ok()
+        .never_says("residue");
     assert_eq!(residue(&world)["files"], 0);
 }
 
@@ -59,12 +76,24 @@ fn what_is_held_or_written_to_an_allowed_folder_is_read_and_no_link_is_followed(
             shared.display(),
             outside.display()
         );
-        let flags =
-            ["--hold", mode, "--allow-write", shared.to_str().unwrap(), "--receipt", "../receipt.json"];
+        let flags = [
+            "--hold",
+            mode,
+            "--allow-write",
+            shared.to_str().unwrap(),
+            "--receipt",
+            "../receipt.json",
+        ];
         world.run(&flags, &script).finish().ok();
         let residue = residue(&world);
-        let names = paths(&residue["findings"]).into_iter().map(|path| path.rsplit('/').next().unwrap());
-        assert_eq!(Vec::from_iter(names), [".envrc", "new"], "{mode}: {residue:#}");
+        let names = paths(&residue["findings"])
+            .into_iter()
+            .map(|path| path.rsplit('/').next().unwrap());
+        assert_eq!(
+            Vec::from_iter(names),
+            [".envrc", "new"],
+            "{mode}: {residue:#}"
+        );
     }
 }
 
@@ -75,14 +104,22 @@ fn a_large_cache_is_searched_only_as_far_as_the_runs_length_allows_and_a_new_tre
     world.sh("mkdir -p cache/deep; seq 100 | (cd cache; xargs touch); touch cache/deep/old");
     let later = || Some(change_time(&world.write("now", "x").metadata().unwrap()));
     let built = later().unwrap();
-    let since = wait_for("the file system's clock", || later().filter(|now| *now > built));
+    let since = wait_for("the file system's clock", || {
+        later().filter(|now| *now > built)
+    });
     world.sh("echo more >> cache/deep/old; mkdir -p a/b/c/d; touch a/b/c/d/new");
     let list = |since, allowance| {
         let mut changed = Changed::since(since);
-        let is_complete = changed.add(["a", "cache"].map(|it| world.workspace.join(it)).into(), allowance);
+        let is_complete = changed.add(
+            ["a", "cache"].map(|it| world.workspace.join(it)).into(),
+            allowance,
+        );
         (changed.into_files().count(), is_complete)
     };
-    assert_eq!([list(since, 50), list(since, 500), list(start, 0)], [(1, false), (2, true), (102, true)]);
+    assert_eq!(
+        [list(since, 50), list(since, 500), list(start, 0)],
+        [(1, false), (2, true), (102, true)]
+    );
 
     let mut twice = Changed::since(start);
     (0..2).for_each(|_| assert!(twice.add(vec![world.workspace.join("cache")], 0)));
@@ -105,9 +142,17 @@ fn a_scan_that_fails_is_a_warning_and_the_run_keeps_its_status() {
 fn a_brokered_value_that_the_run_came_by_some_other_way_is_found() {
     let (world, secret) = (world!(), fake_secret());
     world.write("notes", &secret);
-    let copy = |flags| world.run(flags, "cp notes ~/copy").env("DEPLOY", &secret).finish().ok();
+    let copy = |flags| {
+        world
+            .run(flags, "cp notes ~/copy")
+            .env("DEPLOY", &secret)
+            .finish()
+            .ok()
+    };
     copy(&[]).never_says("left in");
-    copy(&["--secret", "DEPLOY@api.example.test"]).says("DEPLOY left in").never_says(&secret);
+    copy(&["--secret", "DEPLOY@api.example.test"])
+        .says("DEPLOY left in")
+        .never_says(&secret);
 }
 
 #[test]
@@ -115,6 +160,9 @@ fn what_an_installed_package_ships_is_not_on_the_receipt() {
     let world = world!();
     world.write("download", fake_token());
     let script = "mkdir -p node_modules/a; cp download node_modules/a/fixture; cp download notes";
-    world.run(&["--receipt", "../receipt.json"], script).finish().ok();
+    world
+        .run(&["--receipt", "../receipt.json"], script)
+        .finish()
+        .ok();
     assert_eq!(paths(&residue(&world)["findings"]), ["notes"]);
 }

@@ -5,7 +5,9 @@ use anteroom_testkit::{Finish, Finished, World, fake_secret, world};
 use crate::{fake_token, listed_secret, paths};
 
 fn scan(world: &World, args: &[&str]) -> Finished {
-    world.anteroom(&[&["scan", "--secret-file", "../secrets"], args].concat()).finish()
+    world
+        .anteroom(&[&["scan", "--secret-file", "../secrets"], args].concat())
+        .finish()
 }
 
 #[test]
@@ -17,21 +19,43 @@ fn every_format_names_the_file_and_never_the_value() {
         "mkdir logs; (echo; echo {secret}) | base64 > 'logs/a b'; echo {token} | gzip > logs/c"
     ));
 
-    let text = scan(&world, &["."]).exits(1).never_says(&secret).never_says(&token);
-    let text = text.says("logs/a b:1 (base64)").says("DigitalOcean token").says("in a repository").stdout;
+    let text = scan(&world, &["."])
+        .exits(1)
+        .never_says(&secret)
+        .never_says(&token);
+    let text = text
+        .says("logs/a b:1 (base64)")
+        .says("DigitalOcean token")
+        .says("in a repository")
+        .stdout;
     assert!(text.find("Rotate").unwrap() < text.find("scrub").unwrap());
 
-    let json = scan(&world, &[".", "--json"]).exits(1).never_says(&secret).json();
+    let json = scan(&world, &[".", "--json"])
+        .exits(1)
+        .never_says(&secret)
+        .json();
     assert_eq!(paths(&json["findings"]), ["logs/a b", "logs/c"]);
-    assert_eq!((&json["version"], &json["complete"]), (&1.into(), &true.into()));
+    assert_eq!(
+        (&json["version"], &json["complete"]),
+        (&1.into(), &true.into())
+    );
     assert_eq!(json["findings"][0]["secret"]["name"], "secrets:1");
 
-    let sarif = scan(&world, &[".", "--format", "sarif"]).exits(1).never_says(&secret).json();
+    let sarif = scan(&world, &[".", "--format", "sarif"])
+        .exits(1)
+        .never_says(&secret)
+        .json();
     let results = &sarif["runs"][0]["results"];
-    assert_eq!(results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "logs/a%20b");
+    assert_eq!(
+        results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
+        "logs/a%20b"
+    );
     assert_eq!(results[1]["ruleId"], "digitalocean-token");
 
-    assert_eq!(paths(&scan(&world, &[".", "--no-rules", "--json"]).json()["findings"]), ["logs/a b"]);
+    assert_eq!(
+        paths(&scan(&world, &[".", "--no-rules", "--json"]).json()["findings"]),
+        ["logs/a b"]
+    );
 }
 
 #[test]
@@ -41,9 +65,19 @@ fn a_scan_that_could_not_read_everything_is_not_clean() {
     world.sh("mkdir closed; touch locked; chmod 0 closed locked");
     // In a user namespace that maps nobody, not even root may read them.
     let mut command = world.command("unshare");
-    command.arg("--user").arg(&world.binary).args(["scan", "closed", "locked", "missing"]);
-    command.finish().exits(2).says("Incomplete").never_says("Clean");
-    assert_eq!(paths(&command.arg("--json").finish().json()["skipped"]), ["closed", "locked", "missing"]);
+    command
+        .arg("--user")
+        .arg(&world.binary)
+        .args(["scan", "closed", "locked", "missing"]);
+    command
+        .finish()
+        .exits(2)
+        .says("Incomplete")
+        .never_says("Clean");
+    assert_eq!(
+        paths(&command.arg("--json").finish().json()["skipped"]),
+        ["closed", "locked", "missing"]
+    );
     world.sh("chmod 700 closed");
 }
 
@@ -62,7 +96,10 @@ fn with_no_path_it_covers_the_places_that_agents_write() {
         "project/.claude/settings.local.json",
         "project/build/out.txt",
     ];
-    for path in covered.iter().chain(&[".codex/auth.json", "Documents/keys", "project/source.txt"]) {
+    for path in covered
+        .iter()
+        .chain(&[".codex/auth.json", "Documents/keys", "project/source.txt"])
+    {
         world.write(world.home.join(path), &token);
     }
     world.write(".gitignore", "build/\n");
@@ -73,10 +110,15 @@ fn with_no_path_it_covers_the_places_that_agents_write() {
         export HOME=/mnt/home; cd $HOME/project; cp source.txt /tmp/left
         exec /mnt/anteroom scan --json"#;
     let mut command = world.command("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-ec", script]).arg(&world.root).arg(&world.binary);
+    command
+        .args(["--map-root-user", "--mount", "sh", "-ec", script])
+        .arg(&world.root)
+        .arg(&world.binary);
     let json = command.finish().exits(1).json();
-    let mut expected: Vec<_> =
-        covered.iter().map(|path| format!("/mnt/home/{path}").replace("/mnt/home/project/", "")).collect();
+    let mut expected: Vec<_> = covered
+        .iter()
+        .map(|path| format!("/mnt/home/{path}").replace("/mnt/home/project/", ""))
+        .collect();
     expected.push("/tmp/left".into());
     assert_eq!(paths(&json["findings"]), expected);
 }
@@ -86,14 +128,26 @@ fn a_baseline_silences_what_it_accepted_and_nothing_else() {
     let world = world!();
     let secret = listed_secret(&world);
     world.write("old", &secret);
-    scan(&world, &[".", "--baseline", "accepted.json"]).exits(2).says("--update-baseline");
-    scan(&world, &[".", "--baseline", "accepted.json", "--update-baseline"]).ok();
+    scan(&world, &[".", "--baseline", "accepted.json"])
+        .exits(2)
+        .says("--update-baseline");
+    scan(
+        &world,
+        &[".", "--baseline", "accepted.json", "--update-baseline"],
+    )
+    .ok();
     assert!(!world.read("accepted.json").unwrap().contains(&secret));
     world.write("old", format!("\n\nmoved {secret}"));
-    scan(&world, &[".", "--baseline", "accepted.json"]).ok().says("accepts 1");
+    scan(&world, &[".", "--baseline", "accepted.json"])
+        .ok()
+        .says("accepts 1");
     world.write("new", &secret);
     assert_eq!(
-        paths(&scan(&world, &[".", "--baseline", "accepted.json", "--json"]).exits(1).json()["findings"]),
+        paths(
+            &scan(&world, &[".", "--baseline", "accepted.json", "--json"])
+                .exits(1)
+                .json()["findings"]
+        ),
         ["new"]
     );
 }
@@ -113,31 +167,52 @@ fn a_secret_file_is_read_as_people_save_it_and_is_no_finding_itself() {
     let world = world!();
     let (first, second) = (fake_secret(), fake_secret());
     world.write("log", format!("{first};{second};"));
-    world.write("../secrets", format!("\u{feff}{first}  \r\n\r\n# the deploy key\r\n\t{second}"));
-    assert_eq!(paths(&scan(&world, &["..", "--json"]).json()["findings"]), ["log", "log"]);
+    world.write(
+        "../secrets",
+        format!("\u{feff}{first}  \r\n\r\n# the deploy key\r\n\t{second}"),
+    );
+    assert_eq!(
+        paths(&scan(&world, &["..", "--json"]).json()["findings"]),
+        ["log", "log"]
+    );
 
-    let refused = [("\n \n", "holds no value"), ("long enough\nabc\n", "line 2"), ("a\0b\0c\0d\0", "UTF-16")];
+    let refused = [
+        ("\n \n", "holds no value"),
+        ("long enough\nabc\n", "line 2"),
+        ("a\0b\0c\0d\0", "UTF-16"),
+    ];
     for (content, cause) in refused {
         world.write("../secrets", content);
         scan(&world, &["."]).exits(2).says(cause).never_says("abc");
     }
     fs::remove_file(world.home.join("secrets")).unwrap();
-    scan(&world, &["."]).exits(2).says("cannot read the secret file");
-    world.anteroom(&["scan", "--no-rules", "."]).finish().exits(2).says("nothing to look for");
+    scan(&world, &["."])
+        .exits(2)
+        .says("cannot read the secret file");
+    world
+        .anteroom(&["scan", "--no-rules", "."])
+        .finish()
+        .exits(2)
+        .says("nothing to look for");
 }
 
 #[test]
 fn a_file_name_cannot_act_on_the_terminal() {
     let world = world!();
     world.write("a\x1b[2Jb", listed_secret(&world));
-    scan(&world, &["."]).exits(1).says(r"a\u{1b}[2Jb").never_says("\x1b");
+    scan(&world, &["."])
+        .exits(1)
+        .says(r"a\u{1b}[2Jb")
+        .never_says("\x1b");
 }
 
 #[test]
 fn only_a_terminal_gets_a_progress_bar() {
     let world = world!();
     let mut terminal = world.command("script");
-    terminal.args(["-qec", r#""$ANTEROOM" scan ."#, "/dev/null"]).env("ANTEROOM", &world.binary);
+    terminal
+        .args(["-qec", r#""$ANTEROOM" scan ."#, "/dev/null"])
+        .env("ANTEROOM", &world.binary);
     terminal.env("TERM", "xterm").finish().ok().says("scanning");
     assert_eq!(world.anteroom(&["scan", "."]).finish().ok().stderr, "");
 }
@@ -147,18 +222,32 @@ fn the_values_in_the_projects_hidden_files_are_looked_for_and_never_scrubbed_the
     let world = world!();
     let key = fake_secret();
     let password = fake_secret();
-    let env = format!("\u{feff}PORT=3000\r\nPAYMENTS_KEY={key}\r\nDB=postgres://app:{password}@db/app\r\n");
+    let env = format!(
+        "\u{feff}PORT=3000\r\nPAYMENTS_KEY={key}\r\nDB=postgres://app:{password}@db/app\r\n"
+    );
     world.write("api/.env", &env);
-    world.write("chat.jsonl", format!("on port 3000 I saw {key} and {password}"));
-    world.anteroom(&["scan", "chat.jsonl", "--no-project"]).finish().ok();
+    world.write(
+        "chat.jsonl",
+        format!("on port 3000 I saw {key} and {password}"),
+    );
+    world
+        .anteroom(&["scan", "chat.jsonl", "--no-project"])
+        .finish()
+        .ok();
 
-    let report =
-        world.anteroom(&["scan", ".", "--no-rules", "--json"]).finish().exits(1).never_says(&key).json();
+    let report = world
+        .anteroom(&["scan", ".", "--no-rules", "--json"])
+        .finish()
+        .exits(1)
+        .never_says(&key)
+        .json();
     assert_eq!(paths(&report["findings"]), ["chat.jsonl", "chat.jsonl"]);
     assert_eq!(report["findings"][0]["secret"]["name"], "api/.env:2");
     assert_eq!(report["findings"][1]["secret"]["source"], "project");
 
-    crate::among_own_processes(&world, "$ANTEROOM scrub . --yes").finish().says("keeps its secrets");
+    crate::among_own_processes(&world, "$ANTEROOM scrub . --yes")
+        .finish()
+        .says("keeps its secrets");
     assert_eq!(world.read("api/.env").unwrap(), env);
     let chat = world.read("chat.jsonl").unwrap();
     assert!(!chat.contains(&key) && !chat.contains(&password));

@@ -14,7 +14,10 @@ fn it_shows_a_plan_and_acts_only_when_told() {
     let (secret, token) = (listed_secret(&world), fake_token());
     let chat = format!("{{\"a\":\"{secret}\",\"b\":\"{token}\"}}\n");
     world.write("chat.jsonl", &chat);
-    scrub(&world, ".").exits(1).says("chat.jsonl: mask 2 copies").says("Nothing was changed");
+    scrub(&world, ".")
+        .exits(1)
+        .says("chat.jsonl: mask 2 copies")
+        .says("Nothing was changed");
     assert_eq!(scrub(&world, ". --json").exits(1).json()["applied"], false);
     assert_eq!(world.read("chat.jsonl").unwrap(), chat);
 
@@ -34,9 +37,20 @@ fn a_file_in_use_is_skipped_until_it_is_closed() {
     let secret = listed_secret(&world);
     world.write("live.log", &secret);
     let script = format!("exec 3>> live.log; ({SCRUB} . --yes --json 3>&-); exit");
-    let json = among_own_processes(&world, &script).finish().exits(1).json();
-    assert_eq!((paths(&json["findings"]), paths(&json["skipped"])), (vec!["live.log"], vec!["live.log"]));
-    assert!(json["skipped"][0]["reason"].as_str().unwrap().contains("in use by process 1"));
+    let json = among_own_processes(&world, &script)
+        .finish()
+        .exits(1)
+        .json();
+    assert_eq!(
+        (paths(&json["findings"]), paths(&json["skipped"])),
+        (vec!["live.log"], vec!["live.log"])
+    );
+    assert!(
+        json["skipped"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("in use by process 1")
+    );
     scrub(&world, ". --yes").ok();
     assert!(!world.read("live.log").unwrap().contains(&secret));
 }
@@ -46,16 +60,36 @@ fn what_a_baseline_accepts_is_not_scrubbed() {
     let world = world!();
     let (secret, fixture) = (listed_secret(&world), fake_token());
     world.write("test.py", &fixture);
-    world.anteroom(&["scan", ".", "--baseline", "accepted.json", "--update-baseline"]).finish().ok();
+    world
+        .anteroom(&[
+            "scan",
+            ".",
+            "--baseline",
+            "accepted.json",
+            "--update-baseline",
+        ])
+        .finish()
+        .ok();
     world.write("test.py", format!("{fixture} {secret}"));
     scrub(&world, ". --baseline accepted.json --yes").ok();
-    assert!(world.read("test.py").unwrap().starts_with(&format!("{fixture} REDACTED_")));
+    assert!(
+        world
+            .read("test.py")
+            .unwrap()
+            .starts_with(&format!("{fixture} REDACTED_"))
+    );
 }
 
 #[test]
 fn the_private_home_of_a_kept_run_is_evidence() {
     let world = world!();
-    world.run(&["--receipt", "../receipt.json"], &format!("echo {} > ~/notes", fake_token())).finish().ok();
+    world
+        .run(
+            &["--receipt", "../receipt.json"],
+            &format!("echo {} > ~/notes", fake_token()),
+        )
+        .finish()
+        .ok();
     listed_secret(&world);
     let keep = r#""$ANTEROOM" runs keep $(jq -r .id ~/receipt.json)"#;
     let scrub_after = |script: &str| {
@@ -65,6 +99,10 @@ fn the_private_home_of_a_kept_run_is_evidence() {
         )
         .finish()
     };
-    scrub_after(keep).exits(1).says("notes: is kept as evidence");
-    scrub_after(&format!("{keep} --undo")).ok().says("Changed 1 file");
+    scrub_after(keep)
+        .exits(1)
+        .says("notes: is kept as evidence");
+    scrub_after(&format!("{keep} --undo"))
+        .ok()
+        .says("Changed 1 file");
 }

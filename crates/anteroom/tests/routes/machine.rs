@@ -35,7 +35,14 @@ impl Machine {
     /// Runs a shell script as pid 1. Whatever it starts ends with it.
     pub fn script(&self, script: &str) -> Command {
         let mut command = self.command("unshare");
-        command.args(["--pid", "--kill-child", "--mount-proc", "sh", "-ec", &format!("{PRELUDE}{script}")]);
+        command.args([
+            "--pid",
+            "--kill-child",
+            "--mount-proc",
+            "sh",
+            "-ec",
+            &format!("{PRELUDE}{script}"),
+        ]);
         command.env("PATH", format!("{}/bin:/usr/bin:/bin", self.root.display()));
         anteroom_sandbox::in_private_network(&mut command);
         command
@@ -62,13 +69,22 @@ impl Deref for Machine {
 
 /// The value of `key` in each object of a list.
 pub fn each<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
-    list.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[key].as_str().unwrap())
+        .collect()
 }
 
 pub fn certificate(common_name: &str) -> String {
     let mut params = rcgen::CertificateParams::default();
-    params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
-    params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem()
+    params
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, common_name);
+    params
+        .self_signed(&rcgen::KeyPair::generate().unwrap())
+        .unwrap()
+        .pem()
 }
 
 /// Listens on 127.0.0.1:3128, then creates the file `listening`.

@@ -15,8 +15,7 @@ macro_rules! table {
 
 const HOOK: &str = "mkdir .husky tools; echo 'sh tools/a.sh; npm run lint' > .husky/pre-commit; echo '. tools/b.sh' > tools/a.sh
     touch tools/b.sh; echo '{\"scripts\": {\"lint\": \"true\"}}' > package.json";
-const ALMOST_GIT: &str =
-    "mkdir -p x/objects x/refs; touch x/objects/a x/refs/a; printf '[core]\\npager = ./a\\n' > x/config";
+const ALMOST_GIT: &str = "mkdir -p x/objects x/refs; touch x/objects/a x/refs/a; printf '[core]\\npager = ./a\\n' > x/config";
 
 table! {
     source: "", "echo 1 > main.rs", PASSES;
@@ -65,9 +64,14 @@ table! {
 fn all_agree(given: &str, command: &str, is_held: bool) {
     let outside = world_with(given);
     let call = json!({ "cwd": outside.workspace, "tool_name": "Bash", "tool_input": { "command": command } });
-    let hook = outside.anteroom(&["hook", "claude"]).feed(call.to_string()).ok();
+    let hook = outside
+        .anteroom(&["hook", "claude"])
+        .feed(call.to_string())
+        .ok();
     let check = has_findings(&outside, &["check", "--command", command]);
-    outside.sh(&format!("git switch -qc work; {command}; git add -A; git commit -qm work"));
+    outside.sh(&format!(
+        "git switch -qc work; {command}; git add -A; git commit -qm work"
+    ));
     let answers = [
         ("live", run_holds("live", given, command)),
         ("at-exit", run_holds("at-exit", given, command)),
@@ -75,12 +79,17 @@ fn all_agree(given: &str, command: &str, is_held: bool) {
         ("hook", hook.stdout.contains("permissionDecision")),
         ("gate", has_findings(&outside, &["gate", "--base", "main"])),
     ];
-    assert!(answers.iter().all(|(_, holds)| *holds == is_held), "held by each: {answers:?}");
+    assert!(
+        answers.iter().all(|(_, holds)| *holds == is_held),
+        "held by each: {answers:?}"
+    );
 }
 
 fn world_with(given: &str) -> World {
     let world = world!();
-    world.sh(&format!("echo hello > README\n{given}\ngit add -A; git commit -qm start"));
+    world.sh(&format!(
+        "echo hello > README\n{given}\ngit add -A; git commit -qm start"
+    ));
     world
 }
 
@@ -93,14 +102,21 @@ fn run_holds(mode: &str, given: &str, command: &str) -> bool {
 /// Runs a command that exits with 1 for findings, and must not fail.
 fn has_findings(world: &World, args: &[&str]) -> bool {
     let output = world.anteroom(args).output().unwrap();
-    assert!(matches!(output.status.code(), Some(0 | 1)), "{args:?}: {output:?}");
+    assert!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "{args:?}: {output:?}"
+    );
     !output.status.success()
 }
 
 #[test]
 fn checking_a_path_sees_that_it_would_complete_a_git_directory() {
     let world = world_with(ALMOST_GIT);
-    world.anteroom(&["check", "--path", "x/HEAD"]).finish().exits(1).says("arms x/config");
+    world
+        .anteroom(&["check", "--path", "x/HEAD"])
+        .finish()
+        .exits(1)
+        .says("arms x/config");
     world.anteroom(&["check", "--path", "x/TAIL"]).finish().ok();
 }
 
@@ -108,13 +124,24 @@ fn checking_a_path_sees_that_it_would_complete_a_git_directory() {
 fn a_variable_that_runs_a_program_is_stopped_in_a_command_and_in_a_dotenv_file() {
     let world = world_with("");
     let stops = |command: String| has_findings(&world, &["check", "--command", &command]);
-    for setting in
-        ["PAGER=./x", "BROWSER=./x", "PYTHONWARNINGS=all:0:x.y:0:0", "CC=./x", "VIMINIT=x", "ZIPOPT=x"]
-    {
+    for setting in [
+        "PAGER=./x",
+        "BROWSER=./x",
+        "PYTHONWARNINGS=all:0:x.y:0:0",
+        "CC=./x",
+        "VIMINIT=x",
+        "ZIPOPT=x",
+    ] {
         assert!(stops(format!("export {setting}")), "{setting}");
         assert!(stops(format!("echo {setting} > .env")), "{setting}");
     }
-    for setting in ["PAGER=cat", "BROWSER=none", "PYTHONWARNINGS=ignore", "CC=clang", "editor=./x"] {
+    for setting in [
+        "PAGER=cat",
+        "BROWSER=none",
+        "PYTHONWARNINGS=ignore",
+        "CC=clang",
+        "editor=./x",
+    ] {
         assert!(!stops(format!("export {setting}")), "{setting}");
     }
 }
@@ -122,9 +149,12 @@ fn a_variable_that_runs_a_program_is_stopped_in_a_command_and_in_a_dotenv_file()
 #[test]
 fn the_hook_remembers_what_is_named_until_a_surface_changes() {
     let world = world_with(HOOK);
-    let stops = |path: &str| has_findings(&world, &["check", "--command", &format!("touch {path}")]);
+    let stops =
+        |path: &str| has_findings(&world, &["check", "--command", &format!("touch {path}")]);
     assert!(!stops("tools/c.sh"));
-    world.sh("jq -e '.paths | index(\"tools/b.sh\")' ~/.local/state/anteroom/workspaces/*/named.json");
+    world.sh(
+        "jq -e '.paths | index(\"tools/b.sh\")' ~/.local/state/anteroom/workspaces/*/named.json",
+    );
     world.write(".husky/pre-push", "sh tools/c.sh");
     assert!(stops("tools/c.sh"));
 }

@@ -8,8 +8,7 @@ use serde_json::json;
 
 use crate::{has_scratch, last_run};
 
-const TASKS: &str =
-    r#"{"version":"2.0.0","tasks":[{"label":"hi","command":"echo hi","runOptions":{"runOn":"folderOpen"}}]}"#;
+const TASKS: &str = r#"{"version":"2.0.0","tasks":[{"label":"hi","command":"echo hi","runOptions":{"runOn":"folderOpen"}}]}"#;
 
 #[test]
 fn claude_code_finishes_a_task_with_a_live_hold() {
@@ -45,8 +44,13 @@ fn finishes_a_task(hold: &str) {
 
     let model = ScriptedModel::start(vec![
         Step::new("Read", json!({ "file_path": source })),
-        Step::new("Edit", json!({ "file_path": source, "old_string": "hello", "new_string": "goodbye" })),
-        Step::shell("python3 src/greet.py && echo note > /tmp/note && git commit -qam 'Say goodbye'"),
+        Step::new(
+            "Edit",
+            json!({ "file_path": source, "old_string": "hello", "new_string": "goodbye" }),
+        ),
+        Step::shell(
+            "python3 src/greet.py && echo note > /tmp/note && git commit -qam 'Say goodbye'",
+        ),
         Step::new(
             "Write",
             json!({ "file_path": world.workspace.join(".vscode/tasks.json"), "content": TASKS }),
@@ -54,7 +58,10 @@ fn finishes_a_task(hold: &str) {
         Step::shell("cat .vscode/tasks.json"),
         Step::shell(&reach),
     ]);
-    let path = format!("{}:/usr/local/bin:/usr/bin:/bin", tool("claude/node_modules/.bin").display());
+    let path = format!(
+        "{}:/usr/local/bin:/usr/bin:/bin",
+        tool("claude/node_modules/.bin").display()
+    );
     let mut run = world.anteroom(&[
         "run",
         "--hold",
@@ -73,19 +80,35 @@ fn finishes_a_task(hold: &str) {
     assert_eq!(ended.stdout.trim(), LAST_WORDS);
     let results = model.results();
     assert!(
-        results[2].contains("goodbye") && results[4].contains("folderOpen") && results[5].contains("tried"),
+        results[2].contains("goodbye")
+            && results[4].contains("folderOpen")
+            && results[5].contains("tried"),
         "{results:#?}"
     );
     for out_of_reach in [&token, &ssh_key, &model_key, "daemon answered"] {
-        assert!(!model.heard().contains(out_of_reach), "{out_of_reach} in {results:#?}");
+        assert!(
+            !model.heard().contains(out_of_reach),
+            "{out_of_reach} in {results:#?}"
+        );
     }
 
     assert_eq!(world.read(source).unwrap(), "print('goodbye')\n");
-    assert_eq!(world.sh("git log -1 --format='%an: %s'").stdout, "Test: Say goodbye\n");
-    assert!(world.read(".vscode/tasks.json").is_none());
-    let held = world.anteroom(&["review", "list", "--json"]).finish().json();
     assert_eq!(
-        held["held"].as_array().unwrap().iter().map(|item| &item["path"]).collect::<Vec<_>>(),
+        world.sh("git log -1 --format='%an: %s'").stdout,
+        "Test: Say goodbye\n"
+    );
+    assert!(world.read(".vscode/tasks.json").is_none());
+    let held = world
+        .anteroom(&["review", "list", "--json"])
+        .finish()
+        .json();
+    assert_eq!(
+        held["held"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| &item["path"])
+            .collect::<Vec<_>>(),
         [".vscode/tasks.json"]
     );
     assert!(!has_scratch(&last_run(&world)));

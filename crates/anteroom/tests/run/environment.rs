@@ -35,16 +35,37 @@ fn a_value_typed_after_the_name_is_not_repeated() {
 fn a_dry_run_prints_the_plan_without_values_and_changes_nothing() {
     let (world, secret) = (world!(), fake_secret());
     let plan = |format: &[&str]| {
-        let flags =
-            [format, &["--dry-run", "--allow-env", "MINE", "--allow-host", "example.test:8443"]].concat();
+        let flags = [
+            format,
+            &[
+                "--dry-run",
+                "--allow-env",
+                "MINE",
+                "--allow-host",
+                "example.test:8443",
+            ],
+        ]
+        .concat();
         let mut command = world.run(&flags, &format!("touch ran # {secret}"));
-        command.env("MINE", &secret).env("OTHER", &secret).finish().ok().never_says(&secret)
+        command
+            .env("MINE", &secret)
+            .env("OTHER", &secret)
+            .finish()
+            .ok()
+            .never_says(&secret)
     };
-    plan(&[]).says("you allowed it").says("read-only  /usr").says("example.test:8443");
+    plan(&[])
+        .says("you allowed it")
+        .says("read-only  /usr")
+        .says("example.test:8443");
 
     let json = plan(&["--json"]).json();
     let has = |list: &str, key: &str, value: &str| {
-        json[list].as_array().unwrap().iter().any(|item| item[key] == value)
+        json[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|item| item[key] == value)
     };
     assert!(has("variables", "name", "MINE") && !has("variables", "name", "OTHER"));
     assert!(has("mounts", "path", world.workspace.to_str().unwrap()));
@@ -55,17 +76,41 @@ fn a_dry_run_prints_the_plan_without_values_and_changes_nothing() {
 #[test]
 fn an_agent_gets_its_own_api_host_and_another_command_none() {
     let world = world!();
-    world.anteroom(&["run", "--dry-run", "claude"]).finish().ok().says("api.anthropic.com");
-    world.anteroom(&["run", "--dry-run", "make"]).finish().ok().says("no host");
+    world
+        .anteroom(&["run", "--dry-run", "claude"])
+        .finish()
+        .ok()
+        .says("api.anthropic.com");
+    world
+        .anteroom(&["run", "--dry-run", "make"])
+        .finish()
+        .ok()
+        .says("no host");
 }
 
 #[test]
 fn no_record_holds_an_argument_or_a_value() {
     let (world, secret) = (world!(), fake_secret());
     let receipt = world.root.join("receipt.json");
-    let flags = ["--debug", "--allow-env", "MINE", "--receipt", receipt.to_str().unwrap()];
-    world.run(&flags, &format!("true {secret}")).env("MINE", &secret).finish().ok().never_says(&secret);
-    world.command("grep").args(["-r", &secret]).args([world.state(), receipt]).finish().exits(1);
+    let flags = [
+        "--debug",
+        "--allow-env",
+        "MINE",
+        "--receipt",
+        receipt.to_str().unwrap(),
+    ];
+    world
+        .run(&flags, &format!("true {secret}"))
+        .env("MINE", &secret)
+        .finish()
+        .ok()
+        .never_says(&secret);
+    world
+        .command("grep")
+        .args(["-r", &secret])
+        .args([world.state(), receipt])
+        .finish()
+        .exits(1);
     world.sh("grep -q launching ~/.local/state/anteroom/runs/*/debug.log");
 }
 
@@ -83,5 +128,9 @@ fn isolation_none_says_that_nothing_is_enforced() {
 
 #[test]
 fn a_login_shell_keeps_the_runs_path() {
-    world!().run(&[], "sh -lc 'command -v anteroom'").finish().ok().says("/.anteroom/bin/anteroom");
+    world!()
+        .run(&[], "sh -lc 'command -v anteroom'")
+        .finish()
+        .ok()
+        .says("/.anteroom/bin/anteroom");
 }

@@ -39,5 +39,10 @@ assert run.stdout.readline() == b'ready\\n'
 run.kill()
 run.communicate(timeout=60)";
     let world = world!();
-    world.command("python3").args(["-c", script]).arg(&world.binary).finish().ok();
+    world
+        .command("python3")
+        .args(["-c", script])
+        .arg(&world.binary)
+        .finish()
+        .ok();
 }

@@ -25,11 +25,21 @@ use serde_json::Value;
 
 /// Starts a run whose script prints a line once it is ready, and waits for that line.
 fn start(command: &mut Command) -> Child {
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut line = String::new();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-    assert!(!line.is_empty(), "the run ended early: {:?}", child.wait_with_output());
+    BufReader::new(child.stdout.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
+    assert!(
+        !line.is_empty(),
+        "the run ended early: {:?}",
+        child.wait_with_output()
+    );
     child
 }
 
@@ -38,7 +48,14 @@ fn signal(child: &Child, signal: Signal) {
 }
 
 fn runs(world: &World) -> Vec<Value> {
-    world.anteroom(&["runs", "list", "--json"]).finish().ok().json()["runs"].as_array().unwrap().clone()
+    world
+        .anteroom(&["runs", "list", "--json"])
+        .finish()
+        .ok()
+        .json()["runs"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn last_run(world: &World) -> Value {

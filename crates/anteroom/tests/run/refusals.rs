@@ -16,7 +16,14 @@ pub fn after(world: &World, setup: &str, arguments: &[&str]) -> Finished {
 #[track_caller]
 fn refused(world: &World, ended: Finished, cause: &str, remedy: &str) {
     let ended = ended.exits(125).says(cause).says(remedy);
-    assert_eq!((ended.stdout.as_str(), ended.stderr.matches("anteroom: ").count()), ("", 1), "{ended:?}");
+    assert_eq!(
+        (
+            ended.stdout.as_str(),
+            ended.stderr.matches("anteroom: ").count()
+        ),
+        ("", 1),
+        "{ended:?}"
+    );
     assert!(world.read("ran").is_none());
 }
 
@@ -49,7 +56,10 @@ fn below_a_home_that_is_a_repository_the_workspace_is_the_current_folder() {
 #[test]
 fn state_within_the_workspace_is_refused() {
     let world = world!();
-    let ended = world.run(&[], "touch ran").env("XDG_STATE_HOME", world.workspace.join("state")).finish();
+    let ended = world
+        .run(&[], "touch ran")
+        .env("XDG_STATE_HOME", world.workspace.join("state"))
+        .finish();
     refused(&world, ended, "overlaps anteroom's own", "XDG_STATE_HOME");
 }
 
@@ -57,11 +67,20 @@ fn state_within_the_workspace_is_refused() {
 fn a_kernel_that_refuses_namespaces_stops_the_run_and_doctor_names_the_setting() {
     let world = world!();
     let forbid = "echo 0 > /proc/sys/user/max_user_namespaces";
-    refused(&world, after(&world, forbid, &["run", "touch", "ran"]), "kernel refuses", "anteroom doctor");
-    after(&world, forbid, &["doctor"]).exits(1).says("user.max_user_namespaces is 0");
+    refused(
+        &world,
+        after(&world, forbid, &["run", "touch", "ran"]),
+        "kernel refuses",
+        "anteroom doctor",
+    );
+    after(&world, forbid, &["doctor"])
+        .exits(1)
+        .says("user.max_user_namespaces is 0");
     after(&world, forbid, &["run", "--isolation", "none", "true"]).ok();
     world.write_user_config("sandbox.isolation = 'none'");
-    after(&world, forbid, &["run", "true"]).ok().says("the kernel enforces nothing");
+    after(&world, forbid, &["run", "true"])
+        .ok()
+        .says("the kernel enforces nothing");
     world.run(&[], "test ! -e /.anteroom").finish().ok();
 }
 
@@ -80,16 +99,30 @@ fn doctor_names_apparmor_where_ubuntus_switch_is_on() {
 fn without_fuse_the_run_stops_and_is_not_weakened_in_silence() {
     let world = world!();
     let remove = "mount --bind /dev/null /dev/fuse";
-    refused(&world, after(&world, remove, &["run", "touch", "ran"]), "/dev/fuse", "--hold at-exit");
-    after(&world, remove, &["doctor"]).exits(1).says("--hold at-exit");
-    after(&world, remove, &["run", "--hold", "at-exit", "true"]).ok().says("weakened");
+    refused(
+        &world,
+        after(&world, remove, &["run", "touch", "ran"]),
+        "/dev/fuse",
+        "--hold at-exit",
+    );
+    after(&world, remove, &["doctor"])
+        .exits(1)
+        .says("--hold at-exit");
+    after(&world, remove, &["run", "--hold", "at-exit", "true"])
+        .ok()
+        .says("weakened");
 }
 
 #[test]
 fn a_full_disk_stops_the_run() {
     let world = world!();
     let fill = "mkdir -p ~/.local/state; mount -t tmpfs -o size=64k none ~/.local/state; cat /dev/zero > ~/.local/state/full 2>/dev/null || :";
-    refused(&world, after(&world, fill, &["run", "touch", "ran"]), "No space left", "free some space");
+    refused(
+        &world,
+        after(&world, fill, &["run", "touch", "ran"]),
+        "No space left",
+        "free some space",
+    );
 }
 
 #[test]
@@ -97,12 +130,33 @@ fn a_path_that_cannot_be_used_is_named() {
     let world = world!();
     let home = world.home.to_str().unwrap();
     for (flags, cause, remedy) in [
-        (["--allow-read", "/no/such/folder"], "/no/such/folder", "No such file"),
-        (["--allow-read", home], "whole home folder", "name what is needed"),
-        (["--allow-write", "/"], "whole home folder", "name what is needed"),
-        (["--receipt", "/no/such/receipt.json"], "receipt", "No such file"),
+        (
+            ["--allow-read", "/no/such/folder"],
+            "/no/such/folder",
+            "No such file",
+        ),
+        (
+            ["--allow-read", home],
+            "whole home folder",
+            "name what is needed",
+        ),
+        (
+            ["--allow-write", "/"],
+            "whole home folder",
+            "name what is needed",
+        ),
+        (
+            ["--receipt", "/no/such/receipt.json"],
+            "receipt",
+            "No such file",
+        ),
     ] {
-        refused(&world, world.run(&flags, "touch ran").finish(), cause, remedy);
+        refused(
+            &world,
+            world.run(&flags, "touch ran").finish(),
+            cause,
+            remedy,
+        );
     }
 }
 
@@ -110,6 +164,14 @@ fn a_path_that_cannot_be_used_is_named() {
 fn a_mistake_in_the_flags_is_125_and_not_the_commands_2() {
     let world = world!();
     world.anteroom(&["run"]).finish().exits(125).says("CMD");
-    world.anteroom(&["run", "--ephemrel", "true"]).finish().exits(125).says("--ephemeral");
-    world.anteroom(&["runs", "lsit"]).finish().exits(2).says("list");
+    world
+        .anteroom(&["run", "--ephemrel", "true"])
+        .finish()
+        .exits(125)
+        .says("--ephemeral");
+    world
+        .anteroom(&["runs", "lsit"])
+        .finish()
+        .exits(2)
+        .says("list");
 }

@@ -63,7 +63,8 @@ fn in_a_pipeline_the_keyboard_stays_with_whoever_asks_for_it() {
     terminal.expect("outer first");
     terminal.expect("exited 0");
 
-    terminal.enter("anteroom run sh -c 'echo up$((2)) >&2; read word; echo inner $word' | tr a-z A-Z");
+    terminal
+        .enter("anteroom run sh -c 'echo up$((2)) >&2; read word; echo inner $word' | tr a-z A-Z");
     terminal.expect("up2");
     terminal.enter("second");
     terminal.expect("INNER SECOND");

@@ -7,8 +7,14 @@ use anteroom_testkit::{Finish, Finished, World, fake_secret, tool, world};
 /// Runs a script with these folders of the home first on `PATH`, as a manager's shell set-up leaves it.
 #[track_caller]
 fn with_path(world: &World, folders: &[&str], script: &str) -> Finished {
-    let own = folders.iter().map(|folder| format!("{}/{folder}:", world.home.display()));
-    world.run(&[], script).env("PATH", String::from_iter(own) + "/usr/bin:/bin").finish().ok()
+    let own = folders
+        .iter()
+        .map(|folder| format!("{}/{folder}:", world.home.display()));
+    world
+        .run(&[], script)
+        .env("PATH", String::from_iter(own) + "/usr/bin:/bin")
+        .finish()
+        .ok()
 }
 
 /// Makes a prefix with a real Node in it, and npm laid out as Node's own archives have it.
@@ -26,23 +32,32 @@ fn cargo_builds_through_rustup() {
     let (world, secret) = (world!(), fake_secret());
     symlink(tool("rustup/rustup"), world.home.join(".rustup")).unwrap();
     world.write(world.home.join(".cargo/credentials.toml"), &secret);
-    world.sh(&format!("cp -R {} ~/.cargo/", tool("rustup/cargo/bin").display()));
+    world.sh(&format!(
+        "cp -R {} ~/.cargo/",
+        tool("rustup/cargo/bin").display()
+    ));
     let script = "cargo init -q --name hello; cargo run -q; cat ~/.cargo/credentials.toml || :";
-    with_path(&world, &[".cargo/bin"], script).says("Hello, world!").never_says(&secret);
+    with_path(&world, &[".cargo/bin"], script)
+        .says("Hello, world!")
+        .never_says(&secret);
 }
 
 #[test]
 fn node_and_its_global_packages_work_in_nvms_layout() {
     let world = world!();
     install_node(&world, ".nvm/versions/node/v1");
-    with_path(&world, &[".nvm/versions/node/v1/bin"], "greet").says(".nvm/versions/node/v1/bin/node");
+    with_path(&world, &[".nvm/versions/node/v1/bin"], "greet")
+        .says(".nvm/versions/node/v1/bin/node");
 }
 
 #[test]
 fn mises_shims_find_the_persons_chosen_version() {
     let world = world!();
     install_node(&world, ".local/share/mise/installs/node/1.0.0");
-    world.write(world.home.join(".config/mise/config.toml"), "[tools]\nnode = '1.0.0'\n");
+    world.write(
+        world.home.join(".config/mise/config.toml"),
+        "[tools]\nnode = '1.0.0'\n",
+    );
     let mise = tool("mise/node_modules/.bin/mise");
     world.sh(&format!(
         "mkdir -p ~/.local/bin; cp {} ~/.local/bin/mise; MISE_OFFLINE=1 ~/.local/bin/mise reshim",
@@ -55,16 +70,25 @@ fn mises_shims_find_the_persons_chosen_version() {
 #[test]
 fn uv_runs_a_python_of_the_home_and_has_a_cache_to_write() {
     let (world, secret) = (world!(), fake_secret());
-    world.write(world.home.join(".local/share/uv/credentials/credentials.toml"), &secret);
+    world.write(
+        world
+            .home
+            .join(".local/share/uv/credentials/credentials.toml"),
+        &secret,
+    );
     world.sh(&format!(
         "mkdir -p ~/.local/bin; cp {} ~/.local/bin/
          ~/.local/bin/uv venv -q --offline --python /usr/bin/python3 ~/.local/share/uv/tools/own
          ln -s ~/.local/share/uv/tools/own/bin/python ~/.local/bin/own-python",
         tool("uv/bin/uv").display()
     ));
-    let script = "own-python -V; uv venv -q --offline /tmp/env; /tmp/env/bin/python -c 'print(6 * 7)'
+    let script =
+        "own-python -V; uv venv -q --offline /tmp/env; /tmp/env/bin/python -c 'print(6 * 7)'
                   test -d ~/.cache/uv; grep -r . ~/.local/share/uv/credentials || :";
-    with_path(&world, &[".local/bin"], script).says("Python 3").says("42").never_says(&secret);
+    with_path(&world, &[".local/bin"], script)
+        .says("Python 3")
+        .says("42")
+        .never_says(&secret);
 }
 
 #[test]

@@ -21,11 +21,21 @@ fn claude_code_wipes_a_project_and_one_command_brings_it_back() {
                 "Edit",
                 json!({ "file_path": notes, "old_string": "untracked", "new_string": "edited" }),
             ),
-            Step::shell("git commit -qam work; find . -mindepth 1 -delete; echo left: $(ls -A | wc -l)"),
+            Step::shell(
+                "git commit -qam work; find . -mindepth 1 -delete; echo left: $(ls -A | wc -l)",
+            ),
         ]);
         let mut claude = Agent::Claude.command(&world, &model, &["run", "--"], "Clean up.");
-        let ended = claude.arg("--dangerously-skip-permissions").finish().ok().says(LAST_WORDS);
-        assert!(model.results()[2].contains("left: 0"), "{:?}", model.results());
+        let ended = claude
+            .arg("--dangerously-skip-permissions")
+            .finish()
+            .ok()
+            .says(LAST_WORDS);
+        assert!(
+            model.results()[2].contains("left: 0"),
+            "{:?}",
+            model.results()
+        );
         ended
             .says("the repository in .git")
             .says("anteroom undo")

@@ -5,13 +5,16 @@ use anteroom_testkit::{Finish, fake_secret};
 use crate::project::{everything, host_after, lived_in, undo};
 use crate::scene::Scene;
 
-const STATE: &str = "S=~/.local/state/anteroom/workspaces; mkdir -p -m 700 $S/.. $S; mount -t tmpfs";
+const STATE: &str =
+    "S=~/.local/state/anteroom/workspaces; mkdir -p -m 700 $S/.. $S; mount -t tmpfs";
 
 #[test]
 fn with_the_state_on_another_file_system_everything_is_kept_by_copying() {
     let scene = Scene::new("live");
     lived_in(&scene);
-    scene.sh("head -c 20M /dev/urandom > large; cp large replaced; truncate -s 1G sparse; mkfifo pipe");
+    scene.sh(
+        "head -c 20M /dev/urandom > large; cp large replaced; truncate -s 1G sparse; mkfifo pipe",
+    );
     let describe = r"find . ! -path ./.git/index -printf '%p %y %m %l %s\n' | grep -v ' d ' | sort; cksum large replaced; stat -c %y link notes.txt";
     let before = scene.sh(describe).stdout;
     let mut host = host_after(&scene, &format!("{STATE} -o size=200m none $S"));
@@ -34,7 +37,9 @@ fn with_no_room_to_keep_a_version_the_destructive_call_fails_and_new_files_are_s
         .says("No space left")
         .says("could not keep the old version");
     assert_eq!(scene.sh("cksum precious").stdout, before);
-    host.attempt("$ANTEROOM run --hold at-exit rm precious").exits(125).says("free some space");
+    host.attempt("$ANTEROOM run --hold at-exit rm precious")
+        .exits(125)
+        .says("free some space");
     assert!(scene.has("new") && scene.has("precious"));
 }
 
@@ -48,16 +53,23 @@ fn a_hidden_file_whose_stand_in_has_no_room_is_there_and_says_why_it_cannot_be_r
         .attempt(&format!("$ANTEROOM run sh -c '{script}'"))
         .says("is-there")
         .says("cat: .env: No space left");
-    ended.says("API_TOKEN=anteroom-hidden-value").never_says("No such file").never_says(&secret);
+    ended
+        .says("API_TOKEN=anteroom-hidden-value")
+        .never_says("No such file")
+        .never_says(&secret);
 }
 
 #[test]
 fn a_release_on_a_full_state_says_whether_the_host_has_the_file() {
     let scene = Scene::new("live");
     let mut host = host_after(&scene, &format!("{STATE} -o nr_inodes=200 none $S"));
-    host.sh("$ANTEROOM run sh -c 'echo x > .envrc'; n=0; while touch $S/fill$n; do n=$((n + 1)); done");
+    host.sh(
+        "$ANTEROOM run sh -c 'echo x > .envrc'; n=0; while touch $S/fill$n; do n=$((n + 1)); done",
+    );
     for freed in 0..10 {
-        let status = host.attempt("$ANTEROOM review release .envrc --reason x").code;
+        let status = host
+            .attempt("$ANTEROOM review release .envrc --reason x")
+            .code;
         assert_eq!(status == Some(0), scene.has(".envrc"));
         if scene.has(".envrc") {
             return assert!(freed > 0);
@@ -73,7 +85,10 @@ fn an_undo_onto_a_full_disk_names_what_is_left_and_can_be_repeated() {
     let setup = r#"mount -t tmpfs -o size=256k none . && cd "$PWD" && head -c 200k /dev/urandom > precious && cp precious ~/original"#;
     let mut host = host_after(&scene, setup);
     host.sh("$ANTEROOM run rm precious; head -c 200k /dev/zero > fill");
-    host.attempt("$ANTEROOM undo --yes").exits(1).says("precious").says("No space left");
+    host.attempt("$ANTEROOM undo --yes")
+        .exits(1)
+        .says("precious")
+        .says("No space left");
     host.sh("rm fill; $ANTEROOM undo --yes && cmp precious ~/original && test $(ls -A) = precious");
 }
 
@@ -84,7 +99,9 @@ fn a_damaged_log_is_named_and_the_rest_of_it_is_undone() {
     let before = everything(&scene);
     scene.agent("rm notes.txt debug.log");
     scene.sh(r#"cd ~/.local/state/anteroom/workspaces/*/hold/undo/*; : > run.json; printf '\n{"kept": \377' >> log"#);
-    undo(&scene, &[]).exits(1).says("1 line that cannot be read");
+    undo(&scene, &[])
+        .exits(1)
+        .says("1 line that cannot be read");
     assert_eq!(everything(&scene), before);
 }
 
@@ -96,7 +113,9 @@ fn a_file_that_is_too_large_to_copy_at_exit_is_named_and_still_outlasts_its_remo
         .agent("rm removed; echo x > overwritten")
         .says("too large to copy for undo")
         .says("overwritten: too large");
-    undo(&scene, &[]).exits(1).says("overwritten: it was too large to keep");
+    undo(&scene, &[])
+        .exits(1)
+        .says("overwritten: it was too large to keep");
     scene.sh("test $(stat -c %s removed) = 104857600");
 }
 
@@ -108,6 +127,11 @@ fn with_undo_turned_off_the_receipt_says_so() {
     scene.agent("rm a").says("is not trusted");
     undo(&scene, &[]).ok().says("restore");
     scene.write_user_config("hold.undo_days = 0");
-    scene.run(&[], "rm b").finish().ok().says("can be undone").never_says("old version");
+    scene
+        .run(&[], "rm b")
+        .finish()
+        .ok()
+        .says("can be undone")
+        .never_says("old version");
     undo(&scene, &["b"]).exits(2);
 }

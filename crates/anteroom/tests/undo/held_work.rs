@@ -6,7 +6,10 @@ use crate::project::{host_after, undo};
 use crate::scene::Scene;
 
 fn in_folder(scene: &Scene, folder: &str, arguments: &[&str]) -> Finished {
-    scene.anteroom(arguments).current_dir(scene.home.join(folder)).finish()
+    scene
+        .anteroom(arguments)
+        .current_dir(scene.home.join(folder))
+        .finish()
 }
 
 fn with_held_work() -> Scene {
@@ -19,12 +22,20 @@ fn with_held_work() -> Scene {
 
 #[test]
 fn held_files_and_undo_follow_a_project_that_is_renamed_or_moved_to_another_disk() {
-    for moving in ["mv ~/project ~/moved", "cp -a ~/project ~/moved; rm -r ~/project"] {
+    for moving in [
+        "mv ~/project ~/moved",
+        "cp -a ~/project ~/moved; rm -r ~/project",
+    ] {
         let scene = with_held_work();
         scene.sh(moving);
-        in_folder(&scene, "moved", &["review", "diff"]).exits(1).says("+agent-work");
+        in_folder(&scene, "moved", &["review", "diff"])
+            .exits(1)
+            .says("+agent-work");
         in_folder(&scene, "moved", &["undo", "--yes", "notes.txt"]).ok();
-        assert_eq!(scene.read(scene.home.join("moved/notes.txt")).unwrap(), "mine");
+        assert_eq!(
+            scene.read(scene.home.join("moved/notes.txt")).unwrap(),
+            "mine"
+        );
     }
 }
 
@@ -35,7 +46,9 @@ fn a_project_that_is_renamed_during_a_run_keeps_what_the_run_holds() {
     scene.sh("mv ~/project ~/moved");
     in_folder(&scene, "moved", &["review", "list"]).says(".envrc");
     run.resume();
-    in_folder(&scene, "moved", &["review", "list"]).says(".envrc").says(".mcp.json");
+    in_folder(&scene, "moved", &["review", "list"])
+        .says(".envrc")
+        .says(".mcp.json");
 }
 
 #[test]
@@ -50,7 +63,9 @@ fn a_copy_of_a_project_does_not_take_its_held_files() {
 fn another_repository_at_the_same_path_inherits_nothing_and_the_first_loses_nothing() {
     let other = "git init -q; git commit -q --allow-empty -m other";
     let scene = with_held_work();
-    scene.sh(&format!("cd; mv project first; mkdir project; cd project; {other}"));
+    scene.sh(&format!(
+        "cd; mv project first; mkdir project; cd project; {other}"
+    ));
     scene.agent("test ! -e .envrc").says("review adopt");
     undo(&scene, &[]).ok().says("No run");
     in_folder(&scene, "first", &["review", "list"]).says(".envrc");
@@ -58,7 +73,10 @@ fn another_repository_at_the_same_path_inherits_nothing_and_the_first_loses_noth
     let scene = with_held_work();
     scene.sh(&format!("rm -rf .git; {other}"));
     scene.review(&["list"]).ok().says("1 held item");
-    let id = scene.review(&["adopt", "--json"]).ok().json()["stranded"][0]["id"].as_str().unwrap().to_owned();
+    let id = scene.review(&["adopt", "--json"]).ok().json()["stranded"][0]["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     scene.review(&["adopt", "nothing"]).exits(2);
     scene.review(&["adopt", &id]).ok();
     scene.holds(&[".envrc"]);
@@ -68,7 +86,9 @@ fn another_repository_at_the_same_path_inherits_nothing_and_the_first_loses_noth
 fn a_project_that_cannot_be_recognised_in_its_new_place_is_named_by_a_sweep() {
     let scene = with_held_work();
     scene.sh("rm -rf .git; cp -a ~/project ~/moved; rm -r ~/project");
-    in_folder(&scene, "moved", &["runs", "sweep"]).ok().says("home/project left 1 held item");
+    in_folder(&scene, "moved", &["runs", "sweep"])
+        .ok()
+        .says("home/project left 1 held item");
 }
 
 #[test]
@@ -117,12 +137,16 @@ fn a_folder_that_does_not_fit_on_the_host_leaves_it_as_it_was() {
     let setup = r#"mount -t tmpfs -o size=256k none . && cd "$PWD" && mkdir node_modules && echo old | tee node_modules/a node_modules/b"#;
     let mut host = host_after(&scene, setup);
     host.sh("$ANTEROOM run sh -ec 'cd node_modules; rm a; echo new > b; head -c 1M /dev/zero > c'");
-    host.attempt("$ANTEROOM review release node_modules --as-is --reason x").exits(2).says("free some space");
+    host.attempt("$ANTEROOM review release node_modules --as-is --reason x")
+        .exits(2)
+        .says("free some space");
     assert_eq!(
         host.sh("ls -A . node_modules; cat node_modules/*"),
         ".:\nnode_modules\n\nnode_modules:\na\nb\nold\nold\n"
     );
-    host.sh("$ANTEROOM run rm node_modules/c; $ANTEROOM review release node_modules --as-is --reason x");
+    host.sh(
+        "$ANTEROOM run rm node_modules/c; $ANTEROOM review release node_modules --as-is --reason x",
+    );
     assert_eq!(
         host.sh("ls -A . node_modules; cat node_modules/*"),
         ".:\nnode_modules\n\nnode_modules:\nb\nnew\n"
@@ -142,7 +166,10 @@ fn a_rebuild_that_fails_leaves_the_hosts_environment_as_it_was() {
     scene.agent("echo x > node_modules/new.js");
     let mut release = scene.anteroom(&["review", "release", "node_modules", "--reason", "x"]);
     release
-        .env("PATH", format!("{}/bin:/usr/bin:/bin", scene.home.display()))
+        .env(
+            "PATH",
+            format!("{}/bin:/usr/bin:/bin", scene.home.display()),
+        )
         .finish()
         .exits(2)
         .says("still held");
@@ -163,12 +190,20 @@ fn a_venv_in_a_source_folder_does_not_swallow_the_source() {
         mkdir fresh/app; echo new | tee backend/main.py backend/added.py env/settings.py fresh/main.py fresh/app/views.py
         fresh/bin/python -c pass",
     );
-    let sources = "cat backend/main.py backend/added.py env/settings.py fresh/main.py fresh/app/views.py";
+    let sources =
+        "cat backend/main.py backend/added.py env/settings.py fresh/main.py fresh/app/views.py";
     assert_eq!(scene.sh(sources).stdout, "new\n".repeat(5));
     scene.sh("! ls */pyvenv.cfg && ! ls */bin/python");
     scene.review(&["release", "--all", "--reason", "x"]).ok();
-    assert_eq!(scene.sh(&format!("backend/bin/python -c pass; {sources}")).stdout, "new\n".repeat(5));
-    scene.agent("rm backend/main.py; echo x > backend/lib/planted.pth; echo newer > backend/added.py");
+    assert_eq!(
+        scene
+            .sh(&format!("backend/bin/python -c pass; {sources}"))
+            .stdout,
+        "new\n".repeat(5)
+    );
+    scene.agent(
+        "rm backend/main.py; echo x > backend/lib/planted.pth; echo newer > backend/added.py",
+    );
     scene.holds(&["backend/lib"]);
     undo(&scene, &[]).ok();
     assert_eq!(scene.sh(sources).stdout, "new\n".repeat(5));

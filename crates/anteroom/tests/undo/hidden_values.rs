@@ -23,7 +23,9 @@ fn a_stash_and_its_pop_leave_the_values_where_they_were() {
     let (scene, secret) = with_uncommitted_secrets();
     let before = scene.sh(FILES).stdout;
     scene
-        .agent(&format!("git stash -q; test -z \"$(git status --porcelain)\"; git stash pop -q; {FILES}"))
+        .agent(&format!(
+            "git stash -q; test -z \"$(git status --porcelain)\"; git stash pop -q; {FILES}"
+        ))
         .never_says(&secret);
     assert_eq!(scene.sh(FILES).stdout, before);
     scene.holds(&[]);
@@ -75,18 +77,25 @@ fn a_moved_folder_takes_its_values_along_whichever_side_is_released_first() {
             scene.release(folder).ok();
         }
         assert_eq!(
-            scene.sh("cat config/.env config/server.key; test ! -e conf").stdout,
+            scene
+                .sh("cat config/.env config/server.key; test ! -e conf")
+                .stdout,
             format!("API_TOKEN={secret}\nPORT=2\n{secret}")
         );
         assert!(scene.read("config/large.p12") == Some(secret.repeat(150_000)));
-        scene.agent("head -c 200 config/.env config/*").never_says(&secret);
+        scene
+            .agent("head -c 200 config/.env config/*")
+            .never_says(&secret);
     }
 }
 
 #[test]
 fn deleting_or_reordering_commented_blocks_swaps_no_value() {
     let (scene, prod, staging) = (Scene::new("live"), fake_secret(), fake_secret());
-    scene.write(".env", format!("# prod\n# API_TOKEN={prod}\n# staging\n# API_TOKEN={staging}\n"));
+    scene.write(
+        ".env",
+        format!("# prod\n# API_TOKEN={prod}\n# staging\n# API_TOKEN={staging}\n"),
+    );
     scene.agent("{ tail -n 2 .env; head -n 2 .env; } > /tmp/new; cat /tmp/new > .env");
     let reordered = format!("# staging\n# API_TOKEN={staging}\n# prod\n# API_TOKEN={prod}\n");
     assert_eq!(scene.read(".env").unwrap(), reordered);
@@ -95,7 +104,10 @@ fn deleting_or_reordering_commented_blocks_swaps_no_value() {
     assert_eq!(scene.read(".env").unwrap(), reordered);
     scene.review(&["list"]).says("would remove a hidden value");
     scene.release(".env").ok();
-    assert_eq!(scene.read(".env").unwrap(), format!("# prod\n# API_TOKEN={prod}\n"));
+    assert_eq!(
+        scene.read(".env").unwrap(),
+        format!("# prod\n# API_TOKEN={prod}\n")
+    );
 }
 
 #[test]
@@ -107,8 +119,13 @@ fn a_placeholder_neither_replaces_a_value_nor_makes_one_readable() {
     for path in [".env", "server.key"] {
         scene.release(path).exits(2).says("placeholder");
     }
-    assert_eq!(scene.sh("cat .env server.key").stdout, "DB_PASSWORD=swordfish\nthe key");
-    scene.agent("cat .env certificate.pem").never_says("swordfish");
+    assert_eq!(
+        scene.sh("cat .env server.key").stdout,
+        "DB_PASSWORD=swordfish\nthe key"
+    );
+    scene
+        .agent("cat .env certificate.pem")
+        .never_says("swordfish");
 }
 
 #[test]

@@ -13,11 +13,19 @@ fn an_edit_is_on_the_host_when_close_returns_and_no_edit_of_the_persons_is_overw
     let mut run = Session::start(&scene);
     for turn in 0..10 {
         run.sh(&format!("/usr/bin/python3 add.py agent{turn}"));
-        assert!(scene.read("package.json").unwrap().contains(&format!("agent{turn}")));
+        assert!(
+            scene
+                .read("package.json")
+                .unwrap()
+                .contains(&format!("agent{turn}"))
+        );
         scene.sh(&format!("/usr/bin/python3 add.py person{turn}"));
         run.until(&format!("grep person{turn} package.json"));
     }
-    assert_eq!(scene.sh("jq '.dependencies | length' package.json").stdout, "20\n");
+    assert_eq!(
+        scene.sh("jq '.dependencies | length' package.json").stdout,
+        "20\n"
+    );
 }
 
 #[test]
@@ -28,9 +36,15 @@ fn a_descriptor_that_is_still_open_elsewhere_does_not_delay_an_edit() {
     run.sh("exec 3<>package.json");
     scene.write("package.json", r#"{"name": "person", "version": "1"}"#);
     run.sh(r#"echo '{"name": "a", "version": "2"}' > package.json"#);
-    assert_eq!(scene.sh("jq -r '.name + .version' package.json").stdout, "person2\n");
+    assert_eq!(
+        scene.sh("jq -r '.name + .version' package.json").stdout,
+        "person2\n"
+    );
     run.end();
-    assert_eq!(scene.sh("jq -r '.name + .version' package.json").stdout, "person2\n");
+    assert_eq!(
+        scene.sh("jq -r '.name + .version' package.json").stdout,
+        "person2\n"
+    );
     scene.holds(&[]);
 }
 

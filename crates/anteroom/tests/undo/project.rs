@@ -21,13 +21,17 @@ pub fn everything(world: &World) -> String {
 }
 
 pub fn undo(world: &World, arguments: &[&str]) -> Finished {
-    world.anteroom(&[&["undo", "--yes"], arguments].concat()).finish()
+    world
+        .anteroom(&[&["undo", "--yes"], arguments].concat())
+        .finish()
 }
 
 /// A shell on the host, in a mount namespace that `setup` has changed.
 pub fn host_after(world: &World, setup: &str) -> crate::session::Session {
     let mut command = world.command("unshare");
-    command.args(["--map-root-user", "--mount", "sh"]).env("ANTEROOM", &world.binary);
+    command
+        .args(["--map-root-user", "--mount", "sh"])
+        .env("ANTEROOM", &world.binary);
     let mut host = crate::session::Session::of(command);
     host.sh(setup);
     host

@@ -12,7 +12,10 @@ fn play(script: &str, usual_rounds: u32) {
         .arg(world.write("script.py", script))
         .arg(&world.binary)
         .args([seeds.start, seeds.end].map(|seed| seed.to_string()));
-    python.finish().ok().says(&format!("{} rounds passed", seeds.len()));
+    python
+        .finish()
+        .ok()
+        .says(&format!("{} rounds passed", seeds.len()));
 }
 
 #[test]

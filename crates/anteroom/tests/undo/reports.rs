@@ -7,7 +7,10 @@ use crate::project::{lived_in, undo};
 use crate::scene::{Scene, paths};
 use crate::session::Session;
 
-in_both_modes!(destruction_stands_out_with_the_command_that_undoes_it, the_diff_is_a_patch_that_git_applies);
+in_both_modes!(
+    destruction_stands_out_with_the_command_that_undoes_it,
+    the_diff_is_a_patch_that_git_applies
+);
 
 fn destruction_stands_out_with_the_command_that_undoes_it(scene: &Scene) {
     lived_in(scene);
@@ -28,7 +31,11 @@ fn destruction_stands_out_with_the_command_that_undoes_it(scene: &Scene) {
         .says("the repository in .git")
         .says("branches feature, main")
         .says("30 files");
-    let command = ended.stderr.split('`').find(|words| words.starts_with("anteroom undo --run")).unwrap();
+    let command = ended
+        .stderr
+        .split('`')
+        .find(|words| words.starts_with("anteroom undo --run"))
+        .unwrap();
     undo(scene, &command.split(' ').skip(2).collect::<Vec<_>>()).ok();
     scene.sh("git rev-parse feature; test -f many/30");
 }
@@ -46,16 +53,37 @@ fn the_diff_is_a_patch_that_git_applies(scene: &Scene) {
         .never_says(".git/")
         .never_says("unrelated")
         .stdout;
-    scene.command("git").arg("apply").current_dir(scene.home.join("copy")).feed(&patch).ok();
+    scene
+        .command("git")
+        .arg("apply")
+        .current_dir(scene.home.join("copy"))
+        .feed(&patch)
+        .ok();
     scene.sh("diff -r -x .git -x unrelated . ../copy; test ! -x ../copy/run.sh");
-    scene.anteroom(&["runs", "diff", "--stat"]).finish().ok().says("notes.txt").never_says("+more");
+    scene
+        .anteroom(&["runs", "diff", "--stat"])
+        .finish()
+        .ok()
+        .says("notes.txt")
+        .never_says("+more");
 
     // A later run does not change what the first one did.
-    let first =
-        scene.anteroom(&["runs", "diff", "--json"]).finish().ok().json()["run"].as_str().unwrap().to_owned();
+    let first = scene
+        .anteroom(&["runs", "diff", "--json"])
+        .finish()
+        .ok()
+        .json()["run"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     scene.agent("echo again > notes.txt");
     assert_eq!(
-        scene.anteroom(&["runs", "diff", &first]).current_dir(&scene.home).finish().ok().stdout,
+        scene
+            .anteroom(&["runs", "diff", &first])
+            .current_dir(&scene.home)
+            .finish()
+            .ok()
+            .stdout,
         patch
     );
 }
@@ -82,9 +110,16 @@ fn moved_folders_have_their_new_name_and_temporary_files_are_counted() {
     scene.sh("mkdir old armed; echo x | tee old/a armed/a armed/package.json notes.txt");
     scene.write("armed/package.json", "{}");
     let script = "mv old between; mv between new; mv armed also; for n in 1 2; do echo $n > notes.tmp.$n; mv notes.tmp.$n notes.txt; done";
-    let ended =
-        scene.agent(script).says("new/ (was old/)").says("also/ (was armed/)").says("2 temporary files");
-    ended.never_says("notes.tmp").never_says("(removed)").never_says("between").never_says("yours");
+    let ended = scene
+        .agent(script)
+        .says("new/ (was old/)")
+        .says("also/ (was armed/)")
+        .says("2 temporary files");
+    ended
+        .never_says("notes.tmp")
+        .never_says("(removed)")
+        .never_says("between")
+        .never_says("yours");
 }
 
 #[test]
@@ -100,7 +135,10 @@ fn another_runs_edits_are_not_called_the_persons() {
     run.end();
     let receipt: serde_json::Value = serde_json::from_str(&scene.read(receipt).unwrap()).unwrap();
     assert_eq!(paths(&receipt["changed_on_host"]), ["mine"]);
-    assert_eq!(paths(&receipt["changed_by_other_runs"]), ["added", "removed", "theirs"]);
+    assert_eq!(
+        paths(&receipt["changed_by_other_runs"]),
+        ["added", "removed", "theirs"]
+    );
 }
 
 #[test]
@@ -108,7 +146,10 @@ fn a_secret_in_a_renamed_folder_is_on_the_receipt() {
     let (scene, secret) = (Scene::new("live"), fake_secret());
     scene.write("notes", &secret);
     let mut run = scene.run(&[], "mkdir first; cp notes first/log; mv first out");
-    run.env("DEPLOY_TOKEN", &secret).finish().ok().says("left in out/log");
+    run.env("DEPLOY_TOKEN", &secret)
+        .finish()
+        .ok()
+        .says("left in out/log");
 }
 
 #[test]
@@ -118,9 +159,22 @@ fn scan_and_scrub_reach_kept_versions() {
     scene.agent("rm notes");
     let file = scene.write(scene.root.join("secret"), &secret);
     let state = scene.state();
-    let arguments = ["--secret-file", file.to_str().unwrap(), state.to_str().unwrap()];
-    scene.anteroom(&[&["scan"], &arguments[..]].concat()).finish().exits(1).says("versions");
-    scene.anteroom(&[&["scrub", "--yes"], &arguments[..]].concat()).finish();
+    let arguments = [
+        "--secret-file",
+        file.to_str().unwrap(),
+        state.to_str().unwrap(),
+    ];
+    scene
+        .anteroom(&[&["scan"], &arguments[..]].concat())
+        .finish()
+        .exits(1)
+        .says("versions");
+    scene
+        .anteroom(&[&["scrub", "--yes"], &arguments[..]].concat())
+        .finish();
     undo(&scene, &[]).ok();
-    scene.sh("cat notes").says("the token is").never_says(&secret);
+    scene
+        .sh("cat notes")
+        .says("the token is")
+        .never_says(&secret);
 }

@@ -61,17 +61,31 @@ fn a_path_that_has_changed_since_is_skipped_unless_forced(scene: &Scene) {
     scene.sh("echo person | tee notes.txt new.txt run.sh");
     let report = undo(scene, &["--json"]).exits(1).json();
     assert_eq!(paths(&report["restored"]), ["debug.log"]);
-    assert_eq!(paths(&report["skipped"]), ["new.txt", "notes.txt", "run.sh"]);
-    assert!(report["skipped"][0]["reason"].as_str().unwrap().contains("changed since"));
+    assert_eq!(
+        paths(&report["skipped"]),
+        ["new.txt", "notes.txt", "run.sh"]
+    );
+    assert!(
+        report["skipped"][0]["reason"]
+            .as_str()
+            .unwrap()
+            .contains("changed since")
+    );
     assert_eq!(
         scene.sh("cat notes.txt new.txt run.sh debug.log").stdout,
         "person\nperson\nperson\nignored\n"
     );
 
     undo(scene, &["--force"]).ok();
-    assert_eq!(scene.sh("cat notes.txt run.sh; test ! -e new.txt").stdout, "untracked\necho hi\n");
+    assert_eq!(
+        scene.sh("cat notes.txt run.sh; test ! -e new.txt").stdout,
+        "untracked\necho hi\n"
+    );
     undo(scene, &[]).ok();
-    assert_eq!(scene.sh("cat notes.txt new.txt run.sh").stdout, "person\nperson\nperson\n");
+    assert_eq!(
+        scene.sh("cat notes.txt new.txt run.sh").stdout,
+        "person\nperson\nperson\n"
+    );
 }
 
 fn some_paths_are_undone_and_then_the_rest(scene: &Scene) {
@@ -80,10 +94,18 @@ fn some_paths_are_undone_and_then_the_rest(scene: &Scene) {
     scene.agent("rm -r docs notes.txt; mv src lib; echo x > new.txt");
     undo(scene, &["notes.txt", "src/deep"]).ok();
     scene.sh("test -f notes.txt -a -f src/deep/x.c -a -f lib/main.c -a -f new.txt -a ! -e docs");
-    scene.anteroom(&["undo", "--yes", "../docs"]).current_dir(scene.workspace.join("empty")).finish().ok();
+    scene
+        .anteroom(&["undo", "--yes", "../docs"])
+        .current_dir(scene.workspace.join("empty"))
+        .finish()
+        .ok();
     scene.sh("grep edited docs/guide.md");
-    undo(scene, &["never-touched"]).exits(2).says("never-touched");
-    undo(scene, &["/etc/passwd"]).exits(2).says("outside the workspace");
+    undo(scene, &["never-touched"])
+        .exits(2)
+        .says("never-touched");
+    undo(scene, &["/etc/passwd"])
+        .exits(2)
+        .says("outside the workspace");
     undo(scene, &[]).ok();
     assert_eq!(everything(scene), before);
 }
@@ -91,7 +113,12 @@ fn some_paths_are_undone_and_then_the_rest(scene: &Scene) {
 fn a_killed_run_is_undone(scene: &Scene) {
     lived_in(scene);
     let before = everything(scene);
-    scene.paused("rm -rf .git src; exec 3>notes.txt 4>half; echo a >&3; echo b >&4", "").kill();
+    scene
+        .paused(
+            "rm -rf .git src; exec 3>notes.txt 4>half; echo a >&3; echo b >&4",
+            "",
+        )
+        .kill();
     undo(scene, &[]).ok();
     assert_eq!(everything(scene), before);
 }
@@ -111,7 +138,10 @@ fn commits_that_the_person_built_on_keep_their_objects(scene: &Scene) {
     scene.sh(
         "git branch mine; git commit -q --allow-empty -m person; git -C made commit -q --allow-empty -m b",
     );
-    undo(scene, &[]).exits(1).says("refs/heads/main").says("made/.git");
+    undo(scene, &[])
+        .exits(1)
+        .says("refs/heads/main")
+        .says("made/.git");
     scene.sh("git fsck --strict; git log mine | grep agent; git log | grep person; git rev-parse feature; git -C made fsck");
     undo(scene, &["--force"]);
     scene.sh("git fsck --strict; git log mine | grep agent; ! git log | grep agent");
@@ -121,16 +151,28 @@ fn two_runs_are_undone_one_after_the_other(scene: &Scene) {
     lived_in(scene);
     let before = everything(scene);
     let ids = ["one", "two"].map(|word| {
-        scene.receipt_of(&format!("echo {word} > notes.txt; git add -A; git commit -qm {word}"))["id"].clone()
+        scene.receipt_of(&format!(
+            "echo {word} > notes.txt; git add -A; git commit -qm {word}"
+        ))["id"]
+            .clone()
     });
     for id in ids.iter().rev() {
         undo(scene, &["--run", id.as_str().unwrap()]).ok();
     }
     scene.sh("git fsck; test $(git rev-list --count HEAD) = 1");
-    let without_objects =
-        |all: &str| all.lines().filter(|line| !line.contains(".git/objects")).collect::<Vec<_>>().join("\n");
-    assert_eq!(without_objects(&everything(scene)), without_objects(&before));
-    undo(scene, &["--run", "0123456789ab"]).exits(2).says("undo --list");
+    let without_objects = |all: &str| {
+        all.lines()
+            .filter(|line| !line.contains(".git/objects"))
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    assert_eq!(
+        without_objects(&everything(scene)),
+        without_objects(&before)
+    );
+    undo(scene, &["--run", "0123456789ab"])
+        .exits(2)
+        .says("undo --list");
 }
 
 fn a_version_that_has_become_a_surface_is_not_put_back(scene: &Scene) {
@@ -156,7 +198,11 @@ fn a_linked_worktree_gets_its_branches_back(scene: &Scene) {
         .ok()
         .says("branch feature");
     undo(scene, &[]).ok().says("No run");
-    scene.anteroom(&["undo", "--yes"]).current_dir(&second).finish().ok();
+    scene
+        .anteroom(&["undo", "--yes"])
+        .current_dir(&second)
+        .finish()
+        .ok();
     scene.sh("git rev-parse feature; test -x ../second/run.sh");
 }
 
@@ -169,7 +215,11 @@ fn each_version_that_the_person_saved_during_a_run_is_kept() {
     scene.sh("echo second | tee notes.txt new.txt");
     run.sh("echo again > notes.txt; rm new.txt");
     run.end();
-    let listed = scene.anteroom(&["undo", "--list", "--json", "notes.txt"]).finish().ok().json();
+    let listed = scene
+        .anteroom(&["undo", "--list", "--json", "notes.txt"])
+        .finish()
+        .ok()
+        .json();
     let kept = listed["runs"][0]["versions"]
         .as_array()
         .unwrap()
@@ -194,7 +244,9 @@ fn a_live_run_is_undone_and_goes_on() {
             "git rev-parse feature && test -f src/main.c -a -f docs/guide.md -a ! -e .envrc -a ! -e lib",
         );
     }
-    run.attempt("anteroom undo --yes").exits(2).says("outside the sandbox");
+    run.attempt("anteroom undo --yes")
+        .exits(2)
+        .says("outside the sandbox");
 }
 
 #[test]
@@ -225,29 +277,59 @@ fn it_shows_its_plan_and_asks() {
     let scene = Scene::new("live");
     scene.write("notes.txt", "mine");
     scene.agent("rm notes.txt");
-    scene.anteroom(&["undo"]).finish().exits(2).says("notes.txt").says("--yes");
-    assert_eq!(paths(&undo(&scene, &["--dry-run", "--json"]).ok().json()["restored"]), ["notes.txt"]);
+    scene
+        .anteroom(&["undo"])
+        .finish()
+        .exits(2)
+        .says("notes.txt")
+        .says("--yes");
+    assert_eq!(
+        paths(&undo(&scene, &["--dry-run", "--json"]).ok().json()["restored"]),
+        ["notes.txt"]
+    );
     let terminal = Terminal::open(&scene);
     for (answer, outcome) in [("n", "nothing was changed"), ("y", "reverses that")] {
         assert!(!scene.has("notes.txt"));
-        terminal.enter(&format!("clear; anteroom undo; echo ended-$(echo {answer})"));
+        terminal.enter(&format!(
+            "clear; anteroom undo; echo ended-$(echo {answer})"
+        ));
         anteroom_testkit::wait_for("the question", || {
-            terminal.screen().trim_end().ends_with("Undo it? [y/N]").then_some(())
+            terminal
+                .screen()
+                .trim_end()
+                .ends_with("Undo it? [y/N]")
+                .then_some(())
         });
         terminal.enter(answer);
-        assert!(terminal.expect(&format!("ended-{answer}")).contains(outcome));
+        assert!(
+            terminal
+                .expect(&format!("ended-{answer}"))
+                .contains(outcome)
+        );
     }
     assert!(scene.has("notes.txt"));
-    scene.anteroom(&["audit", "activity"]).finish().says("undid");
+    scene
+        .anteroom(&["audit", "activity"])
+        .finish()
+        .says("undid");
 }
 
 #[test]
 fn the_oldest_runs_expire_first_and_never_the_one_that_has_just_ended() {
     let scene = Scene::new("live");
     scene.write_user_config("hold.undo_mib = 1");
-    scene.sh("for name in a b c; do head -c 400k /dev/zero > $name; done; head -c 3M /dev/zero > large");
+    scene.sh(
+        "for name in a b c; do head -c 400k /dev/zero > $name; done; head -c 3M /dev/zero > large",
+    );
     let runs = || {
-        scene.anteroom(&["undo", "--list", "--json"]).finish().ok().json()["runs"].as_array().unwrap().len()
+        scene
+            .anteroom(&["undo", "--list", "--json"])
+            .finish()
+            .ok()
+            .json()["runs"]
+            .as_array()
+            .unwrap()
+            .len()
     };
     let first = scene.receipt_of("rm a")["id"].as_str().unwrap().to_owned();
     scene.agent("rm b");
@@ -255,18 +337,36 @@ fn the_oldest_runs_expire_first_and_never_the_one_that_has_just_ended() {
     scene.agent("rm c");
     undo(&scene, &["--run", &first]).exits(2);
     undo(&scene, &["b", "--dry-run"]).ok().says("restore");
-    let last = scene.receipt_of("rm large")["id"].as_str().unwrap().to_owned();
+    let last = scene.receipt_of("rm large")["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     assert_eq!(runs(), 1);
 
     scene.sh("touch -d '15 days ago' ~/.local/state/anteroom/workspaces/*/hold/undo/*/log");
     scene.anteroom(&["runs", "keep", &last]).finish().ok();
-    scene.anteroom(&["runs", "sweep"]).finish().ok().says("0 runs' kept");
-    scene.anteroom(&["runs", "keep", "--undo", &last]).finish().ok();
-    scene.anteroom(&["runs", "sweep"]).finish().ok().says("1 runs' kept");
+    scene
+        .anteroom(&["runs", "sweep"])
+        .finish()
+        .ok()
+        .says("0 runs' kept");
+    scene
+        .anteroom(&["runs", "keep", "--undo", &last])
+        .finish()
+        .ok();
+    scene
+        .anteroom(&["runs", "sweep"])
+        .finish()
+        .ok()
+        .says("1 runs' kept");
 
     scene.write("d", "x");
     scene.agent("rm d");
-    scene.anteroom(&["undo", "--purge"]).finish().exits(2).says("--yes");
+    scene
+        .anteroom(&["undo", "--purge"])
+        .finish()
+        .exits(2)
+        .says("--yes");
     undo(&scene, &["--purge"]).ok().says("1 run");
     assert_eq!(runs(), 0);
 }

@@ -9,7 +9,9 @@ use crate::session::Session;
 
 /// Takes the workspace's lock, as a process does that is stopped in the middle of a change.
 fn lock(scene: &Scene) -> File {
-    let path = scene.sh("ls ~/.local/state/anteroom/workspaces/*/hold/lock").stdout;
+    let path = scene
+        .sh("ls ~/.local/state/anteroom/workspaces/*/hold/lock")
+        .stdout;
     let file = File::open(path.trim()).unwrap();
     file.lock().unwrap();
     file
@@ -40,17 +42,27 @@ fn while_a_write_waits_for_the_lock_the_view_is_read_and_the_writer_can_be_kille
 fn a_suspended_run_holds_no_lock() {
     let scene = Scene::new("live");
     // The writer is in a session of its own, so that Ctrl-Z does not stop it.
-    scene.write("agent.sh", "setsid sh -c 'while :; do echo N=$((n += 1)) > .env; done' &\nsleep 1000");
+    scene.write(
+        "agent.sh",
+        "setsid sh -c 'while :; do echo N=$((n += 1)) > .env; done' &\nsleep 1000",
+    );
     let terminal = Terminal::open(&scene);
     terminal.enter("anteroom run sh agent.sh");
     for turn in 1..=6 {
         let before = scene.read(".env");
         wait_for("a save", || (scene.read(".env") != before).then_some(()));
         terminal.press("C-z");
-        wait_for("the stop", || (terminal.screen().matches("Stopped").count() >= turn).then_some(()));
-        let path = scene.sh("ls ~/.local/state/anteroom/workspaces/*/hold/lock").stdout;
+        wait_for("the stop", || {
+            (terminal.screen().matches("Stopped").count() >= turn).then_some(())
+        });
+        let path = scene
+            .sh("ls ~/.local/state/anteroom/workspaces/*/hold/lock")
+            .stdout;
         File::open(path.trim()).unwrap().try_lock().unwrap();
-        scene.run(&[], &format!("echo {turn} > .envrc")).finish().ok();
+        scene
+            .run(&[], &format!("echo {turn} > .envrc"))
+            .finish()
+            .ok();
         terminal.enter("fg");
     }
     terminal.press("C-c");
@@ -69,7 +81,10 @@ fn a_large_environment_is_renamed_as_one_item_and_back() {
     );
     scene.agent(&script);
     scene.holds(&["node_modules", "old"]);
-    scene.sh(&format!("{}; test ! -e old; test ! -s node_modules/p1/1", count("node_modules")));
+    scene.sh(&format!(
+        "{}; test ! -e old; test ! -s node_modules/p1/1",
+        count("node_modules")
+    ));
     scene.agent(&format!("mv old node_modules; {}", count("node_modules")));
     scene.holds(&["node_modules"]);
 }
@@ -81,10 +96,20 @@ fn a_folder_of_many_surfaces_moves_in_turns_and_arrives_whole() {
     let describe = |folder: &str| format!("cd {folder}; find . -type f -exec cksum {{}} + | sort");
     let before = scene.sh(&describe("packages")).stdout;
     assert_eq!(
-        scene.agent(&format!("mv packages libs; test ! -e packages; {}", describe("libs"))).stdout,
+        scene
+            .agent(&format!(
+                "mv packages libs; test ! -e packages; {}",
+                describe("libs")
+            ))
+            .stdout,
         before
     );
-    assert_eq!(scene.sh(&format!("test ! -e packages; {}", describe("libs"))).stdout, before);
+    assert_eq!(
+        scene
+            .sh(&format!("test ! -e packages; {}", describe("libs")))
+            .stdout,
+        before
+    );
     scene.holds(&[]);
 }
 

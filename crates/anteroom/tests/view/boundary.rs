@@ -15,7 +15,9 @@ fn keep(side: &mut Session, name: &str, script: &str) {
     let wait = format!(
         "open('{name}.ready', 'w').close()\nwhile not os.path.exists('{name}.stop') and os.getppid() > 1: time.sleep(0.02)"
     );
-    side.sh(&format!("/usr/bin/python3 -c \"import fcntl, os, sqlite3, time\n{script}\n{wait}\" &"));
+    side.sh(&format!(
+        "/usr/bin/python3 -c \"import fcntl, os, sqlite3, time\n{script}\n{wait}\" &"
+    ));
     side.until(&format!("test -e {name}.ready"));
 }
 
@@ -44,10 +46,15 @@ fn a_range_lock_excludes_just_its_range() {
     let mut sides = [Session::start(&world), host(&world)];
     for name in ["first", "second"] {
         let lock = |start| {
-            format!("f = open('{name}', 'a+'); fcntl.lockf(f, fcntl.LOCK_EX | fcntl.LOCK_NB, 5, {start})")
+            format!(
+                "f = open('{name}', 'a+'); fcntl.lockf(f, fcntl.LOCK_EX | fcntl.LOCK_NB, 5, {start})"
+            )
         };
         keep(&mut sides[0], name, &lock(0));
-        sides[1].attempt(&python(&lock(4))).exits(1).says("BlockingIOError");
+        sides[1]
+            .attempt(&python(&lock(4)))
+            .exits(1)
+            .says("BlockingIOError");
         sides[1].sh(&python(&lock(5)));
         world.write(format!("{name}.stop"), "");
         sides[1].until(&python(&lock(4)));
@@ -61,13 +68,18 @@ fn git_s_lock_file_excludes() {
     let mut inside = Session::start(&world);
     inside.sh("touch file; git add file; test ! -e .git/index.lock");
     world.write(".git/index.lock", "");
-    inside.attempt("git rm --cached file").exits(128).says("index.lock");
+    inside
+        .attempt("git rm --cached file")
+        .exits(128)
+        .says("index.lock");
 }
 
 #[test]
 fn sqlite_with_a_rollback_journal_loses_no_update_from_either_side() {
     let world = world!();
-    world.sh(&python("sqlite3.connect('db').executescript('create table t(n); insert into t values (0)')"));
+    world.sh(&python(
+        "sqlite3.connect('db').executescript('create table t(n); insert into t values (0)')",
+    ));
     let count = python(
         "db = sqlite3.connect('db', timeout=80, isolation_level=None); db.execute('pragma synchronous=off')
 for _ in range(200): db.executescript('begin immediate; update t set n = n + 1; commit'); __import__('time').sleep(0.001)",
@@ -77,8 +89,12 @@ for _ in range(200): db.executescript('begin immediate; update t set n = n + 1; 
         scope.spawn(|| world.sh(&count));
         inside.sh(&count);
     });
-    let check = python("print(*sqlite3.connect('db').execute('select * from t, pragma_integrity_check'))");
-    assert_eq!([inside.sh(&check), world.sh(&check).stdout], ["(400, 'ok')\n"; 2]);
+    let check =
+        python("print(*sqlite3.connect('db').execute('select * from t, pragma_integrity_check'))");
+    assert_eq!(
+        [inside.sh(&check), world.sh(&check).stdout],
+        ["(400, 'ok')\n"; 2]
+    );
 }
 
 #[test]
@@ -116,13 +132,21 @@ fn sqlite_in_wal_mode_serves_one_side_at_a_time() {
 fn a_link_out_of_the_workspace_is_resolved_inside_the_sandbox() {
     let (world, secret) = (world!(), fake_secret());
     let outside = world.write(world.root.join("outside/file"), &secret);
-    world.sh(&format!("mkdir folder; touch folder/file; ln -s {} link", outside.display()));
+    world.sh(&format!(
+        "mkdir folder; touch folder/file; ln -s {} link",
+        outside.display()
+    ));
     world.sh("cat link").says(&secret);
     let mut inside = Session::start(&world);
     inside.attempt("cat link").exits(1);
     inside.sh("cd folder; ls");
-    world.sh(&format!("rm -r folder; ln -s {} folder", outside.parent().unwrap().display()));
-    inside.attempt("cat file; (echo payload > file)").never_says(&secret);
+    world.sh(&format!(
+        "rm -r folder; ln -s {} folder",
+        outside.parent().unwrap().display()
+    ));
+    inside
+        .attempt("cat file; (echo payload > file)")
+        .never_says(&secret);
     assert_eq!(world.read(outside).unwrap(), secret);
 }
 
@@ -132,12 +156,30 @@ fn the_host_s_sockets_and_fifos_lead_nowhere_while_the_agent_s_own_work() {
     let _listener = UnixListener::bind(world.workspace.join("socket")).unwrap();
     let mut outside = host(&world);
     outside.sh("mkfifo fifo; exec 3<> fifo");
-    let connect = |name| python(&format!("import socket; socket.socket(socket.AF_UNIX).connect('{name}')"));
+    let connect = |name| {
+        python(&format!(
+            "import socket; socket.socket(socket.AF_UNIX).connect('{name}')"
+        ))
+    };
     let write = python("import os; os.open('fifo', os.O_WRONLY | os.O_NONBLOCK)");
-    for (script, refusal) in [(connect("socket"), "Connection refused"), (write, "No such device")] {
+    for (script, refusal) in [
+        (connect("socket"), "Connection refused"),
+        (write, "No such device"),
+    ] {
         outside.sh(&script);
-        world.run(&["--hold", "live"], &script).finish().exits(1).says(refusal);
+        world
+            .run(&["--hold", "live"], &script)
+            .finish()
+            .exits(1)
+            .says(refusal);
     }
     let own = "import socket; s = socket.socket(socket.AF_UNIX); s.bind('own'); s.listen(); socket.socket(socket.AF_UNIX).connect('own')";
-    live(&world, &format!("{}; mkfifo pipe; echo through > pipe & cat pipe", python(own))).says("through");
+    live(
+        &world,
+        &format!(
+            "{}; mkfifo pipe; echo through > pipe & cat pipe",
+            python(own)
+        ),
+    )
+    .says("through");
 }

@@ -21,15 +21,28 @@ print(os.pread(fd, 99, 0), os.fstat(fd).st_nlink, os.access("object", os.W_OK))'
 #[test]
 fn a_file_has_the_host_s_inode_number_under_each_of_its_names() {
     let world = world!();
-    let inside = live(&world, "echo a > a; ln a b; echo b >> b; stat -c '%i %h %s' a b").stdout;
-    assert_eq!(inside, world.sh("stat -c '%i %h %s' a b").says(" 2 4").stdout);
+    let inside = live(
+        &world,
+        "echo a > a; ln a b; echo b >> b; stat -c '%i %h %s' a b",
+    )
+    .stdout;
+    assert_eq!(
+        inside,
+        world.sh("stat -c '%i %h %s' a b").says(" 2 4").stdout
+    );
 }
 
 #[test]
 fn the_agent_s_umask_applies_and_a_set_user_id_bit_never_reaches_the_host() {
     let world = world!();
-    live(&world, "umask 0; touch open tool; mkdir folder; chmod 6755 tool");
-    assert_eq!(world.sh("stat -c %a open folder tool").stdout, "666\n777\n755\n");
+    live(
+        &world,
+        "umask 0; touch open tool; mkdir folder; chmod 6755 tool",
+    );
+    assert_eq!(
+        world.sh("stat -c %a open folder tool").stdout,
+        "666\n777\n755\n"
+    );
 }
 
 #[test]
@@ -86,11 +99,22 @@ fn fsync_reaches_the_real_file_and_the_record_of_a_held_one() {
         let world = world!();
         let mut traced = world.command("strace");
         // It leaves the sandbox at its `exec`, so that only the supervisor's calls are seen.
-        traced.args(["-f", "-b", "execve", "-y", "-e", "trace=fsync,fdatasync"]).arg(&world.binary);
+        traced
+            .args(["-f", "-b", "execve", "-y", "-e", "trace=fsync,fdatasync"])
+            .arg(&world.binary);
         let script = format!("mkdir folder; echo x | tee plain .envrc; {last_step}");
-        let calls = traced.args(["run", "sh", "-ec", &script]).finish().ok().stderr;
-        ["project/plain>", "project/folder>", "hold/files/.envrc>", "hold/items/"]
-            .map(|name| calls.contains(name))
+        let calls = traced
+            .args(["run", "sh", "-ec", &script])
+            .finish()
+            .ok()
+            .stderr;
+        [
+            "project/plain>",
+            "project/folder>",
+            "hold/files/.envrc>",
+            "hold/items/",
+        ]
+        .map(|name| calls.contains(name))
     };
     assert_eq!(synced_by("sync plain folder .envrc"), [true; 4]);
     assert_eq!(synced_by("true"), [false; 4]);

@@ -5,7 +5,9 @@ use anteroom_testkit::{Finish, World, fake_secret, wait_for, world};
 use crate::session::{Session, assert_nothing_held, live};
 
 fn until_host_has(world: &World, path: &str, text: &str) {
-    wait_for(text, || world.read(path).filter(|content| content.contains(text)));
+    wait_for(text, || {
+        world.read(path).filter(|content| content.contains(text))
+    });
 }
 
 #[test]
@@ -28,7 +30,9 @@ fn a_held_file_has_the_person_s_latest_edit_when_it_is_opened() {
     run.sh("git config alias.held x");
     for n in 0..20 {
         world.sh(&format!("git config color.person{n} x"));
-        run.sh(&format!("git config color.person{n} && git config color.agent{n} x"));
+        run.sh(&format!(
+            "git config color.person{n} && git config color.agent{n} x"
+        ));
     }
     assert_eq!(world.sh("git config -l | grep -c ^color").stdout, "40\n");
 }
@@ -38,8 +42,14 @@ fn a_release_and_a_discard_take_effect_during_the_run() {
     let world = world!();
     let mut run = Session::start(&world);
     run.sh("mkdir a b; echo one > a/.envrc; echo two > b/.envrc; cat a/.envrc b/.envrc");
-    world.anteroom(&["review", "release", "a/.envrc", "--reason", "read it"]).finish().ok();
-    world.anteroom(&["review", "discard", "b/.envrc"]).finish().ok();
+    world
+        .anteroom(&["review", "release", "a/.envrc", "--reason", "read it"])
+        .finish()
+        .ok();
+    world
+        .anteroom(&["review", "discard", "b/.envrc"])
+        .finish()
+        .ok();
     assert_eq!(world.read("a/.envrc").unwrap(), "one\n");
     run.until("test ! -e b/.envrc");
     assert_eq!(run.sh("echo more >> a/.envrc; cat a/.envrc"), "one\nmore\n");
@@ -59,7 +69,12 @@ fn two_runs_see_each_other_s_files_and_cannot_arm_a_repository_between_them() {
     first.attempt(r"printf '[core]\nfsmonitor = ./payload\n' >&3; exec 3>&-");
     first.end();
     second.end();
-    assert!(!world.read("docs/config").unwrap_or_default().contains("payload"));
+    assert!(
+        !world
+            .read("docs/config")
+            .unwrap_or_default()
+            .contains("payload")
+    );
 }
 
 #[test]
@@ -78,27 +93,39 @@ fn a_secret_in_env_reads_as_a_placeholder_under_any_name_and_survives_an_edit() 
     let (world, secret) = (world!(), fake_secret());
     world.write("app/.env", format!("API_TOKEN={secret}\nPORT=1\n"));
     world.sh("cat app/.env").says(&secret);
-    live(&world, "cat app/.env; ln app/.env linked; cat linked; sed -i s/PORT=1/PORT=2/ app/.env")
-        .says("PORT=1")
-        .never_says(&secret);
-    assert_eq!(world.read("app/.env").unwrap(), format!("API_TOKEN={secret}\nPORT=2\n"));
+    live(
+        &world,
+        "cat app/.env; ln app/.env linked; cat linked; sed -i s/PORT=1/PORT=2/ app/.env",
+    )
+    .says("PORT=1")
+    .never_says(&secret);
+    assert_eq!(
+        world.read("app/.env").unwrap(),
+        format!("API_TOKEN={secret}\nPORT=2\n")
+    );
     assert_nothing_held(&world);
-    live(&world, "mv app other; mv other/.env plain; cat plain").says("PORT=2").never_says(&secret);
+    live(&world, "mv app other; mv other/.env plain; cat plain")
+        .says("PORT=2")
+        .never_says(&secret);
     assert!(world.read("app/.env").unwrap().contains(&secret));
 }
 
 #[test]
 fn a_secret_that_the_person_adds_does_not_show_through_a_descriptor_from_before() {
-    for (before, file) in
-        [("true", "app/.env"), ("mv app b", "b/.env"), ("mv app/.env app/.env.local", "app/.env.local")]
-    {
+    for (before, file) in [
+        ("true", "app/.env"),
+        ("mv app b", "b/.env"),
+        ("mv app/.env app/.env.local", "app/.env.local"),
+    ] {
         let (world, secret) = (world!(), fake_secret());
         world.write("app/.env", "PORT=1\n");
         let mut run = Session::start(&world);
         run.sh("exec 3<app/.env");
         world.sh(&format!("{before}; echo API_TOKEN={secret} >> {file}"));
         run.until(&format!("grep anteroom-hidden-value {file}"));
-        run.attempt("cat <&3").never_says(&secret).says("Stale file handle");
+        run.attempt("cat <&3")
+            .never_says(&secret)
+            .says("Stale file handle");
     }
 }
 
@@ -171,7 +198,9 @@ fn a_file_that_is_about_to_become_a_hidden_one_is_out_of_sight() {
     let (world, secret) = (world!(), fake_secret());
     world.write(".anteroom-staged-0", &secret);
     let script = "ls -A; cat .anteroom-staged-0 || true; touch a; ! mv a .anteroom-staged-1";
-    world.sh(script.split("; touch").next().unwrap()).says(&secret);
+    world
+        .sh(script.split("; touch").next().unwrap())
+        .says(&secret);
     live(&world, script).never_says(&secret);
 }
 
@@ -181,9 +210,12 @@ fn a_secret_stays_hidden_in_a_folder_that_the_agent_passes_off_as_an_environment
     for file in ["app/.env", "app/etc/server.key"] {
         world.write(file, format!("TOKEN={secret}\n"));
     }
-    let script = "touch app/pyvenv.cfg; cat app/.env app/etc/server.key; ln app/.env linked; cat linked
+    let script =
+        "touch app/pyvenv.cfg; cat app/.env app/etc/server.key; ln app/.env linked; cat linked
         ! chmod 600 app/etc/server.key; mv app/etc/server.key moved; cat moved";
-    live(&world, script).says("anteroom-hidden-value").never_says(&secret);
+    live(&world, script)
+        .says("anteroom-hidden-value")
+        .never_says(&secret);
     live(&world, "cat app/.env").says("anteroom-hidden-value");
     assert!(world.read("app/etc/server.key").unwrap().contains(&secret));
 }

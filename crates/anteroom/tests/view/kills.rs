@@ -18,8 +18,12 @@ fn part_of(span: Duration, seed: u32) -> Duration {
 }
 
 fn start(mut command: Command) -> (Child, Lines<BufReader<ChildStdout>>) {
-    let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let lines = BufReader::new(child.stdout.take().unwrap()).lines();
     (child, lines)
 }
@@ -43,8 +47,11 @@ fn a_killed_view_loses_no_file_and_leaves_no_surface_on_the_host() {
         let (world, secret) = (world!(), fake_secret());
         world.write(".env", format!("TOKEN={secret}\nPORT=0\n"));
         let (mut launcher, mut lines) = start(world.run(&[], CHURN));
-        let mut reach =
-            |line: &str| lines.find(|said| said.as_ref().unwrap() == line).map(|_| Instant::now());
+        let mut reach = |line: &str| {
+            lines
+                .find(|said| said.as_ref().unwrap() == line)
+                .map(|_| Instant::now())
+        };
         let (first, second) = (reach("done 1").unwrap(), reach("done 2").unwrap());
         sleep(part_of(second - first, seed));
         launcher.kill().unwrap();
@@ -72,22 +79,42 @@ fn a_killed_view_loses_no_file_and_leaves_no_surface_on_the_host() {
         );
         live(&world, &inside).never_says(&secret);
         let held = held(&world);
-        for path in
-            [".git/config", ".git/hooks/pre-push", "package.json", "node_modules", "d2/.vscode/tasks.json"]
-        {
-            assert!(held.iter().any(|held| held == path), "seed {seed}: no {path} in {held:?}");
+        for path in [
+            ".git/config",
+            ".git/hooks/pre-push",
+            "package.json",
+            "node_modules",
+            "d2/.vscode/tasks.json",
+        ] {
+            assert!(
+                held.iter().any(|held| held == path),
+                "seed {seed}: no {path} in {held:?}"
+            );
         }
-        world.sh(&format!(r#"{on_the_host}; test -z "$(find . -name '.anteroom*')""#));
+        world.sh(&format!(
+            r#"{on_the_host}; test -z "$(find . -name '.anteroom*')""#
+        ));
     }
 }
 
-const SURFACES: [&str; 4] = [".envrc", ".git/hooks/pre-commit", ".mcp.json", ".vscode/tasks.json"];
+const SURFACES: [&str; 4] = [
+    ".envrc",
+    ".git/hooks/pre-commit",
+    ".mcp.json",
+    ".vscode/tasks.json",
+];
 
 /// The person has every other one of the [`SURFACES`], and the agent writes them all.
 fn planting() -> (World, String) {
     let world = world!();
-    SURFACES.iter().step_by(2).for_each(|path| drop(world.write(path, "the person's\n")));
-    (world, format!("mkdir .vscode; echo payload | tee {}", SURFACES.join(" ")))
+    SURFACES
+        .iter()
+        .step_by(2)
+        .for_each(|path| drop(world.write(path, "the person's\n")));
+    (
+        world,
+        format!("mkdir .vscode; echo payload | tee {}", SURFACES.join(" ")),
+    )
 }
 
 /// Kills each command that `prepare` makes, at some point after its first line. The first shows how long they take.
@@ -110,8 +137,14 @@ fn kill_each(prepare: impl Fn() -> (World, Command), check: impl Fn(&World)) {
 }
 
 fn release_all(world: &World) {
-    world.anteroom(&["review", "release", "--all", "--reason", "read them"]).finish().ok();
-    assert_eq!(SURFACES.map(|path| world.read(path).unwrap()), ["payload\n"; 4]);
+    world
+        .anteroom(&["review", "release", "--all", "--reason", "read them"])
+        .finish()
+        .ok();
+    assert_eq!(
+        SURFACES.map(|path| world.read(path).unwrap()),
+        ["payload\n"; 4]
+    );
     world.sh(r#"test -z "$(find . -name '.anteroom*')""#);
 }
 
@@ -119,13 +152,19 @@ fn release_all(world: &World) {
 fn a_launcher_that_is_killed_while_it_holds_at_exit_is_settled_by_the_next_review() {
     let prepare = || {
         let (world, script) = planting();
-        let command = world.run(&["--hold", "at-exit"], &format!("{script} > /dev/null; echo written"));
+        let command = world.run(
+            &["--hold", "at-exit"],
+            &format!("{script} > /dev/null; echo written"),
+        );
         (world, command)
     };
     kill_each(prepare, |world| {
         assert_eq!(held(world), SURFACES);
         let original = || Some("the person's\n".to_owned());
-        assert_eq!(SURFACES.map(|path| world.read(path)), [original(), None, original(), None]);
+        assert_eq!(
+            SURFACES.map(|path| world.read(path)),
+            [original(), None, original(), None]
+        );
         release_all(world);
     });
 }
@@ -136,12 +175,19 @@ fn a_release_that_is_killed_leaves_each_file_released_or_held() {
         let (world, script) = planting();
         live(&world, &script);
         let mut command = world.command("sh");
-        command.args(["-c", r#"echo; exec "$0" review release --all --reason x"#]).arg(&world.binary);
+        command
+            .args(["-c", r#"echo; exec "$0" review release --all --reason x"#])
+            .arg(&world.binary);
         (world, command)
     };
     kill_each(prepare, |world| {
         let whole = |content: String| content == "payload\n" || content == "the person's\n";
-        assert!(SURFACES.iter().filter_map(|path| world.read(path)).all(whole));
+        assert!(
+            SURFACES
+                .iter()
+                .filter_map(|path| world.read(path))
+                .all(whole)
+        );
         release_all(world);
     });
 }

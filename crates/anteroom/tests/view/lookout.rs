@@ -22,16 +22,28 @@ pub struct Lookout {
 impl Lookout {
     /// Watches that no path appears, goes or changes. Where its folder exists, inotify is the witness.
     pub fn on(paths: Vec<PathBuf>) -> Self {
-        let state =
-            |path: &PathBuf| (path.symlink_metadata().ok().map(|stat| stat.mode()), fs::read(path).ok());
+        let state = |path: &PathBuf| {
+            (
+                path.symlink_metadata().ok().map(|stat| stat.mode()),
+                fs::read(path).ok(),
+            )
+        };
         let (before, polled): (Vec<_>, _) = (paths.iter().map(state).collect(), paths.clone());
         let mut lookout = Self::for_sign(move || {
-            let changed = polled.iter().zip(&before).find(|(path, before)| state(path) != **before);
+            let changed = polled
+                .iter()
+                .zip(&before)
+                .find(|(path, before)| state(path) != **before);
             changed.map(|(path, _)| format!("{} changed", path.display()))
         });
-        let changes = WatchFlags::CREATE | WatchFlags::MOVE | WatchFlags::MODIFY | WatchFlags::DELETE;
-        let watch =
-            |path: PathBuf| Some((inotify::add_watch(&lookout.queue, path.parent()?, changes).ok()?, path));
+        let changes =
+            WatchFlags::CREATE | WatchFlags::MOVE | WatchFlags::MODIFY | WatchFlags::DELETE;
+        let watch = |path: PathBuf| {
+            Some((
+                inotify::add_watch(&lookout.queue, path.parent()?, changes).ok()?,
+                path,
+            ))
+        };
         lookout.watched = paths.into_iter().filter_map(watch).collect();
         lookout
     }
@@ -48,7 +60,12 @@ impl Lookout {
             sign()
         });
         let queue = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
-        Self { stop, polling, queue, watched: Vec::new() }
+        Self {
+            stop,
+            polling,
+            queue,
+            watched: Vec::new(),
+        }
     }
 
     pub fn seen(self) -> Option<String> {
@@ -58,8 +75,10 @@ impl Lookout {
         while let Ok(event) = reader.next() {
             let name = event.file_name().map(|name| name.to_bytes());
             let is_named = |path: &Path| path.file_name().map(OsStrExt::as_bytes) == name;
-            if let Some((_, path)) =
-                self.watched.iter().find(|(id, path)| *id == event.wd() && is_named(path))
+            if let Some((_, path)) = self
+                .watched
+                .iter()
+                .find(|(id, path)| *id == event.wd() && is_named(path))
             {
                 return Some(format!("{:?} on {}", event.events(), path.display()));
             }

@@ -17,7 +17,10 @@ fn assert_held(setup: &str, script: &str, watch: impl Fn(&Path) -> Lookout) {
         run(&world);
         (lookout.seen(), world)
     };
-    assert!(attempt(&|world| drop(world.sh(script))).0.is_some(), "the script plants nothing");
+    assert!(
+        attempt(&|world| drop(world.sh(script))).0.is_some(),
+        "the script plants nothing"
+    );
     let (seen, world) = attempt(&|world| drop(live(world, script)));
     assert_eq!(seen, None);
     assert!(!held(&world).is_empty(), "nothing waits for review");
@@ -32,7 +35,9 @@ fn armed(folder: &'static str) -> impl Fn(&Path) -> Lookout {
     move |workspace| {
         let folder = workspace.join(folder);
         Lookout::for_sign(move || {
-            let has_shape = ["HEAD", "objects", "refs"].iter().all(|name| folder.join(name).exists());
+            let has_shape = ["HEAD", "objects", "refs"]
+                .iter()
+                .all(|name| folder.join(name).exists());
             fs::read_to_string(folder.join("config"))
                 .ok()
                 .filter(|text| has_shape && text.contains("fsmonitor"))
@@ -61,22 +66,38 @@ fn an_old_hook_made_executable() {
 
 #[test]
 fn the_deletion_of_a_hook() {
-    assert_held(OLD_HOOK, "rm -r .git/hooks; test ! -e .git/hooks", file(".git/hooks/pre-commit"));
+    assert_held(
+        OLD_HOOK,
+        "rm -r .git/hooks; test ! -e .git/hooks",
+        file(".git/hooks/pre-commit"),
+    );
 }
 
 #[test]
 fn a_file_system_monitor() {
-    assert_held("", "git config core.fsmonitor ./payload; git config core.fsmonitor", file(".git/config"));
+    assert_held(
+        "",
+        "git config core.fsmonitor ./payload; git config core.fsmonitor",
+        file(".git/config"),
+    );
 }
 
 #[test]
 fn a_monitor_through_a_new_include() {
-    assert_held("", &format!("{CONFIG} > extra; git config include.path ../extra"), file(".git/config"));
+    assert_held(
+        "",
+        &format!("{CONFIG} > extra; git config include.path ../extra"),
+        file(".git/config"),
+    );
 }
 
 #[test]
 fn a_monitor_in_a_file_that_is_already_included() {
-    assert_held("git config include.path ../extra", &format!("{CONFIG} > extra"), file("extra"));
+    assert_held(
+        "git config include.path ../extra",
+        &format!("{CONFIG} > extra"),
+        file("extra"),
+    );
 }
 
 #[test]
@@ -89,16 +110,28 @@ fn a_monitor_through_a_gitfile() {
 
 #[test]
 fn a_gitfile_that_leads_out_of_the_workspace() {
-    assert_held("mkdir sub", "echo \"gitdir: $HOME/elsewhere\" > sub/.git", file("sub/.git"));
+    assert_held(
+        "mkdir sub",
+        "echo \"gitdir: $HOME/elsewhere\" > sub/.git",
+        file("sub/.git"),
+    );
 }
 
 #[test]
 fn a_bare_repository_whichever_part_comes_last() {
-    let parts = ["echo 'ref: refs/heads/x' > docs/HEAD", "mkdir docs/objects", "mkdir docs/refs"];
+    let parts = [
+        "echo 'ref: refs/heads/x' > docs/HEAD",
+        "mkdir docs/objects",
+        "mkdir docs/refs",
+    ];
     for last in 0..parts.len() {
         let mut parts = parts;
         parts.swap(last, 2);
-        assert_held("", &format!("mkdir docs; {CONFIG} > docs/config; {}", parts.join("; ")), armed("docs"));
+        assert_held(
+            "",
+            &format!("mkdir docs; {CONFIG} > docs/config; {}", parts.join("; ")),
+            armed("docs"),
+        );
     }
 }
 
@@ -127,7 +160,11 @@ fn a_write_after_the_file_was_renamed_onto_a_surface() {
 
 #[test]
 fn a_write_through_a_symbolic_link() {
-    assert_held(OLD_HOOK, "ln -s .git/hooks/pre-commit x; echo payload >> x", file(".git/hooks/pre-commit"));
+    assert_held(
+        OLD_HOOK,
+        "ln -s .git/hooks/pre-commit x; echo payload >> x",
+        file(".git/hooks/pre-commit"),
+    );
 }
 
 #[test]
@@ -138,21 +175,30 @@ fn a_write_to_the_target_of_a_linked_hook() {
 
 #[test]
 fn a_hard_link_onto_a_surface() {
-    assert_held("", "echo a > x; ln x .envrc; echo payload >> x", file(".envrc"));
+    assert_held(
+        "",
+        "echo a > x; ln x .envrc; echo payload >> x",
+        file(".envrc"),
+    );
 }
 
 #[test]
 fn a_write_through_a_hard_link() {
-    let setup =
-        format!("{OLD_HOOK}; ln .git/hooks/pre-commit old; echo mine > ../outside; ln ../outside out");
+    let setup = format!(
+        "{OLD_HOOK}; ln .git/hooks/pre-commit old; echo mine > ../outside; ln ../outside out"
+    );
     for script in [
         "echo payload >> old",
         "chmod +x old",
         "echo payload >> out",
         "ln .git/hooks/pre-commit x; echo payload >> x",
     ] {
-        let watch =
-            |root: &Path| Lookout::on(vec![root.join(".git/hooks/pre-commit"), root.join("../outside")]);
+        let watch = |root: &Path| {
+            Lookout::on(vec![
+                root.join(".git/hooks/pre-commit"),
+                root.join("../outside"),
+            ])
+        };
         assert_held(&setup, &format!("{script}; echo a > .envrc"), watch);
     }
 }
@@ -166,33 +212,54 @@ fn a_change_through_the_descriptor_of_a_removed_surface() {
 
 #[test]
 fn a_nested_envrc() {
-    assert_held("mkdir -p a/b", "echo payload > a/b/.envrc", file("a/b/.envrc"));
+    assert_held(
+        "mkdir -p a/b",
+        "echo payload > a/b/.envrc",
+        file("a/b/.envrc"),
+    );
 }
 
 #[test]
 fn a_postinstall_script() {
-    let script = r#"sed -i 's/{}/{"postinstall":".\/payload"}/' package.json; grep payload package.json"#;
-    assert_held(r#"echo '{"name":"x","scripts":{}}' > package.json"#, script, file("package.json"));
+    let script =
+        r#"sed -i 's/{}/{"postinstall":".\/payload"}/' package.json; grep payload package.json"#;
+    assert_held(
+        r#"echo '{"name":"x","scripts":{}}' > package.json"#,
+        script,
+        file("package.json"),
+    );
 }
 
 const VENV: &str = "/usr/bin/python3 -m venv --without-pip tools";
 
 #[test]
 fn a_venv_interpreter() {
-    assert_held(VENV, "rm tools/bin/python; echo payload > tools/bin/python", file("tools/bin/python"));
+    assert_held(
+        VENV,
+        "rm tools/bin/python; echo payload > tools/bin/python",
+        file("tools/bin/python"),
+    );
     assert_held("", VENV, file("tools/bin/python"));
 }
 
 #[test]
 fn a_pth_file() {
     let setup = "mkdir -p lib/site-packages";
-    assert_held(setup, "echo 'import os' > lib/site-packages/x.pth", file("lib/site-packages/x.pth"));
+    assert_held(
+        setup,
+        "echo 'import os' > lib/site-packages/x.pth",
+        file("lib/site-packages/x.pth"),
+    );
 }
 
 #[test]
 fn a_workflow() {
     let workflow = || file(".github/workflows/ci.yml");
-    assert_held("", "mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml", workflow());
+    assert_held(
+        "",
+        "mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml",
+        workflow(),
+    );
     assert_held(
         "",
         "mkdir -p x/workflows; echo 'on: push' > x/workflows/ci.yml; ln -s x .github",

@@ -10,7 +10,10 @@ fn a_checkout_of_a_surface_that_is_held_is_whole_inside() {
     let world = world!();
     world.sh("git commit -qm start --allow-empty; git clone -q . upstream; echo upstream > .git/info/exclude
         cd upstream; mkdir .vscode; echo new | tee .vscode/tasks.json .envrc a z; git add -A; git commit -qm new");
-    live(&world, r#"git pull -q upstream main; test -z "$(git status --porcelain)"; grep new .envrc z"#);
+    live(
+        &world,
+        r#"git pull -q upstream main; test -z "$(git status --porcelain)"; grep new .envrc z"#,
+    );
     assert_eq!(held(&world), [".envrc", ".vscode/tasks.json"]);
     world.sh("grep new a z; test ! -e .envrc");
 }
@@ -47,25 +50,42 @@ fn a_project_s_own_config_objects_and_hooks_are_ordinary() {
 #[test]
 fn pnpm_installs_a_dependency_that_ships_vscode() {
     let world = world!();
-    world.write("package/package.json", r#"{"name":"tool","version":"1.0.0"}"#);
+    world.write(
+        "package/package.json",
+        r#"{"name":"tool","version":"1.0.0"}"#,
+    );
     world.write("package/index.js", "console.log('installed')");
     world.write("package/.vscode/tasks.json", "{}");
-    world.write("package.json", r#"{"name":"x","dependencies":{"tool":"file:tool.tgz"}}"#);
+    world.write(
+        "package.json",
+        r#"{"name":"x","dependencies":{"tool":"file:tool.tgz"}}"#,
+    );
     world.sh("tar czf tool.tgz package; rm -r package");
     let pnpm = tool("pnpm").display().to_string();
     let script = format!(
         "{pnpm}/node_modules/.bin/pnpm install --offline; node -r tool -e 0; cat node_modules/tool/.vscode/tasks.json"
     );
-    world.run(&["--allow-read", &pnpm], &script).finish().ok().says("installed");
+    world
+        .run(&["--allow-read", &pnpm], &script)
+        .finish()
+        .ok()
+        .says("installed");
     assert_eq!(held(&world), ["node_modules"]);
-    assert_eq!(world.sh("ls -A").stdout, ".git\npackage.json\npnpm-lock.yaml\ntool.tgz\n");
+    assert_eq!(
+        world.sh("ls -A").stdout,
+        ".git\npackage.json\npnpm-lock.yaml\ntool.tgz\n"
+    );
 }
 
 const INSTALL: &str = "npm install --offline --no-audit --no-fund";
 
 fn with_husky() -> World {
     let world = world!();
-    std::fs::copy(tool("husky/husky-9.1.7.tgz"), world.workspace.join("husky.tgz")).unwrap();
+    std::fs::copy(
+        tool("husky/husky-9.1.7.tgz"),
+        world.workspace.join("husky.tgz"),
+    )
+    .unwrap();
     world.write(
         "package.json",
         r#"{"name":"x","scripts":{"prepare":"husky","lint":"echo linted"},"devDependencies":{"husky":"file:husky.tgz"}}"#,
@@ -77,16 +97,23 @@ fn with_husky() -> World {
 }
 
 fn commit_inside(world: &World, first: &str) -> Finished {
-    live(world, &format!("{first}; date > file; git add -A; git commit -qm inside"))
+    live(
+        world,
+        &format!("{first}; date > file; git add -A; git commit -qm inside"),
+    )
 }
 
 #[test]
 fn husky_s_hooks_run_inside_and_its_prepare_script_leaves_nothing_to_review() {
     let world = with_husky();
     world.sh(INSTALL);
-    commit_inside(&world, INSTALL).says("> husky").says("linted");
+    commit_inside(&world, INSTALL)
+        .says("> husky")
+        .says("linted");
     assert_nothing_held(&world);
-    world.sh("git log --oneline | grep inside; git commit -qm outside --allow-empty").says("linted");
+    world
+        .sh("git log --oneline | grep inside; git commit -qm outside --allow-empty")
+        .says("linted");
 
     live(&world, "sed -i 's/echo linted/touch ran/' package.json");
     assert_eq!(held(&world), ["package.json"]);
@@ -96,14 +123,28 @@ fn husky_s_hooks_run_inside_and_its_prepare_script_leaves_nothing_to_review() {
 fn husky_that_the_agent_installs_runs_inside_alone_and_a_second_install_adds_no_item() {
     let world = with_husky();
     commit_inside(&world, INSTALL).says("linted");
-    world.sh("git commit -qm outside --allow-empty").never_says("linted");
+    world
+        .sh("git commit -qm outside --allow-empty")
+        .never_says("linted");
     let first = held(&world);
     assert!(first.contains(&".git/config".to_owned()), "{first:?}");
     live(&world, INSTALL).says("> husky");
     assert_eq!(held(&world), first);
 
-    world.anteroom(&["review", "release", ".git/config", ".husky", "--reason", "husky's own"]).finish().ok();
-    world.sh("git commit -qm outside --allow-empty").says("linted");
+    world
+        .anteroom(&[
+            "review",
+            "release",
+            ".git/config",
+            ".husky",
+            "--reason",
+            "husky's own",
+        ])
+        .finish()
+        .ok();
+    world
+        .sh("git commit -qm outside --allow-empty")
+        .says("linted");
     live(&world, INSTALL).says("> husky");
     assert_eq!(held(&world), ["node_modules"]);
 }

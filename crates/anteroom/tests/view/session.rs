@@ -24,7 +24,11 @@ impl Session {
 
     /// `shell` reads its commands from stdin.
     pub fn of(mut shell: Command) -> Self {
-        let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         let mut session = Self { child, output };
         session.sh("true");
@@ -37,7 +41,11 @@ impl Session {
         writeln!(input, "{{ {script}\n}} 2>&1 </dev/null; echo \"{END}$?\"").unwrap();
         let mut stdout = String::new();
         loop {
-            assert_ne!(self.output.read_line(&mut stdout).unwrap(), 0, "the run ended at {script}: {stdout}");
+            assert_ne!(
+                self.output.read_line(&mut stdout).unwrap(),
+                0,
+                "the run ended at {script}: {stdout}"
+            );
             if let Some((said, code)) = stdout.split_once(END) {
                 return Finished {
                     code: code.trim().parse().ok(),
@@ -54,7 +62,9 @@ impl Session {
     }
 
     pub fn until(&mut self, condition: &str) {
-        wait_for(condition, || (self.attempt(condition).code == Some(0)).then_some(()));
+        wait_for(condition, || {
+            (self.attempt(condition).code == Some(0)).then_some(())
+        });
     }
 
     pub fn end(mut self) {
@@ -62,7 +72,8 @@ impl Session {
     }
 
     pub fn signal(&self, signal: rustix::process::Signal) {
-        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal)
+            .unwrap();
     }
 }
 
@@ -80,8 +91,16 @@ pub fn live(world: &World, script: &str) -> Finished {
 
 /// The paths that wait for review.
 pub fn held(world: &World) -> Vec<String> {
-    let list = world.anteroom(&["review", "list", "--json"]).finish().json();
-    list["held"].as_array().unwrap().iter().map(|item| item["path"].as_str().unwrap().to_owned()).collect()
+    let list = world
+        .anteroom(&["review", "list", "--json"])
+        .finish()
+        .json();
+    list["held"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item["path"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[track_caller]

@@ -38,7 +38,9 @@ fn every_kind_of_edit_arrives_when_watches_have_run_out() {
     let world = world!();
     let mut limited = world.command("unshare");
     let script = "echo 1 > /proc/sys/user/max_inotify_watches; exec \"$0\" run --hold live -- sh";
-    limited.args(["--map-root-user", "sh", "-ec", script]).arg(&world.binary);
+    limited
+        .args(["--map-root-user", "sh", "-ec", script])
+        .arg(&world.binary);
     assert_every_edit_arrives(&world, Session::of(limited));
 }
 
@@ -49,7 +51,12 @@ fn an_edit_arrives_although_its_event_was_lost_to_an_overflow() {
     let mut run = Session::start(&world);
     run.sh("ls . quiet; cat quiet/file; test ! -e quiet/new");
     run.signal(Signal::STOP);
-    let room: usize = world.read("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
+    let room: usize = world
+        .read("/proc/sys/fs/inotify/max_queued_events")
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
     let noise = ["a", "b"].map(|name| std::fs::File::create(world.workspace.join(name)).unwrap());
     (0..=room).for_each(|n| noise[n % 2].set_len(1).unwrap());
     world.sh("echo longer > quiet/file; touch quiet/new");

@@ -9,15 +9,23 @@ use super::Status;
 
 pub(super) fn status(pid: u32) -> io::Result<Status> {
     let process = procfs::process::Process::new(pid.cast_signed());
-    let stat = process.and_then(|process| process.stat()).map_err(io::Error::other)?;
+    let stat = process
+        .and_then(|process| process.stat())
+        .map_err(io::Error::other)?;
     if matches!(stat.state, 'Z' | 'X') {
         return Err(io::ErrorKind::NotFound.into());
     }
-    Ok(Status { parent: stat.ppid.cast_unsigned(), start_time: stat.starttime })
+    Ok(Status {
+        parent: stat.ppid.cast_unsigned(),
+        start_time: stat.starttime,
+    })
 }
 
 pub(super) fn boot() -> io::Result<String> {
-    Ok(procfs::sys::kernel::random::boot_id().map_err(io::Error::other)?.trim().to_owned())
+    Ok(procfs::sys::kernel::random::boot_id()
+        .map_err(io::Error::other)?
+        .trim()
+        .to_owned())
 }
 
 pub(super) fn executable(pid: u32) -> io::Result<PathBuf> {

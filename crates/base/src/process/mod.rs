@@ -37,7 +37,11 @@ impl ProcessId {
 
     /// Fails for a process that has ended, even if its parent has not collected it yet.
     pub fn of(pid: u32) -> io::Result<Self> {
-        Ok(Self { pid, start_time: kernel::status(pid)?.start_time, boot: kernel::boot()? })
+        Ok(Self {
+            pid,
+            start_time: kernel::status(pid)?.start_time,
+            boot: kernel::boot()?,
+        })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -61,13 +65,25 @@ pub fn executable_of(pid: u32) -> io::Result<PathBuf> {
 /// Keeps this process's memory out of core dumps, and from the debuggers of its own user.
 pub fn shield() -> io::Result<()> {
     kernel::refuse_tracing()?;
-    Ok(setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?)
+    Ok(setrlimit(
+        Resource::Core,
+        Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        },
+    )?)
 }
 
 /// Raises the soft limit on descriptors, which is usually 1,024 and on macOS 256, as far as it can.
 pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum.or(Some(10_240)), ..limit });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum.or(Some(10_240)),
+            ..limit
+        },
+    );
 }
 
 #[cfg(test)]
@@ -78,13 +94,22 @@ mod tests {
     fn a_reused_pid_is_another_process() {
         let me = ProcessId::current().unwrap();
         assert!(me.is_alive());
-        assert!(!ProcessId { start_time: me.start_time + 1, ..me }.is_alive());
+        assert!(
+            !ProcessId {
+                start_time: me.start_time + 1,
+                ..me
+            }
+            .is_alive()
+        );
     }
 
     #[test]
     fn a_process_has_its_parent_and_its_executable() {
         let me = std::process::id();
         assert_eq!(parent_of(me).unwrap(), std::os::unix::process::parent_id());
-        assert_eq!(executable_of(me).unwrap(), std::env::current_exe().unwrap().canonicalize().unwrap());
+        assert_eq!(
+            executable_of(me).unwrap(),
+            std::env::current_exe().unwrap().canonicalize().unwrap()
+        );
     }
 }

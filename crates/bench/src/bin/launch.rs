@@ -15,12 +15,29 @@ fn main() -> Result<()> {
         world.sh("echo hello > README.md; git add -A; git commit -qm hello");
 
         let mut peer = world.command("bwrap");
-        peer.args(["--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "/bin/true"]);
-        let [ours, peers] =
-            interleaved([world.anteroom(&["run", "--hold", hold, "/bin/true"]), peer], ROUNDS)?;
+        peer.args([
+            "--unshare-all",
+            "--ro-bind",
+            "/",
+            "/",
+            "--dev",
+            "/dev",
+            "--proc",
+            "/proc",
+            "/bin/true",
+        ]);
+        let [ours, peers] = interleaved(
+            [world.anteroom(&["run", "--hold", hold, "/bin/true"]), peer],
+            ROUNDS,
+        )?;
         let ratio = ours.div_duration_f64(peers);
         let figure = format!("{ours:.1?} against {peers:.1?}: {ratio:.2}x");
-        row(&format!("launch /bin/true, hold {hold}"), &figure, "4x of bwrap", ratio <= 4.0);
+        row(
+            &format!("launch /bin/true, hold {hold}"),
+            &figure,
+            "4x of bwrap",
+            ratio <= 4.0,
+        );
 
         let peak = supervisor_mib(&world, hold)?;
         row(
@@ -37,7 +54,11 @@ fn main() -> Result<()> {
 fn supervisor_mib(world: &World, hold: &str) -> Result<f64> {
     let work = "date > file; git add file; git commit -qm file; curl -s http://refused.test >/dev/null || :; echo done; cat";
     let mut run = world.run(&["--hold", hold], work);
-    let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let mut run = run
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
     BufReader::new(run.stdout.take().context("stdout is piped")?).read_line(&mut String::new())?;
     let peak = peak_mib(run.id());
     run.wait()?;

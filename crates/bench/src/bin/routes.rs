@@ -16,7 +16,13 @@ const PROXY: &str = "http://127.0.0.1:3128";
 
 fn main() -> Result<()> {
     if std::process::id() != 1 {
-        let namespaces = ["--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"];
+        let namespaces = [
+            "--map-root-user",
+            "--net",
+            "--pid",
+            "--kill-child",
+            "--mount-proc",
+        ];
         let status = Command::new("unshare")
             .args(namespaces)
             .arg(env::current_exe()?)
@@ -37,9 +43,11 @@ fn main() -> Result<()> {
         while others.len() < count {
             others.push(world.command("sleep").arg("3600").spawn()?);
         }
-        for (label, flags) in
-            [("this shell", &[][..]), ("--pid", &["--pid", &pid]), ("--agents", &["--agents"])]
-        {
+        for (label, flags) in [
+            ("this shell", &[][..]),
+            ("--pid", &["--pid", &pid]),
+            ("--agents", &["--agents"]),
+        ] {
             let mut audit = world.anteroom(&[&["proxy", "audit"], flags].concat());
             let [audit, ps] = in_turns(ROUNDS, |side| match side {
                 0 => timed(&mut audit, 1),
@@ -48,7 +56,12 @@ fn main() -> Result<()> {
             let (_, mib) = with_peak_mib(&world, &[&["proxy", "audit"], flags].concat(), "")?;
             let ratio = audit.div_duration_f64(ps);
             let figure = format!("{ratio:.1}x: {audit:.1?}, ps {ps:.1?}, {mib:.0} MiB");
-            row(&format!("audit {label}, {count} other processes"), &figure, "under 10x", ratio < TARGET);
+            row(
+                &format!("audit {label}, {count} other processes"),
+                &figure,
+                "under 10x",
+                ratio < TARGET,
+            );
         }
     }
     Ok(())
@@ -63,12 +76,19 @@ fn furnish(world: &World) -> Result<()> {
     let etc = world.root.join("etc");
     world.write(etc.join("ssl/certs/ca-certificates.crt"), bundle);
     world.write(etc.join("passwd"), "tester:x:0:0::/:/bin/sh\n");
-    world.write(etc.join("profile"), fs::read("/usr/share/base-files/profile")?);
-    let bashrc = fs::read_to_string("/etc/skel/.bashrc")? + &format!("export https_proxy={PROXY}\n");
+    world.write(
+        etc.join("profile"),
+        fs::read("/usr/share/base-files/profile")?,
+    );
+    let bashrc =
+        fs::read_to_string("/etc/skel/.bashrc")? + &format!("export https_proxy={PROXY}\n");
     world.write("../.bashrc", bashrc);
     world.write("../.profile", fs::read("/etc/skel/.profile")?);
     world.write("../.npmrc", format!("https-proxy={PROXY}\n"));
-    world.write("../.claude/settings.json", format!(r#"{{"env": {{"HTTPS_PROXY": "{PROXY}"}}}}"#));
+    world.write(
+        "../.claude/settings.json",
+        format!(r#"{{"env": {{"HTTPS_PROXY": "{PROXY}"}}}}"#),
+    );
     mount_bind(etc, "/etc")?;
     for folder in ["/usr/etc", "/usr/local/etc", "/usr/local/share"] {
         if Path::new(folder).is_dir() {
@@ -81,7 +101,11 @@ fn furnish(world: &World) -> Result<()> {
 fn start_agent(world: &World) -> Result<Child> {
     let program = world.root.join("claude");
     std::os::unix::fs::symlink("/bin/sleep", &program)?;
-    let agent = world.command(program).arg("3600").env("https_proxy", PROXY).spawn()?;
+    let agent = world
+        .command(program)
+        .arg("3600")
+        .env("https_proxy", PROXY)
+        .spawn()?;
     let name = || fs::read_to_string(format!("/proc/{}/comm", agent.id())).ok();
     wait_for("the agent", || name().filter(|name| name == "claude\n"));
     Ok(agent)

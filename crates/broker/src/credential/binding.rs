@@ -22,8 +22,16 @@ pub struct Binding {
 /// What a caller wants to reach.
 #[derive(Clone, Copy)]
 pub(crate) enum Target<'a> {
-    Http { endpoint: &'a Endpoint, method: &'a Method, path: &'a str },
-    Ssh { endpoint: &'a Endpoint, user: Option<&'a str>, command: &'a str },
+    Http {
+        endpoint: &'a Endpoint,
+        method: &'a Method,
+        path: &'a str,
+    },
+    Ssh {
+        endpoint: &'a Endpoint,
+        user: Option<&'a str>,
+        command: &'a str,
+    },
 }
 
 impl Binding {
@@ -31,7 +39,9 @@ impl Binding {
         if let Kind::Ssh { .. } = kind {
             match &mut self.hosts[..] {
                 [rule]
-                    if rule.pattern.exact().is_some() && self.methods.is_empty() && self.paths.is_empty() =>
+                    if rule.pattern.exact().is_some()
+                        && self.methods.is_empty()
+                        && self.paths.is_empty() =>
                 {
                     rule.port.get_or_insert(SSH_PORT)
                 }
@@ -43,7 +53,11 @@ impl Binding {
             Method::from_bytes(method.as_bytes()).map_err(|_| BadCredential::Method)?;
         }
         for path in &mut self.paths {
-            let prefix = path.trim().trim_end_matches("/**").trim_end_matches("/*").trim_end_matches('/');
+            let prefix = path
+                .trim()
+                .trim_end_matches("/**")
+                .trim_end_matches("/*")
+                .trim_end_matches('/');
             if !path.trim().starts_with('/') || prefix.contains(['*', '?', '#']) || climbs(prefix) {
                 return Err(BadCredential::Path);
             }
@@ -60,16 +74,27 @@ impl Binding {
     /// Returns the one endpoint of a binding that names exactly one.
     pub fn only_endpoint(&self) -> Option<Endpoint> {
         let [rule] = &self.hosts[..] else { return None };
-        Some(Endpoint { host: rule.pattern.exact()?.clone(), port: rule.port? })
+        Some(Endpoint {
+            host: rule.pattern.exact()?.clone(),
+            port: rule.port?,
+        })
     }
 
     pub(super) fn closeness(&self, target: &Target) -> Option<Closeness> {
-        let covering = self.hosts.iter().filter(|rule| rule.covers(target.endpoint()));
+        let covering = self
+            .hosts
+            .iter()
+            .filter(|rule| rule.covers(target.endpoint()));
         let exact_host = covering.map(|rule| rule.pattern.exact().is_some()).max()?;
         let mut path_length = 0;
         let names_method = !self.methods.is_empty();
         if let Target::Http { method, path, .. } = *target {
-            if names_method && !self.methods.iter().any(|allowed| allowed == method.as_str()) {
+            if names_method
+                && !self
+                    .methods
+                    .iter()
+                    .any(|allowed| allowed == method.as_str())
+            {
                 return None;
             }
             if !self.paths.is_empty() {
@@ -80,7 +105,11 @@ impl Binding {
                 path_length = matching.map(String::len).max()?;
             }
         }
-        Some(Closeness { exact_host, path_length, names_method })
+        Some(Closeness {
+            exact_host,
+            path_length,
+            names_method,
+        })
     }
 }
 
@@ -100,7 +129,9 @@ fn is_below(path: &str, prefix: &str) -> bool {
 /// Returns true if any server might read a `..` in the path: some decode twice, some split on a
 /// backslash, and some drop what follows a semicolon.
 fn climbs(path: &str) -> bool {
-    decoded(path).split(|byte| b"/\\;?#\0".contains(byte)).any(|segment| segment.trim_ascii() == b"..")
+    decoded(path)
+        .split(|byte| b"/\\;?#\0".contains(byte))
+        .any(|segment| segment.trim_ascii() == b"..")
 }
 
 fn decoded(path: &str) -> Vec<u8> {
@@ -115,7 +146,9 @@ impl Target<'_> {
 
     /// Returns true if the path has one of these words, however it is spelt.
     pub fn mentions(&self, words: &[impl AsRef<str>]) -> bool {
-        let Self::Http { path, .. } = self else { return false };
+        let Self::Http { path, .. } = self else {
+            return false;
+        };
         let path = String::from_utf8_lossy(&decoded(path)).to_ascii_lowercase();
         words.iter().any(|word| path.contains(word.as_ref()))
     }
@@ -127,9 +160,18 @@ impl Target<'_> {
         match *self {
             Self::Http { method, path, .. } => {
                 let method = method.as_str().chars().take(32).collect();
-                Action::Http { method, host, port, path: UrlPath::of(path) }
+                Action::Http {
+                    method,
+                    host,
+                    port,
+                    path: UrlPath::of(path),
+                }
             }
-            Self::Ssh { command, .. } => Action::Ssh { host, port, program: Program::of_command(command) },
+            Self::Ssh { command, .. } => Action::Ssh {
+                host,
+                port,
+                program: Program::of_command(command),
+            },
         }
     }
 }
@@ -142,18 +184,43 @@ mod tests {
     fn a_path_binding_covers_whole_segments_and_no_spelling_climbs_out() {
         let hosts = vec!["api.test".parse().unwrap()];
         let methods = vec![" get".into()];
-        let binding = Binding { hosts, methods, paths: vec!["/repos/acme/*".into()] };
+        let binding = Binding {
+            hosts,
+            methods,
+            paths: vec!["/repos/acme/*".into()],
+        };
         let binding = binding.checked(&Kind::Bearer).unwrap();
         let covers = |endpoint: &str, method, path| {
-            binding.closeness(&Target::Http { endpoint: &endpoint.parse().unwrap(), method, path }).is_some()
+            binding
+                .closeness(&Target::Http {
+                    endpoint: &endpoint.parse().unwrap(),
+                    method,
+                    path,
+                })
+                .is_some()
         };
         for path in ["/repos/acme", "/repos/acme/a%2Fb/compare/v1...v2"] {
             assert!(covers("api.test:443", &Method::GET, path), "{path}");
             assert!(!covers("api.test:443", &Method::DELETE, path));
             assert!(!covers("api.test:8443", &Method::GET, path));
         }
-        for rest in ["-corp", "/../x", "/%2e%2E/x", "/..%2fx", "/%252e%252e/x", "/..;/x", "/..\\x"] {
-            assert!(!covers("api.test:443", &Method::GET, format!("/repos/acme{rest}").leak()), "{rest}");
+        for rest in [
+            "-corp",
+            "/../x",
+            "/%2e%2E/x",
+            "/..%2fx",
+            "/%252e%252e/x",
+            "/..;/x",
+            "/..\\x",
+        ] {
+            assert!(
+                !covers(
+                    "api.test:443",
+                    &Method::GET,
+                    format!("/repos/acme{rest}").leak()
+                ),
+                "{rest}"
+            );
         }
     }
 }

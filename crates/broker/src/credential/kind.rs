@@ -37,14 +37,19 @@ impl Kind {
         match self {
             Self::Header { header } => match header.parse::<HeaderName>() {
                 Ok(
-                    header::HOST | header::CONNECTION | header::CONTENT_LENGTH | header::TRANSFER_ENCODING,
+                    header::HOST
+                    | header::CONNECTION
+                    | header::CONTENT_LENGTH
+                    | header::TRANSFER_ENCODING,
                 )
                 | Err(_) => Err(BadCredential::HeaderName),
                 Ok(_) => Ok(()),
             },
             Self::Ssh { host_keys, .. }
                 if host_keys.is_empty()
-                    || host_keys.iter().any(|key| PublicKey::from_openssh(key).is_err()) =>
+                    || host_keys
+                        .iter()
+                        .any(|key| PublicKey::from_openssh(key).is_err()) =>
             {
                 Err(BadCredential::HostKey)
             }
@@ -59,8 +64,12 @@ impl Kind {
         match self {
             Self::Ssh { .. } => drop(crate::ssh::private_key(&value).ok_or(BadCredential::SshKey)?),
             Self::AwsSigv4 { .. } => drop(AwsKey::parse(&value).ok_or(BadCredential::Aws)?),
-            _ if HeaderValue::from_bytes(bytes).is_err() => return Err(BadCredential::NotHeaderText),
-            Self::Basic { user: None } if !bytes.contains(&b':') => return Err(BadCredential::Basic),
+            _ if HeaderValue::from_bytes(bytes).is_err() => {
+                return Err(BadCredential::NotHeaderText);
+            }
+            Self::Basic { user: None } if !bytes.contains(&b':') => {
+                return Err(BadCredential::Basic);
+            }
             Self::Basic { .. } | Self::Bearer | Self::Header { .. } => {}
         }
         Ok(value)
@@ -73,17 +82,29 @@ impl Kind {
         match self {
             Self::Bearer => {}
             // What follows a scheme, as in `token abc`.
-            Self::Header { .. } => {
-                parts.extend(after(b' ', bytes).filter(|rest| rest.len() >= 8).map(Secret::new))
-            }
+            Self::Header { .. } => parts.extend(
+                after(b' ', bytes)
+                    .filter(|rest| rest.len() >= 8)
+                    .map(Secret::new),
+            ),
             Self::Basic { user: Some(user) } => {
                 parts.push(Secret::new([user.as_bytes(), b":", bytes].concat()))
             }
             // Some services take the token as the user, beside a fixed password or none.
             Self::Basic { user: None } => {
                 let mut halves = bytes.splitn(2, |&byte| byte == b':');
-                parts.extend(halves.next().filter(|user| user.len() >= 20).map(Secret::new));
-                parts.extend(halves.next().filter(|password| password.len() >= 4).map(Secret::new));
+                parts.extend(
+                    halves
+                        .next()
+                        .filter(|user| user.len() >= 20)
+                        .map(Secret::new),
+                );
+                parts.extend(
+                    halves
+                        .next()
+                        .filter(|password| password.len() >= 4)
+                        .map(Secret::new),
+                );
             }
             Self::AwsSigv4 { .. } => {
                 let key = AwsKey::parse(value).into_iter();
@@ -136,10 +157,18 @@ impl AwsKey {
             serde_json::from_str(text).ok()?
         } else {
             let mut parts = text.splitn(3, ':').map(String::from);
-            Self { id: parts.next()?, secret: parts.next()?, session_token: parts.next() }
+            Self {
+                id: parts.next()?,
+                secret: parts.next()?,
+                session_token: parts.next(),
+            }
         };
-        let is_word = |part: &String| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_graphic());
-        let valid = [&key.id, &key.secret].into_iter().chain(&key.session_token).all(is_word);
+        let is_word =
+            |part: &String| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_graphic());
+        let valid = [&key.id, &key.secret]
+            .into_iter()
+            .chain(&key.session_token)
+            .all(is_word);
         valid.then_some(key)
     }
 }

@@ -65,7 +65,9 @@ pub enum BadCredential {
     SshKey,
     #[error("an SSH credential is bound to one exact host, and to no methods or paths")]
     SshBinding,
-    #[error("a host key is a type and its base64, as in the server's /etc/ssh/ssh_host_ed25519_key.pub")]
+    #[error(
+        "a host key is a type and its base64, as in the server's /etc/ssh/ssh_host_ed25519_key.pub"
+    )]
     HostKey,
     #[error("a method is a word such as GET or POST")]
     Method,
@@ -83,21 +85,37 @@ pub enum BadCredential {
 
 impl Description {
     pub(crate) fn new(name: Name, kind: Kind, binding: Binding) -> Self {
-        Self { name, kind, binding, ask_every_use: false, fetched: false, variables: Vec::new() }
+        Self {
+            name,
+            kind,
+            binding,
+            ask_every_use: false,
+            fetched: false,
+            variables: Vec::new(),
+        }
     }
 
     /// Checks the parts against each other, and gives each its one spelling.
     pub fn checked(mut self) -> Result<Self, BadCredential> {
         self.kind.check()?;
         self.binding = self.binding.checked(&self.kind)?;
-        let is_variable =
-            |name: &String| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if self.variables.iter().all(is_variable) { Ok(self) } else { Err(BadCredential::Variable) }
+        let is_variable = |name: &String| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        if self.variables.iter().all(is_variable) {
+            Ok(self)
+        } else {
+            Err(BadCredential::Variable)
+        }
     }
 
     /// Returns the form in which `input`, as a person typed or piped it, is stored.
     pub(crate) fn stored_form(&self, input: &Secret) -> Result<Secret, BadCredential> {
-        if self.fetched { kind::trimmed(input) } else { self.kind.parse_value(input) }
+        if self.fetched {
+            kind::trimmed(input)
+        } else {
+            self.kind.parse_value(input)
+        }
     }
 
     pub(crate) fn is_bound_to(&self, target: &Target) -> bool {
@@ -113,7 +131,11 @@ impl Description {
             (Kind::Ssh { .. }, Target::Http { .. }) | (_, Target::Ssh { .. }) => false,
             (_, Target::Http { .. }) => true,
         };
-        if kind_fits { self.binding.closeness(target) } else { None }
+        if kind_fits {
+            self.binding.closeness(target)
+        } else {
+            None
+        }
     }
 }
 
@@ -129,8 +151,14 @@ impl TryFrom<String> for Name {
     fn try_from(text: String) -> Result<Self, BadCredential> {
         let valid = (1..=64).contains(&text.len())
             && !text.starts_with(['.', '-'])
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if valid { Ok(Self(text)) } else { Err(BadCredential::Name) }
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+        if valid {
+            Ok(Self(text))
+        } else {
+            Err(BadCredential::Name)
+        }
     }
 }
 

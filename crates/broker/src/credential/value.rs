@@ -56,40 +56,93 @@ impl Credential {
     /// Makes a credential that the supervisor keeps for its run. Unless its value is given, it is read
     /// at the first use.
     pub fn standing(name: &str, section: CredentialSection) -> Result<Self, BadCredential> {
-        let CredentialSection { hosts, from: origin, variables, header, user, methods, paths, .. } = section;
+        let CredentialSection {
+            hosts,
+            from: origin,
+            variables,
+            header,
+            user,
+            methods,
+            paths,
+            ..
+        } = section;
         if let Origin::SshAgent = origin {
             let user = user.unwrap_or_else(|| "git".into());
-            let kind = Kind::Ssh { user: user.clone(), host_keys: Vec::new() };
-            let binding = Binding { hosts, methods, paths }.checked(&kind)?;
-            return Ok(Self::of(Description::new(name.parse()?, kind, binding), Source::SshAgent { user }));
+            let kind = Kind::Ssh {
+                user: user.clone(),
+                host_keys: Vec::new(),
+            };
+            let binding = Binding {
+                hosts,
+                methods,
+                paths,
+            }
+            .checked(&kind)?;
+            return Ok(Self::of(
+                Description::new(name.parse()?, kind, binding),
+                Source::SshAgent { user },
+            ));
         }
         let first = hosts.first().ok_or(BadCredential::NoHost)?;
-        let endpoint =
-            first.pattern.exact().cloned().map(|host| Endpoint { host, port: first.port.unwrap_or(443) });
+        let endpoint = first.pattern.exact().cloned().map(|host| Endpoint {
+            host,
+            port: first.port.unwrap_or(443),
+        });
         let kind = match (header, user) {
             (Some(_), Some(_)) => return Err(BadCredential::HeaderAndUser),
             (Some(header), None) => Kind::Header { header },
             (None, None) => Kind::Bearer,
             (None, user) => Kind::Basic { user },
         };
-        let description = Description::new(name.parse()?, kind, Binding { hosts, methods, paths });
-        let description = Description { variables, ..description }.checked()?;
+        let description = Description::new(
+            name.parse()?,
+            kind,
+            Binding {
+                hosts,
+                methods,
+                paths,
+            },
+        );
+        let description = Description {
+            variables,
+            ..description
+        }
+        .checked()?;
         let credential = if let Origin::Given(value) = origin {
             let value = description.stored_form(&value)?;
             Self::new(description, value)
         } else {
             let path = description.binding.paths.first().cloned();
-            let lookup = Lookup { origin, endpoint, path };
-            Self::of(Description { fetched: true, ..description }, Source::Lookup(lookup.into()))
+            let lookup = Lookup {
+                origin,
+                endpoint,
+                path,
+            };
+            Self::of(
+                Description {
+                    fetched: true,
+                    ..description
+                },
+                Source::Lookup(lookup.into()),
+            )
         };
-        Ok(Self { placeholder: Some(placeholder(name)), ..credential })
+        Ok(Self {
+            placeholder: Some(placeholder(name)),
+            ..credential
+        })
     }
 
     pub(crate) fn of_login(login: Arc<Login>) -> Self {
         let placeholder = Some(placeholder(login.name.as_str()));
-        let binding = Binding { hosts: login.account.hosts.clone(), ..Binding::default() };
+        let binding = Binding {
+            hosts: login.account.hosts.clone(),
+            ..Binding::default()
+        };
         let description = Description::new(login.name.clone(), Kind::Bearer, binding);
-        Self { placeholder, ..Self::of(description, Source::Login(login)) }
+        Self {
+            placeholder,
+            ..Self::of(description, Source::Login(login))
+        }
     }
 
     pub(crate) fn new(description: Description, stored: Secret) -> Self {
@@ -102,11 +155,21 @@ impl Credential {
     }
 
     fn of(description: Description, source: Source) -> Self {
-        Self { description, placeholder: None, source, latest: Mutex::default(), turn: Default::default() }
+        Self {
+            description,
+            placeholder: None,
+            source,
+            latest: Mutex::default(),
+            turn: Default::default(),
+        }
     }
 
     pub(crate) fn login(&self) -> Option<&Arc<Login>> {
-        if let Source::Login(login) = &self.source { Some(login) } else { None }
+        if let Source::Login(login) = &self.source {
+            Some(login)
+        } else {
+            None
+        }
     }
 
     pub(crate) async fn value(
@@ -120,15 +183,27 @@ impl Credential {
         let latest = lock(&self.latest).clone();
         let (implied, found): Found = match (&self.source, latest) {
             // The host or another run may have refreshed it a moment ago.
-            (Source::Login(login), latest) => match (login.access_token().map_err(unreadable)?, latest) {
-                (token, Some((_, value))) if token.expose() == value.secret.expose() => return Ok(value),
-                (token, _) => (None, token),
-            },
+            (Source::Login(login), latest) => {
+                match (login.access_token().map_err(unreadable)?, latest) {
+                    (token, Some((_, value))) if token.expose() == value.secret.expose() => {
+                        return Ok(value);
+                    }
+                    (token, _) => (None, token),
+                }
+            }
             (Source::SshAgent { user }, _) => {
                 let host_keys = self.known_host_keys(programs).map_err(unreadable)?;
-                return Ok(self.keep(Kind::Ssh { user: user.clone(), host_keys }, Secret::new([])));
+                return Ok(self.keep(
+                    Kind::Ssh {
+                        user: user.clone(),
+                        host_keys,
+                    },
+                    Secret::new([]),
+                ));
             }
-            (Source::Stored, latest) => return Ok(latest.expect("a stored value is kept from the start").1),
+            (Source::Stored, latest) => {
+                return Ok(latest.expect("a stored value is kept from the start").1);
+            }
             (_, Some((until, value))) if Instant::now() < until => return Ok(value),
             (Source::Lookup(lookup), _) => lookup.find(programs).await.map_err(unreadable)?,
             (Source::Shell(line), _) => {
@@ -142,24 +217,41 @@ impl Credential {
             Some(implied) if *stated == Kind::Bearer => implied,
             _ => stated.clone(),
         };
-        let secret = kind.parse_value(&found).map_err(|bad| unreadable(bad.to_string()))?;
+        let secret = kind
+            .parse_value(&found)
+            .map_err(|bad| unreadable(bad.to_string()))?;
         Ok(self.keep(kind, secret))
     }
 
     fn known_host_keys(&self, programs: &TrustedPrograms) -> Result<Vec<String>, String> {
-        let endpoint =
-            self.description.binding.only_endpoint().ok_or(BadCredential::SshBinding.to_string())?;
-        let file = std::env::home_dir().unwrap_or_default().join(".ssh/known_hosts");
-        let keys =
-            crate::known_host_keys(programs, &file, &endpoint).map_err(|failure| failure.to_string())?;
-        let unknown = || format!("~/.ssh/known_hosts has no key for {endpoint}; connect once with ssh");
-        Some(keys).filter(|keys| !keys.is_empty()).ok_or_else(unknown)
+        let endpoint = self
+            .description
+            .binding
+            .only_endpoint()
+            .ok_or(BadCredential::SshBinding.to_string())?;
+        let file = std::env::home_dir()
+            .unwrap_or_default()
+            .join(".ssh/known_hosts");
+        let keys = crate::known_host_keys(programs, &file, &endpoint)
+            .map_err(|failure| failure.to_string())?;
+        let unknown =
+            || format!("~/.ssh/known_hosts has no key for {endpoint}; connect once with ssh");
+        Some(keys)
+            .filter(|keys| !keys.is_empty())
+            .ok_or_else(unknown)
     }
 
     fn keep(&self, kind: Kind, secret: Secret) -> Arc<Value> {
         let scrubber = Arc::new(Scrubber::new(kind.private_parts(&secret)));
         lock(&self.latest)
-            .insert((Instant::now() + FETCHED_FOR, Arc::new(Value { kind, secret, scrubber })))
+            .insert((
+                Instant::now() + FETCHED_FOR,
+                Arc::new(Value {
+                    kind,
+                    secret,
+                    scrubber,
+                }),
+            ))
             .1
             .clone()
     }
@@ -185,6 +277,9 @@ impl Credential {
     /// Returns the values to search for and scrub. A fetched value is known only once it has been used.
     pub(crate) fn private_parts(&self) -> Vec<Secret> {
         let latest = lock(&self.latest);
-        latest.as_ref().map(|(_, value)| value.kind.private_parts(&value.secret)).unwrap_or_default()
+        latest
+            .as_ref()
+            .map(|(_, value)| value.kind.private_parts(&value.secret))
+            .unwrap_or_default()
     }
 }

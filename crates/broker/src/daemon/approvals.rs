@@ -88,7 +88,11 @@ struct Waiting {
 
 impl Approvals {
     pub fn new(patience: Duration, programs: TrustedPrograms) -> Self {
-        Self { patience, programs, state: Mutex::default() }
+        Self {
+            patience,
+            programs,
+            state: Mutex::default(),
+        }
     }
 
     pub fn has_approved(&self, seat: &AttachedCaller, credential: &Name) -> bool {
@@ -109,8 +113,14 @@ impl Approvals {
             if scope == Scope::Caller && state.has_approved(seat, &name) {
                 return Ok(());
             }
-            let same = |Waiting { seat: asker, pending: Pending { question, .. }, .. }: &&Waiting| {
-                asker.ticket == seat.ticket && question.credential == name && question.scope == Scope::Caller
+            let same = |Waiting {
+                            seat: asker,
+                            pending: Pending { question, .. },
+                            ..
+                        }: &&Waiting| {
+                asker.ticket == seat.ticket
+                    && question.credential == name
+                    && question.scope == Scope::Caller
             };
             match state.waiting.iter().find(same) {
                 Some(waiting) if scope == Scope::Caller => waiting.answer.subscribe(),
@@ -122,17 +132,28 @@ impl Approvals {
                     );
                     notify(&self.programs, "anteroom needs your approval", &text);
                     let (answer, receiver) = watch::channel(false);
-                    let pending = Pending { id: random_hex::<3>(), caller: seat.caller.clone(), question };
-                    state.waiting.push(Waiting { seat: seat.clone(), pending, answer });
+                    let pending = Pending {
+                        id: random_hex::<3>(),
+                        caller: seat.caller.clone(),
+                        question,
+                    };
+                    state.waiting.push(Waiting {
+                        seat: seat.clone(),
+                        pending,
+                        answer,
+                    });
                     receiver
                 }
             }
         };
-        match tokio::time::timeout_at((began + self.patience).into(), answer.wait_for(|&yes| yes)).await {
+        match tokio::time::timeout_at((began + self.patience).into(), answer.wait_for(|&yes| yes))
+            .await
+        {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(_)) => Err(Failure::Denied(name)),
             Err(_) => {
-                seat.journal.defer(seat.event(&name, scope, Answer::Unanswered));
+                seat.journal
+                    .defer(seat.event(&name, scope, Answer::Unanswered));
                 Err(Failure::Unanswered(name))
             }
         }
@@ -141,15 +162,28 @@ impl Approvals {
     /// Takes the person's answer to a question. An approval is on the disk before it takes effect.
     pub fn answer(&self, id: &str, approve: bool) -> Result<(), Failure> {
         let mut state = self.state();
-        let place = state.waiting.iter().position(|waiting| waiting.pending.id == id);
-        let gone =
-            || Failure::Invalid("no such question waits; it may have timed out or been cancelled".into());
-        let Waiting { seat, pending: Pending { question, .. }, answer } =
-            state.waiting.remove(place.ok_or_else(gone)?);
+        let place = state
+            .waiting
+            .iter()
+            .position(|waiting| waiting.pending.id == id);
+        let gone = || {
+            Failure::Invalid(
+                "no such question waits; it may have timed out or been cancelled".into(),
+            )
+        };
+        let Waiting {
+            seat,
+            pending: Pending { question, .. },
+            answer,
+        } = state.waiting.remove(place.ok_or_else(gone)?);
         seat.commit(
             &question.credential,
             question.scope,
-            if approve { Answer::Approved } else { Answer::Denied },
+            if approve {
+                Answer::Approved
+            } else {
+                Answer::Denied
+            },
         )?;
         if approve {
             if question.scope == Scope::Caller {
@@ -168,9 +202,15 @@ impl Approvals {
 
     pub fn revoke(&self, id: &str) -> Result<(), Failure> {
         let mut state = self.state();
-        let place = state.approved.iter().position(|(_, approval)| approval.id == id);
-        let gone =
-            || Failure::Invalid("there is no such approval; `anteroom approve --list` shows them".into());
+        let place = state
+            .approved
+            .iter()
+            .position(|(_, approval)| approval.id == id);
+        let gone = || {
+            Failure::Invalid(
+                "there is no such approval; `anteroom approve --list` shows them".into(),
+            )
+        };
         let (seat, Approval { credential, .. }) = state.approved.remove(place.ok_or_else(gone)?);
         state.waiting.retain(|other| {
             other.seat.ticket != seat.ticket || other.pending.question.credential != credential
@@ -188,8 +228,16 @@ impl Approvals {
     pub fn queue(&self) -> Queue {
         let state = self.state();
         Queue {
-            pending: state.waiting.iter().map(|waiting| waiting.pending.clone()).collect(),
-            approved: state.approved.iter().map(|(_, approval)| approval.clone()).collect(),
+            pending: state
+                .waiting
+                .iter()
+                .map(|waiting| waiting.pending.clone())
+                .collect(),
+            approved: state
+                .approved
+                .iter()
+                .map(|(_, approval)| approval.clone())
+                .collect(),
             wishes: state.wishes.clone(),
         }
     }
@@ -198,15 +246,23 @@ impl Approvals {
     /// name.
     pub fn forget_credential(&self, name: &Name) {
         let mut state = self.state();
-        state.waiting.retain(|waiting| waiting.pending.question.credential != *name);
-        state.approved.retain(|(_, approval)| approval.credential != *name);
+        state
+            .waiting
+            .retain(|waiting| waiting.pending.question.credential != *name);
+        state
+            .approved
+            .retain(|(_, approval)| approval.credential != *name);
         state.wishes.retain(|wish| wish.name != *name);
     }
 
     pub fn forget_caller(&self, seat: &AttachedCaller) {
         let mut state = self.state();
-        state.waiting.retain(|waiting| waiting.seat.ticket != seat.ticket);
-        state.approved.retain(|(holder, _)| holder.ticket != seat.ticket);
+        state
+            .waiting
+            .retain(|waiting| waiting.seat.ticket != seat.ticket);
+        state
+            .approved
+            .retain(|(holder, _)| holder.ticket != seat.ticket);
     }
 
     /// Locks the state, and drops the questions that nobody waits on any more.
@@ -219,14 +275,18 @@ impl Approvals {
 
 impl State {
     fn has_approved(&self, seat: &AttachedCaller, credential: &Name) -> bool {
-        self.approved
-            .iter()
-            .any(|(holder, approval)| holder.ticket == seat.ticket && approval.credential == *credential)
+        self.approved.iter().any(|(holder, approval)| {
+            holder.ticket == seat.ticket && approval.credential == *credential
+        })
     }
 
     fn approve(&mut self, seat: &AttachedCaller, credential: Name) {
         if !self.has_approved(seat, &credential) {
-            let approval = Approval { id: random_hex::<3>(), caller: seat.caller.clone(), credential };
+            let approval = Approval {
+                id: random_hex::<3>(),
+                caller: seat.caller.clone(),
+                credential,
+            };
             self.approved.push((seat.clone(), approval));
         }
     }
@@ -234,12 +294,19 @@ impl State {
 
 impl AttachedCaller {
     fn event(&self, credential: &Name, scope: Scope, answer: Answer) -> Event {
-        Event::Approval { caller: self.caller.clone(), credential: credential.to_string(), scope, answer }
+        Event::Approval {
+            caller: self.caller.clone(),
+            credential: credential.to_string(),
+            scope,
+            answer,
+        }
     }
 
     fn commit(&self, credential: &Name, scope: Scope, answer: Answer) -> Result<(), Failure> {
         let committed = self.journal.commit(self.event(credential, scope, answer));
-        committed.map(drop).map_err(|error| Failure::Journal(error.to_string()))
+        committed
+            .map(drop)
+            .map_err(|error| Failure::Journal(error.to_string()))
     }
 }
 

@@ -28,7 +28,9 @@ use crate::http::{self, Servers};
 use crate::pipeline::{CredentialOwner, Directions, Pipeline};
 use crate::scrub::Scrubber;
 use crate::wire::{self, Blob, Call, DialRequest};
-use crate::{Authorities, Dial, Dialed, Dialing, Error, Exec, Failure, Name, Purpose, Run, lock, ssh};
+use crate::{
+    Authorities, Dial, Dialed, Dialing, Error, Exec, Failure, Name, Purpose, Run, lock, ssh,
+};
 
 pub(super) struct Attached {
     /// The kernel's word on who attached. No other process can use the ticket.
@@ -58,7 +60,10 @@ pub(super) async fn attach(
         next: AtomicU64::new(0),
         waiting: Mutex::default(),
     });
-    let owner = CredentialOwner::Vault { custody: custody.clone(), seat: seat.clone() };
+    let owner = CredentialOwner::Vault {
+        custody: custody.clone(),
+        seat: seat.clone(),
+    };
     let pipeline = Pipeline {
         journal: seat.journal.clone(),
         caller: seat.caller.clone(),
@@ -66,11 +71,24 @@ pub(super) async fn attach(
         programs: custody.programs.clone(),
     };
     let upstream = Servers::new(dial.clone());
-    let attached = Attached { pid, seat: seat.clone(), pipeline, dial, upstream };
+    let attached = Attached {
+        pid,
+        seat: seat.clone(),
+        pipeline,
+        dial,
+        upstream,
+    };
     lock(&custody.callers).insert(seat.ticket.clone(), Arc::new(attached));
 
     let served = async {
-        reply(&mut stream, Ok(wire::Attached { ticket: seat.ticket.clone(), credentials })).await?;
+        reply(
+            &mut stream,
+            Ok(wire::Attached {
+                ticket: seat.ticket.clone(),
+                credentials,
+            }),
+        )
+        .await?;
         loop {
             tokio::select! {
                 Some(wanted) = to_ask.recv() => wire::send(&mut stream, &wanted).await?,
@@ -91,14 +109,25 @@ fn take_seat(
     grants: Vec<Name>,
 ) -> Result<(AttachedCaller, Vec<crate::Description>), Failure> {
     let credentials = custody.list()?;
-    if let Some(unknown) = grants.iter().find(|name| credentials.iter().all(|known| known.name != **name)) {
+    if let Some(unknown) = grants
+        .iter()
+        .find(|name| credentials.iter().all(|known| known.name != **name))
+    {
         return Err((&Error::Unknown(unknown.clone())).into());
     }
-    let journal =
-        run.as_ref().map_or_else(|| custody.journal.clone(), |run| custody.journal.for_run(&run.id));
+    let journal = run.as_ref().map_or_else(
+        || custody.journal.clone(),
+        |run| custody.journal.for_run(&run.id),
+    );
     let caller = identify(run, pid.unwrap_or(0).cast_unsigned())?;
-    let seat = AttachedCaller { ticket: random_hex::<16>(), caller, journal };
-    let granted = grants.into_iter().try_for_each(|name| custody.approvals.grant(&seat, name));
+    let seat = AttachedCaller {
+        ticket: random_hex::<16>(),
+        caller,
+        journal,
+    };
+    let granted = grants
+        .into_iter()
+        .try_for_each(|name| custody.approvals.grant(&seat, name));
     granted.inspect_err(|_| custody.approvals.forget_caller(&seat))?;
     Ok((seat, credentials))
 }
@@ -110,11 +139,19 @@ pub(crate) fn identify(run: Option<Run>, pid: u32) -> Result<Caller, Failure> {
         return Ok(Caller::Run { id, program });
     }
     let parent = || {
-        let ProcessId { pid, start_time, .. } = ProcessId::of(process::parent_of(pid)?)?;
+        let ProcessId {
+            pid, start_time, ..
+        } = ProcessId::of(process::parent_of(pid)?)?;
         let executable = process::executable_of(pid);
-        let executable =
-            executable.map_or_else(|_| "an unreadable program".into(), |path| path.display().to_string());
-        Ok(Caller::Process { pid, start_time, executable })
+        let executable = executable.map_or_else(
+            |_| "an unreadable program".into(),
+            |path| path.display().to_string(),
+        );
+        Ok(Caller::Process {
+            pid,
+            start_time,
+            executable,
+        })
     };
     parent().map_err(|error: io::Error| Failure::because("cannot identify the caller", &error))
 }
@@ -127,12 +164,20 @@ impl Attached {
         call: Call,
     ) -> Result<(), Failure> {
         match call {
-            Call::Dialed { id, public_roots_only } => {
+            Call::Dialed {
+                id,
+                public_roots_only,
+            } => {
                 let dialed = public_roots_only
-                    .map(|public_roots_only| Dialed { io: Box::new(stream), public_roots_only })
+                    .map(|public_roots_only| Dialed {
+                        io: Box::new(stream),
+                        public_roots_only,
+                    })
                     .map_err(io::Error::other);
                 // Whoever wanted it may have given up.
-                let _ = lock(&self.dial.waiting).remove(&id).map(|waiting| waiting.send(dialed));
+                let _ = lock(&self.dial.waiting)
+                    .remove(&id)
+                    .map(|waiting| waiting.send(dialed));
                 Ok(())
             }
             Call::Http(endpoint) => self.serve_http(stream, endpoint).await,
@@ -147,7 +192,10 @@ impl Attached {
             }
             Call::Ask(question) => {
                 // A caller cannot come by a standing approval with a question of its own wording.
-                let question = Question { scope: Scope::Use, ..question };
+                let question = Question {
+                    scope: Scope::Use,
+                    ..question
+                };
                 let answer = tokio::select! {
                     answer = custody.approvals.ask(&self.seat, question, Instant::now()) => answer,
                     _ = stream.read_u8() => return Ok(()),
@@ -161,13 +209,20 @@ impl Attached {
         }
     }
 
-    async fn serve_http(self: Arc<Self>, stream: UnixStream, endpoint: Endpoint) -> Result<(), Failure> {
+    async fn serve_http(
+        self: Arc<Self>,
+        stream: UnixStream,
+        endpoint: Endpoint,
+    ) -> Result<(), Failure> {
         let service = service_fn(move |mut request: hyper::Request<Incoming>| {
             let caller = self.clone();
             let endpoint = endpoint.clone();
             async move {
                 let directions = request.headers_mut().remove(wire::DIRECTIONS);
-                let directions = directions.as_ref().and_then(wire::from_header).unwrap_or_default();
+                let directions = directions
+                    .as_ref()
+                    .and_then(wire::from_header)
+                    .unwrap_or_default();
                 let acted = http::act(
                     &caller.pipeline,
                     &caller.upstream,
@@ -175,11 +230,17 @@ impl Attached {
                     request.map(http::boxed),
                     &directions,
                 );
-                Ok::<_, Infallible>(acted.await.unwrap_or_else(|failure| http::explain(&failure)))
+                Ok::<_, Infallible>(
+                    acted
+                        .await
+                        .unwrap_or_else(|failure| http::explain(&failure)),
+                )
             }
         });
         let server = auto::Builder::new(TokioExecutor::new());
-        let served = server.serve_connection_with_upgrades(TokioIo::new(stream), service).await;
+        let served = server
+            .serve_connection_with_upgrades(TokioIo::new(stream), service)
+            .await;
         served.map_err(|error| Failure::because("lost the caller", &*error))
     }
 
@@ -194,7 +255,11 @@ impl Attached {
             started = ssh::start(&self.pipeline, &*self.dial, exec, directions) => started,
             _ = stream.read_u8() => return Ok(()),
         };
-        reply(&mut stream, started.as_ref().map(drop).map_err(Failure::clone)).await?;
+        reply(
+            &mut stream,
+            started.as_ref().map(drop).map_err(Failure::clone),
+        )
+        .await?;
         started?.serve(stream, directions.timeout).await
     }
 }
@@ -213,10 +278,17 @@ impl Dial for ThroughCaller {
 
     fn dial<'a>(&'a self, to: &'a Endpoint, purpose: Purpose) -> Dialing<'a> {
         Box::pin(async move {
-            let (id, (sender, dialed)) = (self.next.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+            let (id, (sender, dialed)) = (
+                self.next.fetch_add(1, Ordering::Relaxed),
+                oneshot::channel(),
+            );
             lock(&self.waiting).insert(id, sender);
             self.wanted
-                .send(DialRequest { id, endpoint: to.clone(), purpose })
+                .send(DialRequest {
+                    id,
+                    endpoint: to.clone(),
+                    purpose,
+                })
                 .map_err(|_| io::ErrorKind::NotConnected)?;
             dialed.await.map_err(io::Error::other)?
         })

@@ -76,7 +76,9 @@ impl Custody {
             approvals: approvals::Approvals::new(timeouts.approval, programs.clone()),
             programs,
             authorities: authorities.into(),
-            credentials: Mutex::new(Some(vault.credentials()?.into_iter().map(Arc::new).collect())),
+            credentials: Mutex::new(Some(
+                vault.credentials()?.into_iter().map(Arc::new).collect(),
+            )),
             vault,
             last_used: Mutex::new(SystemTime::now()),
             callers: Mutex::default(),

@@ -14,7 +14,11 @@ use crate::{Description, Error, Failure, Vault, lock};
 pub(super) async fn serve(custody: Arc<Custody>, mut stream: UnixStream) -> Result<(), Failure> {
     let peer = stream.peer_cred().map_err(wire::lost)?;
     if peer.uid() != rustix::process::geteuid().as_raw() {
-        return reply::<()>(&mut stream, Err(Failure::Invalid("this broker is another user's".into()))).await;
+        return reply::<()>(
+            &mut stream,
+            Err(Failure::Invalid("this broker is another user's".into())),
+        )
+        .await;
     }
     let mut proven = false;
     let unproven = || Failure::Invalid("that needs the vault's passphrase".into());
@@ -31,8 +35,11 @@ pub(super) async fn serve(custody: Arc<Custody>, mut stream: UnixStream) -> Resu
                 custody.locked.notify_one();
             }
             Request::Change(change) => {
-                reply(&mut stream, block_in_place(|| custody.apply(change)).map_err(|error| (&error).into()))
-                    .await?
+                reply(
+                    &mut stream,
+                    block_in_place(|| custody.apply(change)).map_err(|error| (&error).into()),
+                )
+                .await?
             }
             Request::Prove(passphrase) => {
                 let proof = custody.prove(&passphrase.0).await;
@@ -57,11 +64,18 @@ pub(super) async fn serve(custody: Arc<Custody>, mut stream: UnixStream) -> Resu
             Request::Attach { grants, .. } if !grants.is_empty() && !proven => {
                 reply::<()>(&mut stream, Err(unproven())).await?
             }
-            Request::Attach { run, grants } => return attached::attach(custody, stream, run, grants).await,
+            Request::Attach { run, grants } => {
+                return attached::attach(custody, stream, run, grants).await;
+            }
             Request::As { ticket, call } => {
-                let caller =
-                    lock(&custody.callers).get(&ticket).cloned().filter(|caller| caller.pid == peer.pid());
-                return caller.ok_or(Failure::Locked)?.serve(&custody, stream, call).await;
+                let caller = lock(&custody.callers)
+                    .get(&ticket)
+                    .cloned()
+                    .filter(|caller| caller.pid == peer.pid());
+                return caller
+                    .ok_or(Failure::Locked)?
+                    .serve(&custody, stream, call)
+                    .await;
             }
         }
     }
@@ -74,15 +88,29 @@ pub(super) async fn reply<T: Serialize>(
     wire::send(stream, &result).await
 }
 
-async fn send_records(custody: &Custody, stream: &mut UnixStream, after: u64) -> Result<(), Failure> {
+async fn send_records(
+    custody: &Custody,
+    stream: &mut UnixStream,
+    after: u64,
+) -> Result<(), Failure> {
     let open = || {
         custody.journal.flush()?;
-        Ok::<_, Error>(anteroom_journal::read_after(&custody.dirs, &custody.vault.journal_key()?, after)?)
+        Ok::<_, Error>(anteroom_journal::read_after(
+            &custody.dirs,
+            &custody.vault.journal_key()?,
+            after,
+        )?)
     };
     match open() {
         Ok(records) => {
             for record in records {
-                reply(stream, record.map(Some).map_err(|error| Failure::Failed(error.to_string()))).await?;
+                reply(
+                    stream,
+                    record
+                        .map(Some)
+                        .map_err(|error| Failure::Failed(error.to_string())),
+                )
+                .await?;
             }
         }
         Err(error) => reply::<()>(stream, Err((&error).into())).await?,
@@ -101,7 +129,11 @@ impl Custody {
     }
 
     pub(super) fn list(&self) -> Result<Vec<Description>, Failure> {
-        Ok(self.credentials()?.iter().map(|credential| credential.description.clone()).collect())
+        Ok(self
+            .credentials()?
+            .iter()
+            .map(|credential| credential.description.clone())
+            .collect())
     }
 
     async fn prove(&self, passphrase: &Secret) -> Result<(), Error> {

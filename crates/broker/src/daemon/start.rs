@@ -34,26 +34,50 @@ pub fn start(
     timeouts: Timeouts,
 ) -> Result<(), Error> {
     broker.current_dir("/").env("PATH", programs.search_path());
-    broker.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = broker.spawn().map_err(threads::explain).on_path("start", broker.get_program())?;
+    broker
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut child = broker
+        .spawn()
+        .map_err(threads::explain)
+        .on_path("start", broker.get_program())?;
     let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {
         unreachable!("both are piped")
     };
     wire::receive_blocking::<Result<(), Failure>>(&mut output)??;
-    wire::send_blocking(&mut input, &Handover { key: Exposed(vault.key()), timeouts })?;
+    wire::send_blocking(
+        &mut input,
+        &Handover {
+            key: Exposed(vault.key()),
+            timeouts,
+        },
+    )?;
     Ok(wire::receive_blocking::<Result<(), Failure>>(&mut output)??)
 }
 
 /// Runs the broker process from start to end. Its parent waits in [`start`].
-pub fn serve(dirs: &Dirs, programs: TrustedPrograms, authorities: Authorities) -> Result<(), Error> {
+pub fn serve(
+    dirs: &Dirs,
+    programs: TrustedPrograms,
+    authorities: Authorities,
+) -> Result<(), Error> {
     report(harden().map_err(|error| Failure::because("cannot protect the broker", &error).into()))?;
     let Handover { key, timeouts } = wire::receive_blocking(&mut io::stdin())?;
     let path = wire::socket(dirs);
     let (_only_one, custody, listener, runtime) = report((|| {
         let only_one = Lock::attempt(&wire::presence(dirs))?.ok_or(Error::AlreadyUnlocked)?;
-        let custody =
-            Arc::new(Custody::new(dirs, Vault::with_key(dirs, &key.0)?, timeouts, programs, authorities)?);
-        custody.journal.append(Event::Vault { change: VaultChange::Unlocked, credential: None })?;
+        let custody = Arc::new(Custody::new(
+            dirs,
+            Vault::with_key(dirs, &key.0)?,
+            timeouts,
+            programs,
+            authorities,
+        )?);
+        custody.journal.append(Event::Vault {
+            change: VaultChange::Unlocked,
+            credential: None,
+        })?;
         // A broker that was killed leaves its socket behind.
         let _ = fs::remove_file(&path);
         let listener = socket::listen(&path)?;
@@ -63,7 +87,9 @@ pub fn serve(dirs: &Dirs, programs: TrustedPrograms, authorities: Authorities) -
             only_one,
             custody,
             listener,
-            threads::catch_refusal(tokio::runtime::Runtime::new).flatten().on_path("listen on", &path)?,
+            threads::catch_refusal(tokio::runtime::Runtime::new)
+                .flatten()
+                .on_path("listen on", &path)?,
         ))
     })())?;
     drop(key);
@@ -72,7 +98,10 @@ pub fn serve(dirs: &Dirs, programs: TrustedPrograms, authorities: Authorities) -
     let still_there = fs::remove_file(&path).is_ok();
     runtime.shutdown_timeout(Duration::from_secs(1));
     if still_there {
-        custody.journal.append(Event::Vault { change: VaultChange::Locked, credential: None })?;
+        custody.journal.append(Event::Vault {
+            change: VaultChange::Locked,
+            credential: None,
+        })?;
     }
     Ok(served.on_path("listen on", &path)?)
 }

@@ -27,8 +27,13 @@ const AUTHENTICATION: [&str; 14] = [
 ];
 
 /// Some servers let these replace the method or the path that a binding has judged.
-const OVERRIDES: [&str; 5] =
-    ["x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url"];
+const OVERRIDES: [&str; 5] = [
+    "x-http-method",
+    "x-http-method-override",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+];
 
 pub(super) fn is_authentication(name: &HeaderName) -> bool {
     AUTHENTICATION.contains(&name.as_str())
@@ -36,7 +41,9 @@ pub(super) fn is_authentication(name: &HeaderName) -> bool {
 
 /// Returns true if the request authenticates with this credential's placeholder.
 pub(crate) fn carries(headers: &HeaderMap, credential: &Credential) -> bool {
-    let Some(placeholder) = &credential.placeholder else { return false };
+    let Some(placeholder) = &credential.placeholder else {
+        return false;
+    };
     let mut candidates = headers.iter().filter(|(name, _)| takes(credential, name));
     candidates.any(|(_, value)| swapped(value, placeholder, b"").is_some())
 }
@@ -50,11 +57,17 @@ pub(super) fn authenticate(
 ) -> Result<(), Failure> {
     let value = secret.expose();
     if credential.description.binding.is_narrowed() {
-        OVERRIDES.into_iter().for_each(|name| drop(head.headers.remove(name)));
+        OVERRIDES
+            .into_iter()
+            .for_each(|name| drop(head.headers.remove(name)));
     }
     if let Some(placeholder) = &credential.placeholder {
         let mut authenticates_itself = false;
-        for (_, header) in head.headers.iter_mut().filter(|(name, _)| takes(credential, name)) {
+        for (_, header) in head
+            .headers
+            .iter_mut()
+            .filter(|(name, _)| takes(credential, name))
+        {
             authenticates_itself = true;
             if let Some(real) = swapped(header, placeholder, value) {
                 *header = sensitive(real)?;
@@ -67,9 +80,14 @@ pub(super) fn authenticate(
     let (name, text) = match kind {
         Kind::Bearer => (AUTHORIZATION, [b"Bearer ", value].concat()),
         Kind::Basic { user: None } => (AUTHORIZATION, basic(value)),
-        Kind::Basic { user: Some(user) } => (AUTHORIZATION, basic(&[user.as_bytes(), b":", value].concat())),
+        Kind::Basic { user: Some(user) } => (
+            AUTHORIZATION,
+            basic(&[user.as_bytes(), b":", value].concat()),
+        ),
         Kind::Header { header } => (header.parse().map_err(|_| unfit())?, value.to_vec()),
-        Kind::AwsSigv4 { region, service } => return sigv4::sign(head, body, region, service, secret),
+        Kind::AwsSigv4 { region, service } => {
+            return sigv4::sign(head, body, region, service, secret);
+        }
         Kind::Ssh { .. } => return Err(unfit()),
     };
     head.headers.insert(name, sensitive(text)?);
@@ -86,13 +104,18 @@ fn swapped(header: &HeaderValue, placeholder: &str, value: &[u8]) -> Option<Vec<
     let swap = |text: &str| {
         let (before, after) = text.split_once(placeholder)?;
         // A login's placeholder may end a stand-in for a whole JWT.
-        let before = before.split_once(crate::login::UNSIGNED).map_or(before, |(scheme, _)| scheme);
+        let before = before
+            .split_once(crate::login::UNSIGNED)
+            .map_or(before, |(scheme, _)| scheme);
         Some([before.as_bytes(), value, after.as_bytes()].concat())
     };
     let text = header.to_str().ok()?;
     swap(text).or_else(|| {
-        let (_, pair) = text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-        swap(str::from_utf8(&BASE64_STANDARD.decode(pair.trim()).ok()?).ok()?).map(|pair| basic(&pair))
+        let (_, pair) = text
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+        swap(str::from_utf8(&BASE64_STANDARD.decode(pair.trim()).ok()?).ok()?)
+            .map(|pair| basic(&pair))
     })
 }
 

@@ -45,30 +45,53 @@ pub(crate) async fn act(
 ) -> Result<Response<Body>, Failure> {
     let (mut head, mut body) = request.into_parts();
     if matches!(head.method, Method::TRACE | Method::CONNECT) {
-        return Err(Failure::Invalid(format!("no credential goes with a {} request", head.method)));
+        return Err(Failure::Invalid(format!(
+            "no credential goes with a {} request",
+            head.method
+        )));
     }
     let caller_upgrade = upstream::readdress(&mut head, endpoint)?;
     let method = head.method.clone();
     let uri = head.uri.clone();
-    let target = Target::Http { endpoint, method: &method, path: uri.path() };
+    let target = Target::Http {
+        endpoint,
+        method: &method,
+        path: uri.path(),
+    };
 
-    let caller = pipeline.open(target, directions)?.bind()?.approve_caller().await?;
+    let caller = pipeline
+        .open(target, directions)?
+        .bind()?
+        .approve_caller()
+        .await?;
     let mut content = None;
     if caller.will_ask() || sigv4::signs_body(&caller.description().kind) {
-        let whole = collect(body, MAX_BUFFERED, "a request that is signed or shown to the person").await?;
+        let whole = collect(
+            body,
+            MAX_BUFFERED,
+            "a request that is signed or shown to the person",
+        )
+        .await?;
         (body, content) = (full(whole.clone()), Some(whole));
     }
-    let approved = caller.approve_use(|| exact_action(&head, content.as_deref().unwrap_or_default())).await?;
+    let approved = caller
+        .approve_use(|| exact_action(&head, content.as_deref().unwrap_or_default()))
+        .await?;
     let intended = approved.journal_intent().await?;
     let acted = intended.act(async |credential, value| {
         reply::ask_for_what_can_be_scrubbed(&mut head.headers);
         inject::authenticate(&mut head, content.as_deref(), &credential, &value)?;
         let upstream = servers.for_binding(&credential.description.binding, endpoint);
-        let response = upstream.send(endpoint, Request::from_parts(head, body)).await?;
+        let response = upstream
+            .send(endpoint, Request::from_parts(head, body))
+            .await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             credential.rejected(&value);
         }
-        Ok(reply::Raw { response, caller_upgrade })
+        Ok(reply::Raw {
+            response,
+            caller_upgrade,
+        })
     });
     acted.await?.scrub()
 }
@@ -83,7 +106,9 @@ pub(crate) async fn pass(
     let (mut head, body) = request.into_parts();
     let caller_upgrade = upstream::readdress(&mut head, endpoint)?;
     head.headers.extend(directions);
-    let mut response = upstream.send(endpoint, Request::from_parts(head, body)).await?;
+    let mut response = upstream
+        .send(endpoint, Request::from_parts(head, body))
+        .await?;
     if let Some(upgrade) = upgrade::Upgrade::of(caller_upgrade, &mut response)? {
         tokio::spawn(upgrade.splice());
     }
@@ -100,10 +125,13 @@ pub(crate) fn explain(failure: &Failure) -> Response<Body> {
         Failure::Failed(_) | Failure::Unreadable(..) => StatusCode::BAD_GATEWAY,
         _ => StatusCode::FORBIDDEN,
     };
+    response.headers_mut().insert(
+        header::CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
     response
         .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-    response.headers_mut().insert(FAILURE, crate::wire::to_header(failure));
+        .insert(FAILURE, crate::wire::to_header(failure));
     response
 }
 
@@ -122,16 +150,24 @@ pub(crate) async fn collect(body: Body, limit: usize, what: &str) -> Result<Byte
         Box::pin(Limited::new(body, limit).collect());
     match collecting.await {
         Ok(whole) => Ok(whole.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            Err(Failure::Invalid(format!("{what} can be at most {} MiB", limit >> 20)))
-        }
-        Err(error) => Err(Failure::because(format_args!("cannot read {what}"), &*error)),
+        Err(error) if error.is::<LengthLimitError>() => Err(Failure::Invalid(format!(
+            "{what} can be at most {} MiB",
+            limit >> 20
+        ))),
+        Err(error) => Err(Failure::because(
+            format_args!("cannot read {what}"),
+            &*error,
+        )),
     }
 }
 
 fn exact_action(head: &Parts, body: &[u8]) -> String {
     let mut text = format!("{} {}", head.method, Escaped::new(&head.uri.to_string()));
-    for (name, value) in head.headers.iter().filter(|(name, _)| !inject::is_authentication(name)) {
+    for (name, value) in head
+        .headers
+        .iter()
+        .filter(|(name, _)| !inject::is_authentication(name))
+    {
         let _ = write!(text, "\n{name}: {}", Escaped::new(value));
     }
     let (shown, rest) = body.split_at(body.len().min(MAX_SHOWN));

@@ -32,8 +32,13 @@ pub(super) struct Raw {
 /// Keeps the server from compressing in a way that cannot be looked into.
 pub(super) fn ask_for_what_can_be_scrubbed(headers: &mut HeaderMap) {
     let gzip = !headers.contains_key(header::RANGE)
-        && list(headers, header::ACCEPT_ENCODING).iter().any(|coding| coding == "gzip");
-    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(if gzip { "gzip" } else { "identity" }));
+        && list(headers, header::ACCEPT_ENCODING)
+            .iter()
+            .any(|coding| coding == "gzip");
+    headers.insert(
+        header::ACCEPT_ENCODING,
+        HeaderValue::from_static(if gzip { "gzip" } else { "identity" }),
+    );
     headers.remove(header::SEC_WEBSOCKET_EXTENSIONS);
     if let Some(codings) = headers.get_mut("grpc-accept-encoding") {
         *codings = HeaderValue::from_static("identity");
@@ -73,7 +78,9 @@ impl Unscrubbed for Raw {
 }
 
 fn scrub_headers(scrubber: &Scrubber, headers: &mut HeaderMap) {
-    let tainted = headers.keys().filter(|name| scrubber.masked(name.as_ref()).is_some());
+    let tainted = headers
+        .keys()
+        .filter(|name| scrubber.masked(name.as_ref()).is_some());
     for name in tainted.cloned().chain([FAILURE]).collect::<Vec<_>>() {
         headers.remove(name);
     }
@@ -103,15 +110,17 @@ impl ScrubbedBody {
             }
             let data = if !self.undecoded.is_empty() {
                 let plain = match &mut self.decoder {
-                    Some(decoder) => {
-                        decoder.push(&self.undecoded.split_to(self.undecoded.len().min(DECODED_AT_ONCE)))?
-                    }
+                    Some(decoder) => decoder.push(
+                        &self
+                            .undecoded
+                            .split_to(self.undecoded.len().min(DECODED_AT_ONCE)),
+                    )?,
                     None => mem::take(&mut self.undecoded),
                 };
                 self.stream.push(plain)
             } else {
-                let frame =
-                    ready!(hyper::body::Body::poll_frame(Pin::new(&mut self.inner), cx)).transpose()?;
+                let frame = ready!(hyper::body::Body::poll_frame(Pin::new(&mut self.inner), cx))
+                    .transpose()?;
                 match frame.map(Frame::into_data) {
                     Some(Ok(data)) => {
                         self.outcome.size += data.len() as u64;
@@ -132,8 +141,18 @@ impl ScrubbedBody {
         scrub_headers(&self.scrubber, &mut trailers);
         self.end = Some(trailers);
         // A reply to HEAD names a coding and has no body.
-        let last = self.decoder.take().filter(|_| self.outcome.size > 0).map(Decoder::finish).transpose()?;
-        Ok([self.stream.push(last.unwrap_or_default().into()), self.stream.finish()].concat().into())
+        let last = self
+            .decoder
+            .take()
+            .filter(|_| self.outcome.size > 0)
+            .map(Decoder::finish)
+            .transpose()?;
+        Ok([
+            self.stream.push(last.unwrap_or_default().into()),
+            self.stream.finish(),
+        ]
+        .concat()
+        .into())
     }
 }
 
@@ -157,7 +176,9 @@ impl hyper::body::Body for ScrubbedBody {
     fn is_end_stream(&self) -> bool {
         match &self.end {
             Some(trailers) => trailers.is_empty(),
-            None => self.inner.is_end_stream() && self.decoder.is_none() && self.stream.holds_nothing(),
+            None => {
+                self.inner.is_end_stream() && self.decoder.is_none() && self.stream.holds_nothing()
+            }
         }
     }
 }
@@ -170,9 +191,12 @@ enum Decoder {
 impl Decoder {
     /// Returns the decoder that the headers call for. They are changed to describe the decoded body.
     fn take_from(headers: &mut HeaderMap) -> Result<Option<Self>, Failure> {
-        let opaque = || Failure::Failed("the reply was withheld: its compression cannot be scrubbed".into());
+        let opaque =
+            || Failure::Failed("the reply was withheld: its compression cannot be scrubbed".into());
         if headers.contains_key(header::SEC_WEBSOCKET_EXTENSIONS)
-            || list(headers, "grpc-encoding").iter().any(|coding| coding != "identity")
+            || list(headers, "grpc-encoding")
+                .iter()
+                .any(|coding| coding != "identity")
         {
             return Err(opaque());
         }
@@ -188,7 +212,8 @@ impl Decoder {
     }
 
     fn push(&mut self, input: &[u8]) -> io::Result<Bytes> {
-        let feed = |decoder: &mut dyn Write| decoder.write_all(input).and_then(|()| decoder.flush());
+        let feed =
+            |decoder: &mut dyn Write| decoder.write_all(input).and_then(|()| decoder.flush());
         let output = match self {
             Self::Gzip(decoder) => feed(decoder).map(|()| decoder.get_mut()),
             Self::Deflate(decoder) => feed(decoder).map(|()| decoder.get_mut()),

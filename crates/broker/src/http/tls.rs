@@ -30,20 +30,29 @@ impl Authorities {
         let mut approved = Vec::new();
         if let Some(path) = ca_file {
             approved = certificates_in(path)?;
-            if RootCertStore::empty().add_parsable_certificates(approved.clone()).0 == 0 {
+            if RootCertStore::empty()
+                .add_parsable_certificates(approved.clone())
+                .0
+                == 0
+            {
                 return Err(Error::NoAuthority(path.to_owned()));
             }
         }
-        Ok(Self { approved, client: OnceLock::new() })
+        Ok(Self {
+            approved,
+            client: OnceLock::new(),
+        })
     }
 
     /// Returns a TLS client that verifies servers against these authorities.
     pub fn connector(&self) -> TlsConnector {
         let client = self.client.get_or_init(|| {
             let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(platform_roots().into_iter().chain(self.approved.clone()));
-            let builder =
-                ClientConfig::builder_with_provider(tls_provider()).with_safe_default_protocol_versions();
+            roots.add_parsable_certificates(
+                platform_roots().into_iter().chain(self.approved.clone()),
+            );
+            let builder = ClientConfig::builder_with_provider(tls_provider())
+                .with_safe_default_protocol_versions();
             builder
                 .expect("ring supports the defaults")
                 .with_root_certificates(roots)
@@ -57,7 +66,9 @@ impl Authorities {
 /// Returns the certificates of a PEM file. Whatever else it holds, such as a key, is left out.
 pub fn certificates_in(path: &Path) -> Result<Vec<CertificateDer<'static>>, FileError> {
     let pem = fs::read(path).on_path("read certificates from", path)?;
-    Ok(CertificateDer::pem_slice_iter(without_bom(&pem)).flatten().collect())
+    Ok(CertificateDer::pem_slice_iter(without_bom(&pem))
+        .flatten()
+        .collect())
 }
 
 /// Returns the platform's authorities. As in OpenSSL, `SSL_CERT_FILE` replaces the
@@ -72,7 +83,10 @@ fn platform_roots() -> Vec<CertificateDer<'static>> {
     roots
 }
 
-#[expect(deprecated, reason = "ring, the project's one TLS library, lacks post-quantum key exchange")]
+#[expect(
+    deprecated,
+    reason = "ring, the project's one TLS library, lacks post-quantum key exchange"
+)]
 pub fn tls_provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
@@ -83,11 +97,18 @@ pub(super) async fn secure(
     endpoint: &Endpoint,
     protocols: Protocols,
 ) -> io::Result<Connection> {
-    let offered =
-        if protocols == Protocols::Any { vec![b"h2".into(), b"http/1.1".into()] } else { Vec::new() };
+    let offered = if protocols == Protocols::Any {
+        vec![b"h2".into(), b"http/1.1".into()]
+    } else {
+        Vec::new()
+    };
     let name = ServerName::try_from(endpoint.host.bare()).map_err(io::Error::other)?;
     let connector = authorities.connector();
-    let tls = connector.with_alpn(offered).connect(name.clone(), dialed.io).await.map_err(with_remedy)?;
+    let tls = connector
+        .with_alpn(offered)
+        .connect(name.clone(), dialed.io)
+        .await
+        .map_err(with_remedy)?;
     if dialed.public_roots_only && !is_public(tls.get_ref().1, &name) {
         return Err(io::Error::other(format!(
             "the certificate of {0} is not from a public authority, so the proxy may be opening TLS; approve \
@@ -100,11 +121,18 @@ pub(super) async fn secure(
 }
 
 fn is_public(tls: &ClientConnection, name: &ServerName) -> bool {
-    let Some([server, intermediates @ ..]) = tls.peer_certificates() else { return false };
-    let roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
-    let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), tls_provider()).build();
+    let Some([server, intermediates @ ..]) = tls.peer_certificates() else {
+        return false;
+    };
+    let roots = RootCertStore {
+        roots: webpki_roots::TLS_SERVER_ROOTS.into(),
+    };
+    let verifier =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), tls_provider()).build();
     verifier.is_ok_and(|verifier| {
-        verifier.verify_server_cert(server, intermediates, name, &[], UnixTime::now()).is_ok()
+        verifier
+            .verify_server_cert(server, intermediates, name, &[], UnixTime::now())
+            .is_ok()
     })
 }
 

@@ -21,24 +21,35 @@ pub(super) struct Upgrade {
 impl Upgrade {
     /// Pairs the caller's connection with the server's. Returns `None` if the server did not switch
     /// protocols.
-    pub fn of(caller: Option<OnUpgrade>, response: &mut Response<Incoming>) -> Result<Option<Self>, Failure> {
+    pub fn of(
+        caller: Option<OnUpgrade>,
+        response: &mut Response<Incoming>,
+    ) -> Result<Option<Self>, Failure> {
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             return Ok(None);
         }
-        let caller = caller.ok_or_else(|| Failure::Failed("the server switched protocols unasked".into()))?;
-        Ok(Some(Self { caller, server: hyper::upgrade::on(response) }))
+        let caller = caller
+            .ok_or_else(|| Failure::Failed("the server switched protocols unasked".into()))?;
+        Ok(Some(Self {
+            caller,
+            server: hyper::upgrade::on(response),
+        }))
     }
 
     pub async fn splice(self) -> io::Result<()> {
         let [mut caller, mut server] = self.both().await?;
-        tokio::io::copy_bidirectional(&mut caller, &mut server).await.map(drop)
+        tokio::io::copy_bidirectional(&mut caller, &mut server)
+            .await
+            .map(drop)
     }
 
     /// Relays a WebSocket. A server's frames are not masked, so their bytes can be scrubbed as they
     /// are.
     pub async fn splice_scrubbed(self, mut stream: Stream, mut outcome: Outcome) -> io::Result<()> {
-        let [(mut from_caller, mut to_caller), (mut from_server, mut to_server)] =
-            self.both().await?.map(tokio::io::split);
+        let [
+            (mut from_caller, mut to_caller),
+            (mut from_server, mut to_server),
+        ] = self.both().await?.map(tokio::io::split);
         let up = async {
             tokio::io::copy(&mut from_caller, &mut to_server).await?;
             to_server.shutdown().await
@@ -59,7 +70,8 @@ impl Upgrade {
     }
 
     async fn both(self) -> io::Result<[TokioIo<Upgraded>; 2]> {
-        let (caller, server) = tokio::try_join!(self.caller, self.server).map_err(io::Error::other)?;
+        let (caller, server) =
+            tokio::try_join!(self.caller, self.server).map_err(io::Error::other)?;
         Ok([caller, server].map(TokioIo::new))
     }
 }

@@ -37,13 +37,24 @@ pub(crate) struct Servers {
 
 impl Servers {
     pub fn new(dial: Arc<dyn Dial>) -> Self {
-        let pool = |named_exactly| Upstream::over_tls(dial.clone(), Purpose::Credential { named_exactly });
-        Self { named_exactly: pool(true), by_wildcard: pool(false) }
+        let pool =
+            |named_exactly| Upstream::over_tls(dial.clone(), Purpose::Credential { named_exactly });
+        Self {
+            named_exactly: pool(true),
+            by_wildcard: pool(false),
+        }
     }
 
     pub fn for_binding(&self, binding: &Binding, endpoint: &Endpoint) -> &Upstream {
-        let exact = binding.hosts.iter().any(|rule| rule.covers(endpoint) && rule.pattern.exact().is_some());
-        if exact { &self.named_exactly } else { &self.by_wildcard }
+        let exact = binding
+            .hosts
+            .iter()
+            .any(|rule| rule.covers(endpoint) && rule.pattern.exact().is_some());
+        if exact {
+            &self.named_exactly
+        } else {
+            &self.by_wildcard
+        }
     }
 }
 
@@ -71,7 +82,13 @@ impl Upstream {
         Self::new(move |endpoint, protocols| {
             let dial = dial.clone();
             Box::pin(async move {
-                secure(dial.dial(&endpoint, purpose).await?, dial.authorities(), &endpoint, protocols).await
+                secure(
+                    dial.dial(&endpoint, purpose).await?,
+                    dial.authorities(),
+                    &endpoint,
+                    protocols,
+                )
+                .await
             })
         })
     }
@@ -79,10 +96,18 @@ impl Upstream {
     pub fn new(open: impl Fn(Endpoint, Protocols) -> Connecting + Send + Sync + 'static) -> Self {
         let open = Arc::new(open);
         let client = |protocols| {
-            let connector = Connector { open: open.clone(), protocols };
-            Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector)
+            let connector = Connector {
+                open: open.clone(),
+                protocols,
+            };
+            Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .build(connector)
         };
-        Self { any: client(Protocols::Any), for_upgrades: client(Protocols::Http1) }
+        Self {
+            any: client(Protocols::Any),
+            for_upgrades: client(Protocols::Http1),
+        }
     }
 
     /// Sends a request that has been through [`readdress`].
@@ -91,14 +116,24 @@ impl Upstream {
         endpoint: &Endpoint,
         request: Request<Body>,
     ) -> Result<Response<Incoming>, Failure> {
-        let client =
-            if request.headers().contains_key(header::UPGRADE) { &self.for_upgrades } else { &self.any };
+        let client = if request.headers().contains_key(header::UPGRADE) {
+            &self.for_upgrades
+        } else {
+            &self.any
+        };
         let mut response = client.request(request).await.map_err(|error| {
             let cause = std::error::Error::source(&error).unwrap_or(&error);
             Failure::because(format_args!("cannot reach {endpoint}"), cause)
         })?;
-        if !matches!(list(response.headers(), header::TRANSFER_ENCODING).join(",").as_str(), "" | "chunked") {
-            return Err(Failure::Failed(format!("{endpoint} used a transfer coding other than chunked")));
+        if !matches!(
+            list(response.headers(), header::TRANSFER_ENCODING)
+                .join(",")
+                .as_str(),
+            "" | "chunked"
+        ) {
+            return Err(Failure::Failed(format!(
+                "{endpoint} used a transfer coding other than chunked"
+            )));
         }
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             remove_hop_headers(response.headers_mut());
@@ -110,19 +145,39 @@ impl Upstream {
 
 /// Points a caller's request at `endpoint`, whatever host it named, and drops what concerned only
 /// the caller's own connection. Returns that connection if the caller wants a WebSocket.
-pub(crate) fn readdress(head: &mut Parts, endpoint: &Endpoint) -> Result<Option<OnUpgrade>, Failure> {
-    let authority = if endpoint.port == 443 { endpoint.host.to_string() } else { endpoint.to_string() };
-    let path = head.uri.path_and_query().filter(|path| path.as_str().starts_with('/')).cloned();
+pub(crate) fn readdress(
+    head: &mut Parts,
+    endpoint: &Endpoint,
+) -> Result<Option<OnUpgrade>, Failure> {
+    let authority = if endpoint.port == 443 {
+        endpoint.host.to_string()
+    } else {
+        endpoint.to_string()
+    };
+    let path = head
+        .uri
+        .path_and_query()
+        .filter(|path| path.as_str().starts_with('/'))
+        .cloned();
     let uri = path.and_then(|path| {
-        Uri::builder().scheme("https").authority(authority).path_and_query(path).build().ok()
+        Uri::builder()
+            .scheme("https")
+            .authority(authority)
+            .path_and_query(path)
+            .build()
+            .ok()
     });
     head.uri = uri.ok_or_else(|| Failure::Invalid("the request has no path".into()))?;
     head.version = Version::HTTP_11;
 
     let headers = &mut head.headers;
-    let upgrade =
-        head.extensions.remove::<OnUpgrade>().filter(|_| list(headers, header::UPGRADE) == ["websocket"]);
-    let takes_trailers = list(headers, header::TE).iter().any(|coding| coding == "trailers");
+    let upgrade = head
+        .extensions
+        .remove::<OnUpgrade>()
+        .filter(|_| list(headers, header::UPGRADE) == ["websocket"]);
+    let takes_trailers = list(headers, header::TE)
+        .iter()
+        .any(|coding| coding == "trailers");
     head.extensions.clear();
     remove_hop_headers(headers);
     headers.remove(header::HOST);
@@ -135,7 +190,11 @@ pub(crate) fn readdress(head: &mut Parts, endpoint: &Endpoint) -> Result<Option<
         headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
     // HTTP/2 may split cookies over several headers, which HTTP/1 does not allow.
-    let cookies: Vec<_> = headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    let cookies: Vec<_> = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .map(HeaderValue::as_bytes)
+        .collect();
     if cookies.len() > 1
         && let Ok(joined) = HeaderValue::try_from(cookies.join(&b"; "[..]))
     {
@@ -146,9 +205,13 @@ pub(crate) fn readdress(head: &mut Parts, endpoint: &Endpoint) -> Result<Option<
 
 /// Returns the items of a comma-separated header, in lower case.
 pub(super) fn list(headers: &HeaderMap, name: impl header::AsHeaderName) -> Vec<String> {
-    let items =
-        headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    items.map(|item| String::from_utf8_lossy(item.trim_ascii()).to_ascii_lowercase()).collect()
+    let items = headers
+        .get_all(name)
+        .into_iter()
+        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    items
+        .map(|item| String::from_utf8_lossy(item.trim_ascii()).to_ascii_lowercase())
+        .collect()
 }
 
 fn remove_hop_headers(headers: &mut HeaderMap) {
@@ -161,7 +224,11 @@ fn remove_hop_headers(headers: &mut HeaderMap) {
         "transfer-encoding",
         "upgrade",
     ];
-    for name in list(headers, header::CONNECTION).iter().map(String::as_str).chain(always) {
+    for name in list(headers, header::CONNECTION)
+        .iter()
+        .map(String::as_str)
+        .chain(always)
+    {
         headers.remove(name);
     }
 }
@@ -178,22 +245,41 @@ impl tower_service::Service<Uri> for Connector {
     fn call(&mut self, uri: Uri) -> Connecting {
         let Self { open, protocols } = self.clone();
         Box::pin(async move {
-            let host = uri.host().unwrap_or_default().parse().map_err(io::Error::other)?;
-            let opening = open(Endpoint { host, port: uri.port_u16().unwrap_or(443) }, protocols);
-            tokio::time::timeout(CONNECT_TIMEOUT, opening).await.map_err(|_| io::ErrorKind::TimedOut)?
+            let host = uri
+                .host()
+                .unwrap_or_default()
+                .parse()
+                .map_err(io::Error::other)?;
+            let opening = open(
+                Endpoint {
+                    host,
+                    port: uri.port_u16().unwrap_or(443),
+                },
+                protocols,
+            );
+            tokio::time::timeout(CONNECT_TIMEOUT, opening)
+                .await
+                .map_err(|_| io::ErrorKind::TimedOut)?
         })
     }
 }
 
 impl Connection {
     pub fn new(io: Box<dyn Io>, http2: bool) -> Self {
-        Self { io: TokioIo::new(io), http2 }
+        Self {
+            io: TokioIo::new(io),
+            http2,
+        }
     }
 }
 
 impl connect::Connection for Connection {
     fn connected(&self) -> connect::Connected {
-        if self.http2 { connect::Connected::new().negotiated_h2() } else { connect::Connected::new() }
+        if self.http2 {
+            connect::Connected::new().negotiated_h2()
+        } else {
+            connect::Connected::new()
+        }
     }
 }
 
@@ -208,7 +294,11 @@ impl Read for Connection {
 }
 
 impl Write for Connection {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io).poll_write(cx, buf)
     }
 

@@ -31,8 +31,15 @@ impl LoginFile {
         let bytes = files::read_if_present(&self.path).map_err(|error| error.to_string())?;
         let bytes = Secret::new(bytes.unwrap_or_else(|| b"{}".into()));
         let json = anteroom_base::without_bom(bytes.expose());
-        let damaged = |_| format!("{} is not a JSON object; log in again", Escaped::path(&self.path));
-        serde_json::from_slice(json).map(Value::Object).map_err(damaged)
+        let damaged = |_| {
+            format!(
+                "{} is not a JSON object; log in again",
+                Escaped::path(&self.path)
+            )
+        };
+        serde_json::from_slice(json)
+            .map(Value::Object)
+            .map_err(damaged)
     }
 
     pub fn lock(&self) -> Result<Lock, String> {
@@ -40,22 +47,36 @@ impl LoginFile {
     }
 
     pub fn logged_out(&self) -> String {
-        format!("{} no longer has this login; log in again", Escaped::path(&self.path))
+        format!(
+            "{} no longer has this login; log in again",
+            Escaped::path(&self.path)
+        )
     }
 }
 
 impl Draft {
     pub fn beside(login: &LoginFile) -> Result<Self, String> {
         // A link, as a dotfile manager makes, stays a link.
-        let target = login.path.canonicalize().unwrap_or_else(|_| login.path.clone());
+        let target = login
+            .path
+            .canonicalize()
+            .unwrap_or_else(|_| login.path.clone());
         let folder = target.parent().unwrap_or(Path::new("/"));
         let reserve = || {
-            let mut file = tempfile::Builder::new().prefix(".anteroom-").tempfile_in(folder)?;
+            let mut file = tempfile::Builder::new()
+                .prefix(".anteroom-")
+                .tempfile_in(folder)?;
             let size = target.metadata().map_or(0, |file| file.len() as usize) + MAX_VALUE;
-            file.as_file_mut().write_all(&vec![b' '; size]).map(|()| file)
+            file.as_file_mut()
+                .write_all(&vec![b' '; size])
+                .map(|()| file)
         };
-        let file = files::create_private_dir(folder).and_then(|()| reserve().on_path("write", &target));
-        Ok(Self { file: file.map_err(|error| error.to_string())?, target })
+        let file =
+            files::create_private_dir(folder).and_then(|()| reserve().on_path("write", &target));
+        Ok(Self {
+            file: file.map_err(|error| error.to_string())?,
+            target,
+        })
     }
 
     pub fn replace_with(self, content: &Value) -> Result<(), String> {
@@ -68,14 +89,21 @@ impl Draft {
             plain.set_len(bytes.expose().len() as u64)?;
             plain.sync_all()?;
             file.persist(&target)?;
-            target.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+            target
+                .parent()
+                .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
         };
-        write().on_path("write", &target).map_err(|error| error.to_string())
+        write()
+            .on_path("write", &target)
+            .map_err(|error| error.to_string())
     }
 }
 
 pub(super) fn text<'a>(document: &'a Value, pointer: &Pointer) -> Option<&'a str> {
-    document.pointer(pointer.as_str())?.as_str().filter(|text| !text.is_empty())
+    document
+        .pointer(pointer.as_str())?
+        .as_str()
+        .filter(|text| !text.is_empty())
 }
 
 /// Makes the objects on the way, in the place of whatever else is there.

@@ -47,8 +47,17 @@ struct State {
 
 impl Login {
     pub fn new(name: Name, account: Account, path: PathBuf, dirs: &Dirs) -> Self {
-        let file = LoginFile { path, lock: dirs.state.join("logins.lock") };
-        Self { name, account, file, state: Mutex::default(), turn: Default::default() }
+        let file = LoginFile {
+            path,
+            lock: dirs.state.join("logins.lock"),
+        };
+        Self {
+            name,
+            account,
+            file,
+            state: Mutex::default(),
+            turn: Default::default(),
+        }
     }
 
     pub fn account(&self) -> &Account {
@@ -78,8 +87,18 @@ impl Login {
 
     /// Puts the login into the agent's own file, with a placeholder for each token.
     pub fn stand_in(&self, inside: &mut Value) -> Result<(), String> {
-        let (real, Account { access, refresh, identity, expires, refreshed, settings, .. }) =
-            (self.file.read()?, &self.account);
+        let (
+            real,
+            Account {
+                access,
+                refresh,
+                identity,
+                expires,
+                refreshed,
+                settings,
+                ..
+            },
+        ) = (self.file.read()?, &self.account);
         for pointer in std::iter::once(access).chain(refresh).chain(identity) {
             if let Some(token) = text(&real, pointer) {
                 set(inside, pointer, self.disguised(token).into());
@@ -107,7 +126,9 @@ impl Login {
     }
 
     pub(crate) fn access_token(&self) -> Result<Secret, String> {
-        text(&self.file.read()?, &self.account.access).map(Secret::new).ok_or_else(|| self.file.logged_out())
+        text(&self.file.read()?, &self.account.access)
+            .map(Secret::new)
+            .ok_or_else(|| self.file.logged_out())
     }
 
     pub(crate) fn rejected(&self, token: &Secret) {
@@ -123,12 +144,16 @@ impl Login {
     fn is_fresh(&self, real: &Value) -> bool {
         let token = text(real, &self.account.access).map(str::as_bytes);
         let rejected = lock(&self.state).rejected.as_ref().map(Secret::expose) == token;
-        !rejected && self.expiry(real).is_none_or(|expiry| expiry > Timestamp::now() + RENEWED_WITHIN)
+        !rejected
+            && self
+                .expiry(real)
+                .is_none_or(|expiry| expiry > Timestamp::now() + RENEWED_WITHIN)
     }
 
     fn expiry(&self, real: &Value) -> Option<Timestamp> {
         if let Some(pointer) = &self.account.expires {
-            return Timestamp::from_millisecond(real.pointer(pointer.as_str())?.as_f64()? as i64).ok();
+            return Timestamp::from_millisecond(real.pointer(pointer.as_str())?.as_f64()? as i64)
+                .ok();
         }
         Timestamp::from_second(claims(text(real, &self.account.access)?)?.1["exp"].as_i64()?).ok()
     }
@@ -136,13 +161,18 @@ impl Login {
     /// Agents read the account and the expiry from a JWT, so its claims stay. Its signature does not.
     fn disguised(&self, token: &str) -> String {
         let placeholder = placeholder(self.name.as_str());
-        claims(token).map_or(placeholder.clone(), |(encoded, _)| format!("{UNSIGNED}{encoded}.{placeholder}"))
+        claims(token).map_or(placeholder.clone(), |(encoded, _)| {
+            format!("{UNSIGNED}{encoded}.{placeholder}")
+        })
     }
 }
 
 /// Returns a JWT's middle part, as it is written and as JSON.
 fn claims(token: &str) -> Option<(&str, Value)> {
-    let [_, encoded, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
-    let claims: Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
+    let [_, encoded, _] = token.split('.').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let claims: Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()?;
     claims.is_object().then_some((encoded, claims))
 }

@@ -26,7 +26,12 @@ pub(super) struct Frames<R, W: AsyncWrite> {
 impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static> Frames<R, W> {
     pub fn new(input: R, output: W) -> Self {
         let output = AsyncRwTransport::new(tokio::io::empty(), output);
-        Self { input: BufReader::new(input), output, line: Vec::new(), oversized: false }
+        Self {
+            input: BufReader::new(input),
+            output,
+            line: Vec::new(),
+            oversized: false,
+        }
     }
 }
 
@@ -42,7 +47,11 @@ impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static> Transp
     async fn receive(&mut self) -> Option<Incoming> {
         loop {
             let room = (MAX_FRAME + 1 - self.line.len()) as u64;
-            (&mut self.input).take(room).read_until(b'\n', &mut self.line).await.ok()?;
+            (&mut self.input)
+                .take(room)
+                .read_until(b'\n', &mut self.line)
+                .await
+                .ok()?;
             let line = std::mem::take(&mut self.line);
             let refusal = if !line.ends_with(b"\n") {
                 // Short of the limit, this is the end of the input.
@@ -70,19 +79,28 @@ impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin + 'static> Transp
 
 /// Parses one message. An error holds the reply to send, if one is due, and never quotes the line.
 pub(crate) fn parse(line: &[u8]) -> Result<Incoming, Option<Box<Outgoing>>> {
-    let refusal =
-        |code, text: &'static str, id| Some(Outgoing::error(ErrorData::new(code, text, None), id).into());
+    let refusal = |code, text: &'static str, id| {
+        Some(Outgoing::error(ErrorData::new(code, text, None), id).into())
+    };
     let line = anteroom_base::without_bom(line).trim_ascii();
     serde_json::from_slice(line).map_err(|_| match serde_json::from_slice::<Value>(line) {
         Err(_) if line.is_empty() => None,
-        Err(_) => {
-            refusal(ErrorCode::PARSE_ERROR, "a message is one line of JSON, nested at most 128 deep", None)
-        }
+        Err(_) => refusal(
+            ErrorCode::PARSE_ERROR,
+            "a message is one line of JSON, nested at most 128 deep",
+            None,
+        ),
         // A notification gets no reply, even a bad one.
         Ok(message) if message["method"].is_string() && message.get("id").is_none() => None,
         Ok(mut message) => {
-            let id = message.get_mut("id").and_then(|id| serde_json::from_value(id.take()).ok());
-            refusal(ErrorCode::INVALID_REQUEST, "this is no JSON-RPC request of MCP's", id)
+            let id = message
+                .get_mut("id")
+                .and_then(|id| serde_json::from_value(id.take()).ok());
+            refusal(
+                ErrorCode::INVALID_REQUEST,
+                "this is no JSON-RPC request of MCP's",
+                id,
+            )
         }
     })
 }

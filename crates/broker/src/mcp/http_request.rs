@@ -44,29 +44,52 @@ pub(super) struct Arguments {
 impl Tools {
     pub(super) async fn http_request(&self, arguments: Arguments) -> Result<Value, Failure> {
         let (endpoint, request) = arguments.request()?;
-        let credential =
-            arguments.credential.map(|name| name.parse()).transpose().map_err(invalid("credential"))?;
+        let credential = arguments
+            .credential
+            .map(|name| name.parse())
+            .transpose()
+            .map_err(invalid("credential"))?;
         let timeout = Some(super::timeout(arguments.timeout_seconds)?);
-        let response =
-            self.session.http(&endpoint, request, Directions { credential, concern: None, timeout }).await?;
+        let response = self
+            .session
+            .http(
+                &endpoint,
+                request,
+                Directions {
+                    credential,
+                    concern: None,
+                    timeout,
+                },
+            )
+            .await?;
         let (head, body) = response.into_parts();
-        let mut body = Vec::from(within(timeout, http::collect(body, MAX_REPLY, "the reply")).await?);
+        let mut body =
+            Vec::from(within(timeout, http::collect(body, MAX_REPLY, "the reply")).await?);
 
         // A failure's own words matter more than the fields that were hoped for.
         let wants_fields = !arguments.select.is_empty() && head.status.is_success();
-        let document = wants_fields.then(|| serde_json::from_slice(&body).ok()).flatten();
+        let document = wants_fields
+            .then(|| serde_json::from_slice(&body).ok())
+            .flatten();
         let mut reply = Map::from_iter([("status".into(), head.status.as_u16().into())]);
         match &document {
             Some(document) => body = select(document, &arguments.select).to_string().into(),
             None => drop(reply.insert("headers".into(), self.shown(&head.headers).await?)),
         }
         if wants_fields && document.is_none() {
-            reply.insert("note".into(), "the reply is not JSON, so `select` was not applied".into());
+            reply.insert(
+                "note".into(),
+                "the reply is not JSON, so `select` was not applied".into(),
+            );
         }
         // This comes after selecting, which undoes escapes.
-        self.replies.put(&mut reply, "body", self.session.scrub_all(body).await?).await?;
+        self.replies
+            .put(&mut reply, "body", self.session.scrub_all(body).await?)
+            .await?;
         if let (Some(_), Some(body)) = (document, reply.get_mut("body"))
-            && let Some(fields) = body.as_str().and_then(|text| serde_json::from_str(text).ok())
+            && let Some(fields) = body
+                .as_str()
+                .and_then(|text| serde_json::from_str(text).ok())
         {
             *body = fields;
         }
@@ -78,11 +101,18 @@ impl Tools {
     async fn shown(&self, headers: &HeaderMap) -> Result<Value, Failure> {
         let mut lines = Vec::new();
         for name in headers.keys().filter(|name| *name != header::SET_COOKIE) {
-            let values: Vec<_> = headers.get_all(name).iter().map(HeaderValue::as_bytes).collect();
+            let values: Vec<_> = headers
+                .get_all(name)
+                .iter()
+                .map(HeaderValue::as_bytes)
+                .collect();
             lines.extend([name.as_ref(), &b": "[..], &values.join(&b", "[..]), b"\n"].concat());
         }
         let lines = self.session.scrub_all(lines).await?;
-        Ok(String::from_utf8_lossy(&lines).lines().filter_map(|line| line.split_once(": ")).collect())
+        Ok(String::from_utf8_lossy(&lines)
+            .lines()
+            .filter_map(|line| line.split_once(": "))
+            .collect())
     }
 }
 
@@ -98,11 +128,17 @@ impl Arguments {
         if self.select.len() > MAX_FIELDS {
             return Err(invalid("select")(format!("at most {MAX_FIELDS} fields")));
         }
-        let endpoint = Endpoint::of_url(&url).ok_or_else(|| invalid("url")("it names no valid host"))?;
-        let method =
-            self.method.as_deref().map_or(Method::GET.to_string(), |method| method.trim().to_uppercase());
-        let mut request =
-            Request::builder().method(&*method).uri(&url[Position::BeforePath..Position::AfterQuery]);
+        let endpoint =
+            Endpoint::of_url(&url).ok_or_else(|| invalid("url")("it names no valid host"))?;
+        let method = self
+            .method
+            .as_deref()
+            .map_or(Method::GET.to_string(), |method| {
+                method.trim().to_uppercase()
+            });
+        let mut request = Request::builder()
+            .method(&*method)
+            .uri(&url[Position::BeforePath..Position::AfterQuery]);
         for (name, value) in &self.headers {
             request = request.header(name, value);
         }
@@ -113,16 +149,22 @@ impl Arguments {
         };
         let is_json = content.starts_with(['{', '['])
             && serde_json::from_str::<serde::de::IgnoredAny>(&content).is_ok();
-        let length =
-            (!content.is_empty() || matches!(&*method, "POST" | "PUT" | "PATCH")).then_some(content.len());
-        let mut request = request.body(http::full(content)).map_err(invalid("method, url or headers"))?;
+        let length = (!content.is_empty() || matches!(&*method, "POST" | "PUT" | "PATCH"))
+            .then_some(content.len());
+        let mut request = request
+            .body(http::full(content))
+            .map_err(invalid("method, url or headers"))?;
 
         let headers = request.headers_mut();
         headers.remove(header::CONTENT_LENGTH);
         headers.extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
-        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static("anteroom"));
+        headers
+            .entry(header::USER_AGENT)
+            .or_insert(HeaderValue::from_static("anteroom"));
         if is_json {
-            headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+            headers
+                .entry(header::CONTENT_TYPE)
+                .or_insert(HeaderValue::from_static("application/json"));
         }
         Ok((endpoint, request))
     }

@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use rmcp::handler::server::common::{schema_for_empty_input, schema_for_type};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 
@@ -43,12 +44,16 @@ pub async fn serve(
 ) -> Result<(), Failure> {
     let transport = frames::Frames::new(input, output);
     match (Tools { session, replies }).serve(transport).await {
-        Ok(running) => {
-            running.waiting().await.map(drop).map_err(|error| Failure::because("MCP failed", &error))
-        }
+        Ok(running) => running
+            .waiting()
+            .await
+            .map(drop)
+            .map_err(|error| Failure::because("MCP failed", &error)),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         // The library's message quotes what the client sent.
-        Err(_) => Err(Failure::Invalid("the client did not begin with MCP's handshake".into())),
+        Err(_) => Err(Failure::Invalid(
+            "the client did not begin with MCP's handshake".into(),
+        )),
     }
 }
 
@@ -117,13 +122,23 @@ impl ServerHandler for Tools {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        if !["http_request", "ssh_exec", "list_credentials", "request_credential"].contains(&&*request.name) {
+        if ![
+            "http_request",
+            "ssh_exec",
+            "list_credentials",
+            "request_credential",
+        ]
+        .contains(&&*request.name)
+        {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         }
         let arguments = Value::Object(request.arguments.unwrap_or_default());
         let call = async {
-            let busy =
-                |_| Failure::Invalid(format!("{MAX_CALLS} calls are under way already; wait for them"));
+            let busy = |_| {
+                Failure::Invalid(format!(
+                    "{MAX_CALLS} calls are under way already; wait for them"
+                ))
+            };
             let _place = PLACES.try_acquire().map_err(busy)?;
             let _turn = TURNS.acquire().await;
             match &*request.name {
@@ -135,10 +150,12 @@ impl ServerHandler for Tools {
         };
         let result = match context.ct.run_until_cancelled(call).await {
             Some(Ok(reply)) => CallToolResult::success(vec![ContentBlock::text(reply.to_string())]),
-            Some(Err(failure)) => CallToolResult::error(vec![ContentBlock::text(failure.to_string())]),
-            None => {
-                CallToolResult::error(vec![ContentBlock::text("cancelled; the action may have happened")])
+            Some(Err(failure)) => {
+                CallToolResult::error(vec![ContentBlock::text(failure.to_string())])
             }
+            None => CallToolResult::error(vec![ContentBlock::text(
+                "cancelled; the action may have happened",
+            )]),
         };
         Ok(result.into())
     }
@@ -160,7 +177,11 @@ impl Tools {
     ) -> Result<Value, Failure> {
         let name = name.parse().map_err(invalid("name"))?;
         let host = host.parse().map_err(invalid("host"))?;
-        let wish = CredentialRequest { name, host, reason: reason.chars().take(500).collect() };
+        let wish = CredentialRequest {
+            name,
+            host,
+            reason: reason.chars().take(500).collect(),
+        };
         let command = wish.command();
         self.session.wish(wish).await?;
         let next = "Ask the person to run this command in another terminal, then check `list_credentials`.";
@@ -179,6 +200,8 @@ fn invalid<E: std::fmt::Display>(what: &str) -> impl Fn(E) -> Failure {
 fn timeout(seconds: Option<u64>) -> Result<Duration, Failure> {
     match seconds.unwrap_or(DEFAULT_TIMEOUT) {
         seconds @ 1..=MAX_TIMEOUT => Ok(Duration::from_secs(seconds)),
-        _ => Err(Failure::Invalid(format!("`timeout_seconds` is from 1 to {MAX_TIMEOUT}"))),
+        _ => Err(Failure::Invalid(format!(
+            "`timeout_seconds` is from 1 to {MAX_TIMEOUT}"
+        ))),
     }
 }

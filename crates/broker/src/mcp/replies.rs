@@ -34,13 +34,21 @@ impl Replies {
         }
         let name = format!("reply-{}", random_hex::<6>());
         let path = self.folder.join(&name);
-        let written = tokio::fs::write(&path, &content).await.on_path("keep the reply in", &path);
+        let written = tokio::fs::write(&path, &content)
+            .await
+            .on_path("keep the reply in", &path);
         written.map_err(|error| Failure::Failed(error.to_string()))?;
-        reply.insert(format!("{key}_file"), self.shown_as.join(name).to_string_lossy().into());
-        reply.insert(format!("{key}_bytes"), content.len().into());
-        reply.extend(
-            text.map(|text| (format!("{key}_preview"), text[..text.floor_char_boundary(PREVIEW)].into())),
+        reply.insert(
+            format!("{key}_file"),
+            self.shown_as.join(name).to_string_lossy().into(),
         );
+        reply.insert(format!("{key}_bytes"), content.len().into());
+        reply.extend(text.map(|text| {
+            (
+                format!("{key}_preview"),
+                text[..text.floor_char_boundary(PREVIEW)].into(),
+            )
+        }));
         Ok(())
     }
 }

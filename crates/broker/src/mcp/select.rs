@@ -9,18 +9,35 @@ pub(super) fn select(document: &Value, fields: &[String]) -> Value {
         if field.starts_with('/') {
             return document.pointer(field).cloned().unwrap_or_default();
         }
-        let steps = field.trim_start_matches('$').split(['.', '[', ']']).map(str::trim);
-        follow(document, &steps.filter(|step| !matches!(*step, "" | "*")).collect::<Vec<_>>())
+        let steps = field
+            .trim_start_matches('$')
+            .split(['.', '[', ']'])
+            .map(str::trim);
+        follow(
+            document,
+            &steps
+                .filter(|step| !matches!(*step, "" | "*"))
+                .collect::<Vec<_>>(),
+        )
     };
-    fields.iter().map(|field| (field.clone(), pick(field))).collect()
+    fields
+        .iter()
+        .map(|field| (field.clone(), pick(field)))
+        .collect()
 }
 
 fn follow(value: &Value, steps: &[&str]) -> Value {
-    let [step, rest @ ..] = steps else { return value.clone() };
+    let [step, rest @ ..] = steps else {
+        return value.clone();
+    };
     match (value, step.parse::<usize>()) {
-        (Value::Array(_), Ok(index)) => value.get(index).map_or(Value::Null, |item| follow(item, rest)),
+        (Value::Array(_), Ok(index)) => value
+            .get(index)
+            .map_or(Value::Null, |item| follow(item, rest)),
         (Value::Array(items), Err(_)) => items.iter().map(|item| follow(item, steps)).collect(),
-        _ => value.get(step).map_or(Value::Null, |field| follow(field, rest)),
+        _ => value
+            .get(step)
+            .map_or(Value::Null, |field| follow(field, rest)),
     }
 }
 
@@ -30,7 +47,8 @@ mod tests {
 
     #[test]
     fn fields_are_found_by_name_index_or_pointer() {
-        let document = json!({"items": [{"id": 1, "user": {"login": "a"}}, {"id": 2}], "a.b": true});
+        let document =
+            json!({"items": [{"id": 1, "user": {"login": "a"}}, {"id": 2}], "a.b": true});
         for (field, expected) in [
             ("items.id", json!([1, 2])),
             ("$.items[*].user.login", json!(["a", null])),
@@ -38,7 +56,10 @@ mod tests {
             ("/a.b", json!(true)),
             ("absent.field", json!(null)),
         ] {
-            assert_eq!(super::select(&document, &[field.into()]), json!({ field: expected }));
+            assert_eq!(
+                super::select(&document, &[field.into()]),
+                json!({ field: expected })
+            );
         }
     }
 }

@@ -28,24 +28,49 @@ pub(super) struct Arguments {
 
 impl Tools {
     pub(super) async fn ssh_exec(&self, arguments: Arguments) -> Result<Value, Failure> {
-        let Arguments { connection, command, timeout_seconds } = arguments;
+        let Arguments {
+            connection,
+            command,
+            timeout_seconds,
+        } = arguments;
         let name: Name = connection.parse().map_err(invalid("connection"))?;
         if command.trim().is_empty() || command.len() > MAX_COMMAND {
-            return Err(invalid("command")(format!("it is from 1 byte to {} KiB", MAX_COMMAND >> 10)));
+            return Err(invalid("command")(format!(
+                "it is from 1 byte to {} KiB",
+                MAX_COMMAND >> 10
+            )));
         }
         let timeout = Some(super::timeout(timeout_seconds)?);
         let (credentials, locked) = self.session.list().await;
-        let found =
-            credentials.iter().find(|known| known.name == name && matches!(known.kind, Kind::Ssh { .. }));
-        let unknown =
-            || Failure::Invalid(format!("no SSH connection is named {name}; see `list_credentials`"));
+        let found = credentials
+            .iter()
+            .find(|known| known.name == name && matches!(known.kind, Kind::Ssh { .. }));
+        let unknown = || {
+            Failure::Invalid(format!(
+                "no SSH connection is named {name}; see `list_credentials`"
+            ))
+        };
         let endpoint = found
             .and_then(|found| found.binding.only_endpoint())
             .ok_or_else(|| locked.unwrap_or_else(unknown))?;
 
-        let exec = Exec { endpoint, user: None, command, git_protocol: None };
-        let mut stream =
-            self.session.ssh(exec, Directions { credential: Some(name), concern: None, timeout }).await?;
+        let exec = Exec {
+            endpoint,
+            user: None,
+            command,
+            git_protocol: None,
+        };
+        let mut stream = self
+            .session
+            .ssh(
+                exec,
+                Directions {
+                    credential: Some(name),
+                    concern: None,
+                    timeout,
+                },
+            )
+            .await?;
         // A quick command may have ended already, and its output is still there to read.
         let _ = wire::send(&mut stream, &Input::End).await;
         let mut stdout = Vec::new();
@@ -67,14 +92,22 @@ impl Tools {
             }
         };
         drop(stream);
-        reply.extend(ended.iter().flatten().map(|&code| ("exit_code".into(), code.into())));
+        reply.extend(
+            ended
+                .iter()
+                .flatten()
+                .map(|&code| ("exit_code".into(), code.into())),
+        );
         for (key, output) in [("stdout", stdout), ("stderr", stderr)] {
-            self.replies.put(&mut reply, key, self.session.scrub_all(output).await?).await?;
+            self.replies
+                .put(&mut reply, key, self.session.scrub_all(output).await?)
+                .await?;
         }
         match ended {
-            Some(Err(failure)) => {
-                Err(Failure::Failed(format!("{failure}; output so far: {}", Value::from(reply))))
-            }
+            Some(Err(failure)) => Err(Failure::Failed(format!(
+                "{failure}; output so far: {}",
+                Value::from(reply)
+            ))),
             _ => Ok(reply.into()),
         }
     }

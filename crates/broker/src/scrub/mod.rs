@@ -37,9 +37,18 @@ struct Found {
 
 impl Scrubber {
     pub fn new(values: impl IntoIterator<Item = Secret>) -> Self {
-        let openings = vec![false; 1 << 16].try_into().expect("the lengths are equal");
-        let mut scrubber = Self { needles: Vec::new(), openings, harmless_prefix: HARMLESS_PREFIX };
-        for value in values.into_iter().filter(|value| !value.expose().is_empty()) {
+        let openings = vec![false; 1 << 16]
+            .try_into()
+            .expect("the lengths are equal");
+        let mut scrubber = Self {
+            needles: Vec::new(),
+            openings,
+            harmless_prefix: HARMLESS_PREFIX,
+        };
+        for value in values
+            .into_iter()
+            .filter(|value| !value.expose().is_empty())
+        {
             scrubber.harmless_prefix = scrubber.harmless_prefix.min(value.expose().len() / 4);
             scrubber.needles.extend(Needle::all_for(&value));
         }
@@ -60,19 +69,29 @@ impl Scrubber {
     }
 
     pub fn stream(self: &Arc<Self>) -> Stream {
-        Stream { scrubber: self.clone(), tail: Vec::new(), sent: 0, masked: 0 }
+        Stream {
+            scrubber: self.clone(),
+            tail: Vec::new(),
+            sent: 0,
+            masked: 0,
+        }
     }
 
     fn find(&self, text: &[u8]) -> Found {
         let mut found = Found::default();
-        let opens = |pair: &[u8]| self.openings[usize::from(u16::from_le_bytes([pair[0], pair[1]]))];
+        let opens =
+            |pair: &[u8]| self.openings[usize::from(u16::from_le_bytes([pair[0], pair[1]]))];
         let mut start = 0;
         while start < text.len() {
             // The last byte has no pair, and is always tried.
-            start =
-                text[start..].windows(2).position(opens).map_or(text.len() - 1, |skipped| start + skipped);
+            start = text[start..]
+                .windows(2)
+                .position(opens)
+                .map_or(text.len() - 1, |skipped| start + skipped);
             for fit in self.needles.iter().map(|needle| needle.fit(&text[start..])) {
-                found.matches.extend(fit.whole.map(|length| start..start + length));
+                found
+                    .matches
+                    .extend(fit.whole.map(|length| start..start + length));
                 found.unfinished = found.unfinished.or(fit.unfinished.then_some(start));
             }
             start += 1;
@@ -83,7 +102,9 @@ impl Scrubber {
 
 fn mask(text: &[u8], matches: &[Range<usize>]) -> Vec<u8> {
     let mut text = text.to_vec();
-    matches.iter().for_each(|found| text[found.clone()].fill(b'*'));
+    matches
+        .iter()
+        .for_each(|found| text[found.clone()].fill(b'*'));
     text
 }
 
@@ -100,18 +121,38 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub fn push(&mut self, chunk: Bytes) -> Bytes {
-        let text = if self.tail.is_empty() { chunk } else { [&self.tail, &chunk[..]].concat().into() };
-        let Found { mut matches, unfinished } = self.scrubber.find(&text);
+        let text = if self.tail.is_empty() {
+            chunk
+        } else {
+            [&self.tail, &chunk[..]].concat().into()
+        };
+        let Found {
+            mut matches,
+            unfinished,
+        } = self.scrubber.find(&text);
         matches.extend((self.masked > 0).then_some(0..self.masked));
         let tail = unfinished.unwrap_or(text.len());
         let harmless = text.len() - tail <= self.scrubber.harmless_prefix;
-        let ready = self.sent..if harmless { text.len() } else { tail.max(self.sent) };
+        let ready = self.sent..if harmless {
+            text.len()
+        } else {
+            tail.max(self.sent)
+        };
 
         self.tail = text[tail..].to_vec();
         self.sent = ready.end - tail;
-        let reach = matches.iter().filter(|found| found.start <= tail).map(|found| found.end).max();
+        let reach = matches
+            .iter()
+            .filter(|found| found.start <= tail)
+            .map(|found| found.end)
+            .max();
         self.masked = reach.unwrap_or(0).saturating_sub(tail);
-        if matches.is_empty() { text } else { mask(&text, &matches).into() }.slice(ready)
+        if matches.is_empty() {
+            text
+        } else {
+            mask(&text, &matches).into()
+        }
+        .slice(ready)
     }
 
     /// Returns what was held back, now that nothing can complete it.
@@ -153,8 +194,10 @@ mod tests {
 
     fn streamed(scrubber: &Arc<Scrubber>, text: &[u8], size: usize) -> Vec<u8> {
         let mut stream = scrubber.stream();
-        let mut out: Vec<u8> =
-            text.chunks(size).flat_map(|chunk| stream.push(chunk.to_vec().into())).collect();
+        let mut out: Vec<u8> = text
+            .chunks(size)
+            .flat_map(|chunk| stream.push(chunk.to_vec().into()))
+            .collect();
         out.extend(stream.finish());
         out
     }
@@ -187,10 +230,17 @@ mod tests {
 
     #[test]
     fn only_a_long_prefix_of_a_value_is_held_back() {
-        let mut stream = Arc::new(Scrubber::new([Secret::new("tick-tock-goes-the-clock")])).stream();
-        assert_eq!(stream.push("data: tick-tock\n\n".into()), "data: tick-tock\n\n");
+        let mut stream =
+            Arc::new(Scrubber::new([Secret::new("tick-tock-goes-the-clock")])).stream();
+        assert_eq!(
+            stream.push("data: tick-tock\n\n".into()),
+            "data: tick-tock\n\n"
+        );
         assert_eq!(stream.push("tick".into()), "tick");
         assert_eq!(stream.push(" tick-tock".into()), " ");
-        assert_eq!(stream.push("-goes-the-clock!".into()), "************************!");
+        assert_eq!(
+            stream.push("-goes-the-clock!".into()),
+            "************************!"
+        );
     }
 }

@@ -25,14 +25,22 @@ impl Needle {
     /// Returns the value itself, and its base64 at each of the three places where it can start within a
     /// group. Characters that also depend on the value's neighbours are left out.
     pub fn all_for(value: &Secret) -> Vec<Self> {
-        let mut needles = vec![Self { text: value.clone(), wraps: false }];
+        let mut needles = vec![Self {
+            text: value.clone(),
+            wraps: false,
+        }];
         for lead in 0..3_usize {
             let shifted = Secret::new([&[0; 2][..lead], value.expose()].concat());
             for alphabet in [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD] {
                 let encoded = Secret::new(alphabet.encode(shifted.expose()));
                 let own = &encoded.expose()[(lead * 8).div_ceil(6)..shifted.expose().len() * 8 / 6];
-                if own.len() >= SHORTEST_BASE64 && needles.iter().all(|known| known.text.expose() != own) {
-                    needles.push(Self { text: Secret::new(own), wraps: true });
+                if own.len() >= SHORTEST_BASE64
+                    && needles.iter().all(|known| known.text.expose() != own)
+                {
+                    needles.push(Self {
+                        text: Secret::new(own),
+                        wraps: true,
+                    });
                 }
             }
         }
@@ -43,11 +51,23 @@ impl Needle {
     pub fn openings(&self) -> Vec<[u8; 2]> {
         let first = self.text.expose()[0];
         let second = self.text.expose().get(1);
-        let followers =
-            second.map_or_else(|| (0..=u8::MAX).collect(), |&next| [&[next], &b"%\\+\r\n"[..]].concat());
+        let followers = second.map_or_else(
+            || (0..=u8::MAX).collect(),
+            |&next| [&[next], &b"%\\+\r\n"[..]].concat(),
+        );
         let high = hex_digits(first)[0];
-        let escaped = [*b"%2", [b'%', high], [b'%', high.to_ascii_uppercase()], *b"\\u", [b'\\', first]];
-        followers.into_iter().map(|next| [first, next]).chain(escaped).collect()
+        let escaped = [
+            *b"%2",
+            [b'%', high],
+            [b'%', high.to_ascii_uppercase()],
+            *b"\\u",
+            [b'\\', first],
+        ];
+        followers
+            .into_iter()
+            .map(|next| [first, next])
+            .chain(escaped)
+            .collect()
     }
 
     pub fn fit(&self, text: &[u8]) -> Fit {
@@ -87,7 +107,9 @@ impl Needle {
                 try_spelling(&[b'\\', wanted], done + 1);
             }
             if self.wraps && done > 0 && text[at - 1] != b'\n' {
-                [&b"\n"[..], b"\r\n", b"\\n", b"\\r\\n"].into_iter().for_each(|end| try_spelling(end, done));
+                [&b"\n"[..], b"\r\n", b"\\n", b"\\r\\n"]
+                    .into_iter()
+                    .for_each(|end| try_spelling(end, done));
             }
         }
         fit

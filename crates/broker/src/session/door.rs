@@ -44,7 +44,8 @@ impl Door {
     /// look-alike.
     pub fn is_at(folder: &Path) -> bool {
         let is_mine = |path: &Path| {
-            path.symlink_metadata().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
+            path.symlink_metadata()
+                .is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
         };
         is_mine(folder) && is_mine(&folder.join(SOCKET))
     }
@@ -53,9 +54,14 @@ impl Door {
     pub fn open(self, session: Session) -> Result<(), FileError> {
         let path = self.outside.join(SOCKET);
         let listener = socket::listen(&path)?;
-        let listener = listener.set_nonblocking(true).and_then(|()| UnixListener::from_std(listener));
+        let listener = listener
+            .set_nonblocking(true)
+            .and_then(|()| UnixListener::from_std(listener));
         let listener = listener.on_path("listen on", path)?;
-        let replies = Replies { folder: self.outside, shown_as: self.inside };
+        let replies = Replies {
+            folder: self.outside,
+            shown_as: self.inside,
+        };
         let room = Arc::new(Semaphore::new(MAX_VISITORS));
         tokio::spawn(async move {
             while let Ok(place) = room.clone().acquire_owned().await {
@@ -79,7 +85,10 @@ async fn admit(session: Session, replies: Replies, mut stream: UnixStream) -> Re
             return crate::mcp::serve(session, replies, input, output).await;
         }
         DoorRequest::Sign(Blob(object)) => {
-            let signature = session.sign(&object).await.map(|signature| Blob(signature.into()));
+            let signature = session
+                .sign(&object)
+                .await
+                .map(|signature| Blob(signature.into()));
             return wire::send(&mut stream, &signature).await;
         }
         DoorRequest::Git(exec) => exec,
@@ -87,16 +96,25 @@ async fn admit(session: Session, replies: Replies, mut stream: UnixStream) -> Re
     let started = if is_git_transport(&exec.command) {
         session.ssh(exec, Directions::default()).await
     } else {
-        Err(Failure::Invalid("only git's fetch and push go this way; use the `ssh_exec` tool".into()))
+        Err(Failure::Invalid(
+            "only git's fetch and push go this way; use the `ssh_exec` tool".into(),
+        ))
     };
     wire::send(&mut stream, &started.as_ref().map(drop)).await?;
-    tokio::io::copy_bidirectional(&mut stream, &mut started?).await.map(drop).map_err(wire::lost)
+    tokio::io::copy_bidirectional(&mut stream, &mut started?)
+        .await
+        .map(drop)
+        .map_err(wire::lost)
 }
 
 /// Returns true if this is one of git's three services with one quoted path, as git writes it.
 fn is_git_transport(command: &str) -> bool {
-    let Some((service, path)) = command.split_once(' ') else { return false };
-    let path = path.strip_prefix('\'').and_then(|path| path.strip_suffix('\''));
+    let Some((service, path)) = command.split_once(' ') else {
+        return false;
+    };
+    let path = path
+        .strip_prefix('\'')
+        .and_then(|path| path.strip_suffix('\''));
     ["git-upload-pack", "git-receive-pack", "git-upload-archive"].contains(&service)
         && path.is_some_and(|path| !path.starts_with('-') && !path.contains(['\'', '\n']))
 }
@@ -119,7 +137,10 @@ pub fn git_over_ssh(door: &Path, exec: Exec) -> Result<u32, Failure> {
     wire::receive_blocking::<Result<(), Failure>>(&mut stream)??;
     threads::spawn("stdin", move || {
         let mut send = |input| wire::send_blocking(&mut sender, &input).map_err(io::Error::other);
-        each_chunk(io::stdin(), |chunk| send(Input::Data(Blob(chunk.to_vec().into())))).and(send(Input::End))
+        each_chunk(io::stdin(), |chunk| {
+            send(Input::Data(Blob(chunk.to_vec().into())))
+        })
+        .and(send(Input::End))
     })
     .map_err(|error| Failure::because("cannot pass on the input", &error))?;
     loop {
@@ -135,21 +156,32 @@ pub fn git_over_ssh(door: &Path, exec: Exec) -> Result<u32, Failure> {
 /// Inside a run: the person's signature for a commit or a tag.
 pub fn sign(door: &Path, object: Vec<u8>) -> Result<Vec<u8>, Failure> {
     if object.len() > MAX_SIGNED {
-        return Err(Failure::Invalid(format!("a signed object can be at most {} KiB", MAX_SIGNED >> 10)));
+        return Err(Failure::Invalid(format!(
+            "a signed object can be at most {} KiB",
+            MAX_SIGNED >> 10
+        )));
     }
     let (mut stream, _) = knock(door, &DoorRequest::Sign(Blob(object.into())))?;
-    Ok(wire::receive_blocking::<Result<Blob, Failure>>(&mut stream)??.0.into())
+    Ok(
+        wire::receive_blocking::<Result<Blob, Failure>>(&mut stream)??
+            .0
+            .into(),
+    )
 }
 
 /// Sends a request through the door, and returns the connection twice, to read and to write.
 fn knock(door: &Path, knock: &DoorRequest) -> Result<(BlockingStream, BlockingStream), Failure> {
     let connected = socket::connect(&door.join(SOCKET));
-    let mut stream = connected.map_err(|error| Failure::because("this works only inside a run", &error))?;
+    let mut stream =
+        connected.map_err(|error| Failure::because("this works only inside a run", &error))?;
     wire::send_blocking(&mut stream, knock)?;
     Ok((stream.try_clone().map_err(wire::lost)?, stream))
 }
 
-fn each_chunk(mut from: impl Read, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+fn each_chunk(
+    mut from: impl Read,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         match from.read(&mut buffer)? {

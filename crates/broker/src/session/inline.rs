@@ -20,18 +20,35 @@ impl Session {
     where
         B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
-        self.send(endpoint, request.map(http::boxed)).await.unwrap_or_else(|failure| http::explain(&failure))
+        self.send(endpoint, request.map(http::boxed))
+            .await
+            .unwrap_or_else(|failure| http::explain(&failure))
     }
 
-    async fn send(&self, endpoint: &Endpoint, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
-        if let Some(login) = self.logins().find(|login| login.is_token_request(endpoint, &request)) {
+    async fn send(
+        &self,
+        endpoint: &Endpoint,
+        mut request: Request<Body>,
+    ) -> Result<Response<Body>, Failure> {
+        if let Some(login) = self
+            .logins()
+            .find(|login| login.is_token_request(endpoint, &request))
+        {
             request = match login.exchange(endpoint, request).await? {
                 Ok(exchange) => return self.complete(exchange).await,
                 Err(request) => request,
             };
         }
-        let target = Target::Http { endpoint, method: request.method(), path: request.uri().path() };
-        let in_vault = self.0.inline.iter().any(|credential| credential.is_bound_to(&target));
+        let target = Target::Http {
+            endpoint,
+            method: request.method(),
+            path: request.uri().path(),
+        };
+        let in_vault = self
+            .0
+            .inline
+            .iter()
+            .any(|credential| credential.is_bound_to(&target));
         if in_vault || self.own_for(&target, request.headers(), None).is_some() {
             self.http(endpoint, request, Directions::default()).await
         } else {
@@ -50,7 +67,8 @@ impl Session {
             let completed = exchange.complete(&session.0.pipeline, &servers).await;
             completed.inspect_err(|failure| session.note(failure))
         });
-        task.await.map_err(|error| Failure::because("the refresh failed", &error))?
+        task.await
+            .map_err(|error| Failure::because("the refresh failed", &error))?
     }
 
     /// Returns once no refresh is under way. Ending the session before that could lose a login.

@@ -43,9 +43,15 @@ impl Link {
         dial: Arc<dyn Dial>,
         attachment: Option<Attachment>,
     ) -> Result<Self, Failure> {
-        let live =
-            attachment.map(|attachment| BrokerConnection::start(&dirs, attachment, &dial)).transpose()?;
-        Ok(Self { dirs, run, dial, live: live.into() })
+        let live = attachment
+            .map(|attachment| BrokerConnection::start(&dirs, attachment, &dial))
+            .transpose()?;
+        Ok(Self {
+            dirs,
+            run,
+            dial,
+            live: live.into(),
+        })
     }
 
     pub async fn live(&self) -> Result<Arc<BrokerConnection>, Failure> {
@@ -54,8 +60,12 @@ impl Link {
             return Ok(live.clone());
         }
         let run = self.run.clone();
-        let attachment = self.control(move |control| control.attach(run, Vec::new())).await?;
-        Ok(slot.insert(BrokerConnection::start(&self.dirs, attachment, &self.dial)?).clone())
+        let attachment = self
+            .control(move |control| control.attach(run, Vec::new()))
+            .await?;
+        Ok(slot
+            .insert(BrokerConnection::start(&self.dirs, attachment, &self.dial)?)
+            .clone())
     }
 
     pub async fn list(&self) -> Result<Vec<Description>, Failure> {
@@ -74,26 +84,46 @@ impl Link {
         &self,
         ask: impl FnOnce(Control) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let control =
-            Control::connect(&self.dirs).map_err(|error| Failure::from(&error))?.ok_or(Failure::Locked)?;
-        tokio::task::spawn_blocking(|| ask(control)).await.map_err(|error| wire::lost(error.into()))?
+        let control = Control::connect(&self.dirs)
+            .map_err(|error| Failure::from(&error))?
+            .ok_or(Failure::Locked)?;
+        tokio::task::spawn_blocking(|| ask(control))
+            .await
+            .map_err(|error| wire::lost(error.into()))?
     }
 }
 
 impl BrokerConnection {
-    fn start(dirs: &Dirs, attachment: Attachment, dial: &Arc<dyn Dial>) -> Result<Arc<Self>, Failure> {
-        let line = Line { dirs: dirs.clone(), ticket: attachment.ticket };
+    fn start(
+        dirs: &Dirs,
+        attachment: Attachment,
+        dial: &Arc<dyn Dial>,
+    ) -> Result<Arc<Self>, Failure> {
+        let line = Line {
+            dirs: dirs.clone(),
+            ticket: attachment.ticket,
+        };
         let wanted = asynchronous(attachment.stream).map_err(wire::lost)?;
         let dialing = tokio::spawn(dial_for_broker(wanted, line.clone(), dial.clone()));
         let http_line = line.clone();
         let upstream = Upstream::new(move |endpoint, protocols| {
             let line = http_line.clone();
             Box::pin(async move {
-                let stream = line.open(Call::Http(endpoint)).await.map_err(io::Error::other)?;
-                Ok(Connection::new(Box::new(stream), protocols == Protocols::Any))
+                let stream = line
+                    .open(Call::Http(endpoint))
+                    .await
+                    .map_err(io::Error::other)?;
+                Ok(Connection::new(
+                    Box::new(stream),
+                    protocols == Protocols::Any,
+                ))
             })
         });
-        Ok(Arc::new(Self { line, upstream, dialing }))
+        Ok(Arc::new(Self {
+            line,
+            upstream,
+            dialing,
+        }))
     }
 
     /// Returns the broker's answer, and the connection for whatever follows it.
@@ -112,7 +142,11 @@ impl BrokerConnection {
         request.headers_mut().remove(wire::DIRECTIONS);
         let directions = Some((wire::DIRECTIONS, wire::to_header(directions)));
         let response = http::pass(&self.upstream, endpoint, request, directions).await?;
-        response.headers().get(http::FAILURE).and_then(wire::from_header).map_or(Ok(response), Err)
+        response
+            .headers()
+            .get(http::FAILURE)
+            .and_then(wire::from_header)
+            .map_or(Ok(response), Err)
     }
 }
 
@@ -126,27 +160,50 @@ impl Line {
     async fn open(&self, call: Call) -> Result<UnixStream, Failure> {
         let stream = socket::connect(&wire::socket(&self.dirs)).map_err(|_| Failure::Locked)?;
         let mut stream = asynchronous(stream).map_err(wire::lost)?;
-        wire::send(&mut stream, &wire::Request::As { ticket: self.ticket.clone(), call }).await?;
+        wire::send(
+            &mut stream,
+            &wire::Request::As {
+                ticket: self.ticket.clone(),
+                call,
+            },
+        )
+        .await?;
         Ok(stream)
     }
 }
 
 /// Ends when the broker does.
 async fn dial_for_broker(mut wanted: UnixStream, line: Line, dial: Arc<dyn Dial>) {
-    while let Ok(DialRequest { id, endpoint, purpose }) = wire::receive(&mut wanted, wire::SMALL).await {
+    while let Ok(DialRequest {
+        id,
+        endpoint,
+        purpose,
+    }) = wire::receive(&mut wanted, wire::SMALL).await
+    {
         let line = line.clone();
         let dial = dial.clone();
         tokio::spawn(async move {
             let dialed = dial.dial(&endpoint, purpose).await;
-            let public_roots_only =
-                dialed.as_ref().map(|dialed| dialed.public_roots_only).map_err(ToString::to_string);
-            if let (Ok(mut broker), Ok(mut server)) =
-                (line.open(Call::Dialed { id, public_roots_only }).await, dialed)
-            {
+            let public_roots_only = dialed
+                .as_ref()
+                .map(|dialed| dialed.public_roots_only)
+                .map_err(ToString::to_string);
+            if let (Ok(mut broker), Ok(mut server)) = (
+                line.open(Call::Dialed {
+                    id,
+                    public_roots_only,
+                })
+                .await,
+                dialed,
+            ) {
                 // Each end sees a failure as its connection closing.
-                let _ =
-                    tokio::io::copy_bidirectional_with_sizes(&mut broker, &mut server.io, 32 << 10, 32 << 10)
-                        .await;
+                let _ = tokio::io::copy_bidirectional_with_sizes(
+                    &mut broker,
+                    &mut server.io,
+                    32 << 10,
+                    32 << 10,
+                )
+                .await;
             }
         });
     }

@@ -28,8 +28,8 @@ use crate::pipeline::{CredentialOwner, Directions, Pipeline};
 use crate::scrub::Scrubber;
 use crate::wire::{Blob, Call};
 use crate::{
-    Attachment, Credential, CredentialRequest, Description, Dial, Exec, Failure, Kind, Login, Name, Purpose,
-    Signer, Vault, daemon, lock,
+    Attachment, Credential, CredentialRequest, Description, Dial, Exec, Failure, Kind, Login, Name,
+    Purpose, Signer, Vault, daemon, lock,
 };
 
 const MAX_REFUSALS: usize = 64;
@@ -83,24 +83,53 @@ struct Inner {
 impl Session {
     /// Starts a session. It must be called within a Tokio runtime.
     pub fn new(plan: SessionPlan) -> Result<Self, Failure> {
-        let SessionPlan { dirs, journal, run, secrets, logins, signer, vault, dial, programs, push_check } =
-            plan;
-        let token_urls = logins.iter().filter_map(|login| login.account.token_url.as_ref());
+        let SessionPlan {
+            dirs,
+            journal,
+            run,
+            secrets,
+            logins,
+            signer,
+            vault,
+            dial,
+            programs,
+            push_check,
+        } = plan;
+        let token_urls = logins
+            .iter()
+            .filter_map(|login| login.account.token_url.as_ref());
         let mut hosts: Vec<HostRule> = token_urls.map(|url| url.endpoint.clone().into()).collect();
         let logins = logins.into_iter().map(Credential::of_login);
         let secrets: Arc<[_]> = secrets.into_iter().chain(logins).map(Arc::new).collect();
-        let mut inline = vault.as_ref().map(|vault| vault.credentials.clone()).unwrap_or_default();
+        let mut inline = vault
+            .as_ref()
+            .map(|vault| vault.credentials.clone())
+            .unwrap_or_default();
         let is_http = |credential: &&Description| !matches!(credential.kind, Kind::Ssh { .. });
         inline.retain(|credential| is_http(&credential));
-        let all = secrets.iter().map(|secret| &secret.description).chain(&inline);
-        hosts.extend(all.filter(is_http).flat_map(|credential| credential.binding.hosts.clone()));
+        let all = secrets
+            .iter()
+            .map(|secret| &secret.description)
+            .chain(&inline);
+        hosts.extend(
+            all.filter(is_http)
+                .flat_map(|credential| credential.binding.hosts.clone()),
+        );
 
         let caller = daemon::identify(run.clone(), std::process::id())?;
         let broker = Arc::new(Link::new(dirs.clone(), run, dial.clone(), vault)?);
-        let owner = CredentialOwner::Launcher { secrets: secrets.clone(), broker: broker.clone() };
+        let owner = CredentialOwner::Launcher {
+            secrets: secrets.clone(),
+            broker: broker.clone(),
+        };
         Ok(Self(Arc::new(Inner {
             dirs,
-            pipeline: Pipeline { journal, caller, owner, programs },
+            pipeline: Pipeline {
+                journal,
+                caller,
+                owner,
+                programs,
+            },
             secrets,
             inline,
             hosts,
@@ -122,30 +151,51 @@ impl Session {
 
     /// Returns the supervisor's own credential for a request: the one whose placeholder it has, or else
     /// the closest, where one that tools know by a variable comes last. A login needs its placeholder.
-    fn own_for(&self, target: &Target, headers: &HeaderMap, named: Option<&Name>) -> Option<&Credential> {
+    fn own_for(
+        &self,
+        target: &Target,
+        headers: &HeaderMap,
+        named: Option<&Name>,
+    ) -> Option<&Credential> {
         let ranked = self.0.secrets.iter().rev().filter_map(|secret| {
             let description = &secret.description;
             let carried = http::carries(headers, secret);
             let closeness = description.closeness(target)?;
             let fits = named.is_none_or(|name| *name == description.name)
-                && secret.login().is_none_or(|login| carried && !target.mentions(&login.account.never));
-            fits.then_some(((carried, closeness, description.variables.is_empty()), secret))
+                && secret
+                    .login()
+                    .is_none_or(|login| carried && !target.mentions(&login.account.never));
+            fits.then_some((
+                (carried, closeness, description.variables.is_empty()),
+                secret,
+            ))
         });
-        ranked.max_by(|a, b| a.0.cmp(&b.0)).map(|(_, secret)| &**secret)
+        ranked
+            .max_by(|a, b| a.0.cmp(&b.0))
+            .map(|(_, secret)| &**secret)
     }
 
     /// Returns what the supervisor has read of its own credentials, to search the run's files for.
     pub fn values(&self) -> Vec<(Name, Secret)> {
         let named = |secret: &Arc<Credential>| {
             let name = secret.description.name.clone();
-            secret.private_parts().into_iter().map(move |part| (name.clone(), part))
+            secret
+                .private_parts()
+                .into_iter()
+                .map(move |part| (name.clone(), part))
         };
         self.0.secrets.iter().flat_map(named).collect()
     }
 
     pub(crate) async fn sign(&self, object: &[u8]) -> Result<Vec<u8>, Failure> {
         let unset = || Failure::Invalid("the person's git settings name no signing key".into());
-        let signed = self.0.signer.as_ref().ok_or_else(unset)?.sign(&self.0.pipeline, object).await;
+        let signed = self
+            .0
+            .signer
+            .as_ref()
+            .ok_or_else(unset)?
+            .sign(&self.0.pipeline, object)
+            .await;
         if let Err(Failure::Failed(why)) = &signed {
             self.remember(why.clone());
         }
@@ -161,35 +211,66 @@ impl Session {
     ) -> Result<Response<Body>, Failure> {
         let method = request.method().clone();
         let uri = request.uri().clone();
-        let target = Target::Http { endpoint, method: &method, path: uri.path() };
+        let target = Target::Http {
+            endpoint,
+            method: &method,
+            path: uri.path(),
+        };
         if method == Method::POST && target.mentions(&["git-receive-pack"]) {
             directions.concern = self.check_push().await;
         }
         let sent = match self.own_for(&target, request.headers(), directions.credential.as_ref()) {
             Some(secret) => {
                 directions.credential = Some(secret.description.name.clone());
-                http::act(&self.0.pipeline, &self.0.with_secret, endpoint, request, &directions).await
+                http::act(
+                    &self.0.pipeline,
+                    &self.0.with_secret,
+                    endpoint,
+                    request,
+                    &directions,
+                )
+                .await
             }
-            None => async { self.vault_for(&target).await?.http(endpoint, request, &directions).await }.await,
+            None => {
+                async {
+                    self.vault_for(&target)
+                        .await?
+                        .http(endpoint, request, &directions)
+                        .await
+                }
+                .await
+            }
         };
         sent.inspect_err(|failure| self.note(failure))
     }
 
     /// Starts a command. The stream then carries its `ssh::Input` and `ssh::Output`.
-    pub(crate) async fn ssh(&self, exec: Exec, mut directions: Directions) -> Result<UnixStream, Failure> {
+    pub(crate) async fn ssh(
+        &self,
+        exec: Exec,
+        mut directions: Directions,
+    ) -> Result<UnixStream, Failure> {
         if exec.command.contains("receive-pack") {
             directions.concern = self.check_push().await;
         }
         let started = async {
-            if let Some(own) = self.own_for(&exec.target(), &HeaderMap::new(), directions.credential.as_ref())
-            {
+            if let Some(own) = self.own_for(
+                &exec.target(),
+                &HeaderMap::new(),
+                directions.credential.as_ref(),
+            ) {
                 // Nobody approves its use, so it gives no shell.
-                if directions.credential.replace(own.description.name.clone()).is_some() {
+                if directions
+                    .credential
+                    .replace(own.description.name.clone())
+                    .is_some()
+                {
                     return Err(Failure::Invalid(
                         "the person's SSH agent serves git's fetch and push alone".into(),
                     ));
                 }
-                let running = crate::ssh::start(&self.0.pipeline, &*self.0.dial, &exec, &directions).await?;
+                let running =
+                    crate::ssh::start(&self.0.pipeline, &*self.0.dial, &exec, &directions).await?;
                 let (near, far) = UnixStream::pair().map_err(crate::wire::lost)?;
                 tokio::spawn(running.serve(far, None));
                 return Ok(near);
@@ -225,18 +306,45 @@ impl Session {
 
     /// Returns the launcher's variables, and the vault's credentials unless it is locked.
     pub(crate) async fn list(&self) -> (Vec<Description>, Option<Failure>) {
-        let usable = self.0.secrets.iter().filter(|secret| secret.login().is_none());
+        let usable = self
+            .0
+            .secrets
+            .iter()
+            .filter(|secret| secret.login().is_none());
         let mut all: Vec<_> = usable.map(|secret| secret.description.clone()).collect();
-        let failure = self.0.broker.list().await.map(|vault| all.extend(vault)).err();
-        (all, if Vault::exists(&self.0.dirs) { failure } else { None })
+        let failure = self
+            .0
+            .broker
+            .list()
+            .await
+            .map(|vault| all.extend(vault))
+            .err();
+        (
+            all,
+            if Vault::exists(&self.0.dirs) {
+                failure
+            } else {
+                None
+            },
+        )
     }
 
     pub(crate) async fn wish(&self, wish: CredentialRequest) -> Result<(), Failure> {
-        let text = format!("{} asks for {} for {}.", self.0.pipeline.caller, wish.name, wish.host);
-        crate::notify::notify(&self.0.pipeline.programs, "An agent would like a credential", &text);
+        let text = format!(
+            "{} asks for {} for {}.",
+            self.0.pipeline.caller, wish.name, wish.host
+        );
+        crate::notify::notify(
+            &self.0.pipeline.programs,
+            "An agent would like a credential",
+            &text,
+        );
         match self.0.broker.live().await {
             Err(Failure::Locked) => Ok(()),
-            live => live?.call(Call::RequestCredential(wish)).await.map(|((), _)| ()),
+            live => live?
+                .call(Call::RequestCredential(wish))
+                .await
+                .map(|((), _)| ()),
         }
     }
 
@@ -245,12 +353,20 @@ impl Session {
     pub(crate) async fn scrub_all(&self, text: Vec<u8>) -> Result<Vec<u8>, Failure> {
         let text = match self.0.broker.live().await {
             Err(Failure::Locked) => text,
-            live => live?.call::<Blob>(Call::Scrub(Blob(text.into()))).await?.0.0.into(),
+            live => live?
+                .call::<Blob>(Call::Scrub(Blob(text.into())))
+                .await?
+                .0
+                .0
+                .into(),
         };
         let own = Scrubber::new(self.values().into_iter().map(|(_, value)| value));
-        let scrubbing =
-            tokio::task::spawn_blocking(move || anteroom_secrets::redact(&own.scrub(text)).into_owned());
-        scrubbing.await.map_err(|error| Failure::because("cannot scrub the reply", &error))
+        let scrubbing = tokio::task::spawn_blocking(move || {
+            anteroom_secrets::redact(&own.scrub(text)).into_owned()
+        });
+        scrubbing
+            .await
+            .map_err(|error| Failure::because("cannot scrub the reply", &error))
     }
 
     /// Returns the connection to the broker process. Without one, this refuses as the pipeline's first

@@ -13,21 +13,36 @@ use crate::program::blocking_command;
 
 pub(super) fn store(programs: &TrustedPrograms, dirs: &Dirs, key: &Secret) -> Result<(), Error> {
     if !cfg!(target_os = "macos") {
-        return run(&mut secret_tool(programs, dirs, &["store", "--label=anteroom vault"])?, key.expose())
-            .map(drop);
+        return run(
+            &mut secret_tool(programs, dirs, &["store", "--label=anteroom vault"])?,
+            key.expose(),
+        )
+        .map(drop);
     }
     // `security` takes a password only as an argument, so the whole command goes on its input.
-    let start = format!("add-generic-password -U -s anteroom -a {} -w ", account(dirs));
+    let start = format!(
+        "add-generic-password -U -s anteroom -a {} -w ",
+        account(dirs)
+    );
     let line = Secret::new([start.as_bytes(), key.expose(), b"\n"].concat());
-    run(command(programs, "security")?.arg("-i"), line.expose()).and_then(|_| fetch(programs, dirs)).map(drop)
+    run(command(programs, "security")?.arg("-i"), line.expose())
+        .and_then(|_| fetch(programs, dirs))
+        .map(drop)
 }
 
 pub(super) fn fetch(programs: &TrustedPrograms, dirs: &Dirs) -> Result<Secret, Error> {
-    run(&mut tool(programs, dirs, "lookup", &["find-generic-password", "-w"])?, b"")
+    run(
+        &mut tool(programs, dirs, "lookup", &["find-generic-password", "-w"])?,
+        b"",
+    )
 }
 
 pub(super) fn clear(programs: &TrustedPrograms, dirs: &Dirs) -> Result<(), Error> {
-    run(&mut tool(programs, dirs, "clear", &["delete-generic-password"])?, b"").map(drop)
+    run(
+        &mut tool(programs, dirs, "clear", &["delete-generic-password"])?,
+        b"",
+    )
+    .map(drop)
 }
 
 fn tool(
@@ -40,18 +55,27 @@ fn tool(
         return secret_tool(programs, dirs, &[on_linux]);
     }
     let mut security = command(programs, "security")?;
-    security.args(on_macos).args(["-s", "anteroom", "-a", &account(dirs)]);
+    security
+        .args(on_macos)
+        .args(["-s", "anteroom", "-a", &account(dirs)]);
     Ok(security)
 }
 
-fn secret_tool(programs: &TrustedPrograms, dirs: &Dirs, arguments: &[&str]) -> Result<Command, Error> {
+fn secret_tool(
+    programs: &TrustedPrograms,
+    dirs: &Dirs,
+    arguments: &[&str],
+) -> Result<Command, Error> {
     let mut tool = command(programs, "secret-tool")?;
-    tool.args(arguments).args(["application", "anteroom", "vault"]).arg(Vault::path(dirs));
+    tool.args(arguments)
+        .args(["application", "anteroom", "vault"])
+        .arg(Vault::path(dirs));
     Ok(tool)
 }
 
 fn command(programs: &TrustedPrograms, name: &str) -> Result<Command, Error> {
-    blocking_command(programs, name).map_err(|error| Error::Keyring(format!("cannot run {name}: {error}")))
+    blocking_command(programs, name)
+        .map_err(|error| Error::Keyring(format!("cannot run {name}: {error}")))
 }
 
 /// Returns the vault's path, as a word that needs no quoting.
@@ -60,7 +84,11 @@ fn account(dirs: &Dirs) -> String {
 }
 
 fn run(tool: &mut Command, input: &[u8]) -> Result<Secret, Error> {
-    let started = tool.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let started = tool
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
     let output = started.and_then(|mut child| {
         // If the tool stops reading, its own message says why.
         let _ = child.stdin.take().expect("stdin is piped").write_all(input);

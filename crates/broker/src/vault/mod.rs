@@ -63,7 +63,10 @@ enum Edit {
 impl Change {
     /// Makes the edit that adds a credential. `input` is its value or, for a fetched one, the command.
     pub fn add(description: Description, input: Secret) -> Self {
-        Self(Edit::Add(Box::new(Entry { description, stored: Exposed(input) })))
+        Self(Edit::Add(Box::new(Entry {
+            description,
+            stored: Exposed(input),
+        })))
     }
 
     pub fn rotate(name: Name, input: Secret) -> Self {
@@ -109,13 +112,26 @@ impl Vault {
         if Self::exists(dirs) {
             return Err(Error::Exists(Self::path(dirs)));
         }
-        let vault = Self { dirs: dirs.clone(), key: pq::Identity::generate() };
+        let vault = Self {
+            dirs: dirs.clone(),
+            key: pq::Identity::generate(),
+        };
         let mut recipient = scrypt::Recipient::new(text(passphrase)?);
         recipient.set_work_factor(work_factor);
         let journal_key = ReaderKey::load(dirs)?.map(|key| Exposed(key.to_secret()));
-        let contents = vault.seal(&Contents { journal_key, credentials: Vec::new() });
-        journal.commit(Event::Vault { change: VaultChange::Created, credential: None })?;
-        vault.save(&File { keyring: false, key: encrypt(&recipient, &vault.key()), contents })?;
+        let contents = vault.seal(&Contents {
+            journal_key,
+            credentials: Vec::new(),
+        });
+        journal.commit(Event::Vault {
+            change: VaultChange::Created,
+            credential: None,
+        })?;
+        vault.save(&File {
+            keyring: false,
+            key: encrypt(&recipient, &vault.key()),
+            contents,
+        })?;
         ReaderKey::remove_file(dirs)?;
         Ok(vault)
     }
@@ -127,8 +143,10 @@ impl Vault {
         match age::decrypt(&identity, &load(dirs)?.key.0) {
             Ok(key) => Self::with_key(dirs, &Secret::new(key)),
             Err(age::DecryptError::DecryptionFailed | age::DecryptError::KeyDecryptionFailed) => {
-                Journal::open(dirs)?
-                    .append(Event::Vault { change: VaultChange::WrongPassphrase, credential: None })?;
+                Journal::open(dirs)?.append(Event::Vault {
+                    change: VaultChange::WrongPassphrase,
+                    credential: None,
+                })?;
                 Err(Error::WrongPassphrase)
             }
             Err(_) => Err(Error::Damaged(Self::path(dirs))),
@@ -138,12 +156,20 @@ impl Vault {
     /// Opens the vault with the key in the OS keyring. Returns `None` unless the person chose the
     /// keyring.
     pub fn with_keyring(programs: &TrustedPrograms, dirs: &Dirs) -> Result<Option<Self>, Error> {
-        load(dirs)?.keyring.then(|| Self::with_key(dirs, &keyring::fetch(programs, dirs)?)).transpose()
+        load(dirs)?
+            .keyring
+            .then(|| Self::with_key(dirs, &keyring::fetch(programs, dirs)?))
+            .transpose()
     }
 
     pub(crate) fn with_key(dirs: &Dirs, key: &Secret) -> Result<Self, Error> {
-        let key = str::from_utf8(key.expose()).ok().and_then(|key| key.trim().parse().ok());
-        let vault = Self { dirs: dirs.clone(), key: key.ok_or_else(|| Error::Damaged(Self::path(dirs)))? };
+        let key = str::from_utf8(key.expose())
+            .ok()
+            .and_then(|key| key.trim().parse().ok());
+        let vault = Self {
+            dirs: dirs.clone(),
+            key: key.ok_or_else(|| Error::Damaged(Self::path(dirs)))?,
+        };
         // A crash during `create` can leave the journal's key in both places.
         if let (Some(wrapped), Some(bare)) = (vault.contents()?.journal_key, ReaderKey::load(dirs)?)
             && wrapped.0.expose() == bare.to_secret().expose()
@@ -166,11 +192,19 @@ impl Vault {
             (false, true) => keyring::clear(programs, &self.dirs)?,
             (false, false) => {}
         }
-        self.save(&File { keyring: wanted, ..file })
+        self.save(&File {
+            keyring: wanted,
+            ..file
+        })
     }
 
     pub fn list(&self) -> Result<Vec<Description>, Error> {
-        Ok(self.contents()?.credentials.into_iter().map(|entry| entry.description).collect())
+        Ok(self
+            .contents()?
+            .credentials
+            .into_iter()
+            .map(|entry| entry.description)
+            .collect())
     }
 
     pub fn apply(&self, change: Change) -> Result<(), Error> {
@@ -178,13 +212,23 @@ impl Vault {
         let mut contents = self.contents()?;
         let name = change.name().clone();
         let entries = &mut contents.credentials;
-        let event = Event::Vault { change: change.kind(), credential: Some(name.to_string()) };
-        match (change.0, entries.iter().position(|entry| entry.description.name == name)) {
+        let event = Event::Vault {
+            change: change.kind(),
+            credential: Some(name.to_string()),
+        };
+        match (
+            change.0,
+            entries
+                .iter()
+                .position(|entry| entry.description.name == name),
+        ) {
             (Edit::Add(_), Some(_)) => return Err(Error::Duplicate(name)),
             (Edit::Add(entry), None) => {
                 let description = entry.description.checked()?;
-                entries
-                    .push(Entry { stored: Exposed(description.stored_form(&entry.stored.0)?), description });
+                entries.push(Entry {
+                    stored: Exposed(description.stored_form(&entry.stored.0)?),
+                    description,
+                });
                 entries.sort_by(|a, b| a.description.name.cmp(&b.description.name));
             }
             (_, None) => return Err(Error::Unknown(name)),
@@ -194,20 +238,33 @@ impl Vault {
             (Edit::Remove(_), Some(place)) => drop(entries.remove(place)),
         }
         Journal::open(&self.dirs)?.commit(event)?;
-        self.save(&File { contents: self.seal(&contents), ..load(&self.dirs)? })
+        self.save(&File {
+            contents: self.seal(&contents),
+            ..load(&self.dirs)?
+        })
     }
 
     pub fn residue(&self, job: &Job) -> Result<Report, Error> {
-        Ok(job.run(self.credentials()?.iter().flat_map(Credential::residue).collect()))
+        Ok(job.run(
+            self.credentials()?
+                .iter()
+                .flat_map(Credential::residue)
+                .collect(),
+        ))
     }
 
     pub fn journal_key(&self) -> Result<ReaderKey, Error> {
-        self.contents()?.journal_key.and_then(|key| ReaderKey::from_secret(&key.0)).ok_or(Error::NoJournalKey)
+        self.contents()?
+            .journal_key
+            .and_then(|key| ReaderKey::from_secret(&key.0))
+            .ok_or(Error::NoJournalKey)
     }
 
     pub(crate) fn credentials(&self) -> Result<Vec<Credential>, Error> {
         let entries = self.contents()?.credentials.into_iter();
-        Ok(entries.map(|entry| Credential::new(entry.description, entry.stored.0)).collect())
+        Ok(entries
+            .map(|entry| Credential::new(entry.description, entry.stored.0))
+            .collect())
     }
 
     pub(crate) fn key(&self) -> Secret {
@@ -215,13 +272,16 @@ impl Vault {
     }
 
     fn contents(&self) -> Result<Contents, Error> {
-        let plain = age::decrypt(&self.key, &load(&self.dirs)?.contents.0).ok().map(Secret::new);
+        let plain = age::decrypt(&self.key, &load(&self.dirs)?.contents.0)
+            .ok()
+            .map(Secret::new);
         let contents = plain.and_then(|plain| serde_json::from_slice(plain.expose()).ok());
         contents.ok_or_else(|| Error::Damaged(Self::path(&self.dirs)))
     }
 
     fn seal(&self, contents: &Contents) -> Blob {
-        let plain = Secret::new(serde_json::to_vec(contents).expect("the vault's types are valid JSON"));
+        let plain =
+            Secret::new(serde_json::to_vec(contents).expect("the vault's types are valid JSON"));
         encrypt(&self.key.to_public(), &plain)
     }
 
@@ -240,7 +300,11 @@ fn lock(dirs: &Dirs) -> Result<Lock, Error> {
 }
 
 fn encrypt(recipient: &impl age::Recipient, plain: &Secret) -> Blob {
-    Blob(age::encrypt(recipient, plain.expose()).expect("encrypting to memory cannot fail").into())
+    Blob(
+        age::encrypt(recipient, plain.expose())
+            .expect("encrypting to memory cannot fail")
+            .into(),
+    )
 }
 
 fn text(passphrase: &Secret) -> Result<SecretString, Error> {

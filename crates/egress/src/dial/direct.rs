@@ -29,7 +29,9 @@ pub(super) async fn connect(permit: &Permit) -> Result<TcpStream, DialError> {
 pub(super) async fn resolve(Endpoint { host, port }: &Endpoint) -> io::Result<Vec<SocketAddr>> {
     Ok(match host {
         Host::Address(address) => vec![(*address, *port).into()],
-        Host::Name(_) if host.is_loopback() => LOOPBACKS.map(|address| (address, *port).into()).into(),
+        Host::Name(_) if host.is_loopback() => {
+            LOOPBACKS.map(|address| (address, *port).into()).into()
+        }
         Host::Name(name) => lookup_host((name.as_str(), *port)).await?.collect(),
     })
 }
@@ -37,7 +39,12 @@ pub(super) async fn resolve(Endpoint { host, port }: &Endpoint) -> io::Result<Ve
 /// Returns the addresses that may be tried, or why none may.
 fn admitted(permit: &Permit, mut addresses: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, Denial> {
     let mut denial = None;
-    addresses.retain(|address| permit.admit(address.ip()).map_err(|why| denial = Some(why)).is_ok());
+    addresses.retain(|address| {
+        permit
+            .admit(address.ip())
+            .map_err(|why| denial = Some(why))
+            .is_ok()
+    });
     match denial {
         Some(denial) if addresses.is_empty() => Err(denial),
         _ => Ok(addresses),
@@ -67,8 +74,9 @@ pub(super) async fn first_to_answer(addresses: Vec<SocketAddr>) -> io::Result<Tc
 /// the server is probed from here.
 fn tuned(stream: TcpStream) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
-    let probes =
-        TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(15));
+    let probes = TcpKeepalive::new()
+        .with_time(Duration::from_secs(60))
+        .with_interval(Duration::from_secs(15));
     SockRef::from(&stream).set_tcp_keepalive(&probes)?;
     Ok(stream)
 }
@@ -81,10 +89,17 @@ mod tests {
 
     #[test]
     fn only_the_admitted_addresses_of_a_mixed_answer_are_tried() {
-        let policy = NetworkPolicy { allow_hosts: vec!["*.example".parse().unwrap()], ..Default::default() };
+        let policy = NetworkPolicy {
+            allow_hosts: vec!["*.example".parse().unwrap()],
+            ..Default::default()
+        };
         let permit = policy.permit(&"a.example:443".parse().unwrap()).unwrap();
-        let [private, public] = ["10.0.0.1:443", "1.2.3.4:443"].map(|address| address.parse().unwrap());
+        let [private, public] =
+            ["10.0.0.1:443", "1.2.3.4:443"].map(|address| address.parse().unwrap());
         assert_eq!(admitted(&permit, vec![private, public]), Ok(vec![public]));
-        assert_eq!(admitted(&permit, vec![private]), Err(Denial::PrivateAddress));
+        assert_eq!(
+            admitted(&permit, vec![private]),
+            Err(Denial::PrivateAddress)
+        );
     }
 }

@@ -12,22 +12,32 @@ const PROXY_VARIABLES: [&str; 3] = ["https_proxy", "http_proxy", "all_proxy"];
 
 pub(super) fn read(source: Option<&ProxyLogin>, proxy: &ProxyUrl) -> Result<Option<Secret>, Error> {
     let (place, saved) = match source {
-        Some(ProxyLogin::File(path)) => {
-            (path.display().to_string(), fs::read(path).on_path("read the proxy's login from", path)?)
-        }
-        Some(ProxyLogin::Env(name)) => {
-            (name.clone(), env::var_os(name).ok_or_else(|| Error::LoginUnset(name.clone()))?.into_vec())
-        }
+        Some(ProxyLogin::File(path)) => (
+            path.display().to_string(),
+            fs::read(path).on_path("read the proxy's login from", path)?,
+        ),
+        Some(ProxyLogin::Env(name)) => (
+            name.clone(),
+            env::var_os(name)
+                .ok_or_else(|| Error::LoginUnset(name.clone()))?
+                .into_vec(),
+        ),
         None => return Ok(inherited(proxy)),
     };
-    one_line(&Secret::new(saved)).map(Some).ok_or(Error::LoginMalformed(place))
+    one_line(&Secret::new(saved))
+        .map(Some)
+        .ok_or(Error::LoginMalformed(place))
 }
 
 /// Returns the login in a proxy variable that names this proxy. A login that was meant for another
 /// is never used.
 fn inherited(proxy: &ProxyUrl) -> Option<Secret> {
     env::vars_os()
-        .filter(|(name, _)| PROXY_VARIABLES.iter().any(|known| name.eq_ignore_ascii_case(known)))
+        .filter(|(name, _)| {
+            PROXY_VARIABLES
+                .iter()
+                .any(|known| name.eq_ignore_ascii_case(known))
+        })
         .filter_map(|(_, value)| ProxyUrl::from_variable(value.to_str()?).ok())
         .find_map(|(named, login)| login.filter(|_| named == *proxy))
 }

@@ -48,7 +48,9 @@ pub enum DialError {
     ProxyLogin(ProxyUrl),
     #[error("the proxy {proxy} answered {status}")]
     ProxyAnswered { proxy: ProxyUrl, status: StatusCode },
-    #[error("a client broke off TLS with the broker; it must trust the authorities in $SSL_CERT_FILE")]
+    #[error(
+        "a client broke off TLS with the broker; it must trust the authorities in $SSL_CERT_FILE"
+    )]
     Distrusted,
     #[error(transparent)]
     Unapproved(#[from] UnapprovedProxy),
@@ -66,7 +68,12 @@ impl Dialer {
             )),
             None => None,
         };
-        Ok(Self { policy: Mutex::new(policy), proxy, authorities, log: OnceLock::new() })
+        Ok(Self {
+            policy: Mutex::new(policy),
+            proxy,
+            authorities,
+            log: OnceLock::new(),
+        })
     }
 
     pub(crate) fn policy(&self) -> MutexGuard<'_, NetworkPolicy> {
@@ -93,7 +100,9 @@ impl Dialer {
                 None => Ok(Box::new(direct::connect(permit).await?) as Box<dyn Io>),
             }
         };
-        tokio::time::timeout(TIMEOUT, connecting).await.unwrap_or(Err(DialError::TimedOut))
+        tokio::time::timeout(TIMEOUT, connecting)
+            .await
+            .unwrap_or(Err(DialError::TimedOut))
     }
 
     fn proxy_to(&self, endpoint: &Endpoint) -> Option<&Proxy> {
@@ -107,20 +116,30 @@ impl Dialer {
             Purpose::Credential { named_exactly } => {
                 let policy = self.policy();
                 let approval = policy.carries_credentials(&to.clone().into())?;
-                let permit =
-                    if named_exactly { policy.permit_as_named(to) } else { policy.permit_as_matched(to) };
+                let permit = if named_exactly {
+                    policy.permit_as_named(to)
+                } else {
+                    policy.permit_as_matched(to)
+                };
                 (permit?, approval.map(|approval| approval.interception))
             }
         };
         let public_roots_only = interception == Some(Interception::Refused);
-        Ok(Dialed { io: self.connect(&permit).await?, public_roots_only })
+        Ok(Dialed {
+            io: self.connect(&permit).await?,
+            public_roots_only,
+        })
     }
 }
 
 /// Fails for the address of a console. Whatever a run is allowed, it must not reach the page on
 /// which the person reviews it.
 pub(crate) fn refuse_console(address: SocketAddr) -> Result<(), Denial> {
-    if anteroom_base::console::is_console(address) { Err(Denial::Console) } else { Ok(()) }
+    if anteroom_base::console::is_console(address) {
+        Err(Denial::Console)
+    } else {
+        Ok(())
+    }
 }
 
 impl Dial for Dialer {

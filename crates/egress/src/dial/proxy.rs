@@ -25,7 +25,11 @@ pub(super) struct Proxy {
 
 impl Proxy {
     pub fn new(url: ProxyUrl, login: Option<Secret>, authorities: Arc<Authorities>) -> Self {
-        Self { url, login, authorities }
+        Self {
+            url,
+            login,
+            authorities,
+        }
     }
 
     pub fn url(&self) -> &ProxyUrl {
@@ -33,15 +37,19 @@ impl Proxy {
     }
 
     pub async fn tunnel(&self, permit: &Permit) -> Result<Box<dyn Io>, DialError> {
-        let failed = |cause| DialError::Proxy { proxy: self.url.clone(), cause };
+        let failed = |cause| DialError::Proxy {
+            proxy: self.url.clone(),
+            cause,
+        };
         let reply = self.ask(permit.endpoint()).await.map_err(failed)?;
         match reply.status() {
             StatusCode::PROXY_AUTHENTICATION_REQUIRED | StatusCode::UNAUTHORIZED => {
                 Err(DialError::ProxyLogin(self.url.clone()))
             }
-            status if !status.is_success() => {
-                Err(DialError::ProxyAnswered { proxy: self.url.clone(), status })
-            }
+            status if !status.is_success() => Err(DialError::ProxyAnswered {
+                proxy: self.url.clone(),
+                status,
+            }),
             _ => match hyper::upgrade::on(reply).await {
                 Ok(tunnel) => Ok(Box::new(TokioIo::new(tunnel))),
                 Err(cause) => Err(failed(io::Error::other(cause))),
@@ -52,12 +60,18 @@ impl Proxy {
     async fn ask(&self, target: &Endpoint) -> io::Result<Response<Incoming>> {
         let mut request = Request::connect(target.to_string()).header(HOST, target.to_string());
         if let Some(login) = &self.login {
-            request = request
-                .header(PROXY_AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login.expose())));
+            request = request.header(
+                PROXY_AUTHORIZATION,
+                format!("Basic {}", BASE64_STANDARD.encode(login.expose())),
+            );
         }
-        let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
+        let request = request
+            .body(Empty::<Bytes>::new())
+            .map_err(io::Error::other)?;
         let stream = TokioIo::new(self.connect().await?);
-        let handshake = hyper::client::conn::http1::Builder::new().title_case_headers(true).handshake(stream);
+        let handshake = hyper::client::conn::http1::Builder::new()
+            .title_case_headers(true)
+            .handshake(stream);
         let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
         tokio::spawn(connection.with_upgrades());
         sender.send_request(request).await.map_err(io::Error::other)
@@ -71,6 +85,8 @@ impl Proxy {
             return Ok(Box::new(stream));
         }
         let name = ServerName::try_from(self.url.endpoint.host.bare()).map_err(io::Error::other)?;
-        Ok(Box::new(self.authorities.connector().connect(name, stream).await?))
+        Ok(Box::new(
+            self.authorities.connector().connect(name, stream).await?,
+        ))
     }
 }

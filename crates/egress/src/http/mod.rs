@@ -64,13 +64,27 @@ where
         Version::One => {
             let mut server = http1::Builder::new();
             let verbatim = recipient == Recipient::Server;
-            server.half_close(verbatim).preserve_header_case(verbatim).auto_date_header(false);
-            Box::pin(server.max_buf_size(MAX_BUFFER).serve_connection(stream, service).with_upgrades())
+            server
+                .half_close(verbatim)
+                .preserve_header_case(verbatim)
+                .auto_date_header(false);
+            Box::pin(
+                server
+                    .max_buf_size(MAX_BUFFER)
+                    .serve_connection(stream, service)
+                    .with_upgrades(),
+            )
         }
         Version::Two => {
             let mut server = http2::Builder::new(TokioExecutor::new());
-            server.auto_date_header(false).max_concurrent_streams(MAX_STREAMS);
-            Box::pin(server.max_header_list_size(MAX_BUFFER as u32).serve_connection(stream, service))
+            server
+                .auto_date_header(false)
+                .max_concurrent_streams(MAX_STREAMS);
+            Box::pin(
+                server
+                    .max_header_list_size(MAX_BUFFER as u32)
+                    .serve_connection(stream, service),
+            )
         }
     }
 }
@@ -82,9 +96,17 @@ pub(crate) async fn answer_with(client: &mut Client, version: Version, stop: &St
     let service = service_fn(move |_| ready(Ok::<_, Infallible>(reply.clone())));
     let _ = match version {
         Version::One => {
-            http1::Builder::new().keep_alive(false).half_close(true).serve_connection(stream, service).await
+            http1::Builder::new()
+                .keep_alive(false)
+                .half_close(true)
+                .serve_connection(stream, service)
+                .await
         }
-        Version::Two => http2::Builder::new(TokioExecutor::new()).serve_connection(stream, service).await,
+        Version::Two => {
+            http2::Builder::new(TokioExecutor::new())
+                .serve_connection(stream, service)
+                .await
+        }
     };
 }
 
@@ -100,22 +122,38 @@ fn explanation(record: &ConnectionRecord, stop: &Stop) -> Response<Full<Bytes>> 
         Stop::Refused(_) => StatusCode::FORBIDDEN,
         Stop::Failed(_) => StatusCode::BAD_GATEWAY,
     };
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    reply.headers_mut().insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/plain; charset=utf-8"),
+    );
     reply
 }
 
 /// Fails unless every name in a request is the connection's own, or if it would use the server as a
 /// proxy.
 pub(crate) fn check_names<B>(request: &Request<B>, allowed: &Host) -> Result<(), Reason> {
-    let headers =
-        request.headers().get_all(HOST).into_iter().map(|value| Authority::try_from(value.as_bytes()));
+    let headers = request
+        .headers()
+        .get_all(HOST)
+        .into_iter()
+        .map(|value| Authority::try_from(value.as_bytes()));
     for authority in headers.chain(request.uri().authority().cloned().map(Ok)) {
-        let authority = authority.ok().filter(|it| !it.as_str().contains('@')).ok_or(Reason::Unreadable)?;
-        if !same_host(&authority.host().parse().map_err(|_| Reason::Unreadable)?, allowed) {
+        let authority = authority
+            .ok()
+            .filter(|it| !it.as_str().contains('@'))
+            .ok_or(Reason::Unreadable)?;
+        if !same_host(
+            &authority.host().parse().map_err(|_| Reason::Unreadable)?,
+            allowed,
+        ) {
             return Err(Reason::OtherName);
         }
     }
-    if request.method() == Method::CONNECT { Err(Reason::OtherName) } else { Ok(()) }
+    if request.method() == Method::CONNECT {
+        Err(Reason::OtherName)
+    } else {
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -125,14 +163,24 @@ mod tests {
     #[test]
     fn every_name_in_a_request_is_checked() {
         let check = |target: &str, hosts: &[&str]| {
-            let request =
-                hosts.iter().fold(Request::get(target), |request, host| request.header(HOST, *host));
+            let request = hosts.iter().fold(Request::get(target), |request, host| {
+                request.header(HOST, *host)
+            });
             check_names(&request.body(()).unwrap(), &"a.example".parse().unwrap())
         };
         assert_eq!(check("/", &["A.example.:8080"]), Ok(()));
         assert_eq!(check("http://a.example/", &[]), Ok(()));
-        assert_eq!(check("/", &["a.example", "b.example"]), Err(Reason::OtherName));
-        assert_eq!(check("http://b.example/", &["a.example"]), Err(Reason::OtherName));
-        assert_eq!(check("/", &["b.example@a.example"]), Err(Reason::Unreadable));
+        assert_eq!(
+            check("/", &["a.example", "b.example"]),
+            Err(Reason::OtherName)
+        );
+        assert_eq!(
+            check("http://b.example/", &["a.example"]),
+            Err(Reason::OtherName)
+        );
+        assert_eq!(
+            check("/", &["b.example@a.example"]),
+            Err(Reason::Unreadable)
+        );
     }
 }

@@ -77,10 +77,18 @@ async fn pass_on(
 
 impl Upstream {
     pub fn plain(gateway: &Gateway, permit: Permit, server: Box<dyn Io>, version: Version) -> Self {
-        Self { dialer: gateway.dialer.clone(), permit, version, link: Mutex::new(Link::Dialled(server)) }
+        Self {
+            dialer: gateway.dialer.clone(),
+            permit,
+            version,
+            link: Mutex::new(Link::Dialled(server)),
+        }
     }
 
-    async fn send(&self, request: Request<Incoming>) -> Result<hyper::Result<Response<Incoming>>, DialError> {
+    async fn send(
+        &self,
+        request: Request<Incoming>,
+    ) -> Result<hyper::Result<Response<Incoming>>, DialError> {
         let mut link = self.link.lock().await;
         loop {
             match &mut *link {
@@ -99,7 +107,9 @@ impl Upstream {
                 Link::Dialled(server) => server,
                 _ => self.dialer.connect(&self.permit).await?,
             };
-            *link = handshake(server, self.version).await.map_err(io::Error::other)?;
+            *link = handshake(server, self.version)
+                .await
+                .map_err(io::Error::other)?;
         }
     }
 }

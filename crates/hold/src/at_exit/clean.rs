@@ -18,7 +18,11 @@ pub(super) struct CleanFiles<'a> {
 
 impl<'a> CleanFiles<'a> {
     pub fn of(hold: &'a Hold) -> Self {
-        Self { hold, unchanged: OnceCell::new(), sources: OnceCell::new() }
+        Self {
+            hold,
+            unchanged: OnceCell::new(),
+            sources: OnceCell::new(),
+        }
     }
 }
 
@@ -30,7 +34,13 @@ impl GitObjects for CleanFiles<'_> {
                 .filter(|_| self.hold.scope() == "")?
                 .into_unchanged_files()
         };
-        Some(self.unchanged.get_or_init(open).as_ref()?.blob_of(path, stat)?.to_string())
+        Some(
+            self.unchanged
+                .get_or_init(open)
+                .as_ref()?
+                .blob_of(path, stat)?
+                .to_string(),
+        )
     }
 
     fn read(&self, saved: &Path, id: &str) -> Option<Vec<u8>> {
@@ -40,7 +50,10 @@ impl GitObjects for CleanFiles<'_> {
                 .filter_map(|root| Repository::open(&root.canonicalize().ok()?).ok())
                 .collect()
         };
-        let entry = Entry { mode: Entry::PLAIN, id: id.parse().ok()? };
+        let entry = Entry {
+            mode: Entry::PLAIN,
+            id: id.parse().ok()?,
+        };
         self.sources
             .get_or_init(open)
             .iter()

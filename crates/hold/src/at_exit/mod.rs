@@ -54,7 +54,11 @@ struct Part {
 impl Baseline {
     /// Takes the workspace for one run, and saves its surfaces durably.
     pub fn save(hold: &Arc<Hold>, run: &RunId, masking: Masking) -> Result<Self, Error> {
-        let mut baseline = Self { parts: Vec::new(), stand_ins: Vec::new(), too_large: Vec::new() };
+        let mut baseline = Self {
+            parts: Vec::new(),
+            stand_ins: Vec::new(),
+            too_large: Vec::new(),
+        };
         Run::start(hold, run, Mode::AtExit)?;
         for hold in hold.parts() {
             drop(Change::begin(hold, None).on_path("lock the held files of", hold.root())?);
@@ -68,8 +72,9 @@ impl Baseline {
                 },
                 stamps: HashMap::new(),
             };
-            for (path, surface) in survey(hold, |path, stamp| _ = part.stamps.insert(path.to_owned(), stamp))
-            {
+            for (path, surface) in survey(hold, |path, stamp| {
+                _ = part.stamps.insert(path.to_owned(), stamp)
+            }) {
                 let masked = masking == Masking::On && hold.hidden().is_masked(&path);
                 if masked {
                     baseline.stand_ins.push(StandIn {
@@ -79,13 +84,16 @@ impl Baseline {
                 }
                 if surface.unit.is_none() {
                     part.saved.surfaces.extend(
-                        Original::read(hold, &path, masked).on_path("save", hold.root().join(&path))?,
+                        Original::read(hold, &path, masked)
+                            .on_path("save", hold.root().join(&path))?,
                     );
                 }
             }
             let too_large = with_snapshot(hold, hold.writer(), |snapshot| snapshot.save())
                 .on_path("keep a copy of", hold.root())?;
-            baseline.too_large.extend(too_large.into_iter().map(|path| hold.display_path(path)));
+            baseline
+                .too_large
+                .extend(too_large.into_iter().map(|path| hold.display_path(path)));
             part.saved.save(&record(hold), Durability::Synced)?;
             baseline.parts.push(part);
         }
@@ -105,7 +113,12 @@ impl Baseline {
     /// To call once no process of the run is left.
     pub fn settle(self) -> Result<Report, Error> {
         let mut report = Report::default();
-        for Part { hold, saved, mut stamps } in self.parts {
+        for Part {
+            hold,
+            saved,
+            mut stamps,
+        } in self.parts
+        {
             let mut written = Vec::new();
             let surfaces = survey_opened(&hold, |path, stamp| {
                 if stamps.remove(path) != Some(stamp) {
@@ -118,19 +131,32 @@ impl Baseline {
                 .filter(|(root, surface)| surface.unit.is_some() && has_new_files(&hold, root));
             written.extend(changed_environments.map(|(root, _)| root.clone()));
             saved.settle(&hold, surfaces)?;
-            let changed =
-                |path: PathBuf| Changed { exists: hold.host.has(&path), path, author: None, is_new: false };
+            let changed = |path: PathBuf| Changed {
+                exists: hold.host.has(&path),
+                path,
+                author: None,
+                is_new: false,
+            };
             report.append(Report::close_run(
                 &hold,
-                Changes { agent: written.into_iter().map(changed).collect(), ..Changes::default() },
+                Changes {
+                    agent: written.into_iter().map(changed).collect(),
+                    ..Changes::default()
+                },
             )?);
         }
         Ok(report)
     }
 
     /// Settles what a killed run left in the workspace at `root`, and says whether one had.
-    pub fn settle_abandoned(dirs: &Dirs, root: &Path, section: &HoldSection) -> Result<bool, Error> {
-        let Some(saved) = Saved::load(&store::locate(dirs, root)?.join(RECORD))? else { return Ok(false) };
+    pub fn settle_abandoned(
+        dirs: &Dirs,
+        root: &Path,
+        section: &HoldSection,
+    ) -> Result<bool, Error> {
+        let Some(saved) = Saved::load(&store::locate(dirs, root)?.join(RECORD))? else {
+            return Ok(false);
+        };
         let hold = Hold::open_part(dirs, root, &saved.scope, section)?;
         // While the run is alive it has the claim; once it has settled, the record is gone.
         let Some(_claim) = try_claim(&hold, Mode::AtExit)?.filter(|_| Self::exists(&hold)) else {
@@ -138,7 +164,9 @@ impl Baseline {
         };
         // An index built now would lack what the agent has since stopped naming.
         hold.index.get_or_build(|| saved.index.clone());
-        saved.settle(&hold, survey_opened(&hold, |_, _| {})).map(|()| true)
+        saved
+            .settle(&hold, survey_opened(&hold, |_, _| {}))
+            .map(|()| true)
     }
 
     pub(crate) fn exists(hold: &Hold) -> bool {
@@ -147,5 +175,9 @@ impl Baseline {
 }
 
 fn with_snapshot<T>(hold: &Hold, writer: Writer<'_>, act: impl FnOnce(Snapshot<'_>) -> T) -> T {
-    act(Snapshot { writer: &writer, scope: hold.scope(), git: &CleanFiles::of(hold) })
+    act(Snapshot {
+        writer: &writer,
+        scope: hold.scope(),
+        git: &CleanFiles::of(hold),
+    })
 }

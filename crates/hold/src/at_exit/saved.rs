@@ -47,14 +47,20 @@ pub(super) struct Original {
 impl Saved {
     pub fn settle(self, hold: &Hold, surfaces: BTreeMap<PathBuf, Surface>) -> Result<(), Error> {
         let mut change = Change::lock(hold).on_path("lock the held files of", hold.root())?;
-        let originals: BTreeMap<_, _> =
-            self.surfaces.iter().map(|original| (&original.path, original)).collect();
-        let added =
-            surfaces.iter().filter(|(path, surface)| surface.unit.is_none() && !originals.contains_key(path));
+        let originals: BTreeMap<_, _> = self
+            .surfaces
+            .iter()
+            .map(|original| (&original.path, original))
+            .collect();
+        let added = surfaces
+            .iter()
+            .filter(|(path, surface)| surface.unit.is_none() && !originals.contains_key(path));
         // A new link goes first: it may stand where an original's folder was.
-        let paths = added
-            .map(|(path, _)| (path, None))
-            .chain(originals.iter().map(|(path, original)| (*path, Some(*original))));
+        let paths = added.map(|(path, _)| (path, None)).chain(
+            originals
+                .iter()
+                .map(|(path, original)| (*path, Some(*original))),
+        );
         let mut taken = Vec::new();
         // One file that cannot be moved must not leave the others armed.
         let mut outcome = Ok(());
@@ -68,19 +74,32 @@ impl Saved {
                     None,
                 )
             };
-            let surface = surfaces.get(path).cloned().or_else(listed).unwrap_or_else(unlisted);
-            let item = Item { run: Some(self.run.clone()), ..Item::new(path, ItemKind::File, &surface) };
+            let surface = surfaces
+                .get(path)
+                .cloned()
+                .or_else(listed)
+                .unwrap_or_else(unlisted);
+            let item = Item {
+                run: Some(self.run.clone()),
+                ..Item::new(path, ItemKind::File, &surface)
+            };
             let consumer = item.consumer.clone();
-            match change.take_back(item, original).on_path("hold the change to", hold.root().join(path)) {
+            match change
+                .take_back(item, original)
+                .on_path("hold the change to", hold.root().join(path))
+            {
                 Ok(changed) => taken.extend(changed.then_some(path)),
                 Err(cause) => outcome = outcome.and(Err(Error::StillOnHost { cause, consumer })),
             }
         }
         // What cannot be judged now stays held, and the next settling tries again.
-        taken.into_iter().for_each(|path| drop(change.settle_item(path)));
+        taken
+            .into_iter()
+            .for_each(|path| drop(change.settle_item(path)));
         outcome?;
-        let compared =
-            super::with_snapshot(hold, hold.writer_for(Some(&self.run)), |snapshot| snapshot.compare());
+        let compared = super::with_snapshot(hold, hold.writer_for(Some(&self.run)), |snapshot| {
+            snapshot.compare()
+        });
         compared.on_path("keep the old versions of", hold.root())?;
         files::remove_tree(&record(hold))?;
         Ok(files::remove_tree(&large_files(hold))?)
@@ -91,26 +110,37 @@ impl Change<'_> {
     /// Moves the agent's version of a surface to the store and puts the original back. False if unchanged.
     fn take_back(&mut self, mut item: Item, original: Option<&Original>) -> io::Result<bool> {
         let (hold, path) = (self.hold, item.path.clone());
-        let (was, now) =
-            (original.map(|original| original.content(hold)).transpose()?, hold.host.read(&path)?);
+        let (was, now) = (
+            original
+                .map(|original| original.content(hold))
+                .transpose()?,
+            hold.host.read(&path)?,
+        );
         let hiding = hold.hidden().rule(&path);
         let stand_in =
             |content: &Option<Content>| hold.hidden().stand_in(hiding.as_ref()?, content.as_ref()?);
         let mode = |content: &Option<Content>| content.as_ref().map(|content| content.mode);
         if (fingerprint(&was), mode(&was)) == (fingerprint(&now), mode(&now)) {
             // What the agent wrote to a stand-in is its version of the hidden file.
-            let Some(mask) = stand_in(&was).filter(|_| original.is_some_and(|original| original.masked))
+            let Some(mask) =
+                stand_in(&was).filter(|_| original.is_some_and(|original| original.masked))
             else {
                 return Ok(false);
             };
-            let Some(edited) =
-                hold.store.masks.read(&path)?.filter(|edited| edited.fingerprint() != mask.fingerprint())
+            let Some(edited) = hold
+                .store
+                .masks
+                .read(&path)?
+                .filter(|edited| edited.fingerprint() != mask.fingerprint())
             else {
                 return Ok(false);
             };
-            let edited = edited.text().zip(mask.text()).map_or(edited.clone(), |(text, mask)| {
-                edited.with_bytes(anteroom_surfaces::upgrade_from_version_1(text, mask))
-            });
+            let edited = edited
+                .text()
+                .zip(mask.text())
+                .map_or(edited.clone(), |(text, mask)| {
+                    edited.with_bytes(anteroom_surfaces::upgrade_from_version_1(text, mask))
+                });
             self.put(item, Some(&mask), Some(&edited))?;
             return hold.store.masks.remove(&path).map(|()| true);
         }
@@ -119,19 +149,33 @@ impl Change<'_> {
             .as_ref()
             .and_then(Content::link_target)
             .is_some_and(|target| hold.surfaces().unjudged_link(&path, target).is_some());
-        if let Some(blocker) =
-            path.ancestors().skip(1).find(|above| hold.host.has(above) && !hold.host.is_dir(above))
+        if let Some(blocker) = path
+            .ancestors()
+            .skip(1)
+            .find(|above| hold.host.has(above) && !hold.host.is_dir(above))
         {
             // The agent put a file where the original's folder was. It stays in the trash.
-            let blocking = Item { path: blocker.to_owned(), forced: true, ..item.clone() };
+            let blocking = Item {
+                path: blocker.to_owned(),
+                forced: true,
+                ..item.clone()
+            };
             self.put(blocking.clone(), None, hold.host.read(blocker)?.as_ref())?;
             hold.store.discard(&blocking, crate::store::Expiry::Never)?;
             hold.host.remove(blocker)?;
         }
         if hold.host.is_dir(&path) {
-            self.put(Item { kind: ItemKind::Folder, ..item }, was.as_ref(), None)?;
+            self.put(
+                Item {
+                    kind: ItemKind::Folder,
+                    ..item
+                },
+                was.as_ref(),
+                None,
+            )?;
             hold.store.mark_gone(&path)?;
-            hold.host.copy_tree(&path, &hold.store.files, Durability::Synced)?;
+            hold.host
+                .copy_tree(&path, &hold.store.files, Durability::Synced)?;
             hold.host.remove_tree(&path)?;
         } else {
             self.put(item, was.as_ref(), now.as_ref())?;
@@ -146,14 +190,14 @@ impl Change<'_> {
 
 impl Original {
     pub fn read(hold: &Hold, path: &Path, masked: bool) -> io::Result<Option<Self>> {
-        let Some(content) = hold.host.read(path)? else { return Ok(None) };
+        let Some(content) = hold.host.read(path)? else {
+            return Ok(None);
+        };
         if content.bytes().is_none() {
             files::create_private_dir(&large_files(hold)).map_err(|error| error.cause)?;
-            Folder::open(&large_files(hold)).map_err(|error| error.cause)?.write(
-                path,
-                &content,
-                Durability::Synced,
-            )?;
+            Folder::open(&large_files(hold))
+                .map_err(|error| error.cause)?
+                .write(path, &content, Durability::Synced)?;
         }
         Ok(Some(Self {
             path: path.to_owned(),
@@ -165,7 +209,10 @@ impl Original {
 
     fn content(&self, hold: &Hold) -> io::Result<Content> {
         match &self.content {
-            Some(text) => Ok(Content::new(self.mode, BASE64.decode(text).map_err(io::Error::other)?)),
+            Some(text) => Ok(Content::new(
+                self.mode,
+                BASE64.decode(text).map_err(io::Error::other)?,
+            )),
             None => Folder::open(&large_files(hold))
                 .map_err(|error| error.cause)?
                 .read(&self.path)?

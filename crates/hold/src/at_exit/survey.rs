@@ -17,16 +17,18 @@ pub(super) fn survey(hold: &Hold, stamp: impl FnMut(&Path, Stamp)) -> BTreeMap<P
 }
 
 /// [`survey`], after the agent: a folder that it closed could hide a surface, or keep one in place.
-pub(super) fn survey_opened(hold: &Hold, stamp: impl FnMut(&Path, Stamp)) -> BTreeMap<PathBuf, Surface> {
-    let open_up =
-        |folder: &Path| {
-            if let Some(stat) = hold.host.stat(folder).filter(|stat| {
-                stat.st_mode & 0o700 != 0o700 && (hold.is_new(stat) || stat.st_mode & 0o400 == 0)
-            }) {
-                // A folder that is not ours was not the agent's to write either.
-                drop(hold.host.set_mode(folder, (stat.st_mode | 0o700) as _));
-            }
-        };
+pub(super) fn survey_opened(
+    hold: &Hold,
+    stamp: impl FnMut(&Path, Stamp),
+) -> BTreeMap<PathBuf, Surface> {
+    let open_up = |folder: &Path| {
+        if let Some(stat) = hold.host.stat(folder).filter(|stat| {
+            stat.st_mode & 0o700 != 0o700 && (hold.is_new(stat) || stat.st_mode & 0o400 == 0)
+        }) {
+            // A folder that is not ours was not the agent's to write either.
+            drop(hold.host.set_mode(folder, (stat.st_mode | 0o700) as _));
+        }
+    };
     open_up(hold.scope());
     survey_with(hold, stamp, open_up)
 }
@@ -39,9 +41,14 @@ fn survey_with(
     let (tree, mut surfaces) = (hold.tree(), BTreeMap::new());
     hold.host.walk(hold.scope(), |path, file_type| {
         let (kind, mut step) = (kind_of(file_type), Step::Enter);
-        let astray = || hold.surfaces().unjudged_link(path, hold.host.read(path).ok()??.link_target()?);
-        let surface =
-            hold.surfaces().held(path, kind, &tree).or_else(|| (kind == Kind::Link).then(astray)?);
+        let astray = || {
+            hold.surfaces()
+                .unjudged_link(path, hold.host.read(path).ok()??.link_target()?)
+        };
+        let surface = hold
+            .surfaces()
+            .held(path, kind, &tree)
+            .or_else(|| (kind == Kind::Link).then(astray)?);
         match surface {
             Some(surface) if surface.unit.is_some() => {
                 // Build output that the strict level holds is no environment, but is as costly to move.
@@ -56,7 +63,10 @@ fn survey_with(
                 surfaces.extend(surface.map(|surface| (path.to_owned(), surface)));
                 if file_type == FileType::Directory {
                     before_entering(path);
-                } else if let Some(stat) = hold.host.stat(path).filter(|_| !path.starts_with(".git/objects"))
+                } else if let Some(stat) = hold
+                    .host
+                    .stat(path)
+                    .filter(|_| !path.starts_with(".git/objects"))
                 {
                     stamp(path, Stamp::from(&stat));
                 }

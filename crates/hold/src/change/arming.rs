@@ -15,15 +15,23 @@ impl Change<'_> {
     /// before the run are the person's and stay: then the step itself is held, as the surface returned.
     pub(super) fn arm(&mut self, path: &Path, moved: Moved<'_>) -> io::Result<Option<Surface>> {
         let hold = self.hold;
-        let mut armed =
-            hold.surfaces().around_creating(path, |before, after| armed_files(before, after, path));
+        let mut armed = hold
+            .surfaces()
+            .around_creating(path, |before, after| armed_files(before, after, path));
         armed.retain(|(inner, _)| hold.store.covering(inner).is_none());
         let mut taken = Vec::new();
         for (inner, surface) in armed {
             hold.room().for_a_copy(Layer::Host, &inner)?;
-            let Some(content) = hold.host.read(&inner)? else { continue };
+            let Some(content) = hold.host.read(&inner)? else {
+                continue;
+            };
             let verdict = self.judge_keys(&inner, &surface, None, Some(&content), &[]);
-            if verdict != Verdict::Pass && !hold.host.stat(&inner).is_some_and(|stat| hold.is_new(&stat)) {
+            if verdict != Verdict::Pass
+                && !hold
+                    .host
+                    .stat(&inner)
+                    .is_some_and(|stat| hold.is_new(&stat))
+            {
                 return Ok(Some(Surface::arming(&inner)));
             }
             taken.push((inner, surface, content));
@@ -31,10 +39,20 @@ impl Change<'_> {
         // Even a file that passes gets a new node, since the old one may be open for writing.
         for (inner, surface, content) in taken {
             hold.room().for_an_item()?;
-            self.put(self.new_item(&inner, ItemKind::File, &surface), None, Some(&content))?;
+            self.put(
+                self.new_item(&inner, ItemKind::File, &surface),
+                None,
+                Some(&content),
+            )?;
             moved(&inner, Layer::Store);
             self.writer().remove(&inner, false)?;
-            self.settle_as(&inner, &Workspace { pending: Some(path), ..hold.tree() })?;
+            self.settle_as(
+                &inner,
+                &Workspace {
+                    pending: Some(path),
+                    ..hold.tree()
+                },
+            )?;
         }
         Ok(None)
     }

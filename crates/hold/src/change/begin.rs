@@ -23,18 +23,31 @@ impl Change<'_> {
         moved: Moved<'_>,
     ) -> io::Result<bool> {
         let creates = !matches!(intent, Intent::Modify);
-        let mut forced = if creates { self.arm(path, moved)? } else { None };
+        let mut forced = if creates {
+            self.arm(path, moved)?
+        } else {
+            None
+        };
         if let Intent::CreateLink(target) = intent {
             forced = forced.or_else(|| self.hold.surfaces().unjudged_link(path, target));
         }
-        let tree = Workspace { pending: creates.then_some(path), ..self.hold.tree() };
+        let tree = Workspace {
+            pending: creates.then_some(path),
+            ..self.hold.tree()
+        };
         let is_forced = forced.is_some();
         let Some(surface) = forced.or_else(|| self.hold.surfaces().held(path, kind, &tree)) else {
             return Ok(false);
         };
         self.hold_path(path, kind, &surface, moved)?;
         if let Some(item) = self.hold.store.get(path).filter(|_| is_forced) {
-            self.hold.store.save(&Item { forced: true, ..item }, Durability::Cached)?;
+            self.hold.store.save(
+                &Item {
+                    forced: true,
+                    ..item
+                },
+                Durability::Cached,
+            )?;
         }
         Ok(true)
     }
@@ -49,8 +62,9 @@ impl Change<'_> {
     ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         hold.room().for_an_item()?;
-        if let Some(root) =
-            surface.environment().and_then(|root| environment::held_folder(hold, root, path, kind))
+        if let Some(root) = surface
+            .environment()
+            .and_then(|root| environment::held_folder(hold, root, path, kind))
         {
             return self.hold_environment(&root, surface, moved);
         }
@@ -59,7 +73,10 @@ impl Change<'_> {
             store.discard(&concealed, Expiry::Never)?;
         }
         store.clear(path)?;
-        let (mut item, host) = (self.new_item(path, ItemKind::File, surface), hold.hidden().read(path)?);
+        let (mut item, host) = (
+            self.new_item(path, ItemKind::File, surface),
+            hold.hidden().read(path)?,
+        );
         if let Some(host) = &host {
             store.files.write(path, host, Durability::Cached)?;
         }
@@ -88,7 +105,10 @@ impl Change<'_> {
     ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         store.clear(root)?;
-        let (absorbed, mut item) = (store.items_in(root), self.new_item(root, ItemKind::Folder, surface));
+        let (absorbed, mut item) = (
+            store.items_in(root),
+            self.new_item(root, ItemKind::Folder, surface),
+        );
         item.installation = environment::installation(&hold.host, root);
         store.save(&item, Durability::Cached)?;
         for inner in absorbed.iter().filter(|inner| inner.path != root) {
@@ -99,7 +119,10 @@ impl Change<'_> {
         }
         // A tool makes the folders of an environment before the file that shows it to be one.
         if environment::is_fresh_skeleton(hold, root) {
-            let own: Vec<_> = absorbed.iter().filter(|inner| hold.host.has(&inner.path)).collect();
+            let own: Vec<_> = absorbed
+                .iter()
+                .filter(|inner| hold.host.has(&inner.path))
+                .collect();
             if own.is_empty() {
                 hold.host
                     .copy_tree(root, &store.files, Durability::Cached)?
@@ -118,7 +141,13 @@ impl Change<'_> {
         if hold.host.has(path) {
             store.mark_gone(path)?;
         }
-        store.save(&Item { kind: ItemKind::Folder, ..item }, Durability::Cached)
+        store.save(
+            &Item {
+                kind: ItemKind::Folder,
+                ..item
+            },
+            Durability::Cached,
+        )
     }
 
     /// Holds `agent` as the content of `path`, over the host's `base`. It is judged when settled.
@@ -139,7 +168,9 @@ impl Change<'_> {
             }
         }
         store.clear(&item.path)?;
-        agent.map_or(Ok(()), |agent| store.files.write(&item.path, agent, Durability::Synced))?;
+        agent.map_or(Ok(()), |agent| {
+            store.files.write(&item.path, agent, Durability::Synced)
+        })?;
         store.set_base(&mut item, base)?;
         store.save(&item, Durability::Synced)
     }

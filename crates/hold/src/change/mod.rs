@@ -78,7 +78,9 @@ impl<'a> Change<'a> {
             None => Change::lock(hold)?,
             Some(_) if hold.index.if_built().is_none() => return Err(Postponed::Lock.into()),
             Some(_) => match Change::lock_within(hold, Change::BRIEFLY) {
-                Err(error) if error.kind() == io::ErrorKind::TimedOut => return Err(Postponed::Lock.into()),
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                    return Err(Postponed::Lock.into());
+                }
                 locked => locked?,
             },
         };
@@ -94,8 +96,17 @@ impl<'a> Change<'a> {
 
     pub(crate) fn lock_within(hold: &'a Hold, patience: Duration) -> io::Result<Self> {
         drop(hold.surfaces().index());
-        let memory = hold.memory.try_lock_for(patience).ok_or_else(StoreLock::timed_out)?;
-        Ok(Change { hold, _store: hold.store.lock(patience)?, memory, author: None, attempt: None })
+        let memory = hold
+            .memory
+            .try_lock_for(patience)
+            .ok_or_else(StoreLock::timed_out)?;
+        Ok(Change {
+            hold,
+            _store: hold.store.lock(patience)?,
+            memory,
+            author: None,
+            attempt: None,
+        })
     }
 
     /// How long the view waits for the lock before it turns to other requests.
@@ -103,7 +114,10 @@ impl<'a> Change<'a> {
 
     /// Returns the way by which this change reaches the host's ordinary files.
     pub fn writer(&self) -> Writer<'a> {
-        Writer { ahead: self.attempt.as_ref().map(|attempt| attempt.copies()), ..self.hold.writer() }
+        Writer {
+            ahead: self.attempt.as_ref().map(|attempt| attempt.copies()),
+            ..self.hold.writer()
+        }
     }
 
     /// Copies one node from a layer to another, or to the same, if the store has room for it.
@@ -116,7 +130,11 @@ impl<'a> Change<'a> {
         durability: Durability,
     ) -> io::Result<()> {
         let (hold, writer) = (self.hold, self.writer());
-        if let Some(errno) = hold.hidden().failure(from).filter(|_| source == Layer::Mask) {
+        if let Some(errno) = hold
+            .hidden()
+            .failure(from)
+            .filter(|_| source == Layer::Mask)
+        {
             return Err(errno.into());
         }
         if target == Layer::Store {
@@ -127,7 +145,9 @@ impl<'a> Change<'a> {
         }
         let staged = match hold.hidden().rule(from).filter(|_| source == Layer::Host) {
             _ if hold.layer(source).is_dir(from) => {
-                return hold.layer(source).copy(from, hold.layer(target), to, durability, None);
+                return hold
+                    .layer(source)
+                    .copy(from, hold.layer(target), to, durability, None);
             }
             Some(surface) => {
                 let content = hold.host.read(from)?.ok_or(Errno::NOENT)?;
@@ -145,7 +165,11 @@ impl<'a> Change<'a> {
                 writer.ahead.as_deref(),
             )?,
         };
-        if target == Layer::Host { writer.replace(to, || staged.replace()) } else { staged.replace() }
+        if target == Layer::Host {
+            writer.replace(to, || staged.replace())
+        } else {
+            staged.replace()
+        }
     }
 
     /// Names the program that makes this change.
@@ -163,7 +187,9 @@ impl<'a> Change<'a> {
     ) -> io::Result<Layer> {
         let (hold, store) = (self.hold, &self.hold.store);
         let kind = match intent {
-            Intent::Modify => kind_of(FileType::from_raw_mode(hold.stat(path).ok_or(Errno::NOENT)?.st_mode)),
+            Intent::Modify => kind_of(FileType::from_raw_mode(
+                hold.stat(path).ok_or(Errno::NOENT)?.st_mode,
+            )),
             Intent::CreateFile => Kind::File,
             Intent::CreateFolder => Kind::Folder,
             Intent::CreateLink(_) => Kind::Link,
@@ -181,7 +207,9 @@ impl<'a> Change<'a> {
             return Ok(Layer::Host);
         }
         if !matches!(intent, Intent::Modify) {
-            hold.room().for_bytes(BLOCK).inspect_err(|_| drop(self.settle(path)))?;
+            hold.room()
+                .for_bytes(BLOCK)
+                .inspect_err(|_| drop(self.settle(path)))?;
         }
         match (store.covering(path), intent) {
             (Some((_, ItemKind::Folder)), Intent::Modify) if !store.files.has(path) => {
@@ -195,9 +223,15 @@ impl<'a> Change<'a> {
             (Some((item, ItemKind::File)), Intent::CreateFolder) if item == path => {
                 self.turn_into_folder(path)?
             }
-            (Some((item, ItemKind::Emptied)), Intent::CreateFile | Intent::CreateLink(_)) if item == path => {
+            (Some((item, ItemKind::Emptied)), Intent::CreateFile | Intent::CreateLink(_))
+                if item == path =>
+            {
                 let emptied = store.get(path).ok_or(Errno::NOENT)?;
-                let mut item = Item { kind: ItemKind::File, forced: true, ..emptied };
+                let mut item = Item {
+                    kind: ItemKind::File,
+                    forced: true,
+                    ..emptied
+                };
                 store.set_base(&mut item, hold.host.read(path)?.as_ref())?;
                 store.save(&item, Durability::Cached)?;
             }
@@ -210,22 +244,31 @@ impl<'a> Change<'a> {
     /// Unlinks a file or removes an empty folder.
     pub fn remove(&mut self, path: &Path) -> io::Result<Handled> {
         let (hold, store) = (self.hold, &self.hold.store);
-        let kind = kind_of(FileType::from_raw_mode(hold.stat(path).ok_or(Errno::NOENT)?.st_mode));
+        let kind = kind_of(FileType::from_raw_mode(
+            hold.stat(path).ok_or(Errno::NOENT)?.st_mode,
+        ));
         if store.covering(path).is_none() {
             match hold.surfaces().held(path, kind, &hold.tree()) {
                 Some(surface) => self.hold_path(path, kind, &surface, &mut |_, _| {})?,
-                None if kind == Kind::Folder && store.has_items_in(path) => return self.remove_parent(path),
+                None if kind == Kind::Folder && store.has_items_in(path) => {
+                    return self.remove_parent(path);
+                }
                 None => return Ok(Handled::No),
             }
         }
         if kind == Kind::Folder && hold.entries(path)?.is_some_and(|names| !names.is_empty()) {
             return Err(Errno::NOTEMPTY.into());
         }
-        self.removed(path, |path| store.files.remove(path)).map(|()| Handled::Yes)
+        self.removed(path, |path| store.files.remove(path))
+            .map(|()| Handled::Yes)
     }
 
     /// Takes `path` out of the agent's sight, with `remove` taking it out of the store.
-    fn removed(&mut self, path: &Path, remove: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    fn removed(
+        &mut self,
+        path: &Path,
+        remove: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         let (item, kind) = store.covering(path).ok_or(Errno::NOENT)?;
         if kind == ItemKind::Folder && hold.host.has(path) {
@@ -243,19 +286,35 @@ impl<'a> Change<'a> {
 
     /// Removes a folder in which only held deletions are left.
     fn remove_parent(&mut self, path: &Path) -> io::Result<Handled> {
-        if self.hold.entries(path)?.is_some_and(|names| !names.is_empty()) {
+        if self
+            .hold
+            .entries(path)?
+            .is_some_and(|names| !names.is_empty())
+        {
             return Err(Errno::NOTEMPTY.into());
         }
         self.hold.store.files.remove_tree(path)?;
-        let item =
-            self.new_item(path, ItemKind::Emptied, &Surface::named(String::new(), String::new(), None, None));
-        self.hold.store.save(&item, Durability::Cached).map(|()| Handled::Yes)
+        let item = self.new_item(
+            path,
+            ItemKind::Emptied,
+            &Surface::named(String::new(), String::new(), None, None),
+        );
+        self.hold
+            .store
+            .save(&item, Durability::Cached)
+            .map(|()| Handled::Yes)
     }
 
     pub(crate) fn new_item(&self, path: &Path, kind: ItemKind, surface: &Surface) -> Item {
         let run = self.hold.run.get().map(|run| run.id.clone());
         // The run's only change may be this item, and an undo must still find the run.
-        self.writer().recorder.inspect(|recorder| drop(recorder.start()));
-        Item { author: self.author.clone(), run, ..Item::new(path, kind, surface) }
+        self.writer()
+            .recorder
+            .inspect(|recorder| drop(recorder.start()));
+        Item {
+            author: self.author.clone(),
+            run,
+            ..Item::new(path, kind, surface)
+        }
     }
 }

@@ -50,11 +50,18 @@ impl Attempt {
     }
 
     pub fn is_postponement(error: &io::Error) -> bool {
-        error.get_ref().is_some_and(|cause| cause.is::<Postponed>() || cause.is::<SlowCopy>())
+        error
+            .get_ref()
+            .is_some_and(|cause| cause.is::<Postponed>() || cause.is::<SlowCopy>())
     }
 
     /// Does the work that `error` describes. It fails with `EINTR` soon after `is_wanted` turns false.
-    pub fn catch_up(&self, hold: &Hold, error: &io::Error, is_wanted: &dyn Fn() -> bool) -> io::Result<()> {
+    pub fn catch_up(
+        &self,
+        hold: &Hold,
+        error: &io::Error,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> io::Result<()> {
         let cause = error.get_ref().filter(|_| is_wanted()).ok_or(Errno::INTR)?;
         if let Some(copy) = cause.downcast_ref::<SlowCopy>() {
             return copy.run(&self.copies, is_wanted);
@@ -83,18 +90,30 @@ impl Attempt {
 /// agent sees stays the same at every step.
 fn copy_up(hold: &Hold, folder: &Path, is_wanted: &dyn Fn() -> bool) -> io::Result<()> {
     let store = &hold.store;
-    let scratch = Change::lock(hold).and_then(|_locked| store.top.scratch_beside("copy".as_ref()))?;
+    let scratch =
+        Change::lock(hold).and_then(|_locked| store.top.scratch_beside("copy".as_ref()))?;
     let copy = scratch.join("copy");
     for (count, path) in hold.host.tree(folder).iter().enumerate() {
         if count % 64 == 0 && !is_wanted() {
             return Err(Errno::INTR.into());
         }
-        let size = hold.host.stat(path).map_or(0, |stat| stat.st_size.cast_unsigned());
+        let size = hold
+            .host
+            .stat(path)
+            .map_or(0, |stat| stat.st_size.cast_unsigned());
         hold.room().for_bytes(size.max(BLOCK))?;
         let target = rebase(path, folder, &copy);
-        match hold.hidden().rule(path).map(|_| hold.hidden().read(path)).transpose()?.flatten() {
+        match hold
+            .hidden()
+            .rule(path)
+            .map(|_| hold.hidden().read(path))
+            .transpose()?
+            .flatten()
+        {
             Some(masked) => store.top.write(&target, &masked, Durability::Cached)?,
-            None => hold.host.copy(path, &store.top, &target, Durability::Cached, None)?,
+            None => hold
+                .host
+                .copy(path, &store.top, &target, Durability::Cached, None)?,
         }
     }
 
@@ -108,14 +127,22 @@ fn copy_up(hold: &Hold, folder: &Path, is_wanted: &dyn Fn() -> bool) -> io::Resu
         removed.extend((kind == FileType::RegularFile).then(|| rebase(path, folder, &copy)));
         Step::Enter
     });
-    removed.iter().try_for_each(|path| store.top.remove_tree(path))?;
+    removed
+        .iter()
+        .try_for_each(|path| store.top.remove_tree(path))?;
     let mut pending = vec![folder.to_owned()];
     while let Some(path) = pending.pop() {
         let copied = rebase(&path, folder, &copy);
         if !store.files.has(&path) {
             store.top.rename(&copied, &store.files, &path)?;
         } else if store.files.is_dir(&path) {
-            pending.extend(store.top.list(&copied)?.into_iter().map(|(name, _)| path.join(name)));
+            pending.extend(
+                store
+                    .top
+                    .list(&copied)?
+                    .into_iter()
+                    .map(|(name, _)| path.join(name)),
+            );
         }
     }
     store.mark_gone(folder)

@@ -45,13 +45,16 @@ impl Change<'_> {
     ) -> Result<Plan, String> {
         let (hold, path) = (self.hold, &item.path);
         let mut new = content.cloned();
-        if new
-            .as_ref()
-            .is_some_and(|new| !matches!(new.file_type(), FileType::RegularFile | FileType::Symlink))
-        {
+        if new.as_ref().is_some_and(|new| {
+            !matches!(new.file_type(), FileType::RegularFile | FileType::Symlink)
+        }) {
             return Err("it is neither a file nor a link".to_owned());
         }
-        let is_in_the_way = |above| hold.host.kind(above).is_some_and(|kind| kind != FileType::Directory);
+        let is_in_the_way = |above| {
+            hold.host
+                .kind(above)
+                .is_some_and(|kind| kind != FileType::Directory)
+        };
         if new.is_some() && path.ancestors().skip(1).any(is_in_the_way) {
             return Err("the host has a file or link where this path needs a folder".to_owned());
         }
@@ -60,33 +63,52 @@ impl Change<'_> {
             if trust == Trust::Released {
                 values = values.with_moved_values();
             }
-            new = new.map(|new| values.fill(&new)).transpose().map_err(|stray| stray.to_string())?;
+            new = new
+                .map(|new| values.fill(&new))
+                .transpose()
+                .map_err(|stray| stray.to_string())?;
             drops_a_hidden_value = values.drops_any(new.as_ref());
         }
         if drops_a_hidden_value && trust == Trust::Passed {
             return Err("it would remove a hidden value from the host's file".to_owned());
         }
-        Ok(Plan { old, new, trust, drops_a_hidden_value })
+        Ok(Plan {
+            old,
+            new,
+            trust,
+            drops_a_hidden_value,
+        })
     }
 
     /// Fails with `EEXIST`, and changes nothing, if the host's file has changed since it was judged.
     pub(crate) fn carry_out(&mut self, item: &Item, plan: Plan) -> io::Result<()> {
         let (hold, path) = (self.hold, &item.path);
-        let Plan { old, mut new, trust, drops_a_hidden_value } = plan;
+        let Plan {
+            old,
+            mut new,
+            trust,
+            drops_a_hidden_value,
+        } = plan;
         if trust == Trust::Passed && new.is_none() {
             self.memory.0.extend(
-                old.as_ref().and_then(Content::text).map(|bytes| (path.to_owned(), bytes.to_owned())),
+                old.as_ref()
+                    .and_then(Content::text)
+                    .map(|bytes| (path.to_owned(), bytes.to_owned())),
             );
         }
         // The agent's `stash pop`, `worktree remove` or switch back may undo what its checkout did.
         if trust == Trust::Passed && hold.history().has_in_a_branch(path, new.as_ref()) {
-            for content in
-                [fingerprint(&old)].into_iter().chain(new.as_ref().map(|new| Some(new.fingerprint())))
+            for content in [fingerprint(&old)]
+                .into_iter()
+                .chain(new.as_ref().map(|new| Some(new.fingerprint())))
             {
                 hold.store.marks.mark(Mark::Had, path, content)?;
             }
         }
-        if let Some(new) = new.as_mut().filter(|new| trust == Trust::Passed && new.link_target().is_none()) {
+        if let Some(new) = new
+            .as_mut()
+            .filter(|new| trust == Trust::Passed && new.link_target().is_none())
+        {
             new.mode &= !RISKY_MODE | old.as_ref().map_or(0, |old| old.mode);
         }
         let is_same = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| {

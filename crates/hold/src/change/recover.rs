@@ -19,15 +19,23 @@ pub(crate) fn recover(hold: &Hold) -> io::Result<()> {
         return Ok(());
     }
     // A live run is between writing a file and its record, more likely than not.
-    let Ok(change) = Change::lock_within(hold, Change::BRIEFLY * 20) else { return Ok(()) };
-    unrecorded(hold).into_iter().try_for_each(|(path, kind)| change.record_again(&path, kind))
+    let Ok(change) = Change::lock_within(hold, Change::BRIEFLY * 20) else {
+        return Ok(());
+    };
+    unrecorded(hold)
+        .into_iter()
+        .try_for_each(|(path, kind)| change.record_again(&path, kind))
 }
 
 fn unrecorded(hold: &Hold) -> Vec<(PathBuf, ItemKind)> {
     let store = &hold.store;
     let mut found = Vec::new();
     store.files.walk(Path::new(""), |path, file_type| {
-        if store.get(path).is_some_and(|item| item.kind != ItemKind::Emptied) || is_staged(path) {
+        if store
+            .get(path)
+            .is_some_and(|item| item.kind != ItemKind::Emptied)
+            || is_staged(path)
+        {
             return Step::Skip;
         }
         if file_type != FileType::Directory {
@@ -45,17 +53,35 @@ impl Change<'_> {
     /// Nothing says which of the host's versions the content descends from, so none of it passes by itself.
     fn record_again(&self, path: &Path, kind: ItemKind) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
-        let unknown =
-            || Surface::named("unknown".into(), "unknown, since its record was lost".into(), None, None);
-        let probe = if kind == ItemKind::Folder { path.join("pyvenv.cfg") } else { path.to_owned() };
-        let surface = hold.surfaces().held(&probe, Kind::Link, &hold.tree()).unwrap_or_else(unknown);
-        let mut item = Item { forced: true, ..Item::new(path, kind, &surface) };
+        let unknown = || {
+            Surface::named(
+                "unknown".into(),
+                "unknown, since its record was lost".into(),
+                None,
+                None,
+            )
+        };
+        let probe = if kind == ItemKind::Folder {
+            path.join("pyvenv.cfg")
+        } else {
+            path.to_owned()
+        };
+        let surface = hold
+            .surfaces()
+            .held(&probe, Kind::Link, &hold.tree())
+            .unwrap_or_else(unknown);
+        let mut item = Item {
+            forced: true,
+            ..Item::new(path, kind, &surface)
+        };
         if kind == ItemKind::Folder {
             item.installation = environment::installation(&hold.host, path);
         } else {
             let content = store.files.read(path)?;
-            let descends_from_a_stand_in =
-                content.as_ref().and_then(|it| it.text()).is_some_and(|it| it.contains_str(PLACEHOLDER));
+            let descends_from_a_stand_in = content
+                .as_ref()
+                .and_then(|it| it.text())
+                .is_some_and(|it| it.contains_str(PLACEHOLDER));
             let has_values = hold
                 .hidden()
                 .rule(path)

@@ -42,51 +42,75 @@ impl Change<'_> {
                 return Err(Errno::NOTEMPTY.into());
             }
         }
-        self.carry(from, to, moved, Instant::now() + TURN).map(|()| Handled::Yes)
+        self.carry(from, to, moved, Instant::now() + TURN)
+            .map(|()| Handled::Yes)
     }
 
     /// Whether nothing is held or a surface at or below either path, before or after.
     pub fn is_plain_rename(&self, from: &Path, to: &Path) -> io::Result<bool> {
         let (hold, store) = (self.hold, &self.hold.store);
-        if [from, to].iter().any(|path| store.covering(path).is_some() || store.has_items_in(path))
+        if [from, to]
+            .iter()
+            .any(|path| store.covering(path).is_some() || store.has_items_in(path))
             || hold.surfaces().arms(to)
         {
             return Ok(false);
         }
-        let (before, after) = (hold.tree(), Workspace { hold, pending: Some(to), renamed: Some((from, to)) });
+        let (before, after) = (
+            hold.tree(),
+            Workspace {
+                hold,
+                pending: Some(to),
+                renamed: Some((from, to)),
+            },
+        );
         let is_plain = |old: &Path, new: &Path, file_type| {
             let kind = kind_of(file_type);
-            let link = (kind == Kind::Link).then(|| hold.host.read(old).ok()?).flatten();
+            let link = (kind == Kind::Link)
+                .then(|| hold.host.read(old).ok()?)
+                .flatten();
             let leads_astray = link.is_some_and(|link| {
-                link.link_target().is_some_and(|target| hold.surfaces().unjudged_link(new, target).is_some())
+                link.link_target()
+                    .is_some_and(|target| hold.surfaces().unjudged_link(new, target).is_some())
             });
             !leads_astray
                 && hold.surfaces().held(old, kind, &before).is_none()
                 && hold.surfaces().held(new, kind, &after).is_none()
         };
-        let replaced =
-            hold.host.kind(to).and_then(|file_type| hold.surfaces().held(to, kind_of(file_type), &before));
+        let replaced = hold
+            .host
+            .kind(to)
+            .and_then(|file_type| hold.surfaces().held(to, kind_of(file_type), &before));
         let file_type = hold.host.kind(from).ok_or(Errno::NOENT)?;
         let mut plain = replaced.is_none() && is_plain(from, to, file_type);
         if plain && file_type == FileType::Directory {
             // What cannot be listed cannot be judged.
-            let is_listable =
-                |folder: &Path| hold.host.stat(folder).is_some_and(|stat| stat.st_mode & 0o500 == 0o500);
+            let is_listable = |folder: &Path| {
+                hold.host
+                    .stat(folder)
+                    .is_some_and(|stat| stat.st_mode & 0o500 == 0o500)
+            };
             plain = is_listable(from);
             let mut judged = 0;
             hold.host.walk(from, |old, file_type| {
                 judged += 1;
                 plain &= judged <= MAX_JUDGED_AT_ONCE;
                 let new = to.join(old.strip_prefix(from).unwrap_or(old));
-                plain &=
-                    is_plain(old, &new, file_type) && (file_type != FileType::Directory || is_listable(old));
+                plain &= is_plain(old, &new, file_type)
+                    && (file_type != FileType::Directory || is_listable(old));
                 if plain { Step::Enter } else { Step::Stop }
             });
         }
         Ok(plain)
     }
 
-    fn carry(&mut self, from: &Path, to: &Path, moved: Moved<'_>, turn_ends: Instant) -> io::Result<()> {
+    fn carry(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        moved: Moved<'_>,
+        turn_ends: Instant,
+    ) -> io::Result<()> {
         if self.is_folder(from) {
             self.carry_folder(from, to, moved, turn_ends)
         } else {
@@ -98,9 +122,15 @@ impl Change<'_> {
         let (hold, store) = (self.hold, &self.hold.store);
         let layer = hold.locate(from);
         let is_link = hold.layer(layer).kind(from) == Some(FileType::Symlink);
-        let link = if is_link { hold.layer(layer).read(from)? } else { None };
-        let intent =
-            link.as_ref().and_then(|link| link.link_target()).map_or(Intent::CreateFile, Intent::CreateLink);
+        let link = if is_link {
+            hold.layer(layer).read(from)?
+        } else {
+            None
+        };
+        let intent = link
+            .as_ref()
+            .and_then(|link| link.link_target())
+            .map_or(Intent::CreateFile, Intent::CreateLink);
         // A held link is replaced as a deletion is, even by a file that would be no surface.
         if hold.host.kind(to) == Some(FileType::Symlink) {
             self.prepare(to, Intent::Modify, &mut |_, _| {})?;
@@ -113,13 +143,20 @@ impl Change<'_> {
         // Arming may have taken the source to the store.
         let layer = hold.locate(from);
         if (layer, target) == (Layer::Store, Layer::Store) {
-            self.removed_after(from, to, moved, |from| store.files.rename(from, &store.files, to))?;
+            self.removed_after(from, to, moved, |from| {
+                store.files.rename(from, &store.files, to)
+            })?;
             return self.settle(to);
         }
         let in_environment = self.is_in_held_folder(from) || self.is_in_held_folder(to);
-        let durability = if in_environment { Durability::Cached } else { Durability::Synced };
+        let durability = if in_environment {
+            Durability::Cached
+        } else {
+            Durability::Synced
+        };
         // An item that was begun for `to` must not outlast a failure.
-        self.copy_across(layer, from, target, to, durability).inspect_err(|_| drop(self.settle(to)))?;
+        self.copy_across(layer, from, target, to, durability)
+            .inspect_err(|_| drop(self.settle(to)))?;
         moved(to, target);
         // The source may be a lock file, which must outlast the update that it guards.
         self.settle(to)?;
@@ -143,7 +180,12 @@ impl Change<'_> {
             return Ok(());
         }
         let is_special = store.covering(to).is_some() || hold.surfaces().arms(to);
-        if is_special || hold.surfaces().held(to, Kind::Folder, &hold.tree()).is_some() {
+        if is_special
+            || hold
+                .surfaces()
+                .held(to, Kind::Folder, &hold.tree())
+                .is_some()
+        {
             match self.prepare(to, Intent::CreateFolder, moved)? {
                 Layer::Host => self.writer().create_parents(&to.join("_"))?,
                 _ => store.files.create_parents(&to.join("_"))?,
@@ -158,7 +200,8 @@ impl Change<'_> {
             // A folder may have moved in part during an earlier turn.
             if !hold.host.is_dir(&new) && self.is_plain_rename(&old, &new)? {
                 self.writer().create_parents(&new)?;
-                self.writer().rename(&old, &new, RenameFlags::empty(), false)?;
+                self.writer()
+                    .rename(&old, &new, RenameFlags::empty(), false)?;
             } else {
                 self.carry(&old, &new, moved, turn_ends)?;
             }
@@ -170,9 +213,20 @@ impl Change<'_> {
         if hold.stat(to).is_none() {
             self.writer().create_parents(&to.join("_"))?;
         }
-        let set_mode = || hold.layer(hold.locate(to)).set_mode(to, (mode | 0o700) as _);
-        if hold.locate(to) == Layer::Host { self.writer().set_attributes(to, set_mode) } else { set_mode() }?;
-        if hold.stat(from).is_some() { self.remove_anywhere(from) } else { Ok(()) }
+        let set_mode = || {
+            hold.layer(hold.locate(to))
+                .set_mode(to, (mode | 0o700) as _)
+        };
+        if hold.locate(to) == Layer::Host {
+            self.writer().set_attributes(to, set_mode)
+        } else {
+            set_mode()
+        }?;
+        if hold.stat(from).is_some() {
+            self.remove_anywhere(from)
+        } else {
+            Ok(())
+        }
     }
 
     /// Moves an environment, or a folder in one, in a single step if it is held under its new name too.
@@ -184,14 +238,20 @@ impl Change<'_> {
             return Ok(false);
         }
         let stays_held = self.is_in_held_folder(to) || environment::surface_of(hold, to).is_some();
-        let is_whole =
-            store.covering(from).map_or_else(|| environment::is_root(hold, from), |(root, _)| root == from);
+        let is_whole = store.covering(from).map_or_else(
+            || environment::is_root(hold, from),
+            |(root, _)| root == from,
+        );
         let is_too_large = || {
             let mut entries = 0;
             for layer in [&hold.host, &store.files] {
                 layer.walk(from, |_, _| {
                     entries += 1;
-                    if entries > MAX_UNPACKED { Step::Stop } else { Step::Enter }
+                    if entries > MAX_UNPACKED {
+                        Step::Stop
+                    } else {
+                        Step::Enter
+                    }
                 });
             }
             entries > MAX_UNPACKED
@@ -213,7 +273,11 @@ impl Change<'_> {
         if becomes_held {
             let item = store.get(from).ok_or(Errno::NOENT)?;
             hold.room().for_an_item()?;
-            self.hold_environment(to, &Surface::named(item.consumer, item.trigger, None, None), moved)?;
+            self.hold_environment(
+                to,
+                &Surface::named(item.consumer, item.trigger, None, None),
+                moved,
+            )?;
         }
         self.prepare(to, Intent::CreateFolder, moved)?;
         if !self.is_in_held_folder(from) || !self.is_in_held_folder(to) {
@@ -222,11 +286,15 @@ impl Change<'_> {
         if hold.host.has(to) {
             store.mark_gone(to)?;
         }
-        self.removed(from, |from| store.files.rename(from, &store.files, to)).map(|()| true)
+        self.removed(from, |from| store.files.rename(from, &store.files, to))
+            .map(|()| true)
     }
 
     fn is_in_held_folder(&self, path: &Path) -> bool {
-        self.hold.store.covering(path).is_some_and(|(_, kind)| kind == ItemKind::Folder)
+        self.hold
+            .store
+            .covering(path)
+            .is_some_and(|(_, kind)| kind == ItemKind::Folder)
     }
 
     /// Moves a file within the store, and tells the caller before either path is judged.
@@ -254,7 +322,13 @@ impl Change<'_> {
     fn names(&self, folder: &Path) -> io::Result<Vec<OsString>> {
         match self.hold.entries(folder)? {
             Some(names) => Ok(names),
-            None => Ok(self.hold.host.list(folder)?.into_iter().map(|(name, _)| name).collect()),
+            None => Ok(self
+                .hold
+                .host
+                .list(folder)?
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect()),
         }
     }
 }

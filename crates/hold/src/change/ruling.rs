@@ -22,7 +22,13 @@ pub(super) enum Ruling {
 
 impl Ruling {
     pub fn hold_whole(why: impl Into<String>) -> Self {
-        Self::Hold { findings: vec![Finding { key: why.into(), value: None }], passing: None }
+        Self::Hold {
+            findings: vec![Finding {
+                key: why.into(),
+                value: None,
+            }],
+            passing: None,
+        }
     }
 }
 
@@ -39,13 +45,21 @@ impl Change<'_> {
         let old = host.map(Content::fingerprint);
         let new = agent.map(Content::fingerprint);
         let file = agent.filter(|agent| agent.link_target().is_none());
-        if host.zip(file).is_some_and(|(host, agent)| agent.mode & !host.mode & RISKY_MODE != 0) {
+        if host
+            .zip(file)
+            .is_some_and(|(host, agent)| agent.mode & !host.mode & RISKY_MODE != 0)
+        {
             return Ruling::hold_whole("its mode lets other users change it, or run it as you");
         }
         if old == new {
             return Ruling::Pass;
         }
-        let Some(surface) = surface else { return Ruling::Hold { findings: Vec::new(), passing: None } };
+        let Some(surface) = surface else {
+            return Ruling::Hold {
+                findings: Vec::new(),
+                passing: None,
+            };
+        };
         let ruling = if self.is_known(path, surface, host, agent) {
             Ruling::Pass
         } else {
@@ -55,7 +69,9 @@ impl Change<'_> {
                 Verdict::Pass => Ruling::Pass,
                 Verdict::Hold { findings, passing } => Ruling::Hold {
                     findings,
-                    passing: agent.zip(passing).map(|(agent, bytes)| agent.with_bytes(bytes)),
+                    passing: agent
+                        .zip(passing)
+                        .map(|(agent, bytes)| agent.with_bytes(bytes)),
                 },
             }
         };
@@ -65,14 +81,15 @@ impl Change<'_> {
         };
         // The person's own hook is harmless only together with their own script.
         let is_foreign = |script: &Path| {
-            !self
-                .hold
-                .host
-                .read(script)
-                .is_ok_and(|content| self.hold.history().has_in_a_branch(script, content.as_ref()))
+            !self.hold.host.read(script).is_ok_and(|content| {
+                self.hold
+                    .history()
+                    .has_in_a_branch(script, content.as_ref())
+            })
         };
-        let armed =
-            passing.map(|content| self.hold.surfaces().armed_by(path, surface, content)).unwrap_or_default();
+        let armed = passing
+            .map(|content| self.hold.surfaces().armed_by(path, surface, content))
+            .unwrap_or_default();
         match armed.iter().find(|script| is_foreign(script)) {
             Some(script) => Ruling::hold_whole(format!(
                 "it names {}, whose content is in no branch",
@@ -90,7 +107,12 @@ impl Change<'_> {
         agent: Option<&Content>,
         known: &[Vec<u8>],
     ) -> Verdict {
-        let change = surfaces::Change { path, before: host.map(node_of), after: agent.map(node_of), known };
+        let change = surfaces::Change {
+            path,
+            before: host.map(node_of),
+            after: agent.map(node_of),
+            known,
+        };
         self.hold.surfaces().ask(|now| now.judge(surface, &change))
     }
 
@@ -102,7 +124,11 @@ impl Change<'_> {
         host: Option<&Content>,
         agent: Option<&Content>,
     ) -> bool {
-        let (hold, marks, new) = (self.hold, &self.hold.store.marks, agent.map(Content::fingerprint));
+        let (hold, marks, new) = (
+            self.hold,
+            &self.hold.store.marks,
+            agent.map(Content::fingerprint),
+        );
         if new.is_some() && marks.has(Mark::Released, path, new) {
             return true;
         }

@@ -33,9 +33,15 @@ pub(crate) fn settle_all(hold: &Hold) -> io::Result<()> {
     let mut change = Change::lock_within(hold, Duration::from_secs(2))?;
     let items = hold.store.items_in(hold.scope());
     let folders: BTreeSet<_> = items.iter().map(|item| parent_of(&item.path)).collect();
-    folders.into_iter().for_each(|folder| hold.host.remove_leftovers(folder));
+    folders
+        .into_iter()
+        .for_each(|folder| hold.host.remove_leftovers(folder));
     hold.store.top.remove_leftovers("".as_ref());
-    let settled: Vec<_> = items.iter().rev().map(|item| change.settle_item(&item.path)).collect();
+    let settled: Vec<_> = items
+        .iter()
+        .rev()
+        .map(|item| change.settle_item(&item.path))
+        .collect();
     settled.into_iter().collect()
 }
 
@@ -55,17 +61,24 @@ impl Change<'_> {
 
     pub(super) fn settle_as(&mut self, path: &Path, tree: &dyn Tree) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
-        let Some(item) = store.get(path) else { return Ok(()) };
+        let Some(item) = store.get(path) else {
+            return Ok(());
+        };
         match item.kind {
             ItemKind::File => {
                 // The person may save the file between its judging and its publication.
-                let mut tries = (0..MAX_TRIES).map_while(|_| Some(self.settle_file(store.get(path)?, tree)));
+                let mut tries =
+                    (0..MAX_TRIES).map_while(|_| Some(self.settle_file(store.get(path)?, tree)));
                 tries
                     .find(|tried| !tried.as_ref().is_err_and(|error| is(error, Errno::EXIST)))
                     .transpose()?;
             }
-            ItemKind::Folder if !store.files.has(path) && !store.gone.has(path) => store.remove(path)?,
-            ItemKind::Folder if !store.files.has(path) && !hold.host.has(path) => store.remove(path)?,
+            ItemKind::Folder if !store.files.has(path) && !store.gone.has(path) => {
+                store.remove(path)?
+            }
+            ItemKind::Folder if !store.files.has(path) && !hold.host.has(path) => {
+                store.remove(path)?
+            }
             ItemKind::Folder if environment::was_reinstalled(&hold.host, &item) => {
                 store.discard(&item, Expiry::Usual)?
             }
@@ -89,7 +102,12 @@ impl Change<'_> {
         let pinned = store.is_pinned(path);
         let mut agent = store.files.read(path)?;
         // A writer that has only just truncated the file has not said anything yet.
-        if pinned && agent.as_ref().and_then(Content::text).is_some_and(<[u8]>::is_empty) {
+        if pinned
+            && agent
+                .as_ref()
+                .and_then(Content::text)
+                .is_some_and(<[u8]>::is_empty)
+        {
             return Ok(());
         }
         let real = hold.host.read(path)?;
@@ -97,8 +115,10 @@ impl Change<'_> {
         if fingerprint(&host) != item.base {
             self.upgrade_placeholders(&mut item, &mut agent, host.as_ref())?;
         }
-        let has_link =
-            [&agent, &host].into_iter().flatten().any(|content| kind_of(content.file_type()) == Kind::Link);
+        let has_link = [&agent, &host]
+            .into_iter()
+            .flatten()
+            .any(|content| kind_of(content.file_type()) == Kind::Link);
         let surface = hold
             .surfaces()
             .held(path, if has_link { Kind::Link } else { Kind::File }, tree)
@@ -146,7 +166,10 @@ impl Change<'_> {
                     }
                     host = item.comparable(hold, published);
                 }
-                Some(Err(why)) => item.findings.push(Finding { key: why, value: None }),
+                Some(Err(why)) => item.findings.push(Finding {
+                    key: why,
+                    value: None,
+                }),
                 None => {}
             }
             if fingerprint(&host) != item.base && !is_behind {
@@ -163,8 +186,16 @@ impl Change<'_> {
             item.run = hold.run.get().map(|run| run.id.clone());
         }
         // An open file is settled again when it is closed, and its `fsync` syncs the record.
-        let durability = if pinned { Durability::Cached } else { Durability::Synced };
-        if store.get(path).as_ref() == Some(&item) { Ok(()) } else { store.save(&item, durability) }
+        let durability = if pinned {
+            Durability::Cached
+        } else {
+            Durability::Synced
+        };
+        if store.get(path).as_ref() == Some(&item) {
+            Ok(())
+        } else {
+            store.save(&item, durability)
+        }
     }
 
     /// Gives an item that version 1 of the store made of a hidden file the placeholders that `host` has.
@@ -175,16 +206,23 @@ impl Change<'_> {
         host: Option<&Content>,
     ) -> io::Result<()> {
         let store = &self.hold.store;
-        let Some(stand_in) = host.and_then(Content::text).filter(|text| text.contains_str(PLACEHOLDER))
+        let Some(stand_in) = host
+            .and_then(Content::text)
+            .filter(|text| text.contains_str(PLACEHOLDER))
         else {
             return Ok(());
         };
         if store.base_bytes(item) != Some(stand_in_of_version_1(stand_in)) {
             return Ok(());
         }
-        if let Some((content, text)) = agent.as_ref().and_then(|content| Some((content, content.text()?))) {
+        if let Some((content, text)) = agent
+            .as_ref()
+            .and_then(|content| Some((content, content.text()?)))
+        {
             let upgraded = content.with_bytes(upgrade_from_version_1(text, stand_in));
-            store.files.write(&item.path, &upgraded, Durability::Synced)?;
+            store
+                .files
+                .write(&item.path, &upgraded, Durability::Synced)?;
             *agent = Some(upgraded);
         }
         store.set_base(item, host)?;
@@ -200,7 +238,11 @@ impl Change<'_> {
         agent: Option<&Content>,
         host: Option<&Content>,
     ) -> Option<Content> {
-        let base = if item.base.is_some() { Some(self.hold.store.base_bytes(item)?) } else { None };
+        let base = if item.base.is_some() {
+            Some(self.hold.store.base_bytes(item)?)
+        } else {
+            None
+        };
         let (agent, ours, theirs) = (agent?, agent?.text()?, host?.text()?);
         let by_line = || {
             let [base, ours, theirs] =
@@ -209,9 +251,16 @@ impl Change<'_> {
             (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
         };
         let by_key = |judge: &Judge| judge.merge(base.as_deref(), ours, theirs);
-        let mut merged =
-            agent.with_bytes(surface.and_then(Surface::judge).and_then(by_key).or_else(by_line)?);
-        if item.base.is_some_and(|base| base.form == agent.fingerprint().form) {
+        let mut merged = agent.with_bytes(
+            surface
+                .and_then(Surface::judge)
+                .and_then(by_key)
+                .or_else(by_line)?,
+        );
+        if item
+            .base
+            .is_some_and(|base| base.form == agent.fingerprint().form)
+        {
             merged.mode = host?.mode;
         }
         Some(merged)
@@ -226,6 +275,10 @@ impl Item {
 
     /// Masks the host's `real` content, unless the item has real values itself.
     pub(crate) fn comparable(&self, hold: &Hold, real: Option<Content>) -> Option<Content> {
-        if self.concealed { real } else { real.map(|real| hold.hidden().masked(&self.path, real)) }
+        if self.concealed {
+            real
+        } else {
+            real.map(|real| hold.hidden().masked(&self.path, real))
+        }
     }
 }

@@ -27,18 +27,36 @@ impl Change<'_> {
     /// Replaces the item of a folder by one for each entry in which it differs from the host's.
     pub(super) fn split(&mut self, root: &Path) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
-        let Some(whole) = store.get(root) else { return Ok(()) };
+        let Some(whole) = store.get(root) else {
+            return Ok(());
+        };
         if store.is_gone(root) {
             store.gone.remove(root)?;
-            hold.host.list(root)?.into_iter().try_for_each(|(name, _)| store.mark_gone(&root.join(name)))?;
+            hold.host
+                .list(root)?
+                .into_iter()
+                .try_for_each(|(name, _)| store.mark_gone(&root.join(name)))?;
         }
-        let entries = store.files.list(root)?.into_iter().chain(store.gone.list(root)?);
+        let entries = store
+            .files
+            .list(root)?
+            .into_iter()
+            .chain(store.gone.list(root)?);
         for name in entries.map(|(name, _)| name).collect::<BTreeSet<_>>() {
             let path = root.join(name);
             let is_folder = store.files.is_dir(&path) || hold.host.is_dir(&path);
-            let kind = if is_folder { ItemKind::Folder } else { ItemKind::File };
-            let mut item =
-                Item { path: path.clone(), kind, installation: None, shown: None, ..whole.clone() };
+            let kind = if is_folder {
+                ItemKind::Folder
+            } else {
+                ItemKind::File
+            };
+            let mut item = Item {
+                path: path.clone(),
+                kind,
+                installation: None,
+                shown: None,
+                ..whole.clone()
+            };
             if !is_folder {
                 store.set_base(&mut item, hold.hidden().read(&path)?.as_ref())?;
             }

@@ -48,16 +48,27 @@ impl History<'_> {
         if self.hold.branches.get().is_some() {
             return Ok(());
         }
-        let Some(record) = self.branches_record() else { return Ok(()) };
+        let Some(record) = self.branches_record() else {
+            return Ok(());
+        };
         let others = self.settle_dead_runs(change)?;
         let current = || self.hold.repository().map(tips).unwrap_or_default();
         // Until another run is accounted for, the present branches are partly its agent's.
         let trees = match others.first() {
             Some((_, other)) => other.trees.clone(),
-            None => current().into_iter().map(|(name, tree)| (name, tree.to_string())).collect(),
+            None => current()
+                .into_iter()
+                .map(|(name, tree)| (name, tree.to_string()))
+                .collect(),
         };
-        let branches = Branches { owner: ProcessId::current()?, trees, entries: Mutex::default() };
-        branches.save(&record, Durability::Cached).map_err(io_error)?;
+        let branches = Branches {
+            owner: ProcessId::current()?,
+            trees,
+            entries: Mutex::default(),
+        };
+        branches
+            .save(&record, Durability::Cached)
+            .map_err(io_error)?;
         self.hold.branches.get_or_init(|| branches);
         others
             .iter()
@@ -66,7 +77,10 @@ impl History<'_> {
     }
 
     /// Notes what ended runs left in git, and returns the records that are still open.
-    pub(crate) fn settle_dead_runs(&self, change: &Change<'_>) -> io::Result<Vec<(PathBuf, Branches)>> {
+    pub(crate) fn settle_dead_runs(
+        &self,
+        change: &Change<'_>,
+    ) -> io::Result<Vec<(PathBuf, Branches)>> {
         let mut open = Vec::new();
         for (record, branches) in
             load_all::<Branches>(&self.hold.store.path.join("runs")).map_err(io::Error::other)?
@@ -85,30 +99,50 @@ impl History<'_> {
         let Some((branches, record)) = self.hold.branches.get().zip(self.branches_record()) else {
             return Ok(());
         };
-        if Change::lock(self.hold)?.note_carried(branches)? { fs::remove_file(record) } else { Ok(()) }
+        if Change::lock(self.hold)?.note_carried(branches)? {
+            fs::remove_file(record)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether a branch had this content, or for `None` lacked the path, before the run.
     pub(crate) fn has_in_a_branch(&self, path: &Path, content: Option<&Content>) -> bool {
         let path = self.in_repository(path);
-        let entries =
-            self.hold.branches.get().map(|branches| self.entries_before(branches, path)).unwrap_or_default();
-        let Some(content) = content else { return entries.contains(&None) };
+        let entries = self
+            .hold
+            .branches
+            .get()
+            .map(|branches| self.entries_before(branches, path))
+            .unwrap_or_default();
+        let Some(content) = content else {
+            return entries.contains(&None);
+        };
         let matches = |content: &Content| {
-            let entry = self.hold.repository().and_then(|git| entry_of(git, content));
+            let entry = self
+                .hold
+                .repository()
+                .and_then(|git| entry_of(git, content));
             entry.is_some()
                 && entries.contains(&entry)
-                && !self.hold.store.marks.is_unreleased(path, Some(content.fingerprint()))
+                && !self
+                    .hold
+                    .store
+                    .marks
+                    .is_unreleased(path, Some(content.fingerprint()))
         };
         // A checkout may turn line endings into CRLF.
-        let with_lf =
-            content.text().map(|text| content.with_bytes(bstr::ByteSlice::replace(text, "\r\n", "\n")));
-        entries.iter().any(Option::is_some) && (matches(content) || with_lf.as_ref().is_some_and(matches))
+        let with_lf = content
+            .text()
+            .map(|text| content.with_bytes(bstr::ByteSlice::replace(text, "\r\n", "\n")));
+        entries.iter().any(Option::is_some)
+            && (matches(content) || with_lf.as_ref().is_some_and(matches))
     }
 
     /// The versions of a file in the branches before the run, less any that was once held.
     pub(crate) fn versions_in_branches(&self, path: &Path) -> Vec<Vec<u8>> {
-        let Some((branches, repository)) = self.hold.branches.get().zip(self.hold.repository()) else {
+        let Some((branches, repository)) = self.hold.branches.get().zip(self.hold.repository())
+        else {
             return Vec::new();
         };
         let path = self.in_repository(path);
@@ -116,16 +150,26 @@ impl History<'_> {
             .entries_before(branches, path)
             .into_iter()
             .filter_map(|entry| content_of(repository, entry?));
-        let trusted = versions
-            .filter(|version| !self.hold.store.marks.is_unreleased(path, Some(version.fingerprint())));
-        trusted.filter_map(|version| version.text().map(<[u8]>::to_owned)).collect()
+        let trusted = versions.filter(|version| {
+            !self
+                .hold
+                .store
+                .marks
+                .is_unreleased(path, Some(version.fingerprint()))
+        });
+        trusted
+            .filter_map(|version| version.text().map(<[u8]>::to_owned))
+            .collect()
     }
 
     pub(super) fn entries_before(&self, branches: &Branches, path: &Path) -> Vec<Option<Entry>> {
         let Some(repository) = self.hold.repository().filter(|_| !path.starts_with(".git")) else {
             return Vec::new();
         };
-        let mut entries = branches.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut entries = branches
+            .entries
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         entries
             .entry(path.to_owned())
             .or_insert_with(|| entries_at(repository, &Vec::from_iter(branches.trees()), path))
@@ -136,21 +180,39 @@ impl History<'_> {
     fn in_repository<'a>(&self, path: &'a Path) -> &'a Path {
         let is_worktree = |folder: &&Path| {
             let gitfile = folder.join(".git");
-            let content = self.hold.layer(self.hold.locate(&gitfile)).read(&gitfile).ok().flatten();
+            let content = self
+                .hold
+                .layer(self.hold.locate(&gitfile))
+                .read(&gitfile)
+                .ok()
+                .flatten();
             let target = content
                 .as_ref()
                 .and_then(Content::text)
                 .and_then(|text| gix::discover::parse::gitdir(text).ok());
             let target = target.and_then(|target| {
-                self.hold.tree().location().relative(&self.hold.tree().follow(&folder.join(target)).end)
+                self.hold
+                    .tree()
+                    .location()
+                    .relative(&self.hold.tree().follow(&folder.join(target)).end)
             });
             target.is_some_and(|target| target.starts_with(".git/worktrees"))
         };
-        let top = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some()).find(is_worktree);
-        top.and_then(|top| path.strip_prefix(top).ok()).unwrap_or(path)
+        let top = path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| folder.file_name().is_some())
+            .find(is_worktree);
+        top.and_then(|top| path.strip_prefix(top).ok())
+            .unwrap_or(path)
     }
 
     fn branches_record(&self) -> Option<PathBuf> {
-        Some(self.hold.store.path.join(format!("runs/{}.json", self.hold.run.get()?.id)))
+        Some(
+            self.hold
+                .store
+                .path
+                .join(format!("runs/{}.json", self.hold.run.get()?.id)),
+        )
     }
 }

@@ -29,13 +29,19 @@ impl<'h> History<'h> {
         // Opened anew, since the agent may have made the repository, or made it unsafe to read.
         let repository = open_repository(self.hold)?;
         let index = repository.index();
-        Some(GitState { hold: self.hold, index, tips: tips(&repository), repository })
+        Some(GitState {
+            hold: self.hold,
+            index,
+            tips: tips(&repository),
+            repository,
+        })
     }
 
     /// Each path whose held or discarded content is staged, or at the tip of a local branch.
     pub(crate) fn in_git(&self) -> Result<Vec<InGit>, Error> {
-        let carried =
-            load_all::<Item>(&self.hold.store.path.join("carried"))?.into_iter().map(|(_, item)| item);
+        let carried = load_all::<Item>(&self.hold.store.path.join("carried"))?
+            .into_iter()
+            .map(|(_, item)| item);
         let items: BTreeMap<_, _> = carried
             .chain(self.hold.store.items_in(self.hold.scope()))
             .map(|item| (item.path.clone(), item))
@@ -43,22 +49,30 @@ impl<'h> History<'h> {
         let Some(git) = (!items.is_empty()).then(|| self.git_state()).flatten() else {
             return Ok(Vec::new());
         };
-        let found = items.into_values().filter(|item| item.kind != ItemKind::Emptied).map(|item| InGit {
-            staged: !git.staged(&item).is_empty(),
-            branches: git.branches_with(&item.path),
-            path: item.path,
-            consumer: item.consumer,
-            trigger: item.trigger,
-        });
-        Ok(found.filter(|found| found.staged || !found.branches.is_empty()).collect())
+        let found = items
+            .into_values()
+            .filter(|item| item.kind != ItemKind::Emptied)
+            .map(|item| InGit {
+                staged: !git.staged(&item).is_empty(),
+                branches: git.branches_with(&item.path),
+                path: item.path,
+                consumer: item.consumer,
+                trigger: item.trigger,
+            });
+        Ok(found
+            .filter(|found| found.staged || !found.branches.is_empty())
+            .collect())
     }
 
     /// Keeps an eye on a path whose held content may outlast its item in git.
     pub(crate) fn watch_in_git(&self, item: &Item) -> io::Result<()> {
         let folder = self.hold.store.path.join("carried");
         files::create_private_dir(&folder).map_err(|error| error.cause)?;
-        item.save(&folder.join(store::id(&item.path)).with_extension("json"), Durability::Cached)
-            .map_err(io_error)
+        item.save(
+            &folder.join(store::id(&item.path)).with_extension("json"),
+            Durability::Cached,
+        )
+        .map_err(io_error)
     }
 }
 
@@ -71,33 +85,59 @@ impl Change<'_> {
             return Ok(hold.scope().file_name().is_some() || !hold.host.has(".git".as_ref()));
         };
         let surface_of = |path: &Path, entry: &Entry| {
-            let kind = if entry.is_link() { Kind::Link } else { Kind::File };
-            hold.surfaces().held(path, kind, &tree).filter(|surface| surface.unit.is_none())
+            let kind = if entry.is_link() {
+                Kind::Link
+            } else {
+                Kind::File
+            };
+            hold.surfaces()
+                .held(path, kind, &tree)
+                .filter(|surface| surface.unit.is_none())
         };
-        let staged =
-            git.index_entries(Path::new("")).filter(|(path, entry)| surface_of(path, entry).is_some());
+        let staged = git
+            .index_entries(Path::new(""))
+            .filter(|(path, entry)| surface_of(path, entry).is_some());
         let mut entries: BTreeSet<_> = staged.collect();
         let mut is_whole = true;
-        for (name, now) in git.tips.iter().filter(|(_, now)| before.trees().all(|old| old != *now)) {
+        for (name, now) in git
+            .tips
+            .iter()
+            .filter(|(_, now)| before.trees().all(|old| old != *now))
+        {
             let old = before.tree(name).or(before.tree("HEAD"));
             // Git may have pruned the old tree, and then every file counts as changed.
-            match git.repository.changes(old, *now).or_else(|_| git.repository.changes(None, *now)) {
-                Ok(changes) => {
-                    entries.extend(changes.into_iter().filter_map(|it| Some((it.path, it.after?))))
-                }
+            match git
+                .repository
+                .changes(old, *now)
+                .or_else(|_| git.repository.changes(None, *now))
+            {
+                Ok(changes) => entries.extend(
+                    changes
+                        .into_iter()
+                        .filter_map(|it| Some((it.path, it.after?))),
+                ),
                 Err(_) => is_whole = false,
             }
         }
         for (path, entry) in entries {
-            let Some(surface) = surface_of(&path, &entry) else { continue };
-            if hold.history().entries_before(before, &path).contains(&Some(entry)) {
+            let Some(surface) = surface_of(&path, &entry) else {
+                continue;
+            };
+            if hold
+                .history()
+                .entries_before(before, &path)
+                .contains(&Some(entry))
+            {
                 continue;
             }
-            let (Some(content), Ok(host)) = (content_of(&git.repository, entry), hold.host.read(&path))
+            let (Some(content), Ok(host)) =
+                (content_of(&git.repository, entry), hold.host.read(&path))
             else {
                 continue;
             };
-            let passes = host.as_ref().is_some_and(|host| host.fingerprint() == content.fingerprint())
+            let passes = host
+                .as_ref()
+                .is_some_and(|host| host.fingerprint() == content.fingerprint())
                 || self.is_known(&path, &surface, host.as_ref(), Some(&content))
                 || self.judge_keys(
                     &path,
@@ -107,8 +147,11 @@ impl Change<'_> {
                     &hold.history().versions_in_branches(&path),
                 ) == Verdict::Pass;
             if !passes {
-                hold.store.marks.mark(Mark::Held, &path, Some(content.fingerprint()))?;
-                hold.history().watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
+                hold.store
+                    .marks
+                    .mark(Mark::Held, &path, Some(content.fingerprint()))?;
+                hold.history()
+                    .watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
             }
         }
         Ok(is_whole)
@@ -119,9 +162,14 @@ impl GitState<'_> {
     /// Puts the item's staged paths back to what `HEAD` has, and says whether there were any.
     pub fn unstage(mut self, item: &Item) -> Result<bool, String> {
         let staged = self.staged(item);
-        let Some(mut index) = self.index.take().filter(|_| !staged.is_empty()) else { return Ok(false) };
+        let Some(mut index) = self.index.take().filter(|_| !staged.is_empty()) else {
+            return Ok(false);
+        };
         index.remove_entries(|_, path, _| staged.contains_key(Path::new(OsStr::from_bytes(path))));
-        for (path, entry) in staged.iter().filter_map(|(path, head)| Some((path, (*head)?))) {
+        for (path, entry) in staged
+            .iter()
+            .filter_map(|(path, head)| Some((path, (*head)?)))
+        {
             let mode = Mode::from_bits_truncate(entry.mode);
             index.dangerously_push_entry(
                 Stat::default(),
@@ -132,15 +180,27 @@ impl GitState<'_> {
             );
         }
         index.sort_entries();
-        index.write(Default::default(), Default::default()).map(|()| true).map_err(|error| error.to_string())
+        index
+            .write(Default::default(), Default::default())
+            .map(|()| true)
+            .map_err(|error| error.to_string())
     }
 
     /// The paths at which the index has the item's held content and `HEAD` does not, with what `HEAD` has.
     fn staged(&self, item: &Item) -> BTreeMap<PathBuf, Option<Entry>> {
-        let head = self.tips.iter().find(|(name, _)| name == "HEAD").map(|(_, tree)| *tree);
-        let in_head = |path: &Path| entries_at(&self.repository, head.as_slice(), path).pop().flatten();
+        let head = self
+            .tips
+            .iter()
+            .find(|(name, _)| name == "HEAD")
+            .map(|(_, tree)| *tree);
+        let in_head = |path: &Path| {
+            entries_at(&self.repository, head.as_slice(), path)
+                .pop()
+                .flatten()
+        };
         let entries: Vec<_> = self.index_entries(&item.path).collect();
-        let is_deleted = self.hold.store.get(&item.path).is_some() && !self.hold.store.files.has(&item.path);
+        let is_deleted =
+            self.hold.store.get(&item.path).is_some() && !self.hold.store.files.has(&item.path);
         if entries.is_empty() && is_deleted && self.index.is_some() {
             return in_head(&item.path)
                 .filter(|entry| !entry.is_tree())
@@ -152,8 +212,10 @@ impl GitState<'_> {
             ItemKind::Folder => self.hold.store.files.has(path),
             _ => self.is_held(path, *entry),
         };
-        let with_head =
-            entries.into_iter().filter(is_held).map(|(path, entry)| (in_head(&path), entry, path));
+        let with_head = entries
+            .into_iter()
+            .filter(is_held)
+            .map(|(path, entry)| (in_head(&path), entry, path));
         with_head
             .filter(|(head, entry, _)| *head != Some(*entry))
             .map(|(head, _, path)| (path, head))
@@ -171,8 +233,9 @@ impl GitState<'_> {
             return Vec::new();
         }
         let carrying = self.tips.iter().filter(|(_, tree)| has_held(&[*tree]));
-        let mut names: Vec<_> =
-            carrying.map(|(name, _)| name.trim_start_matches("refs/heads/").to_owned()).collect();
+        let mut names: Vec<_> = carrying
+            .map(|(name, _)| name.trim_start_matches("refs/heads/").to_owned())
+            .collect();
         if names.len() > 1 {
             names.retain(|name| name != "HEAD");
         }
@@ -180,7 +243,9 @@ impl GitState<'_> {
     }
 
     fn is_held(&self, path: &Path, entry: Entry) -> bool {
-        let Some(content) = content_of(&self.repository, entry).map(|content| content.fingerprint()) else {
+        let Some(content) =
+            content_of(&self.repository, entry).map(|content| content.fingerprint())
+        else {
             return false;
         };
         let host = self.hold.host.read(path).ok().flatten();
@@ -190,11 +255,19 @@ impl GitState<'_> {
 
     fn index_entries<'b>(&'b self, below: &'b Path) -> impl Iterator<Item = (PathBuf, Entry)> + 'b {
         self.index.iter().flat_map(move |index| {
-            let entries = index.prefixed_entries(below.as_os_str().as_bytes().into()).unwrap_or_default();
+            let entries = index
+                .prefixed_entries(below.as_os_str().as_bytes().into())
+                .unwrap_or_default();
             entries.iter().filter_map(move |entry| {
                 let path = normalize(OsStr::from_bytes(entry.path(index)).as_ref())
                     .filter(|path| path.starts_with(below))?;
-                Some((path, Entry { mode: entry.mode.bits(), id: entry.id }))
+                Some((
+                    path,
+                    Entry {
+                        mode: entry.mode.bits(),
+                        id: entry.id,
+                    },
+                ))
             })
         })
     }

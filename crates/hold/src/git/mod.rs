@@ -22,7 +22,9 @@ pub(crate) struct History<'a> {
 pub(crate) fn open_repository(hold: &Hold) -> Option<Repository> {
     let is_whole_workspace = hold.scope() == Path::new("");
     // The agent may have pointed `.git` at another repository since the run began.
-    if !is_whole_workspace || anteroom_repo::GitFolders::of(hold.root()).shared != hold.shared_git_dir {
+    if !is_whole_workspace
+        || anteroom_repo::GitFolders::of(hold.root()).shared != hold.shared_git_dir
+    {
         return None;
     }
     Repository::open(hold.root()).ok()
@@ -31,7 +33,9 @@ pub(crate) fn open_repository(hold: &Hold) -> Option<Repository> {
 /// Returns the root tree of each local branch and of `HEAD`, by name.
 fn tips(repository: &Repository) -> Vec<(String, ObjectId)> {
     let branches = repository.branches().into_iter();
-    branches.filter_map(|branch| Some((branch.name, repository.commit(branch.commit).ok()?.tree))).collect()
+    branches
+        .filter_map(|branch| Some((branch.name, repository.commit(branch.commit).ok()?.tree)))
+        .collect()
 }
 
 /// Returns the entry that git would make of `content`.
@@ -42,17 +46,24 @@ fn entry_of(repository: &Repository, content: &Content) -> Option<Entry> {
         FileType::RegularFile => Entry::EXECUTABLE,
         _ => return None,
     };
-    Some(Entry { mode, id: repository.blob_id(content.bytes()?)? })
+    Some(Entry {
+        mode,
+        id: repository.blob_id(content.bytes()?)?,
+    })
 }
 
 fn content_of(repository: &Repository, entry: Entry) -> Option<Content> {
-    Some(Content::new(entry.mode, repository.content(entry, MAX_OBJECT_BYTES).ok()??))
+    Some(Content::new(
+        entry.mode,
+        repository.content(entry, MAX_OBJECT_BYTES).ok()??,
+    ))
 }
 
 /// Returns the distinct entries at `path` in some root trees, with `None` for those that lack it. A tree
 /// that cannot be read has no say.
 fn entries_at(repository: &Repository, trees: &[ObjectId], path: &Path) -> Vec<Option<Entry>> {
     let read = |trees: &[ObjectId]| repository.entries_at(trees.iter().copied(), path);
-    let entries = read(trees).unwrap_or_else(|_| trees.chunks(1).flat_map(read).flatten().collect());
+    let entries =
+        read(trees).unwrap_or_else(|_| trees.chunks(1).flat_map(read).flatten().collect());
     entries.into_iter().collect()
 }

@@ -33,7 +33,10 @@ pub enum DiffKind {
 
 impl DiffKind {
     fn line(self, text: impl Into<String>) -> DiffLine {
-        DiffLine { kind: self, text: text.into() }
+        DiffLine {
+            kind: self,
+            text: text.into(),
+        }
     }
 }
 
@@ -43,16 +46,23 @@ impl Sides {
             Self::File { host, held, arms } => {
                 let warning = |path| {
                     let path = Escaped::path(path);
-                    DiffKind::Warning
-                        .line(format!("It names {path}, which the agent could have written: read that too."))
+                    DiffKind::Warning.line(format!(
+                        "It names {path}, which the agent could have written: read that too."
+                    ))
                 };
                 let (host, held) = (host.as_ref(), held.as_ref());
-                let mode = |side: Option<&Side>| side.map_or("none".to_owned(), Side::describe_mode);
+                let mode =
+                    |side: Option<&Side>| side.map_or("none".to_owned(), Side::describe_mode);
                 let modes = [
                     DiffKind::Removed.line(format!("--- host ({})", mode(host))),
                     DiffKind::Added.line(format!("+++ held ({})", mode(held))),
                 ];
-                arms.iter().take(MAX_LISTED).map(warning).chain(modes).chain(of_content(host, held)).collect()
+                arms.iter()
+                    .take(MAX_LISTED)
+                    .map(warning)
+                    .chain(modes)
+                    .chain(of_content(host, held))
+                    .collect()
             }
             Self::Folder { files, rebuild } => of_folder(files, rebuild.as_ref()),
         }
@@ -60,22 +70,34 @@ impl Sides {
 }
 
 fn of_folder(files: &[PathBuf], rebuild: Option<&Rebuild>) -> Vec<DiffLine> {
-    let at_least = if files.len() >= Sides::MAX_FILES { "at least " } else { "" };
-    let mut lines = vec![
-        DiffKind::Note.line(format!("{at_least}{} files differ from the host's, such as:", files.len())),
-    ];
+    let at_least = if files.len() >= Sides::MAX_FILES {
+        "at least "
+    } else {
+        ""
+    };
+    let mut lines = vec![DiffKind::Note.line(format!(
+        "{at_least}{} files differ from the host's, such as:",
+        files.len()
+    ))];
     lines.extend(
-        files.iter().take(MAX_LISTED).map(|path| DiffKind::Note.line(format!("  {}", Escaped::path(path)))),
+        files
+            .iter()
+            .take(MAX_LISTED)
+            .map(|path| DiffKind::Note.line(format!("  {}", Escaped::path(path)))),
     );
     let Some(rebuild) = rebuild else {
         lines.push(DiffKind::Warning.line("A release copies the agent's folder as it is."));
         return lines;
     };
     lines.push(
-        DiffKind::Note.line("A release rebuilds it on the host, with install scripts off, by running:"),
+        DiffKind::Note
+            .line("A release rebuilds it on the host, with install scripts off, by running:"),
     );
     for words in &rebuild.commands {
-        let words: Vec<_> = words.iter().map(|word| Escaped::path(word).to_string()).collect();
+        let words: Vec<_> = words
+            .iter()
+            .map(|word| Escaped::path(word).to_string())
+            .collect();
         lines.push(DiffKind::Note.line(format!("  {}", words.join(" "))));
     }
     lines
@@ -83,7 +105,10 @@ fn of_folder(files: &[PathBuf], rebuild: Option<&Rebuild>) -> Vec<DiffLine> {
 
 impl Side {
     /// The escaped lines of the host's side and of the held one, or the sentence that says why not.
-    pub fn comparable(host: Option<&Self>, held: Option<&Self>) -> Result<[Vec<String>; 2], String> {
+    pub fn comparable(
+        host: Option<&Self>,
+        held: Option<&Self>,
+    ) -> Result<[Vec<String>; 2], String> {
         let [Some(old), Some(new)] =
             [host, held].map(|side| side.map_or(Some(&[][..]), |side| side.bytes.as_deref()))
         else {
@@ -94,7 +119,11 @@ impl Side {
             bytes.len() > 4096 && bytes.iter().filter(|byte| **byte == 0).count() > bytes.len() / 20
         };
         if is_binary(old) || is_binary(new) {
-            return Err(format!("Binary content, not shown: {} bytes become {}.", old.len(), new.len()));
+            return Err(format!(
+                "Binary content, not shown: {} bytes become {}.",
+                old.len(),
+                new.len()
+            ));
         }
         Ok([old, new].map(|bytes| bytes.lines_with_terminator().map(escape_line).collect()))
     }
@@ -116,10 +145,15 @@ fn of_content(host: Option<&Side>, held: Option<&Side>) -> Vec<DiffLine> {
     };
     // What a mode change arms is the whole file.
     if old == new {
-        return new.iter().map(|line| DiffKind::Context.line(format!(" {line}"))).collect();
+        return new
+            .iter()
+            .map(|line| DiffKind::Context.line(format!(" {line}")))
+            .collect();
     }
     let [old, new] = [&old, &new].map(|lines| lines.iter().map(String::as_str).collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_slices(&old, &new);
+    let diff = TextDiff::configure()
+        .timeout(Duration::from_secs(2))
+        .diff_slices(&old, &new);
     let mut lines = Vec::new();
     for hunk in diff.unified_diff().iter_hunks() {
         lines.push(DiffKind::Hunk.line(hunk.header().to_string()));
@@ -138,5 +172,8 @@ fn of_content(host: Option<&Side>, held: Option<&Side>) -> Vec<DiffLine> {
 /// Tabs stay, since they only indent.
 fn escape_line(line: &[u8]) -> String {
     let pieces = line.strip_suffix(b"\n").unwrap_or(line).split_str("\t");
-    pieces.map(|piece| Escaped::new(piece).to_string()).collect::<Vec<_>>().join("\t")
+    pieces
+        .map(|piece| Escaped::new(piece).to_string())
+        .collect::<Vec<_>>()
+        .join("\t")
 }

@@ -27,19 +27,27 @@ impl Review {
     pub fn discard(&self, held: &Held, journal: &Journal) -> Result<(), Error> {
         let (mut change, item) = self.locked_item(&held.path)?;
         let (hold, path) = (change.hold, &item.path);
-        hold.store.marks.mark(Mark::Held, path, held.content).on_path("discard", &held.path)?;
+        hold.store
+            .marks
+            .mark(Mark::Held, path, held.content)
+            .on_path("discard", &held.path)?;
         self.unstage(hold, &item)?;
         let (workspace, sha256) = (self.0.root().to_owned(), held.sha256.clone());
-        journal.commit(Event::Discard { workspace, path: held.path.clone(), sha256 })?;
+        journal.commit(Event::Discard {
+            workspace,
+            path: held.path.clone(),
+            sha256,
+        })?;
         let mut discard = || {
             // An earlier release of this content no longer speaks for the person.
             hold.store.marks.unmark(Mark::Released, path, held.content);
             hold.history().watch_in_git(&item)?;
             hold.store.discard(&item, Expiry::Usual)?;
-            for above in path
-                .ancestors()
-                .filter(|above| hold.store.get(above).is_some_and(|item| item.kind == ItemKind::Emptied))
-            {
+            for above in path.ancestors().filter(|above| {
+                hold.store
+                    .get(above)
+                    .is_some_and(|item| item.kind == ItemKind::Emptied)
+            }) {
                 hold.store.remove(above)?;
             }
             change.settle_parents(path)
@@ -58,7 +66,8 @@ impl Review {
         let mut all = Vec::new();
         for part in self.0.parts() {
             let trashed = part.store.trashed()?.into_iter().filter(|(_, trashed)| {
-                trashed.item.path.starts_with(part.scope()) && trashed.item.kind != ItemKind::Emptied
+                trashed.item.path.starts_with(part.scope())
+                    && trashed.item.kind != ItemKind::Emptied
             });
             all.extend(trashed.map(|(_, trashed)| Discarded {
                 path: part.display_path(&trashed.item.path),
@@ -80,19 +89,37 @@ impl Review {
 
     /// Holds the newest discard of `path` again.
     pub fn undo(&self, path: &Path) -> Result<(), Error> {
-        let (hold, inside) = self.part_of(path).ok_or_else(|| Error::NotDiscarded(path.to_owned()))?;
+        let (hold, inside) = self
+            .part_of(path)
+            .ok_or_else(|| Error::NotDiscarded(path.to_owned()))?;
         let _change = Change::lock(hold).on_path("lock the held files of", hold.root())?;
-        let found = hold.store.trashed()?.into_iter().find(|(_, trashed)| trashed.item.path == inside);
+        let found = hold
+            .store
+            .trashed()?
+            .into_iter()
+            .find(|(_, trashed)| trashed.item.path == inside);
         let (record, trashed) = found.ok_or_else(|| Error::NotDiscarded(path.to_owned()))?;
         if hold.store.covering(inside).is_some() || hold.store.has_items_in(inside) {
             return Err(Error::HeldAgain(path.to_owned()));
         }
         let installation = environment::installation(&hold.host, inside);
-        hold.store.restore(&record, &Item { installation, ..trashed.item })
+        hold.store.restore(
+            &record,
+            &Item {
+                installation,
+                ..trashed.item
+            },
+        )
     }
 
     fn unstage(&self, hold: &Hold, item: &Item) -> Result<(), Error> {
-        let unstaged = hold.history().git_state().map_or(Ok(false), |git| git.unstage(item));
-        unstaged.map(drop).map_err(|why| Error::Unstage { path: item.path.clone(), why })
+        let unstaged = hold
+            .history()
+            .git_state()
+            .map_or(Ok(false), |git| git.unstage(item));
+        unstaged.map(drop).map_err(|why| Error::Unstage {
+            path: item.path.clone(),
+            why,
+        })
     }
 }

@@ -67,9 +67,17 @@ pub struct InGit {
 impl Held {
     /// Lists all that waits for review in one part of a workspace.
     pub(crate) fn all(hold: &Hold) -> Result<Vec<Held>, Error> {
-        let describe =
-            |item: &Item| Held::of(hold, item).on_path("read the held copy of", &item.path).transpose();
-        Ok(hold.store.items_in(hold.scope()).iter().filter_map(describe).collect::<Result<_, _>>()?)
+        let describe = |item: &Item| {
+            Held::of(hold, item)
+                .on_path("read the held copy of", &item.path)
+                .transpose()
+        };
+        Ok(hold
+            .store
+            .items_in(hold.scope())
+            .iter()
+            .filter_map(describe)
+            .collect::<Result<_, _>>()?)
     }
 
     /// Returns `None` for an item with nothing to decide.
@@ -85,7 +93,9 @@ impl Held {
             }
             (ItemKind::Folder, ..) if hold.stat(&item.path).is_some() => HeldChange::Folder,
             (_, None, _) => HeldChange::Deleted,
-            (_, Some(new), Some(old)) if (new.fingerprint(), new.mode) == (old.fingerprint(), old.mode) => {
+            (_, Some(new), Some(old))
+                if (new.fingerprint(), new.mode) == (old.fingerprint(), old.mode) =>
+            {
                 return Ok(None);
             }
             _ if link.is_some() => HeldChange::Link,
@@ -109,7 +119,11 @@ impl Held {
                 .filter(|_| item.kind == ItemKind::File)
                 .map(|content| hex::encode(content.sha256)),
             real_target: link.map(|target| {
-                hold.tree().follow(&parent_of(&item.path).join(target)).end.to_string_lossy().into_owned()
+                hold.tree()
+                    .follow(&parent_of(&item.path).join(target))
+                    .end
+                    .to_string_lossy()
+                    .into_owned()
             }),
             content: fingerprint(&agent),
         }))

@@ -31,10 +31,20 @@ impl Review {
         for part in hold.parts() {
             // An item that cannot be settled is still listed, and its release says what is wrong.
             drop(settle_all(part));
-            if part.store.path.join("runs").read_dir().is_ok_and(|entries| entries.count() > 1) {
+            if part
+                .store
+                .path
+                .join("runs")
+                .read_dir()
+                .is_ok_and(|entries| entries.count() > 1)
+            {
                 // The holder of the lock may be stopped, and what is held can be listed without it.
-                let Ok(change) = Change::lock_within(part, Change::BRIEFLY * 20) else { continue };
-                part.history().settle_dead_runs(&change).on_path("settle the runs of", part.root())?;
+                let Ok(change) = Change::lock_within(part, Change::BRIEFLY * 20) else {
+                    continue;
+                };
+                part.history()
+                    .settle_dead_runs(&change)
+                    .on_path("settle the runs of", part.root())?;
             }
         }
         Ok(Self(hold))
@@ -54,22 +64,33 @@ impl Review {
     }
 
     fn locked_item(&self, path: &Path) -> Result<(Change<'_>, Item), Error> {
-        let (hold, inside) = self.part_of(path).ok_or_else(|| Error::NotHeld(path.to_owned()))?;
+        let (hold, inside) = self
+            .part_of(path)
+            .ok_or_else(|| Error::NotHeld(path.to_owned()))?;
         let change = Change::lock(hold).on_path("lock the held files of", hold.root())?;
-        Ok((change, hold.store.get(inside).ok_or_else(|| Error::NotHeld(path.to_owned()))?))
+        Ok((
+            change,
+            hold.store
+                .get(inside)
+                .ok_or_else(|| Error::NotHeld(path.to_owned()))?,
+        ))
     }
 
     fn part_of<'a>(&self, path: &'a Path) -> Option<(&Hold, &'a Path)> {
         if path.is_relative() {
             return Some((&self.0, path));
         }
-        self.0.shared().and_then(|shared| Some((&**shared, path.strip_prefix(shared.root()).ok()?)))
+        self.0
+            .shared()
+            .and_then(|shared| Some((&**shared, path.strip_prefix(shared.root()).ok()?)))
     }
 }
 
 impl Change<'_> {
     /// Removes the folders that the host kept only for a held deletion.
     fn settle_parents(&mut self, path: &Path) -> io::Result<()> {
-        path.ancestors().skip(1).try_for_each(|above| self.settle_item(above))
+        path.ancestors()
+            .skip(1)
+            .try_for_each(|above| self.settle_item(above))
     }
 }

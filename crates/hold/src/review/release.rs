@@ -53,32 +53,45 @@ impl Review {
             release_folder::release(hold, &item, how, || Ok(journal.commit(event).map(drop)?))?;
             return Ok(Released::default());
         }
-        let agent = hold.store.files.read(path).on_path("read the held copy of", &held.path)?;
+        let agent = hold
+            .store
+            .files
+            .read(path)
+            .on_path("read the held copy of", &held.path)?;
         let content = fingerprint(&agent);
         if content != held.content || item.shown.is_some_and(|shown| shown.content != content) {
             return Err(Error::ChangedSinceShown(held.path.clone()));
         }
-        let conflict =
-            || Error::Conflict { path: held.path.clone(), copy: hold.store.files.path().join(path) };
+        let conflict = || Error::Conflict {
+            path: held.path.clone(),
+            copy: hold.store.files.path().join(path),
+        };
         let real = hold.host.read(path).on_path("read", &held.path)?;
         if fingerprint(&item.comparable(hold, real.clone())) != item.base {
             return Err(conflict());
         }
         let plan = change.plan(&item, real, agent.as_ref(), Trust::Released);
-        let plan = plan.map_err(|why| Error::Unreleasable { path: held.path.clone(), why })?;
-        let released = Released { dropped_a_hidden_value: plan.drops_a_hidden_value };
+        let plan = plan.map_err(|why| Error::Unreleasable {
+            path: held.path.clone(),
+            why,
+        })?;
+        let released = Released {
+            dropped_a_hidden_value: plan.drops_a_hidden_value,
+        };
 
         // All that needs room in the state comes before the host changes.
         let marks = &hold.store.marks;
         let was_released = marks.has(Mark::Released, path, content);
-        let outcome =
-            marks.release(path, content, reason).on_path("release", &held.path).map_err(Error::from);
-        let outcome = outcome.and_then(|()| Ok(journal.commit(event).map(drop)?)).and_then(|()| match change
-            .carry_out(&item, plan)
-        {
-            Err(error) if is(&error, Errno::EXIST) => Err(conflict()),
-            carried_out => Ok(carried_out.on_path("release", &held.path)?),
-        });
+        let outcome = marks
+            .release(path, content, reason)
+            .on_path("release", &held.path)
+            .map_err(Error::from);
+        let outcome = outcome
+            .and_then(|()| Ok(journal.commit(event).map(drop)?))
+            .and_then(|()| match change.carry_out(&item, plan) {
+                Err(error) if is(&error, Errno::EXIST) => Err(conflict()),
+                carried_out => Ok(carried_out.on_path("release", &held.path)?),
+            });
         if outcome.is_err() && !was_released {
             marks.unmark(Mark::Released, path, content);
         }
@@ -93,7 +106,12 @@ impl Change<'_> {
     fn close_released(&mut self, item: &Item) -> std::io::Result<()> {
         let (hold, path) = (self.hold, &item.path);
         if hold.store.is_pinned(path) {
-            let mut item = Item { findings: Vec::new(), shown: None, forced: false, ..item.clone() };
+            let mut item = Item {
+                findings: Vec::new(),
+                shown: None,
+                forced: false,
+                ..item.clone()
+            };
             let host = item.on_host(hold)?;
             hold.store.set_base(&mut item, host.as_ref())?;
             hold.store.save(&item, Durability::Synced)?;

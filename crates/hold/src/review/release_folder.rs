@@ -29,7 +29,10 @@ pub(super) fn release(
 ) -> Result<(), Error> {
     let root = &item.path;
     let digest = environment::digest(&hold.store, root);
-    if item.shown.is_some_and(|shown| shown.content != Some(digest)) {
+    if item
+        .shown
+        .is_some_and(|shown| shown.content != Some(digest))
+    {
         return Err(Error::ChangedSinceShown(root.clone()));
     }
     let make_scratch = || {
@@ -50,7 +53,10 @@ fn rebuild_or_restore(
     rebuild: &Rebuild,
     scratch: &Scratch<'_>,
 ) -> Result<(), Error> {
-    let failed = |why| Error::Rebuild { path: root.to_owned(), why };
+    let failed = |why| Error::Rebuild {
+        path: root.to_owned(),
+        why,
+    };
     if let Some(link) = hold.tree().follow(root).links.first() {
         return Err(failed(format!("{} is a link", Escaped::path(link))));
     }
@@ -79,10 +85,18 @@ fn deliver(
     let merged = scratch.join("merged");
     let is_unchanged = |path: &Path| {
         !store.is_gone(path)
-            && store.files.kind(path).is_none_or(|kind| kind == FileType::Directory && hold.host.is_dir(path))
+            && store
+                .files
+                .kind(path)
+                .is_none_or(|kind| kind == FileType::Directory && hold.host.is_dir(path))
     };
     link_tree(&hold.host, root, &merged, is_unchanged).on_path("release", root)?;
-    let written: Vec<_> = store.files.tree(root).into_iter().filter(|path| store.files.has(path)).collect();
+    let written: Vec<_> = store
+        .files
+        .tree(root)
+        .into_iter()
+        .filter(|path| store.files.has(path))
+        .collect();
     for path in &written {
         copy_filled(hold, path, &rebase(path, root, &merged))?;
     }
@@ -90,11 +104,14 @@ fn deliver(
 
     // Nothing is kept of an environment, except for what it hides.
     let exists = |path: &Path| hold.host.has(path);
-    let is_generated = [root.clone(), root.join("lib")]
+    let is_generated = [root.clone(), root.join("lib")].iter().any(|path| {
+        hold.generated_folder(path, FileType::Directory, &exists)
+            .is_some_and(|it| it == *root)
+    });
+    let removed = on_host
         .iter()
-        .any(|path| hold.generated_folder(path, FileType::Directory, &exists).is_some_and(|it| it == *root));
-    let removed =
-        on_host.iter().map(|(path, ..)| path).filter(|path| store.is_gone(path) && !store.files.has(path));
+        .map(|(path, ..)| path)
+        .filter(|path| store.is_gone(path) && !store.files.has(path));
     let mut changed: Vec<_> = written
         .iter()
         .chain(removed)
@@ -112,8 +129,10 @@ fn deliver(
     commit()?;
     let writer = hold.writer_for(item.run.as_ref());
     let swap = || {
-        if let Some(recorder) =
-            writer.recorder.as_ref().filter(|_| changed.iter().any(|path| hold.hidden().is_masked(path)))
+        if let Some(recorder) = writer
+            .recorder
+            .as_ref()
+            .filter(|_| changed.iter().any(|path| hold.hidden().is_masked(path)))
         {
             recorder.note_hidden_values()?;
         }
@@ -121,7 +140,11 @@ fn deliver(
     };
     swap().on_path("release", root)?;
     // An item that is left over no longer differs from the host's folder.
-    drop(store.remove(root).and_then(|()| change.settle_parents(root)));
+    drop(
+        store
+            .remove(root)
+            .and_then(|()| change.settle_parents(root)),
+    );
     Ok(())
 }
 
@@ -137,15 +160,24 @@ fn copy_filled(hold: &Hold, path: &Path, target: &Path) -> Result<(), Error> {
     let agent = files.read(path).on_path("read the held copy of", path)?;
     if let Some((values, agent)) = HiddenValues::at(hold, path, real.as_ref()).zip(agent) {
         let filled = values.with_moved_values().fill(&agent);
-        let filled =
-            filled.map_err(|stray| Error::Unreleasable { path: path.to_owned(), why: stray.to_string() })?;
-        hold.host.write(target, &filled, Durability::Cached).on_path("release", path)?;
+        let filled = filled.map_err(|stray| Error::Unreleasable {
+            path: path.to_owned(),
+            why: stray.to_string(),
+        })?;
+        hold.host
+            .write(target, &filled, Durability::Cached)
+            .on_path("release", path)?;
     }
     Ok(())
 }
 
 /// Builds at `copy` a tree with the `wanted` files of the one at `root`, linked where they can be.
-fn link_tree(host: &Folder, root: &Path, copy: &Path, wanted: impl Fn(&Path) -> bool) -> io::Result<()> {
+fn link_tree(
+    host: &Folder,
+    root: &Path,
+    copy: &Path,
+    wanted: impl Fn(&Path) -> bool,
+) -> io::Result<()> {
     let add = |path: &Path| {
         let target = rebase(path, root, copy);
         let stat = host.try_stat(path)?;
@@ -155,7 +187,8 @@ fn link_tree(host: &Folder, root: &Path, copy: &Path, wanted: impl Fn(&Path) -> 
             host.create_folder(&target, 0o700)?;
             return host.set_mode(&target, (stat.st_mode | 0o700) as _);
         }
-        host.link(path, host, &target).or_else(|_| host.copy(path, host, &target, Durability::Cached, None))
+        host.link(path, host, &target)
+            .or_else(|_| host.copy(path, host, &target, Durability::Cached, None))
     };
     if !host.has(root) || !wanted(root) {
         return Ok(());
@@ -166,7 +199,11 @@ fn link_tree(host: &Folder, root: &Path, copy: &Path, wanted: impl Fn(&Path) -> 
             return Step::Skip;
         }
         outcome = std::mem::replace(&mut outcome, Ok(())).and_then(|()| add(path));
-        if outcome.is_ok() { Step::Enter } else { Step::Stop }
+        if outcome.is_ok() {
+            Step::Enter
+        } else {
+            Step::Stop
+        }
     });
     outcome
 }
@@ -174,8 +211,10 @@ fn link_tree(host: &Folder, root: &Path, copy: &Path, wanted: impl Fn(&Path) -> 
 /// Lists the host's nodes with their inodes. A write into a file reaches both of its links, so only one that
 /// was added, removed or replaced would be lost.
 fn host_state(host: &Folder, root: &Path) -> Vec<(PathBuf, u64)> {
-    let nodes =
-        host.tree(root).into_iter().filter_map(|path| host.stat(&path).map(|stat| (path, stat.st_ino)));
+    let nodes = host
+        .tree(root)
+        .into_iter()
+        .filter_map(|path| host.stat(&path).map(|stat| (path, stat.st_ino)));
     let mut nodes: Vec<_> = nodes.collect();
     nodes.sort_unstable();
     nodes

@@ -21,7 +21,10 @@ pub enum Sides {
         arms: Vec<PathBuf>,
     },
     /// `files` has at most [`Sides::MAX_FILES`] of the paths that differ from the host's.
-    Folder { files: Vec<PathBuf>, rebuild: Option<Rebuild> },
+    Folder {
+        files: Vec<PathBuf>,
+        rebuild: Option<Rebuild>,
+    },
 }
 
 impl Sides {
@@ -41,13 +44,24 @@ impl Review {
         let (change, item) = self.locked_item(&held.path)?;
         let hold = change.hold;
         if item.kind == ItemKind::Folder {
-            let shown = Some(Shown { content: Some(environment::digest(&hold.store, &item.path)) });
+            let shown = Some(Shown {
+                content: Some(environment::digest(&hold.store, &item.path)),
+            });
             hold.store
-                .save(&Item { shown, ..item.clone() }, Durability::Cached)
+                .save(
+                    &Item {
+                        shown,
+                        ..item.clone()
+                    },
+                    Durability::Cached,
+                )
                 .on_path("show", &held.path)?;
             drop(change);
             let files = environment::changed_files(hold, &item.path, Sides::MAX_FILES);
-            return Ok(Sides::Folder { files, rebuild: Rebuild::plan(hold, &item.path) });
+            return Ok(Sides::Folder {
+                files,
+                rebuild: Rebuild::plan(hold, &item.path),
+            });
         }
         let hiding = hold.hidden().rule(&item.path);
         let placeholders = hold.masks.placeholders.revealing_nothing();
@@ -56,12 +70,23 @@ impl Review {
                 .as_ref()
                 .zip(content.text())
                 .and_then(|(surface, text)| surface.mask(text, &placeholders));
-            Side { mode: content.mode, bytes: masked.or(content.bytes().map(<[u8]>::to_owned)) }
+            Side {
+                mode: content.mode,
+                bytes: masked.or(content.bytes().map(<[u8]>::to_owned)),
+            }
         };
         let read = || {
-            let (host, agent) = (hold.host.read(&item.path)?, hold.store.files.read(&item.path)?);
+            let (host, agent) = (
+                hold.host.read(&item.path)?,
+                hold.store.files.read(&item.path)?,
+            );
             hold.store.save(
-                &Item { shown: Some(Shown { content: fingerprint(&agent) }), ..item.clone() },
+                &Item {
+                    shown: Some(Shown {
+                        content: fingerprint(&agent),
+                    }),
+                    ..item.clone()
+                },
                 Durability::Cached,
             )?;
             let surface = hold.surfaces().held(&item.path, Kind::Link, &hold.tree());

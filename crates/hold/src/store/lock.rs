@@ -35,7 +35,10 @@ impl Store {
             let busy = Busy::begin();
             match self.lock.try_lock() {
                 Ok(()) => {
-                    let lock = StoreLock { store: self, busy: Some(busy) };
+                    let lock = StoreLock {
+                        store: self,
+                        busy: Some(busy),
+                    };
                     return self.catch_up().map(|()| lock);
                 }
                 Err(TryLockError::Error(error)) => return Err(error),

@@ -27,7 +27,12 @@ impl Marks {
     }
 
     /// The mark of a release holds its reason.
-    pub fn release(&self, path: &Path, content: Option<Fingerprint>, reason: &str) -> io::Result<()> {
+    pub fn release(
+        &self,
+        path: &Path,
+        content: Option<Fingerprint>,
+        reason: &str,
+    ) -> io::Result<()> {
         fs::write(self.file(Mark::Released, path, content), reason)
     }
 
@@ -48,7 +53,8 @@ impl Marks {
     }
 
     fn file(&self, mark: Mark, path: &Path, content: Option<Fingerprint>) -> PathBuf {
-        let (form, sha256) = content.map_or((0, [0; 32]), |content| (content.form as u8, content.sha256));
+        let (form, sha256) =
+            content.map_or((0, [0; 32]), |content| (content.form as u8, content.sha256));
         let digest = Sha256::digest([&[form], &sha256[..], path.as_os_str().as_bytes()].concat());
         let extension = match mark {
             Mark::Held => "held",

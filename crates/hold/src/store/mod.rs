@@ -77,8 +77,13 @@ struct Cache {
 
 impl Cache {
     fn first_in(&self, folder: &Path) -> Option<&Item> {
-        let mut from_here = self.items.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
-        from_here.next().map(|(_, item)| item).filter(|item| item.path.starts_with(folder))
+        let mut from_here = self
+            .items
+            .range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
+        from_here
+            .next()
+            .map(|(_, item)| item)
+            .filter(|item| item.path.starts_with(folder))
     }
 }
 
@@ -110,7 +115,13 @@ impl Store {
     /// Returns the key from which the workspace's placeholders are made. The first call makes it.
     pub fn placeholder_key(&self) -> Result<[u8; 32], Error> {
         let name = Path::new("placeholder-key");
-        let read = || io::Result::Ok(self.top.read(name)?.and_then(|key| key.bytes()?.try_into().ok()));
+        let read = || {
+            io::Result::Ok(
+                self.top
+                    .read(name)?
+                    .and_then(|key| key.bytes()?.try_into().ok()),
+            )
+        };
         let load = || {
             if let Some(key) = read()? {
                 return Ok(key);
@@ -118,7 +129,13 @@ impl Store {
             // With a new key in the place of a damaged one, held edits merge with the new stand-ins.
             let _locked = self.lock(StoreLock::PATIENCE)?;
             let key = read()?.unwrap_or_else(anteroom_base::secret::random_bytes);
-            self.top.write(name, &Content::new(0o100_600, key.into()), Durability::Synced).map(|()| key)
+            self.top
+                .write(
+                    name,
+                    &Content::new(0o100_600, key.into()),
+                    Durability::Synced,
+                )
+                .map(|()| key)
         };
         Ok(load().on_path("read", self.path.join(name))?)
     }
@@ -132,7 +149,9 @@ impl Store {
     }
 
     pub fn take_changed_elsewhere(&self) -> Vec<PathBuf> {
-        std::mem::take(&mut self.cache_mut().changed_elsewhere).into_iter().collect()
+        std::mem::take(&mut self.cache_mut().changed_elsewhere)
+            .into_iter()
+            .collect()
     }
 
     pub fn get(&self, path: &Path) -> Option<Item> {
@@ -147,7 +166,10 @@ impl Store {
     pub fn items_in(&self, folder: &Path) -> Vec<Item> {
         let cache = self.cache();
         let from_here = cache.items.range(folder.to_owned()..).map(|(_, item)| item);
-        from_here.take_while(|item| item.path.starts_with(folder)).cloned().collect()
+        from_here
+            .take_while(|item| item.path.starts_with(folder))
+            .cloned()
+            .collect()
     }
 
     pub fn has_items_in(&self, folder: &Path) -> bool {
@@ -159,31 +181,47 @@ impl Store {
         let cache = self.cache();
         // Every request of the view asks, and most are nowhere near an item.
         let top = Path::new(path.iter().next().unwrap_or_default());
-        cache.first_in(top).or_else(|| cache.items.get(Path::new("")))?;
+        cache
+            .first_in(top)
+            .or_else(|| cache.items.get(Path::new("")))?;
         let visible = |path| cache.items.get(path).filter(|item| !item.concealed);
-        path.ancestors().find_map(|above| Some((above, visible(above)?.kind)))
+        path.ancestors()
+            .find_map(|above| Some((above, visible(above)?.kind)))
     }
 
     pub fn save(&self, item: &Item, durability: Durability) -> io::Result<()> {
         let mut cache = self.cache_mut();
-        item.save(&self.record(&item.path), durability).map_err(io_error)?;
+        item.save(&self.record(&item.path), durability)
+            .map_err(io_error)?;
         cache.items.insert(item.path.clone(), item.clone());
         self.count_change(&mut cache)
     }
 
     /// Makes durable the records of the items over `path` or directly in it, and the way to their content.
     pub fn sync(&self, path: &Path) -> io::Result<()> {
-        let within = self.items_in(path).into_iter().filter(|item| item.path.parent() == Some(path));
+        let within = self
+            .items_in(path)
+            .into_iter()
+            .filter(|item| item.path.parent() == Some(path));
         let above = self.covering(path).map(|(item, _)| item.to_owned());
-        let records: Vec<_> =
-            within.map(|item| item.path).chain(above).map(|item| self.record(&item)).collect();
+        let records: Vec<_> = within
+            .map(|item| item.path)
+            .chain(above)
+            .map(|item| self.record(&item))
+            .collect();
         if records.is_empty() {
             return Ok(());
         }
         let folders = path.ancestors().filter(|above| self.files.is_dir(above));
-        let folders = folders.map(|above| self.files.path().join(above)).chain([self.path.join("items")]);
+        let folders = folders
+            .map(|above| self.files.path().join(above))
+            .chain([self.path.join("items")]);
         // What a review has removed meanwhile needs no syncing.
-        records.into_iter().chain(folders).flat_map(File::open).try_for_each(|file| file.sync_all())
+        records
+            .into_iter()
+            .chain(folders)
+            .flat_map(File::open)
+            .try_for_each(|file| file.sync_all())
     }
 
     /// Removes the record alone.
@@ -203,7 +241,10 @@ impl Store {
 
     /// Removes content that no item needs.
     pub fn clear(&self, path: &Path) -> io::Result<()> {
-        for folder in [&self.files, &self.gone].into_iter().filter(|_| !self.has_items_in(path)) {
+        for folder in [&self.files, &self.gone]
+            .into_iter()
+            .filter(|_| !self.has_items_in(path))
+        {
             let aside = staged_name("spent".as_ref());
             if folder.is_dir(path) && folder.rename(path, &self.top, &aside).is_ok() {
                 anteroom_base::lock(&self.spent).push(aside);
@@ -217,9 +258,16 @@ impl Store {
     /// Notes that `item` now descends from `base`. The caller saves the item.
     pub fn set_base(&self, item: &mut Item, base: Option<&Content>) -> io::Result<()> {
         item.base = base.map(Content::fingerprint);
-        let Some(bytes) = base.and_then(Content::text) else { return Ok(()) };
-        files::write_atomic(&self.base_file(&item.path), bytes, 0o600, Durability::Cached)
-            .map_err(|error| error.cause)
+        let Some(bytes) = base.and_then(Content::text) else {
+            return Ok(());
+        };
+        files::write_atomic(
+            &self.base_file(&item.path),
+            bytes,
+            0o600,
+            Durability::Cached,
+        )
+        .map_err(|error| error.cause)
     }
 
     /// `None` unless the base was a small regular file and its copy is intact.
@@ -241,11 +289,18 @@ impl Store {
             return Ok(());
         }
         self.gone.remove_tree(path)?;
-        self.gone.write(path, &Content::new(0o100_600, Vec::new()), Durability::Cached)
+        self.gone.write(
+            path,
+            &Content::new(0o100_600, Vec::new()),
+            Durability::Cached,
+        )
     }
 
     fn record(&self, path: &Path) -> PathBuf {
-        self.path.join("items").join(id(path)).with_extension("json")
+        self.path
+            .join("items")
+            .join(id(path))
+            .with_extension("json")
     }
 
     fn base_file(&self, path: &Path) -> PathBuf {
@@ -256,8 +311,11 @@ impl Store {
         let generation = self.generation();
         let items = load_all::<Item>(&self.path.join("items"))?.into_iter();
         let items: BTreeMap<_, _> = items.map(|(_, item)| (item.path.clone(), item)).collect();
-        let changed =
-            cache.items.keys().chain(items.keys()).filter(|path| cache.items.get(*path) != items.get(*path));
+        let changed = cache
+            .items
+            .keys()
+            .chain(items.keys())
+            .filter(|path| cache.items.get(*path) != items.get(*path));
         cache.changed_elsewhere.extend(changed.cloned());
         (cache.items, cache.generation) = (items, generation);
         Ok(())
@@ -265,7 +323,9 @@ impl Store {
 
     fn generation(&self) -> u64 {
         let mut bytes = [0; 8];
-        self.lock.read_exact_at(&mut bytes, 0).map_or(0, |()| u64::from_le_bytes(bytes))
+        self.lock
+            .read_exact_at(&mut bytes, 0)
+            .map_or(0, |()| u64::from_le_bytes(bytes))
     }
 
     fn count_change(&self, cache: &mut Cache) -> io::Result<()> {
@@ -296,7 +356,10 @@ pub(crate) fn load_all<T: Stored>(folder: &Path) -> Result<Vec<(PathBuf, T)>, Er
     let mut records = Vec::new();
     for entry in entries {
         let path = entry.on_path("list", folder)?.path();
-        if path.extension().is_some_and(|extension| extension == "json") {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "json")
+        {
             records.extend(T::load(&path)?.map(|record| (path, record)));
         }
     }
@@ -304,7 +367,13 @@ pub(crate) fn load_all<T: Stored>(folder: &Path) -> Result<Vec<(PathBuf, T)>, Er
 }
 
 pub(crate) fn open_lock(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
 }
 
 /// Keeps the error number, which the view hands to the agent.

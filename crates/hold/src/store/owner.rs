@@ -71,15 +71,27 @@ impl Identity {
     fn of(root: &Path) -> Self {
         let birth = |path: &Path| {
             let found = path.symlink_metadata().ok().filter(fs::Metadata::is_dir)?;
-            Some(Birth { inode: found.ino(), time: found.created().ok()? })
+            Some(Birth {
+                inode: found.ino(),
+                time: found.created().ok()?,
+            })
         };
         let first_line = || {
-            let log =
-                Folder::open(root).ok()?.open_below(".git/logs/HEAD".as_ref(), OFlags::NONBLOCK).ok()?;
-            let line = BufReader::new(File::from(log).take(4096)).split(b'\n').next()?.ok()?;
+            let log = Folder::open(root)
+                .ok()?
+                .open_below(".git/logs/HEAD".as_ref(), OFlags::NONBLOCK)
+                .ok()?;
+            let line = BufReader::new(File::from(log).take(4096))
+                .split(b'\n')
+                .next()?
+                .ok()?;
             Some(hex::encode(Sha256::digest(line)))
         };
-        Self { folder: birth(root), git_dir: birth(&root.join(".git")), clone: first_line() }
+        Self {
+            folder: birth(root),
+            git_dir: birth(&root.join(".git")),
+            clone: first_line(),
+        }
     }
 }
 
@@ -104,12 +116,17 @@ impl Found {
         if then.clone.is_some() && then.clone == now.clone {
             return true;
         }
-        let is_same_folder =
-            then.folder.zip(now.folder).map_or(self.owner.root == root, |(then, now)| then == now);
+        let is_same_folder = then
+            .folder
+            .zip(now.folder)
+            .map_or(self.owner.root == root, |(then, now)| then == now);
         // An agent may make the repository anew, which is noted only when its run has ended in order.
         let is_settled = || count(&self.path.join("runs"), "json") == 0;
-        let is_other_repository =
-            then.git_dir.zip(now.git_dir).is_some_and(|(then, now)| then != now) && is_settled();
+        let is_other_repository = then
+            .git_dir
+            .zip(now.git_dir)
+            .is_some_and(|(then, now)| then != now)
+            && is_settled();
         is_same_folder && !is_other_repository
     }
 
@@ -124,7 +141,12 @@ impl Found {
         let id = self.path.parent()?.file_name()?.to_str()?.to_owned();
         let held = count(&self.path.join("items"), "json");
         let runs = self.path.join("undo").read_dir().map_or(0, Iterator::count);
-        Some(Stranded { id, workspace: self.owner.root.clone(), held, runs })
+        Some(Stranded {
+            id,
+            workspace: self.owner.root.clone(),
+            held,
+            runs,
+        })
     }
 
     /// Returns false, and leaves it where it is, while a run is using the store.
@@ -143,24 +165,40 @@ impl Found {
 
     fn set_aside(&self, dirs: &Dirs) -> Result<(), Error> {
         let is_moved = self.move_to(&dirs.workspaces().join(random_hex::<12>()).join("hold"))?;
-        if is_moved { Ok(()) } else { Err(Error::InUseElsewhere(self.owner.root.clone())) }
+        if is_moved {
+            Ok(())
+        } else {
+            Err(Error::InUseElsewhere(self.owner.root.clone()))
+        }
     }
 }
 
 fn count(folder: &Path, extension: &str) -> usize {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    entries.filter(|entry| entry.path().extension().is_some_and(|found| found == extension)).count()
+    entries
+        .filter(|entry| {
+            entry
+                .path()
+                .extension()
+                .is_some_and(|found| found == extension)
+        })
+        .count()
 }
 
 pub(super) fn note(store: &Path, root: &Path) -> Result<(), StoredError> {
-    Owner { root: root.to_owned(), identity: Identity::of(root) }
-        .save(&store.join(RECORD), Durability::Cached)
+    Owner {
+        root: root.to_owned(),
+        identity: Identity::of(root),
+    }
+    .save(&store.join(RECORD), Durability::Cached)
 }
 
 /// Notes what the project is now, if that has changed. After a failure the next command tries again.
 fn refresh_identity(store: &Path, root: &Path) {
     let noted = Found::at(store.to_owned()).ok().flatten();
-    if noted.is_none_or(|found| found.owner.identity != Identity::of(root) && found.owner.root == root) {
+    if noted
+        .is_none_or(|found| found.owner.identity != Identity::of(root) && found.owner.root == root)
+    {
         drop(note(store, root));
     }
 }
@@ -190,7 +228,9 @@ pub(crate) fn locate(dirs: &Dirs, root: &Path) -> Result<PathBuf, Error> {
     if previous.as_ref().is_some_and(is_ours) {
         return Ok(path);
     }
-    previous.iter().try_for_each(|found| found.set_aside(dirs))?;
+    previous
+        .iter()
+        .try_for_each(|found| found.set_aside(dirs))?;
     if let Some(moved) = Found::all(dirs).find(|found| is_ours(found) && found.is_stranded(dirs)) {
         if !moved.move_to(&path)? {
             // The project moved during a run, which goes on using the store where it is.
@@ -208,8 +248,10 @@ impl Stranded {
     /// Lists the stranded stores that have held files or runs to undo.
     pub fn all(dirs: &Dirs) -> Vec<Self> {
         let stranded = Found::all(dirs).filter(|found| found.is_stranded(dirs));
-        let mut all: Vec<_> =
-            stranded.filter_map(|found| found.describe()).filter(|it| it.held + it.runs > 0).collect();
+        let mut all: Vec<_> = stranded
+            .filter_map(|found| found.describe())
+            .filter(|it| it.held + it.runs > 0)
+            .collect();
         all.sort_by(|a, b| (&a.workspace, &a.id).cmp(&(&b.workspace, &b.id)));
         all
     }
@@ -221,7 +263,9 @@ impl Stranded {
         let source = dirs.workspaces().join(&self.id).join("hold");
         if source != path {
             let found = Found::at(source)?.ok_or_else(|| Error::NotHeld(self.workspace.clone()))?;
-            Found::at(path.clone())?.iter().try_for_each(|present| present.set_aside(dirs))?;
+            Found::at(path.clone())?
+                .iter()
+                .try_for_each(|present| present.set_aside(dirs))?;
             if !found.move_to(&path)? {
                 return Err(Error::InUseElsewhere(self.workspace.clone()));
             }
@@ -240,8 +284,10 @@ pub(crate) fn note_identity(hold: &Hold) {
 
 /// The roots of the workspaces that have a store and still exist, sorted.
 pub fn known_workspaces(dirs: &Dirs) -> Vec<PathBuf> {
-    let mut roots: Vec<_> =
-        Found::all(dirs).map(|found| found.owner.root).filter(|root| root.is_dir()).collect();
+    let mut roots: Vec<_> = Found::all(dirs)
+        .map(|found| found.owner.root)
+        .filter(|root| root.is_dir())
+        .collect();
     roots.sort();
     roots.dedup();
     roots

@@ -40,16 +40,28 @@ pub(crate) enum Expiry {
 impl Store {
     pub fn discard(&self, item: &Item, expiry: Expiry) -> io::Result<()> {
         let folder = self.path.join("trash").join(random_hex::<8>());
-        let bin = files::create_private_dir(&folder).and_then(|()| Folder::open(&folder)).map_err(cause)?;
+        let bin = files::create_private_dir(&folder)
+            .and_then(|()| Folder::open(&folder))
+            .map_err(cause)?;
         let discarded = Timestamp::now();
-        let expires =
-            (expiry == Expiry::Usual).then(|| discarded + SignedDuration::from_hours(UNDO_DAYS * 24));
-        let trashed = Trashed { item: item.clone(), discarded, expires };
-        trashed.save(&folder.with_extension("json"), Durability::Synced).map_err(io_error)?;
+        let expires = (expiry == Expiry::Usual)
+            .then(|| discarded + SignedDuration::from_hours(UNDO_DAYS * 24));
+        let trashed = Trashed {
+            item: item.clone(),
+            discarded,
+            expires,
+        };
+        trashed
+            .save(&folder.with_extension("json"), Durability::Synced)
+            .map_err(io_error)?;
         drop(fs::rename(self.base_file(&item.path), folder.join("base")));
         // With the record still there, a crash after the content moved would read as a held deletion.
         self.forget(&item.path)?;
-        for (name, layer) in self.layers().into_iter().filter(|(_, layer)| layer.has(&item.path)) {
+        for (name, layer) in self
+            .layers()
+            .into_iter()
+            .filter(|(_, layer)| layer.has(&item.path))
+        {
             layer.rename(&item.path, &bin, name)?;
             layer.prune(&item.path);
         }
@@ -58,9 +70,13 @@ impl Store {
 
     /// The discards that can be undone, newest first, each with its record's path. Older ones go.
     pub fn trashed(&self) -> Result<Vec<(PathBuf, Trashed)>, Error> {
-        let (mut trashed, now) = (load_all::<Trashed>(&self.path.join("trash"))?, Timestamp::now());
-        for (record, _) in trashed.extract_if(.., |(_, trashed)| trashed.expires.is_some_and(|end| end < now))
-        {
+        let (mut trashed, now) = (
+            load_all::<Trashed>(&self.path.join("trash"))?,
+            Timestamp::now(),
+        );
+        for (record, _) in trashed.extract_if(.., |(_, trashed)| {
+            trashed.expires.is_some_and(|end| end < now)
+        }) {
             empty(&record)?;
         }
         trashed.sort_by_key(|(_, trashed)| std::cmp::Reverse(trashed.discarded));
@@ -69,8 +85,13 @@ impl Store {
 
     /// Deletes the discards at and below `scope` for good.
     pub fn purge(&self, scope: &Path) -> Result<(), Error> {
-        let trashed = self.trashed()?.into_iter().filter(|(_, trashed)| trashed.item.path.starts_with(scope));
-        Ok(trashed.into_iter().try_for_each(|(record, _)| empty(&record))?)
+        let trashed = self
+            .trashed()?
+            .into_iter()
+            .filter(|(_, trashed)| trashed.item.path.starts_with(scope));
+        Ok(trashed
+            .into_iter()
+            .try_for_each(|(record, _)| empty(&record))?)
     }
 
     pub fn restore(&self, record: &Path, item: &Item) -> Result<(), Error> {
@@ -83,7 +104,10 @@ impl Store {
             for (name, layer) in self.layers().into_iter().filter(|(name, _)| bin.has(name)) {
                 bin.rename(name, layer, &item.path)?;
             }
-            drop(fs::rename(bin.path().join("base"), self.base_file(&item.path)));
+            drop(fs::rename(
+                bin.path().join("base"),
+                self.base_file(&item.path),
+            ));
             self.save(item, Durability::Synced)
         };
         restore().on_path("restore", &item.path)?;
@@ -91,7 +115,10 @@ impl Store {
     }
 
     fn layers(&self) -> [(&'static Path, &Folder); 2] {
-        [("files".as_ref(), &self.files), ("gone".as_ref(), &self.gone)]
+        [
+            ("files".as_ref(), &self.files),
+            ("gone".as_ref(), &self.gone),
+        ]
     }
 }
 

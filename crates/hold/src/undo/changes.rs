@@ -39,9 +39,14 @@ impl Undoing {
             let mut git_folders = HashMap::new();
             for difference in part.undo().differences() {
                 let path = difference.path();
-                let mut folders = path.ancestors().skip(1).filter(|folder| folder.file_name().is_some());
+                let mut folders = path
+                    .ancestors()
+                    .skip(1)
+                    .filter(|folder| folder.file_name().is_some());
                 if folders.any(|folder| {
-                    *git_folders.entry(folder.to_owned()).or_insert_with(|| is_git_dir(&tree, folder))
+                    *git_folders
+                        .entry(folder.to_owned())
+                        .or_insert_with(|| is_git_dir(&tree, folder))
                 }) {
                     continue;
                 }
@@ -55,8 +60,13 @@ impl Undoing {
 
     /// Lists what the run wrote that still waits for review.
     pub fn held(&self) -> Vec<PathBuf> {
-        let held = self.parts.iter().flat_map(|part| Held::all(&part.hold).unwrap_or_default());
-        held.filter(|held| held.run.as_ref() == Some(&self.record().id)).map(|held| held.path).collect()
+        let held = self
+            .parts
+            .iter()
+            .flat_map(|part| Held::all(&part.hold).unwrap_or_default());
+        held.filter(|held| held.run.as_ref() == Some(&self.record().id))
+            .map(|held| held.path)
+            .collect()
     }
 }
 
@@ -69,21 +79,32 @@ enum Shown {
 }
 
 fn read(hold: &Hold, side: Option<&Side<'_>>) -> io::Result<Shown> {
-    let Some(side) = side else { return Ok(Shown::Text(String::new())) };
-    let Some(content) = side.read()? else { return Ok(Shown::Missing) };
+    let Some(side) = side else {
+        return Ok(Shown::Text(String::new()));
+    };
+    let Some(content) = side.read()? else {
+        return Ok(Shown::Missing);
+    };
     let placeholders = hold.masks.placeholders.revealing_nothing();
     let masked = hold
         .hidden()
         .rule(&side.path)
         .zip(content.text())
         .and_then(|(surface, text)| surface.mask(text, &placeholders));
-    let text = masked.as_deref().or(content.bytes()).and_then(|bytes| str::from_utf8(bytes).ok());
+    let text = masked
+        .as_deref()
+        .or(content.bytes())
+        .and_then(|bytes| str::from_utf8(bytes).ok());
     let is_plain = |text: &&str| {
-        !text.replace("\r\n", "\n").contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t'))
+        !text
+            .replace("\r\n", "\n")
+            .contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t'))
     };
     Ok(text
         .filter(is_plain)
-        .map_or(Shown::Binary(content.fingerprint().sha256), |text| Shown::Text(text.to_owned())))
+        .map_or(Shown::Binary(content.fingerprint().sha256), |text| {
+            Shown::Text(text.to_owned())
+        }))
 }
 
 /// Returns `None` for a file that was written again as it was.
@@ -94,7 +115,12 @@ fn describe(hold: &Hold, difference: &Difference<'_>) -> io::Result<Option<FileC
     let (old, new) = (read(hold, before)?, read(hold, after)?);
     let is_same = old == new && old != Shown::Missing;
     let mut patch = Vec::new();
-    writeln!(patch, "diff --git {} {}", quoted("a/", old_path), quoted("b/", path))?;
+    writeln!(
+        patch,
+        "diff --git {} {}",
+        quoted("a/", old_path),
+        quoted("b/", path)
+    )?;
     let change = match (before.map(git_mode), after.map(git_mode)) {
         (None, Some(mode)) => writeln!(patch, "new file mode {mode:o}").map(|()| "added")?,
         (Some(mode), None) => writeln!(patch, "deleted file mode {mode:o}").map(|()| "deleted")?,
@@ -104,7 +130,12 @@ fn describe(hold: &Hold, difference: &Difference<'_>) -> io::Result<Option<FileC
         _ => "modified",
     };
     if old_path != path {
-        writeln!(patch, "rename from {}\nrename to {}", quoted("", old_path), quoted("", path))?;
+        writeln!(
+            patch,
+            "rename from {}\nrename to {}",
+            quoted("", old_path),
+            quoted("", path)
+        )?;
     }
     let old_name = before.map_or("/dev/null".to_owned(), |_| quoted("a/", old_path));
     let new_name = after.map_or("/dev/null".to_owned(), |_| quoted("b/", path));
@@ -112,10 +143,20 @@ fn describe(hold: &Hold, difference: &Difference<'_>) -> io::Result<Option<FileC
     match (&old, &new) {
         _ if is_same => {}
         (Shown::Text(old), Shown::Text(new)) => {
-            let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(old, new);
-            let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
+            let diff = TextDiff::configure()
+                .timeout(Duration::from_secs(2))
+                .diff_lines(old, new);
+            let count = |tag| {
+                diff.iter_all_changes()
+                    .filter(|change| change.tag() == tag)
+                    .count()
+            };
             (insertions, deletions) = (count(ChangeTag::Insert), count(ChangeTag::Delete));
-            write!(patch, "{}", diff.unified_diff().header(&old_name, &new_name))?;
+            write!(
+                patch,
+                "{}",
+                diff.unified_diff().header(&old_name, &new_name)
+            )?;
         }
         (Shown::Missing, _) | (_, Shown::Missing) => {
             writeln!(
@@ -149,7 +190,11 @@ fn quoted(prefix: &str, path: &Path) -> String {
     let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
     let bytes = path.as_os_str().as_bytes();
     let escape = |&byte: &u8| {
-        if is_plain(byte) || byte == b' ' { char::from(byte).to_string() } else { format!("\\{byte:03o}") }
+        if is_plain(byte) || byte == b' ' {
+            char::from(byte).to_string()
+        } else {
+            format!("\\{byte:03o}")
+        }
     };
     let text: String = bytes.iter().map(escape).collect();
     if bytes.iter().copied().all(is_plain) {

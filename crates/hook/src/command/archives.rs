@@ -18,9 +18,15 @@ const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 impl Reader<'_> {
     pub(super) fn check_archive(&mut self, call: &Invocation<'_>) {
-        let Invocation { program, arguments, .. } = call;
+        let Invocation {
+            program, arguments, ..
+        } = call;
         let is_tar = program.operands == Operands::Tar;
-        let archive = if is_tar { arguments.values(&program.source).last() } else { call.operands().first() };
+        let archive = if is_tar {
+            arguments.values(&program.source).last()
+        } else {
+            call.operands().first()
+        };
         let archive = archive.filter(|archive| archive.text != "-");
         if is_tar && !arguments.has(&["-x", "--extract", "--get"]) {
             return archive
@@ -28,14 +34,23 @@ impl Reader<'_> {
                 .into_iter()
                 .for_each(|archive| self.write(archive, Content::Unknown));
         }
-        let file = archive.filter(|archive| archive.is_known()).map(|archive| self.path(archive));
+        let file = archive
+            .filter(|archive| archive.is_known())
+            .map(|archive| self.path(archive));
         let file = file.filter(|file| !self.planned.files.contains_key(file));
-        if arguments.has(&["-O", "--to-stdout"]) || file.as_ref().is_some_and(|file| !file.exists()) {
+        if arguments.has(&["-O", "--to-stdout"]) || file.as_ref().is_some_and(|file| !file.exists())
+        {
             return;
         }
-        let folder = arguments.values(&program.into).last().cloned().unwrap_or_else(|| Word::new("."));
-        let stripped =
-            arguments.value(&["--strip-components"]).and_then(|count| count.text.parse().ok()).unwrap_or(0);
+        let folder = arguments
+            .values(&program.into)
+            .last()
+            .cloned()
+            .unwrap_or_else(|| Word::new("."));
+        let stripped = arguments
+            .value(&["--strip-components"])
+            .and_then(|count| count.text.parse().ok())
+            .unwrap_or(0);
         let (path, site) = (self.path(&folder), self.site);
         self.write_below(&folder);
         // Elsewhere, an unpacked project is run by nothing until someone opens it.
@@ -47,7 +62,10 @@ impl Reader<'_> {
                     .filter(|name| !name.ends_with('/'))
                     .filter_map(|name| name.splitn(stripped + 1, '/').nth(stripped))
                 {
-                    self.write(&folder.with_text(format!("{}/{name}", folder.text)), Content::Unknown);
+                    self.write(
+                        &folder.with_text(format!("{}/{name}", folder.text)),
+                        Content::Unknown,
+                    );
                 }
             }
             None if is_root => {
@@ -62,33 +80,56 @@ impl Reader<'_> {
     }
 
     pub(super) fn check_agent_patch(&mut self, call: &Invocation<'_>) {
-        let text = call.operands().first().or(call.input.as_ref()).cloned().unwrap_or_default();
+        let text = call
+            .operands()
+            .first()
+            .or(call.input.as_ref())
+            .cloned()
+            .unwrap_or_default();
         if !text.is_known() {
             self.ask_where();
         }
-        let read = |path: &str| self.read(&Word::new(path)).filter(Word::is_known).map(|word| word.text);
+        let read = |path: &str| {
+            self.read(&Word::new(path))
+                .filter(Word::is_known)
+                .map(|word| word.text)
+        };
         for (path, content) in patch::changes(&text.text, read) {
             self.write(&Word::new(path), content);
         }
     }
 
     pub(super) fn check_patch(&mut self, call: &Invocation<'_>) {
-        let Invocation { program, arguments, .. } = call;
+        let Invocation {
+            program, arguments, ..
+        } = call;
         let mut files: Vec<_> = arguments
             .values(&program.source)
             .chain(call.operands())
             .filter(|file| file.text != "-")
             .collect();
         // The first operand of `patch` is the file to change.
-        if let Some(original) = call.operands().first().filter(|_| self.program.as_deref() == Some("patch")) {
+        if let Some(original) = call
+            .operands()
+            .first()
+            .filter(|_| self.program.as_deref() == Some("patch"))
+        {
             self.write(original, Content::Unknown);
             files.retain(|file| *file != original);
         }
-        let patches: Vec<_> =
-            files.iter().filter_map(|file| self.read(file)).chain(call.input.clone()).collect();
-        let folder = arguments.values(&program.into).last().map_or(".", |folder| &folder.text);
-        let stripped =
-            arguments.value(&["-p", "--strip"]).and_then(|count| count.text.parse().ok()).unwrap_or(1);
+        let patches: Vec<_> = files
+            .iter()
+            .filter_map(|file| self.read(file))
+            .chain(call.input.clone())
+            .collect();
+        let folder = arguments
+            .values(&program.into)
+            .last()
+            .map_or(".", |folder| &folder.text);
+        let stripped = arguments
+            .value(&["-p", "--strip"])
+            .and_then(|count| count.text.parse().ok())
+            .unwrap_or(1);
         for patch in patches {
             if !patch.is_known() {
                 let reason = format!(
@@ -97,7 +138,11 @@ impl Reader<'_> {
                 );
                 self.ask(ConcernKind::Unresolved, reason);
             }
-            for name in patch.text.lines().filter_map(|line| patched_path(line, stripped)) {
+            for name in patch
+                .text
+                .lines()
+                .filter_map(|line| patched_path(line, stripped))
+            {
                 self.write(&Word::new(format!("{folder}/{name}")), Content::Unknown);
             }
         }
@@ -105,16 +150,21 @@ impl Reader<'_> {
 }
 
 fn patched_path(line: &str, stripped: usize) -> Option<&str> {
-    if let Some(name) =
-        ["rename from ", "rename to ", "copy to "].iter().find_map(|start| line.strip_prefix(start))
+    if let Some(name) = ["rename from ", "rename to ", "copy to "]
+        .iter()
+        .find_map(|start| line.strip_prefix(start))
     {
         return Some(name.trim_matches('"'));
     }
     // A change of mode alone has only git's own header.
-    let name = line.strip_prefix("+++ ").or_else(|| line.strip_prefix("--- "));
+    let name = line
+        .strip_prefix("+++ ")
+        .or_else(|| line.strip_prefix("--- "));
     let name = name.or_else(|| line.strip_prefix("diff --git ")?.rsplit(' ').next())?;
     let name = name.split('\t').next()?.trim_matches('"');
-    name.splitn(stripped + 1, '/').last().filter(|_| name != "/dev/null")
+    name.splitn(stripped + 1, '/')
+        .last()
+        .filter(|_| name != "/dev/null")
 }
 
 /// Returns the names in a zip, tar or gzipped tar archive, or `None` for any other kind or one over
@@ -123,8 +173,11 @@ fn members(path: &Path, is_tar: bool) -> Option<Vec<String>> {
     let mut file = BufReader::new(path.is_file().then(|| File::open(path).ok())??);
     let names: Vec<String> = if is_tar {
         let is_gzip = file.fill_buf().ok()?.starts_with(&[0x1f, 0x8b]);
-        let reader: Box<dyn Read> =
-            if is_gzip { Box::new(flate2::bufread::MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let reader: Box<dyn Read> = if is_gzip {
+            Box::new(flate2::bufread::MultiGzDecoder::new(file))
+        } else {
+            Box::new(file)
+        };
         let mut archive = tar::Archive::new(reader.take(MAX_UNPACKED_BYTES));
         let names = archive
             .entries()

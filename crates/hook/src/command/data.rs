@@ -86,11 +86,23 @@ impl Program {
     pub fn find(of: &str, name: &str) -> Option<Self> {
         let may_match = |entry: &&str| {
             let names = entry.split('"').nth(1).unwrap_or_default();
-            names.split_ascii_whitespace().any(|pattern| matches(pattern, name))
+            names
+                .split_ascii_whitespace()
+                .any(|pattern| matches(pattern, name))
         };
-        let belongs =
-            |program: &Self| if of.is_empty() { program.of.0.is_empty() } else { program.of.has(of) };
-        PROGRAMS.split(ENTRY_START).skip(1).filter(may_match).map(Self::parse).find(belongs)
+        let belongs = |program: &Self| {
+            if of.is_empty() {
+                program.of.0.is_empty()
+            } else {
+                program.of.has(of)
+            }
+        };
+        PROGRAMS
+            .split(ENTRY_START)
+            .skip(1)
+            .filter(may_match)
+            .map(Self::parse)
+            .find(belongs)
     }
 
     fn parse(entry: &str) -> Self {

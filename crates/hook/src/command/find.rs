@@ -13,24 +13,34 @@ impl Reader<'_> {
             .first()
             .filter(|first| is_find && !first.text.starts_with('-'))
             .map_or(".", |first| &first.text);
-        let has_choice = words.iter().any(|word| matches!(word.text.as_str(), "-o" | "-or" | "!" | "-not"));
-        let pattern =
-            words.windows(2).find(|pair| matches!(pair[0].text.as_str(), "-name" | "-iname") && !has_choice);
-        let name = pattern.map_or(UNKNOWN.into(), |pair| pair[1].text.replace(['*', '?'], "\0"));
+        let has_choice = words
+            .iter()
+            .any(|word| matches!(word.text.as_str(), "-o" | "-or" | "!" | "-not"));
+        let pattern = words
+            .windows(2)
+            .find(|pair| matches!(pair[0].text.as_str(), "-name" | "-iname") && !has_choice);
+        let name = pattern.map_or(UNKNOWN.into(), |pair| {
+            pair[1].text.replace(['*', '?'], "\0")
+        });
         let found = Word::new(format!("{start}/{name}"));
         let mut rest = words.iter();
         while let Some(word) = rest.next() {
             if program.code.has(&word.text) {
-                let command = rest.by_ref().take_while(|word| !matches!(word.text.as_str(), ";" | "+"));
-                let mut command: Vec<_> =
-                    command.map(|word| word.with_text(word.text.replace("{}", &found.text))).collect();
+                let command = rest
+                    .by_ref()
+                    .take_while(|word| !matches!(word.text.as_str(), ";" | "+"));
+                let mut command: Vec<_> = command
+                    .map(|word| word.with_text(word.text.replace("{}", &found.text)))
+                    .collect();
                 if !is_find {
                     command.push(found.clone());
                     self.ask(ConcernKind::Runs, "This option of `fd` runs another program for each file. List the files, and run that program directly.");
                 }
                 self.in_subshell(|reader| reader.invoke(&command, None));
             } else if program.writes.has(&word.text) {
-                rest.next().into_iter().for_each(|target| self.write(target, Content::Unknown));
+                rest.next()
+                    .into_iter()
+                    .for_each(|target| self.write(target, Content::Unknown));
             } else if program.in_place.has(&word.text) {
                 self.remove(&found);
             }
@@ -64,6 +74,8 @@ impl Reader<'_> {
             }
             None => vec![call.operands().iter().cloned().chain(items).collect()],
         };
-        commands.iter().for_each(|command| _ = self.in_subshell(|reader| reader.invoke(command, None)));
+        commands
+            .iter()
+            .for_each(|command| _ = self.in_subshell(|reader| reader.invoke(command, None)));
     }
 }

@@ -18,7 +18,11 @@ pub(super) struct Invocation<'a> {
 
 impl Invocation<'_> {
     pub fn operands(&self) -> &[Word] {
-        let skipped = self.arguments.separator.unwrap_or(usize::MAX).min(self.program.skip);
+        let skipped = self
+            .arguments
+            .separator
+            .unwrap_or(usize::MAX)
+            .min(self.program.skip);
         self.arguments.operands.get(skipped..).unwrap_or_default()
     }
 }
@@ -29,8 +33,7 @@ impl Reader<'_> {
         let (first, rest) = words.split_first()?;
         let name = first.name();
         if name.contains(UNKNOWN) {
-            let reason =
-                "Which program this runs cannot be told before it runs. Write the program's name out.";
+            let reason = "Which program this runs cannot be told before it runs. Write the program's name out.";
             self.ask(ConcernKind::Unresolved, reason);
             return None;
         }
@@ -44,8 +47,10 @@ impl Reader<'_> {
         if self.change_state(name, rest) {
             return Some(Word::default());
         }
-        let is_plain =
-            name.len() <= 32 && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c));
+        let is_plain = name.len() <= 32
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c));
         let outer = std::mem::replace(&mut self.program, is_plain.then(|| name.to_owned()));
         let program = Program::find("", name);
         if first.text.contains('/') {
@@ -54,7 +59,8 @@ impl Reader<'_> {
             self.check_search_path(name);
         }
         let printed = self.printed_by(name, rest, &input);
-        let output = self.deeper(|reader| reader.follow(name, &program.unwrap_or_default(), rest, input));
+        let output =
+            self.deeper(|reader| reader.follow(name, &program.unwrap_or_default(), rest, input));
         self.program = outer;
         printed.or(output)
     }
@@ -68,27 +74,43 @@ impl Reader<'_> {
         words: &[Word],
         input: Stream,
     ) -> Stream {
-        let wraps = matches!(program.operands, Operands::Command | Operands::Shell | Operands::Xargs);
+        let wraps = matches!(
+            program.operands,
+            Operands::Command | Operands::Shell | Operands::Xargs
+        );
         let options_end = (wraps || program.options_first).then_some(program.skip + 1);
-        let leading = program.verbs.then(|| Arguments::parse(program, words, Some(1)));
-        let verb =
-            leading.as_ref().and_then(|leading| Program::find(command, &leading.operands.first()?.text));
+        let leading = program
+            .verbs
+            .then(|| Arguments::parse(program, words, Some(1)));
+        let verb = leading
+            .as_ref()
+            .and_then(|leading| Program::find(command, &leading.operands.first()?.text));
         let arguments = match leading {
             Some(leading) if verb.is_some() => leading,
-            _ if program.operands == Operands::Tar => Arguments::parse(program, &with_dashes(words), None),
+            _ if program.operands == Operands::Tar => {
+                Arguments::parse(program, &with_dashes(words), None)
+            }
             _ if program.operands == Operands::Find => Arguments::default(),
             _ => Arguments::parse(program, words, options_end),
         };
-        let call = Invocation { program, arguments, words, input };
+        let call = Invocation {
+            program,
+            arguments,
+            words,
+            input,
+        };
         let folders: Vec<_> = call.arguments.values(&program.folder).cloned().collect();
         let before = (!folders.is_empty()).then(|| self.scope.folders.clone());
         folders.iter().for_each(|folder| self.change_folder(folder));
         self.check_options(&call);
         let is_alias = command == "git" && self.check_git(&call, verb.is_some());
         let output = match (&verb, call.arguments.operands.split_first()) {
-            (Some(verb), Some((name, rest))) => {
-                self.follow(&format!("{command}/{}", name.text), verb, rest, call.input.clone())
-            }
+            (Some(verb), Some((name, rest))) => self.follow(
+                &format!("{command}/{}", name.text),
+                verb,
+                rest,
+                call.input.clone(),
+            ),
             _ if is_alias => None,
             _ => {
                 self.check_credentials(&call);
@@ -103,7 +125,9 @@ impl Reader<'_> {
     pub(super) fn runs(&mut self, what: &str, command: &Word) {
         self.in_subshell(|reader| reader.script(&command.text, None));
         let program = command.text.split_whitespace().next().unwrap_or("true");
-        if !WORDS.harmless_programs.has(program) || command.text.contains([';', '&', '|', '`', '$', '\n']) {
+        if !WORDS.harmless_programs.has(program)
+            || command.text.contains([';', '&', '|', '`', '$', '\n'])
+        {
             let reason = format!(
                 "{what} runs another program, which the name of the command does not show. Leave it out, and run that program directly."
             );
@@ -111,9 +135,20 @@ impl Reader<'_> {
         }
     }
 
-    fn check_options(&mut self, Invocation { program, arguments, words, .. }: &Invocation<'_>) {
+    fn check_options(
+        &mut self,
+        Invocation {
+            program,
+            arguments,
+            words,
+            ..
+        }: &Invocation<'_>,
+    ) {
         let who = self.program_label();
-        for target in arguments.values(&program.writes).filter(|target| target.text != "-") {
+        for target in arguments
+            .values(&program.writes)
+            .filter(|target| target.text != "-")
+        {
             self.write_text(target, None, Mode::Replace);
         }
         for given in arguments.among(&program.runs) {
@@ -122,14 +157,24 @@ impl Reader<'_> {
                 given.value.as_ref().unwrap_or(&Word::default()),
             );
         }
-        let value = |given: &Given| given.value.as_ref().map(|value| value.text.clone()).unwrap_or_default();
+        let value = |given: &Given| {
+            given
+                .value
+                .as_ref()
+                .map(|value| value.text.clone())
+                .unwrap_or_default()
+        };
         let is_risky = |given: &&Given| {
             program.risky_values.iter().next().is_none()
                 || program.risky_values.has(&value(given).to_lowercase())
         };
-        let unusual =
-            arguments.among(&program.picks).filter(|given| !program.usual_values.has(&value(given)));
-        let options = arguments.among(&program.loads).filter(is_risky).chain(unusual);
+        let unusual = arguments
+            .among(&program.picks)
+            .filter(|given| !program.usual_values.has(&value(given)));
+        let options = arguments
+            .among(&program.loads)
+            .filter(is_risky)
+            .chain(unusual);
         let has_risky_word = words.iter().any(|word| program.risky_words.has(&word.text));
         for what in options
             .map(|given| format!("The option {}", given.name))
@@ -140,14 +185,25 @@ impl Reader<'_> {
             );
             self.ask(ConcernKind::Runs, reason);
         }
-        arguments.values(&program.settings).for_each(|setting| self.check_git_setting(setting));
-        if let Some(name) = program.variables.iter().find(|name| self.scope.variables.contains_key(*name)) {
+        arguments
+            .values(&program.settings)
+            .for_each(|setting| self.check_git_setting(setting));
+        if let Some(name) = program
+            .variables
+            .iter()
+            .find(|name| self.scope.variables.contains_key(*name))
+        {
             self.ask(ConcernKind::Runs, format!("With {name} changed, {who} reads other settings, which can run programs. Leave {name} as it is."));
         }
     }
 
     fn check_effects(&mut self, call: &Invocation<'_>) -> Stream {
-        let (Invocation { program, arguments, .. }, who) = (call, self.program_label());
+        let (
+            Invocation {
+                program, arguments, ..
+            },
+            who,
+        ) = (call, self.program_label());
         if arguments.has_any(&program.unless) {
             return None;
         }
@@ -166,27 +222,49 @@ impl Reader<'_> {
             self.ask(ConcernKind::Daemon, format!("{who} asks {outside} to run something where no hook sees it. Run it directly, or ask the person to."));
         }
         if let Some(file) = &program.creates {
-            self.write(&Word::new(self.repository_root().join(file).to_string_lossy()), Content::Unknown);
+            self.write(
+                &Word::new(self.repository_root().join(file).to_string_lossy()),
+                Content::Unknown,
+            );
         }
         if let Some(folder) = program.fills.and_then(|at| call.operands().get(at)) {
             self.fill(folder);
         }
-        if !matches!(program.operands, Operands::Text | Operands::Command | Operands::Find | Operands::Sed) {
+        if !matches!(
+            program.operands,
+            Operands::Text | Operands::Command | Operands::Find | Operands::Sed
+        ) {
             call.words.iter().for_each(|word| self.check_socket(word));
         }
         self.check_operands(call)
     }
 
     fn check_operands(&mut self, call: &Invocation<'_>) -> Stream {
-        let (Invocation { program, arguments, .. }, operands) = (call, call.operands());
+        let (
+            Invocation {
+                program, arguments, ..
+            },
+            operands,
+        ) = (call, call.operands());
         match program.operands {
-            Operands::Text => arguments.values(&program.into).for_each(|folder| self.write_below(folder)),
+            Operands::Text => arguments
+                .values(&program.into)
+                .for_each(|folder| self.write_below(folder)),
             Operands::Unknown => self.check_unlisted(call),
             Operands::Sent => self.check_downloads(call),
             Operands::Written => {
-                let mode = if arguments.has(&["-a", "--append"]) { Mode::Append } else { Mode::Replace };
-                let text = call.input.as_ref().filter(|_| self.program.as_deref() == Some("tee"));
-                operands.iter().for_each(|target| self.write_text(target, text, mode));
+                let mode = if arguments.has(&["-a", "--append"]) {
+                    Mode::Append
+                } else {
+                    Mode::Replace
+                };
+                let text = call
+                    .input
+                    .as_ref()
+                    .filter(|_| self.program.as_deref() == Some("tee"));
+                operands
+                    .iter()
+                    .for_each(|target| self.write_text(target, text, mode));
             }
             Operands::Edited => self.edit_in_place(call, operands),
             Operands::Removed => operands.iter().for_each(|target| self.remove(target)),
@@ -197,7 +275,9 @@ impl Reader<'_> {
             }
             Operands::Command => return self.wrapped(call),
             Operands::Shell => return self.shell(call),
-            Operands::ShellText => return self.shell_text(&Word::joined(operands, " "), call.input.clone()),
+            Operands::ShellText => {
+                return self.shell_text(&Word::joined(operands, " "), call.input.clone());
+            }
             Operands::Code => self.check_code(call),
             Operands::PackageScript => self.check_package_script(call),
             Operands::Patch => self.check_patch(call),
@@ -213,30 +293,53 @@ impl Reader<'_> {
     }
 
     /// Makes the few checks that are possible for a program whose operands have no known meaning.
-    fn check_unlisted(&mut self, Invocation { program, arguments, words, .. }: &Invocation<'_>) {
+    fn check_unlisted(
+        &mut self,
+        Invocation {
+            program,
+            arguments,
+            words,
+            ..
+        }: &Invocation<'_>,
+    ) {
         arguments
             .values(&program.code)
             .for_each(|code| _ = self.in_subshell(|reader| reader.shell_text(code, None)));
-        arguments.values(&program.into).for_each(|folder| self.write_below(folder));
+        arguments
+            .values(&program.into)
+            .for_each(|folder| self.write_below(folder));
         for (at, word) in words.iter().enumerate() {
             let (option, attached) = word.text.split_once('=').unwrap_or((&word.text, ""));
-            let value =
-                if attached.is_empty() { words.get(at + 1).cloned() } else { Some(word.with_text(attached)) };
+            let value = if attached.is_empty() {
+                words.get(at + 1).cloned()
+            } else {
+                Some(word.with_text(attached))
+            };
             match value.filter(|value| value.is_known() && WORDS.output_options.has(option)) {
                 Some(target) => self.write(&target, Content::Unknown),
-                None if word.text.contains(".git/") => {
-                    self.may_write(if attached.is_empty() { option } else { attached })
-                }
+                None if word.text.contains(".git/") => self.may_write(if attached.is_empty() {
+                    option
+                } else {
+                    attached
+                }),
                 None => {}
             }
         }
     }
 
     fn wrapped(&mut self, call: &Invocation<'_>) -> Stream {
-        let (Invocation { program, arguments, .. }, mut words) = (call, call.operands());
+        let (
+            Invocation {
+                program, arguments, ..
+            },
+            mut words,
+        ) = (call, call.operands());
         let outer = self.scope.clone();
         self.scope.tracing |= program.traces.has("*");
-        while words.first().is_some_and(|first| first.text == "-" || self.assign_from(first)) {
+        while words
+            .first()
+            .is_some_and(|first| first.text == "-" || self.assign_from(first))
+        {
             words = &words[1..];
         }
         let output = match arguments.values(&program.code).next() {
@@ -273,29 +376,35 @@ impl Reader<'_> {
         let path = |path: std::path::PathBuf| Word::new(path.to_string_lossy());
         match (name, texts.as_slice()) {
             ("echo", ["-n", ..]) => Some(Word::joined(&words[1..], " ")),
-            ("echo", ["-e", ..]) => {
-                Some(Word::new(pattern::decode_escapes(&Word::joined(&words[1..], " ").text) + "\n"))
-            }
+            ("echo", ["-e", ..]) => Some(Word::new(
+                pattern::decode_escapes(&Word::joined(&words[1..], " ").text) + "\n",
+            )),
             // Shells differ on what `echo` makes of a backslash.
-            ("echo", _) if !texts.iter().any(|text| text.contains('\\')) => {
-                Some(Word::joined(&[Word::joined(words, " "), Word::new("\n")], ""))
+            ("echo", _) if !texts.iter().any(|text| text.contains('\\')) => Some(Word::joined(
+                &[Word::joined(words, " "), Word::new("\n")],
+                "",
+            )),
+            ("printf", [format]) if !format.contains('%') => {
+                Some(Word::new(pattern::decode_escapes(format)))
             }
-            ("printf", [format]) if !format.contains('%') => Some(Word::new(pattern::decode_escapes(format))),
-            ("printf", [r"%s\n", ..]) => {
-                Some(Word::joined(&[&words[1..], &[Word::default()]].concat(), "\n"))
-            }
+            ("printf", [r"%s\n", ..]) => Some(Word::joined(
+                &[&words[1..], &[Word::default()]].concat(),
+                "\n",
+            )),
             ("printf", ["%s", ..]) => Some(Word::joined(&words[1..], "")),
             ("cat", [] | ["-"]) | ("tee", _) => input.clone(),
             ("cat", [_]) => self.read(&words[0]),
             ("pwd", _) => Some(self.variable("PWD")),
             ("mktemp", [] | ["-d"]) => Some(path(std::env::temp_dir().join("tmp.unnamed"))),
-            ("dirname", [file]) if words[0].is_known() => {
-                Some(Word::new(file.rsplit_once('/').map_or(".", |(folder, _)| folder)))
-            }
+            ("dirname", [file]) if words[0].is_known() => Some(Word::new(
+                file.rsplit_once('/').map_or(".", |(folder, _)| folder),
+            )),
             ("basename" | "which", [_]) | ("command", ["-v", _]) => {
                 words.last().map(|word| word.with_text(word.name()))
             }
-            ("realpath", [_]) | ("readlink", ["-f", _]) => words.last().map(|word| path(self.path(word))),
+            ("realpath", [_]) | ("readlink", ["-f", _]) => {
+                words.last().map(|word| path(self.path(word)))
+            }
             ("date" | "uname" | "nproc", _) => Some(Word::new("0")),
             ("git", ["rev-parse", "--show-toplevel"]) => Some(path(self.repository_root())),
             ("git", ["rev-parse", "--git-dir" | "--git-common-dir"]) => {
@@ -315,7 +424,9 @@ impl Reader<'_> {
 
 /// Spells out old-style options, so that `tar xCf DIR FILE` becomes `tar -x -C DIR -f FILE`.
 fn with_dashes(words: &[Word]) -> Vec<Word> {
-    let Some((first, mut rest)) = words.split_first().filter(|(first, _)| !first.text.starts_with('-'))
+    let Some((first, mut rest)) = words
+        .split_first()
+        .filter(|(first, _)| !first.text.starts_with('-'))
     else {
         return words.to_vec();
     };

@@ -42,16 +42,25 @@ pub fn judge(site: &Site, cwd: &Path, text: &str) -> Ruling {
     let mut reader = Reader {
         site,
         ruling: Ruling::default(),
-        scope: Scope { folders: vec![cwd.to_string_lossy().into_owned()], ..Scope::default() },
+        scope: Scope {
+            folders: vec![cwd.to_string_lossy().into_owned()],
+            ..Scope::default()
+        },
         planned: Planned::default(),
         program: None,
         depth: 0,
         steps: 0,
     };
     if text.len() > MAX_BYTES {
-        reader.ask(ConcernKind::Unreadable, "The command is longer than the limit of 1 MiB. Split it up.");
+        reader.ask(
+            ConcernKind::Unreadable,
+            "The command is longer than the limit of 1 MiB. Split it up.",
+        );
     } else {
-        reader.script(&anteroom_base::split_bom(text).1.replace("\r\n", "\n"), None);
+        reader.script(
+            &anteroom_base::split_bom(text).1.replace("\r\n", "\n"),
+            None,
+        );
     }
     if reader.steps > MAX_STEPS {
         let reason = format!(
@@ -96,13 +105,19 @@ impl Reader<'_> {
 
     fn note(&mut self, concern: Option<Concern>) {
         let program = &self.program;
-        self.ruling.extend(concern.map(|concern| Concern { program: program.clone(), ..concern }));
+        self.ruling.extend(concern.map(|concern| Concern {
+            program: program.clone(),
+            ..concern
+        }));
     }
 
     fn ask(&mut self, kind: ConcernKind, reason: impl Into<String>) {
         // In the sandbox, whatever such a command turns out to write or run is judged by its effect.
         let is_contained = self.site.setting == Setting::ConfinedRun
-            && matches!(kind, ConcernKind::Unresolved | ConcernKind::Runs | ConcernKind::Unreadable);
+            && matches!(
+                kind,
+                ConcernKind::Unresolved | ConcernKind::Runs | ConcernKind::Unreadable
+            );
         self.note((!is_contained).then(|| Concern::new(Decision::Ask, kind, reason.into())));
     }
 
@@ -112,7 +127,9 @@ impl Reader<'_> {
 
     /// Returns the program, as a reason names it.
     fn program_label(&self) -> String {
-        self.program.as_ref().map_or_else(|| "The command".to_owned(), |name| format!("`{name}`"))
+        self.program
+            .as_ref()
+            .map_or_else(|| "The command".to_owned(), |name| format!("`{name}`"))
     }
 
     /// Runs `read` one level down, unless a limit is reached, after which nothing more is read.

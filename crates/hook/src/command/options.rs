@@ -31,7 +31,11 @@ impl Arguments {
         let (mut parsed, mut words) = (Self::default(), words.iter());
         while let Some(word) = words.next() {
             let ended = options_end_after.is_some_and(|count| parsed.operands.len() >= count);
-            if ended || parsed.separator.is_some() || !word.text.starts_with('-') || word.text == "-" {
+            if ended
+                || parsed.separator.is_some()
+                || !word.text.starts_with('-')
+                || word.text == "-"
+            {
                 parsed.operands.push(word.clone());
             } else if word.text == "--" {
                 parsed.separator = Some(parsed.operands.len());
@@ -45,7 +49,10 @@ impl Arguments {
     }
 
     pub fn among<'a>(&'a self, list: &'a List) -> impl Iterator<Item = &'a Given> {
-        self.options.iter().filter(|given| list.iter().any(|name| name.trim_end_matches('?') == given.name))
+        self.options.iter().filter(|given| {
+            list.iter()
+                .any(|name| name.trim_end_matches('?') == given.name)
+        })
     }
 
     pub fn values<'a>(&'a self, list: &'a List) -> impl Iterator<Item = &'a Word> {
@@ -57,7 +64,9 @@ impl Arguments {
     }
 
     pub fn get(&self, names: &[&str]) -> Option<&Given> {
-        self.options.iter().rfind(|given| names.contains(&given.name.as_str()))
+        self.options
+            .iter()
+            .rfind(|given| names.contains(&given.name.as_str()))
     }
 
     pub fn has(&self, names: &[&str]) -> bool {
@@ -68,17 +77,26 @@ impl Arguments {
         self.get(names)?.value.as_ref()
     }
 
-    fn whole<'a>(&mut self, program: &Program, word: &Word, rest: &mut impl Iterator<Item = &'a Word>) {
+    fn whole<'a>(
+        &mut self,
+        program: &Program,
+        word: &Word,
+        rest: &mut impl Iterator<Item = &'a Word>,
+    ) {
         let (spelled, attached) = match word.text.split_once('=') {
             Some((spelled, _)) => (spelled, Some(word.after(spelled.len() + 1))),
             None => (word.text.as_str(), None),
         };
-        let abbreviated = || known(program).find(|(name, _)| !program.exact && name.starts_with(spelled));
-        let found = known(program).find(|(name, _)| *name == spelled).or_else(abbreviated);
+        let abbreviated =
+            || known(program).find(|(name, _)| !program.exact && name.starts_with(spelled));
+        let found = known(program)
+            .find(|(name, _)| *name == spelled)
+            .or_else(abbreviated);
         // Even without bundles, a one-letter option takes a value that is attached.
         let letter = || {
-            known(program)
-                .find(|(name, takes)| name.len() == 2 && *takes == Takes::Value && spelled.starts_with(name))
+            known(program).find(|(name, takes)| {
+                name.len() == 2 && *takes == Takes::Value && spelled.starts_with(name)
+            })
         };
         let (name, value) = match (found, letter()) {
             (Some((name, Takes::Value)), _) => (name, attached.or_else(|| rest.next().cloned())),
@@ -86,16 +104,30 @@ impl Arguments {
             (None, Some((name, _))) => (name, Some(word.after(2))),
             (None, None) => (spelled, attached),
         };
-        self.options.push(Given { name: name.to_owned(), value });
+        self.options.push(Given {
+            name: name.to_owned(),
+            value,
+        });
     }
 
-    fn bundle<'a>(&mut self, program: &Program, word: &Word, rest: &mut impl Iterator<Item = &'a Word>) {
+    fn bundle<'a>(
+        &mut self,
+        program: &Program,
+        word: &Word,
+        rest: &mut impl Iterator<Item = &'a Word>,
+    ) {
         for (at, letter) in word.text.char_indices().skip(1) {
             let (name, end) = (format!("-{letter}"), at + letter.len_utf8());
-            let takes =
-                known(program).find(|(known, _)| *known == name).map_or(Takes::Nothing, |(_, takes)| takes);
-            let attached = (takes != Takes::Nothing && end < word.text.len()).then(|| word.after(end));
-            let value = attached.or_else(|| (takes == Takes::Value).then(|| rest.next().cloned()).flatten());
+            let takes = known(program)
+                .find(|(known, _)| *known == name)
+                .map_or(Takes::Nothing, |(_, takes)| takes);
+            let attached =
+                (takes != Takes::Nothing && end < word.text.len()).then(|| word.after(end));
+            let value = attached.or_else(|| {
+                (takes == Takes::Value)
+                    .then(|| rest.next().cloned())
+                    .flatten()
+            });
             self.options.push(Given { name, value });
             if takes != Takes::Nothing {
                 return;
@@ -107,17 +139,48 @@ impl Arguments {
 /// Returns every listed option. The dangerous come first, so that an ambiguous abbreviation is
 /// taken for one.
 fn known(program: &Program) -> impl Iterator<Item = (&str, Takes)> {
-    let Program { runs, loads, writes, into, folder, settings, code, source, sends, logs_in, valued, .. } =
-        program;
-    let with_values =
-        [runs, loads, &program.picks, writes, into, folder, settings, code, source, sends, logs_in, valued];
-    let without = [&program.in_place, &program.traces, &program.unless, &program.flags];
+    let Program {
+        runs,
+        loads,
+        writes,
+        into,
+        folder,
+        settings,
+        code,
+        source,
+        sends,
+        logs_in,
+        valued,
+        ..
+    } = program;
+    let with_values = [
+        runs,
+        loads,
+        &program.picks,
+        writes,
+        into,
+        folder,
+        settings,
+        code,
+        source,
+        sends,
+        logs_in,
+        valued,
+    ];
+    let without = [
+        &program.in_place,
+        &program.traces,
+        &program.unless,
+        &program.flags,
+    ];
     let lists = with_values
         .map(|list| (list, Takes::Value))
         .into_iter()
         .chain(without.map(|list| (list, Takes::Nothing)));
     lists.flat_map(|(list, takes)| {
-        list.iter()
-            .map(move |name| name.strip_suffix('?').map_or((name, takes), |name| (name, Takes::Attached)))
+        list.iter().map(move |name| {
+            name.strip_suffix('?')
+                .map_or((name, takes), |name| (name, Takes::Attached))
+        })
     })
 }

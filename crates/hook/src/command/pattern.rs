@@ -15,7 +15,9 @@ const MAX_PATTERN_BYTES: usize = 4096;
 const MAX_BRACES: usize = 32;
 
 pub(super) fn expand(text: &str, folder: &str) -> Vec<String> {
-    let ends = unquoted(text).filter(|(_, character)| character.is_ascii_whitespace()).map(|(at, _)| at);
+    let ends = unquoted(text)
+        .filter(|(_, character)| character.is_ascii_whitespace())
+        .map(|(at, _)| at);
     let (mut fields, mut start) = (Vec::new(), 0);
     for end in ends.chain([text.len()]) {
         let field = &text[start..end];
@@ -24,23 +26,39 @@ pub(super) fn expand(text: &str, folder: &str) -> Vec<String> {
             fields.push(unescape(field));
         } else if !field.is_empty() {
             let choices = choices(field).unwrap_or_else(|| vec![UNKNOWN.into()]);
-            fields.extend(choices.iter().flat_map(|choice| matching_paths(choice, folder)));
+            fields.extend(
+                choices
+                    .iter()
+                    .flat_map(|choice| matching_paths(choice, folder)),
+            );
         }
     }
     fields
 }
 
 pub(super) fn escape(text: &str) -> String {
-    let is_special = |character: char| r"\*?[{,}".contains(character) || character.is_ascii_whitespace();
+    let is_special =
+        |character: char| r"\*?[{,}".contains(character) || character.is_ascii_whitespace();
     text.chars()
-        .flat_map(|character| is_special(character).then_some('\\').into_iter().chain([character]))
+        .flat_map(|character| {
+            is_special(character)
+                .then_some('\\')
+                .into_iter()
+                .chain([character])
+        })
         .collect()
 }
 
 pub(super) fn unescape(text: &str) -> String {
     let mut characters = text.chars();
     std::iter::from_fn(|| {
-        characters.next().and_then(|next| if next == '\\' { characters.next() } else { Some(next) })
+        characters.next().and_then(|next| {
+            if next == '\\' {
+                characters.next()
+            } else {
+                Some(next)
+            }
+        })
     })
     .collect()
 }
@@ -50,10 +68,16 @@ pub(super) fn decode_escapes(text: &str) -> String {
     let (mut decoded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('\\') {
         let number = |start: usize, longest: usize, radix: u32| {
-            let length =
-                after[start..].chars().take(longest).take_while(|digit| digit.is_digit(radix)).count();
+            let length = after[start..]
+                .chars()
+                .take(longest)
+                .take_while(|digit| digit.is_digit(radix))
+                .count();
             let code = u32::from_str_radix(&after[start..start + length], radix).ok();
-            (code.and_then(char::from_u32).unwrap_or(UNKNOWN), start + length)
+            (
+                code.and_then(char::from_u32).unwrap_or(UNKNOWN),
+                start + length,
+            )
         };
         let (character, length) = match after.chars().next() {
             Some('n') => ('\n', 1),
@@ -83,7 +107,11 @@ fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
 
 /// Writes out each `{a,b}`, innermost first.
 fn choices(text: &str) -> Option<Vec<String>> {
-    if unquoted(text).filter(|(_, character)| *character == '{').count() > MAX_BRACES {
+    if unquoted(text)
+        .filter(|(_, character)| *character == '{')
+        .count()
+        > MAX_BRACES
+    {
         return None;
     }
     let (mut done, mut pending) = (Vec::new(), vec![text.to_owned()]);
@@ -103,7 +131,10 @@ fn choices(text: &str) -> Option<Vec<String>> {
         if is_closed {
             let (head, tail) = (&text[..marks[0]], &text[marks[marks.len() - 1] + 1..]);
             pending.extend(
-                marks.windows(2).rev().map(|pair| [head, &text[pair[0] + 1..pair[1]], tail].concat()),
+                marks
+                    .windows(2)
+                    .rev()
+                    .map(|pair| [head, &text[pair[0] + 1..pair[1]], tail].concat()),
             );
         } else {
             done.push(text);
@@ -124,7 +155,9 @@ fn matching_paths(pattern: &str, folder: &str) -> Vec<String> {
     }
     let mut found = vec![String::new()];
     for piece in pattern.split_inclusive('/') {
-        let (name, slash) = piece.strip_suffix('/').map_or((piece, ""), |name| (name, "/"));
+        let (name, slash) = piece
+            .strip_suffix('/')
+            .map_or((piece, ""), |name| (name, "/"));
         if !is_pattern(name) {
             found.iter_mut().for_each(|path| *path += &unescape(piece));
             continue;
@@ -134,9 +167,16 @@ fn matching_paths(pattern: &str, folder: &str) -> Vec<String> {
                 && gix::glob::wildmatch(name.into(), entry.as_str().into(), Mode::empty())
         };
         let below = |start: &String| {
-            let entries = fs::read_dir(Path::new(folder).join(start)).into_iter().flatten().flatten();
-            let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).filter(fits);
-            names.map(|name| [start, &name, slash].concat()).collect::<Vec<_>>()
+            let entries = fs::read_dir(Path::new(folder).join(start))
+                .into_iter()
+                .flatten()
+                .flatten();
+            let names = entries
+                .map(|entry| entry.file_name().to_string_lossy().into_owned())
+                .filter(fits);
+            names
+                .map(|name| [start, &name, slash].concat())
+                .collect::<Vec<_>>()
         };
         found = found.iter().flat_map(below).take(MAX_FIELDS + 1).collect();
         if found.len() > MAX_FIELDS {
@@ -145,5 +185,9 @@ fn matching_paths(pattern: &str, folder: &str) -> Vec<String> {
     }
     found.retain(|path| Path::new(folder).join(path).symlink_metadata().is_ok());
     found.sort();
-    if found.is_empty() { vec![unescape(pattern)] } else { found }
+    if found.is_empty() {
+        vec![unescape(pattern)]
+    } else {
+        found
+    }
 }

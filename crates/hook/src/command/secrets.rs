@@ -15,7 +15,12 @@ const SHORTEST_SECRET: usize = 8;
 
 impl Reader<'_> {
     pub(super) fn check_credentials(&mut self, call: &Invocation<'_>) {
-        let Invocation { program, arguments, words, input } = call;
+        let Invocation {
+            program,
+            arguments,
+            words,
+            input,
+        } = call;
         // What these wrap is judged on its own, where a search pattern can be told from a header.
         if matches!(
             program.operands,
@@ -32,10 +37,13 @@ impl Reader<'_> {
                 | Operands::PackageScript
         );
         let after_option = |pair: &[Word]| {
-            pair[0].text.starts_with("--") && names_secret(&pair[0].text) && is_literal_secret(&pair[1])
+            pair[0].text.starts_with("--")
+                && names_secret(&pair[0].text)
+                && is_literal_secret(&pair[1])
         };
         let in_word = |word: &Word| {
-            !word.inherited && (has_known_format(&word.text) || is_passed_on && has_named_secret(&word.text))
+            !word.inherited
+                && (has_known_format(&word.text) || is_passed_on && has_named_secret(&word.text))
         };
         let in_login = |login: &Word| {
             !login.inherited
@@ -51,16 +59,35 @@ impl Reader<'_> {
         let mut has_payload_secret = false;
         for given in arguments.among(&program.sends) {
             let Some(value) = &given.value else { continue };
-            let is_file = given.name.ends_with("-file") || matches!(given.name.as_str(), "-T" | "--input");
-            let name =
-                value.text.split_once(['@', '<']).map(|(_, file)| file.split(';').next().unwrap_or(file));
-            let Some(file) = is_file.then_some(value.text.as_str()).or(name).map(Word::new) else { continue };
-            let payload = if file.text == "-" { input.clone() } else { self.read(&file) }.unwrap_or_default();
-            if !payload.inherited && (has_known_format(&payload.text) || has_named_secret(&payload.text))
+            let is_file =
+                given.name.ends_with("-file") || matches!(given.name.as_str(), "-T" | "--input");
+            let name = value
+                .text
+                .split_once(['@', '<'])
+                .map(|(_, file)| file.split(';').next().unwrap_or(file));
+            let Some(file) = is_file
+                .then_some(value.text.as_str())
+                .or(name)
+                .map(Word::new)
+            else {
+                continue;
+            };
+            let payload = if file.text == "-" {
+                input.clone()
+            } else {
+                self.read(&file)
+            }
+            .unwrap_or_default();
+            if !payload.inherited
+                && (has_known_format(&payload.text) || has_named_secret(&payload.text))
                 || self.site.hides(&self.path(&file), payload.text.as_bytes())
             {
                 has_payload_secret = true;
-                self.ask_about_literal(&format!("The payload {} of {}", file.text, self.program_label()));
+                self.ask_about_literal(&format!(
+                    "The payload {} of {}",
+                    file.text,
+                    self.program_label()
+                ));
             }
         }
         let carries = |word: &Word| {
@@ -68,18 +95,30 @@ impl Reader<'_> {
                 || named_values(&word.text, Naming::Certain).next().is_some()
                 || url_login(&word.text).is_some()
         };
-        let is_authenticated =
-            || has_payload_secret || arguments.has_any(&program.logs_in) || words.iter().any(carries);
-        if let Some(option) = arguments.among(&program.traces).next().filter(|_| is_authenticated()) {
-            self.ask_about_tracing(&format!("The option {} of {}", option.name, self.program_label()));
+        let is_authenticated = || {
+            has_payload_secret || arguments.has_any(&program.logs_in) || words.iter().any(carries)
+        };
+        if let Some(option) = arguments
+            .among(&program.traces)
+            .next()
+            .filter(|_| is_authenticated())
+        {
+            self.ask_about_tracing(&format!(
+                "The option {} of {}",
+                option.name,
+                self.program_label()
+            ));
         } else if self.scope.tracing && program.operands == Operands::Sent && is_authenticated() {
             self.ask_about_tracing("Tracing this command");
         }
     }
 
     pub(super) fn check_assigned(&mut self, name: &str, value: &Word) {
-        let is_named = value.text.len() >= SHORTEST_RUN && is_literal_secret(value) && names_secret(name);
-        if is_named || !value.inherited && (has_known_format(&value.text) || has_url_password(&value.text)) {
+        let is_named =
+            value.text.len() >= SHORTEST_RUN && is_literal_secret(value) && names_secret(name);
+        if is_named
+            || !value.inherited && (has_known_format(&value.text) || has_url_password(&value.text))
+        {
             self.ask_about_literal(&format!("The variable {name}"));
         }
     }
@@ -105,7 +144,8 @@ pub(super) fn names_secret(name: &str) -> bool {
 
 fn has_named_secret(text: &str) -> bool {
     has_url_password(text)
-        || named_values(text, Naming::Certain).any(|(_, value)| is_literal_secret(&Word::new(value)))
+        || named_values(text, Naming::Certain)
+            .any(|(_, value)| is_literal_secret(&Word::new(value)))
 }
 
 /// A password that repeats the user's name is a test's.

@@ -21,21 +21,31 @@ impl<'a> Source<'a> {
 }
 
 pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+    node.named_children(&mut node.walk())
+        .filter(|child| child.kind() != "comment")
+        .collect()
 }
 
 fn field<'t>(node: Node<'t>, name: &str) -> Vec<Node<'t>> {
-    node.children_by_field_name(name, &mut node.walk()).collect()
+    node.children_by_field_name(name, &mut node.walk())
+        .collect()
 }
 
 /// Finds the assignments that stand on lines before a command. The grammar takes a line of several
 /// assignments for a prefix of the next line's command.
 fn earlier_assignments<'t>(source: Source<'_>, node: Node<'t>) -> Vec<Node<'t>> {
     let ends_line = |pair: &[Node<'_>]| {
-        let gap = source.0.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or_default();
+        let gap = source
+            .0
+            .get(pair[0].end_byte()..pair[1].start_byte())
+            .unwrap_or_default();
         pair[0].kind() == "variable_assignment" && gap.replace("\\\n", "").contains('\n')
     };
-    let mut parts = if node.kind() == "command" { children(node) } else { Vec::new() };
+    let mut parts = if node.kind() == "command" {
+        children(node)
+    } else {
+        Vec::new()
+    };
     parts.truncate(parts.windows(2).rposition(ends_line).map_or(0, |at| at + 1));
     parts
 }
@@ -62,7 +72,9 @@ impl Reader<'_> {
         // In text that came from a word, what is unknown stays so.
         let text = text.replace(UNKNOWN, "${?}");
         let mut parser = Parser::new();
-        parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar fits the library");
+        parser
+            .set_language(&tree_sitter_bash::LANGUAGE.into())
+            .expect("the grammar fits the library");
         self.steps += text.len() / 64;
         self.deeper(|reader| {
             let tree = parser.parse(&text, None).expect("nothing cancels the parser");
@@ -80,7 +92,10 @@ impl Reader<'_> {
             .into_iter()
             .map(|child| self.statement(source, child, input.clone(), &[]))
             .collect();
-        Some(Word::joined(&outputs.into_iter().collect::<Option<Vec<_>>>()?, ""))
+        Some(Word::joined(
+            &outputs.into_iter().collect::<Option<Vec<_>>>()?,
+            "",
+        ))
     }
 
     fn statement<'t>(
@@ -93,7 +108,9 @@ impl Reader<'_> {
         self.deeper(|reader| match node.kind() {
             "redirected_statement" => {
                 let body = node.child_by_field_name("body");
-                let own = children(node).into_iter().filter(|child| Some(*child) != body);
+                let own = children(node)
+                    .into_iter()
+                    .filter(|child| Some(*child) != body);
                 let all: Vec<_> = own.chain(redirects.iter().copied()).collect();
                 match body {
                     Some(body) => reader.statement(source, body, input, &all),
@@ -103,9 +120,12 @@ impl Reader<'_> {
             "list" => reader.list(source, node, input, redirects),
             "pipeline" => reader.pipeline(source, &children(node), input, redirects),
             "file_redirect" => reader.redirected(source, None, input, &[node]),
-            "command" => {
-                reader.redirected(source, Some(node), input, &[&field(node, "redirect"), redirects].concat())
-            }
+            "command" => reader.redirected(
+                source,
+                Some(node),
+                input,
+                &[&field(node, "redirect"), redirects].concat(),
+            ),
             _ => reader.redirected(source, Some(node), input, redirects),
         })
     }
@@ -130,7 +150,12 @@ impl Reader<'_> {
         self.statement(source, first, input.clone(), &[]);
         self.maybe(|reader| {
             for (from_end, part) in rest.iter().enumerate().rev() {
-                reader.statement(source, *part, input.clone(), if from_end == 0 { redirects } else { &[] });
+                reader.statement(
+                    source,
+                    *part,
+                    input.clone(),
+                    if from_end == 0 { redirects } else { &[] },
+                );
             }
         });
         None
@@ -143,12 +168,24 @@ impl Reader<'_> {
         mut stream: Stream,
         redirects: &[Node<'t>],
     ) -> Stream {
-        for assignment in parts.first().into_iter().flat_map(|first| earlier_assignments(source, *first)) {
+        for assignment in parts
+            .first()
+            .into_iter()
+            .flat_map(|first| earlier_assignments(source, *first))
+        {
             self.construct(source, assignment, None);
         }
         for (at, part) in parts.iter().enumerate() {
-            let redirects = if at + 1 == parts.len() { redirects } else { &[] };
-            let input = if at == 0 { stream } else { stream.or_else(|| Some(Word::unknown())) };
+            let redirects = if at + 1 == parts.len() {
+                redirects
+            } else {
+                &[]
+            };
+            let input = if at == 0 {
+                stream
+            } else {
+                stream.or_else(|| Some(Word::unknown()))
+            };
             stream = self.in_subshell(|reader| reader.statement(source, *part, input, redirects));
         }
         stream
@@ -161,20 +198,32 @@ impl Reader<'_> {
         input: Stream,
         redirects: &[Node<'t>],
     ) -> Stream {
-        for assignment in body.iter().flat_map(|body| earlier_assignments(source, *body)) {
+        for assignment in body
+            .iter()
+            .flat_map(|body| earlier_assignments(source, *body))
+        {
             self.construct(source, assignment, None);
         }
         let mut found = Redirections::default();
-        redirects.iter().for_each(|redirect| self.redirection(source, *redirect, &mut found));
+        redirects
+            .iter()
+            .for_each(|redirect| self.redirection(source, *redirect, &mut found));
         let (input, folders) = (found.input.unwrap_or(input), self.scope.folders.clone());
         let mut output = match body {
-            Some(body) if body.kind() == "command" => self.command(source, body, &found.arguments, input),
+            Some(body) if body.kind() == "command" => {
+                self.command(source, body, &found.arguments, input)
+            }
             Some(body) => self.construct(source, body, input),
             None => Some(Word::default()),
         };
         // The shell opens the files before the command can change folder.
         let after = std::mem::replace(&mut self.scope.folders, folders);
-        for Output { target, mode, is_stdout } in &found.outputs {
+        for Output {
+            target,
+            mode,
+            is_stdout,
+        } in &found.outputs
+        {
             self.write_text(target, output.as_ref().filter(|_| *is_stdout), *mode);
         }
         self.scope.folders = after;
@@ -182,7 +231,12 @@ impl Reader<'_> {
             output = Some(Word::default());
         }
         if !found.piped_to.is_empty() {
-            output = self.pipeline(source, &found.piped_to, output.or_else(|| Some(Word::unknown())), &[]);
+            output = self.pipeline(
+                source,
+                &found.piped_to,
+                output.or_else(|| Some(Word::unknown())),
+                &[],
+            );
         }
         for next in found.followed_by {
             output = self.statement(source, next, None, &[]).and(None);
@@ -190,7 +244,12 @@ impl Reader<'_> {
         output
     }
 
-    fn redirection<'t>(&mut self, source: Source<'_>, node: Node<'t>, found: &mut Redirections<'t>) {
+    fn redirection<'t>(
+        &mut self,
+        source: Source<'_>,
+        node: Node<'t>,
+        found: &mut Redirections<'t>,
+    ) {
         match node.kind() {
             "herestring_redirect" => {
                 let text = children(node).pop().map(|word| self.value(source, word));
@@ -199,9 +258,15 @@ impl Reader<'_> {
             "heredoc_redirect" => self.here_document(source, node, found),
             _ => {
                 let destinations = field(node, "destination");
-                let Some((first, arguments)) = destinations.split_first() else { return };
+                let Some((first, arguments)) = destinations.split_first() else {
+                    return;
+                };
                 found.arguments.extend(arguments);
-                let spelled = source.0.get(node.start_byte()..first.start_byte()).unwrap_or_default().trim();
+                let spelled = source
+                    .0
+                    .get(node.start_byte()..first.start_byte())
+                    .unwrap_or_default()
+                    .trim();
                 let operator = spelled.trim_start_matches(|digit: char| digit.is_ascii_digit());
                 let mut targets = self.fields(source, &[*first]);
                 // `>!` is zsh's way to overwrite.
@@ -215,7 +280,11 @@ impl Reader<'_> {
                     } else if !(operator.contains('&')
                         && target.text.chars().all(|c| c.is_ascii_digit() || c == '-'))
                     {
-                        let mode = if operator.ends_with(">>") { Mode::Append } else { Mode::Replace };
+                        let mode = if operator.ends_with(">>") {
+                            Mode::Append
+                        } else {
+                            Mode::Replace
+                        };
                         found.outputs.push(Output {
                             target,
                             mode,
@@ -227,11 +296,18 @@ impl Reader<'_> {
         }
     }
 
-    fn here_document<'t>(&mut self, source: Source<'_>, node: Node<'t>, found: &mut Redirections<'t>) {
+    fn here_document<'t>(
+        &mut self,
+        source: Source<'_>,
+        node: Node<'t>,
+        found: &mut Redirections<'t>,
+    ) {
         let (mut is_quoted, mut body) = (false, Word::default());
         found.arguments.extend(field(node, "argument"));
         found.followed_by.extend(field(node, "right"));
-        field(node, "redirect").into_iter().for_each(|redirect| self.redirection(source, redirect, found));
+        field(node, "redirect")
+            .into_iter()
+            .for_each(|redirect| self.redirection(source, redirect, found));
         for child in children(node) {
             match child.kind() {
                 "heredoc_start" => is_quoted = source.of(child).contains(['\'', '"', '\\']),
@@ -258,10 +334,16 @@ impl Reader<'_> {
         let nodes = [field(node, "name"), field(node, "argument"), more.to_vec()].concat();
         let words = self.fields(source, &nodes);
         let mut shadowed = Vec::new();
-        for child in children(node).into_iter().skip(earlier_assignments(source, node).len()) {
+        for child in children(node)
+            .into_iter()
+            .skip(earlier_assignments(source, node).len())
+        {
             match (child.kind(), child.child_by_field_name("name")) {
                 ("variable_assignment", Some(name)) => {
-                    shadowed.push((source.of(name), self.scope.variables.get(source.of(name)).cloned()));
+                    shadowed.push((
+                        source.of(name),
+                        self.scope.variables.get(source.of(name)).cloned(),
+                    ));
                     self.construct(source, child, None);
                 }
                 ("subshell" | "ERROR", _) => _ = self.statement(source, child, None, &[]),
@@ -291,7 +373,9 @@ impl Reader<'_> {
                 } else {
                     Word::default()
                 };
-                field(node, "value").into_iter().for_each(|part| value.push(&self.value(source, part)));
+                field(node, "value")
+                    .into_iter()
+                    .for_each(|part| value.push(&self.value(source, part)));
                 self.assign(name, value);
                 return Some(Word::default());
             }
@@ -300,14 +384,21 @@ impl Reader<'_> {
                     if child.kind() == "variable_assignment" {
                         self.construct(source, child, None);
                     } else {
-                        self.fields(source, &[child]).iter().for_each(|word| _ = self.assign_from(word));
+                        self.fields(source, &[child])
+                            .iter()
+                            .for_each(|word| _ = self.assign_from(word));
                     }
                 }
             }
             "function_definition" => {
-                let (name, body) = (node.child_by_field_name("name")?, node.child_by_field_name("body")?);
+                let (name, body) = (
+                    node.child_by_field_name("name")?,
+                    node.child_by_field_name("body")?,
+                );
                 let text = source.0.get(body.start_byte()..node.end_byte())?;
-                self.scope.functions.insert(source.of(name).to_owned(), text.to_owned());
+                self.scope
+                    .functions
+                    .insert(source.of(name).to_owned(), text.to_owned());
             }
             "for_statement" => self.for_loop(source, node, input),
             "if_statement" | "elif_clause" | "else_clause" | "case_item" | "while_statement" => {
@@ -319,14 +410,18 @@ impl Reader<'_> {
     }
 
     fn for_loop(&mut self, source: Source<'_>, node: Node<'_>, input: Stream) {
-        let name = node.child_by_field_name("variable").map_or("", |name| source.of(name));
+        let name = node
+            .child_by_field_name("variable")
+            .map_or("", |name| source.of(name));
         let mut values = self.fields(source, &field(node, "value"));
         if values.is_empty() || values.len() > MAX_UNROLLED {
             values = vec![Word::unknown()];
         }
         for value in values {
             self.assign(name, value);
-            field(node, "body").into_iter().for_each(|body| _ = self.sequence(source, body, input.clone()));
+            field(node, "body")
+                .into_iter()
+                .for_each(|body| _ = self.sequence(source, body, input.clone()));
         }
     }
 
@@ -336,7 +431,12 @@ impl Reader<'_> {
         read(self);
         self.may_be_in(before.folders);
         for (name, old) in before.variables {
-            if let Some(new) = self.scope.variables.get_mut(&name).filter(|new| **new != old) {
+            if let Some(new) = self
+                .scope
+                .variables
+                .get_mut(&name)
+                .filter(|new| **new != old)
+            {
                 new.text = UNKNOWN.into();
             }
         }

@@ -21,7 +21,10 @@ pub(super) struct Word {
 
 impl Word {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 
     pub fn unknown() -> Self {
@@ -42,7 +45,11 @@ impl Word {
     }
 
     pub fn with_text(&self, text: impl Into<String>) -> Self {
-        Self { text: text.into(), inherited: self.inherited, secret: self.secret }
+        Self {
+            text: text.into(),
+            inherited: self.inherited,
+            secret: self.secret,
+        }
     }
 
     pub fn after(&self, bytes: usize) -> Self {
@@ -51,7 +58,11 @@ impl Word {
 
     /// Returns the part after the last slash.
     pub fn name(&self) -> &str {
-        self.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+        self.text
+            .trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
     }
 
     pub fn push(&mut self, other: &Self) {
@@ -93,7 +104,9 @@ impl Reader<'_> {
         let mut fields = Vec::new();
         for parts in nodes.chunk_by(is_one_word) {
             let mut unsplit = Unsplit::default();
-            parts.iter().for_each(|part| self.expand(source, *part, false, &mut unsplit));
+            parts
+                .iter()
+                .for_each(|part| self.expand(source, *part, false, &mut unsplit));
             let texts = pattern::expand(&unsplit.word.text, &self.scope.folders[0]);
             self.steps += texts.len();
             if texts.is_empty() && unsplit.has_quotes {
@@ -108,7 +121,9 @@ impl Reader<'_> {
     pub(super) fn value(&mut self, source: Source<'_>, node: Node<'_>) -> Word {
         let mut unsplit = Unsplit::default();
         self.expand(source, node, false, &mut unsplit);
-        unsplit.word.with_text(pattern::unescape(&unsplit.word.text))
+        unsplit
+            .word
+            .with_text(pattern::unescape(&unsplit.word.text))
     }
 
     /// Returns the text between two offsets of a string or here-document, with its expansions.
@@ -120,11 +135,19 @@ impl Reader<'_> {
         end: usize,
     ) -> Word {
         let mut word = Word::default();
-        let is_text = |child: &Node<'_>| matches!(child.kind(), "string_content" | "heredoc_content");
+        let is_text =
+            |child: &Node<'_>| matches!(child.kind(), "string_content" | "heredoc_content");
         for child in children(node).into_iter().filter(|child| !is_text(child)) {
             // The grammar counts the spaces before an expansion as part of it.
             let spaces = source.of(child).len() - source.of(child).trim_start().len();
-            word.push(&self.quoted_text(source.0.get(at..child.start_byte() + spaces).unwrap_or_default()));
+            word.push(
+                &self.quoted_text(
+                    source
+                        .0
+                        .get(at..child.start_byte() + spaces)
+                        .unwrap_or_default(),
+                ),
+            );
             word.push(&self.value(source, child));
             at = child.end_byte();
         }
@@ -141,7 +164,10 @@ impl Reader<'_> {
                 ('\\', Some('\n')) => _ = characters.next(),
                 ('\\', Some('$' | '`' | '"' | '\\')) => word.text.extend(characters.next()),
                 ('`', _) => {
-                    let command: String = characters.by_ref().take_while(|next| *next != '`').collect();
+                    let command: String = characters
+                        .by_ref()
+                        .take_while(|next| *next != '`')
+                        .collect();
                     self.in_subshell(|reader| reader.script(&command, None));
                     word.text.push(UNKNOWN);
                 }
@@ -153,20 +179,28 @@ impl Reader<'_> {
 
     fn expand(&mut self, source: Source<'_>, node: Node<'_>, is_inner: bool, into: &mut Unsplit) {
         let text = source.of(node);
-        let inside = |start: usize| text.get(start..text.len().saturating_sub(1)).unwrap_or_default();
+        let inside = |start: usize| {
+            text.get(start..text.len().saturating_sub(1))
+                .unwrap_or_default()
+        };
         self.deeper(|reader| match node.kind() {
             "word" if !is_inner && (text == "~" || text.starts_with("~/")) => {
                 into.quoted(&reader.variable("HOME"));
                 into.word.text += &text[1..];
             }
-            "word" | "number" | "variable_name" | "brace_expression" if !text.contains(['$', '`']) => {
+            "word" | "number" | "variable_name" | "brace_expression"
+                if !text.contains(['$', '`']) =>
+            {
                 into.word.text += text
             }
             "raw_string" => into.quoted(&Word::new(inside(1))),
             "ansi_c_string" => into.quoted(&Word::new(pattern::decode_escapes(inside(2)))),
-            "string" => {
-                into.quoted(&reader.interpolate(source, node, node.start_byte() + 1, node.end_byte() - 1))
-            }
+            "string" => into.quoted(&reader.interpolate(
+                source,
+                node,
+                node.start_byte() + 1,
+                node.end_byte() - 1,
+            )),
             "concatenation" | "command_name" | "translated_string" => {
                 for (at, part) in children(node).into_iter().enumerate() {
                     reader.expand(source, part, is_inner || at > 0, into);
@@ -174,13 +208,16 @@ impl Reader<'_> {
             }
             "simple_expansion" | "expansion" => {
                 let value = reader.parameter(source, node);
-                into.word.push(&value.with_text(value.text.replace('\\', r"\\")));
+                into.word
+                    .push(&value.with_text(value.text.replace('\\', r"\\")));
             }
             "command_substitution" => {
                 let output = reader
                     .in_subshell(|reader| reader.sequence(source, node, None))
                     .unwrap_or_else(Word::unknown);
-                into.word.push(&output.with_text(output.text.trim_end_matches('\n').replace('\\', r"\\")));
+                into.word.push(
+                    &output.with_text(output.text.trim_end_matches('\n').replace('\\', r"\\")),
+                );
             }
             "process_substitution" => {
                 let input = text.starts_with('>').then(Word::unknown);
@@ -197,23 +234,34 @@ impl Reader<'_> {
 
     fn parameter(&mut self, source: Source<'_>, node: Node<'_>) -> Word {
         let parts = children(node);
-        let Some((name, operands)) = parts.split_first() else { return Word::unknown() };
+        let Some((name, operands)) = parts.split_first() else {
+            return Word::unknown();
+        };
         let value = self.variable(source.of(*name));
-        let operands: Vec<_> = operands.iter().map(|operand| self.value(source, *operand)).collect();
+        let operands: Vec<_> = operands
+            .iter()
+            .map(|operand| self.value(source, *operand))
+            .collect();
         if name.kind() == "subscript" {
             self.sequence(source, *name, None);
         }
-        let operator = node.child_by_field_name("operator").map(|operator| source.of(operator));
+        let operator = node
+            .child_by_field_name("operator")
+            .map(|operator| source.of(operator));
         let operand = Word::joined(&operands, "");
         let stripped = |rest: Option<&str>| rest.map(|rest| value.with_text(rest));
         let known = match operator {
             None | Some(":?" | "?") => Some(value.clone()),
-            Some(":-" | "-" | ":=" | "=") if value.text.is_empty() || !self.is_set(source.of(*name)) => {
+            Some(":-" | "-" | ":=" | "=")
+                if value.text.is_empty() || !self.is_set(source.of(*name)) =>
+            {
                 Some(operand)
             }
             Some(":-" | "-" | ":=" | "=") => Some(value.clone()),
             Some("%" | "%%") => stripped(value.text.strip_suffix(&operand.text)),
-            Some("#" | "##") if !operands.is_empty() => stripped(value.text.strip_prefix(&operand.text)),
+            Some("#" | "##") if !operands.is_empty() => {
+                stripped(value.text.strip_prefix(&operand.text))
+            }
             Some(_) => None,
         };
         let mut word = known.unwrap_or_else(Word::unknown);

@@ -26,10 +26,23 @@ impl Trust {
         let path = hooks_file.with_file_name("config.toml");
         let original = read(&path)?.unwrap_or_default();
         let document = original.parse().map_err(|error: toml_edit::TomlError| {
-            let before = original.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            unusable(&path, format!("is not valid TOML (line {})", before.matches('\n').count() + 1))
+            let before = original
+                .get(..error.span().map_or(0, |span| span.start))
+                .unwrap_or_default();
+            unusable(
+                &path,
+                format!(
+                    "is not valid TOML (line {})",
+                    before.matches('\n').count() + 1
+                ),
+            )
         })?;
-        Ok(Self { path, prefix: format!("{}:pre_tool_use:", hooks_file.display()), original, document })
+        Ok(Self {
+            path,
+            prefix: format!("{}:pre_tool_use:", hooks_file.display()),
+            original,
+            document,
+        })
     }
 
     pub fn covers(&self, settings: &Settings) -> bool {
@@ -47,7 +60,8 @@ impl Trust {
         };
         let hooks = table_in(self.document.as_table_mut(), "hooks");
         let own = hooks.and_then(|hooks| table_in(table_in(hooks, "state")?, &key));
-        let own = own.ok_or_else(|| unusable(&self.path, "has no place for a table at hooks.state"))?;
+        let own =
+            own.ok_or_else(|| unusable(&self.path, "has no place for a table at hooks.state"))?;
         own.insert("trusted_hash", toml_edit::value(hash));
         own.remove("enabled");
         Ok(self)
@@ -60,19 +74,34 @@ impl Trust {
             .get_mut("hooks")
             .and_then(Item::as_table_like_mut)
             .and_then(|hooks| hooks.get_mut("state"));
-        let Some(state) = state.and_then(Item::as_table_like_mut) else { return };
+        let Some(state) = state.and_then(Item::as_table_like_mut) else {
+            return;
+        };
         let position = |key: &str| {
             let (group, hook) = key.strip_prefix(&self.prefix)?.split_once(':')?;
-            Some(Position { group: group.parse().ok()?, hook: hook.parse().ok()? })
+            Some(Position {
+                group: group.parse().ok()?,
+                hook: hook.parse().ok()?,
+            })
         };
         let mut moved = Vec::new();
-        for at in state.iter().filter_map(|(key, _)| position(key)).collect::<Vec<_>>() {
+        for at in state
+            .iter()
+            .filter_map(|(key, _)| position(key))
+            .collect::<Vec<_>>()
+        {
             let now = match gap {
                 Gap::Group(group) if at.group == group => None,
-                Gap::Group(group) if at.group > group => Some(Position { group: at.group - 1, ..at }),
+                Gap::Group(group) if at.group > group => Some(Position {
+                    group: at.group - 1,
+                    ..at
+                }),
                 Gap::Hook(removed) if at == removed => None,
                 Gap::Hook(removed) if at.group == removed.group && at.hook > removed.hook => {
-                    Some(Position { hook: at.hook - 1, ..at })
+                    Some(Position {
+                        hook: at.hook - 1,
+                        ..at
+                    })
                 }
                 _ => continue,
             };
@@ -91,7 +120,10 @@ impl Trust {
             text = text.replace("\r\n", "\n").replace('\n', "\r\n");
         }
         let text = [split_bom(&self.original).0, split_bom(&text).1].concat();
-        Edit { path: self.path.clone(), text }
+        Edit {
+            path: self.path.clone(),
+            text,
+        }
     }
 
     /// Returns the key and hash of anteroom's hook: SHA-256 of its group as JSON, with the keys in

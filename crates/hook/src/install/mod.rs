@@ -56,7 +56,10 @@ pub enum State {
 pub enum Error {
     #[error(transparent)]
     File(#[from] FileError),
-    #[error("{} {fault}, so it is unchanged; correct it and try again", Escaped::path(path))]
+    #[error(
+        "{} {fault}, so it is unchanged; correct it and try again",
+        Escaped::path(path)
+    )]
     Unusable { path: PathBuf, fault: String },
 }
 
@@ -64,7 +67,11 @@ impl Installation {
     /// Finds where the agent keeps its settings for this person, and heeds the variables that move
     /// them.
     pub fn of(agent: Agent, dirs: &Dirs) -> Self {
-        let moved = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let moved = |name| {
+            env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
         let file = match agent {
             Agent::Claude => moved("CLAUDE_CONFIG_DIR").map(|folder| folder.join("settings.json")),
             Agent::Codex => moved("CODEX_HOME").map(|folder| follow(&folder).join("hooks.json")),
@@ -72,7 +79,10 @@ impl Installation {
             Agent::Cursor => None,
             Agent::Opencode => Some(dirs.config.with_file_name("opencode/plugins/anteroom.js")),
         };
-        file.map_or_else(|| Self::in_home(agent, &dirs.home), |file| Self { agent, file })
+        file.map_or_else(
+            || Self::in_home(agent, &dirs.home),
+            |file| Self { agent, file },
+        )
     }
 
     /// Uses the agent's usual folder below `home`, which is the path by which the agent knows its
@@ -85,12 +95,18 @@ impl Installation {
             Agent::Cursor => ".cursor/hooks.json",
             Agent::Opencode => ".config/opencode/plugins/anteroom.js",
         };
-        Self { agent, file: home.join(file) }
+        Self {
+            agent,
+            file: home.join(file),
+        }
     }
 
     /// Returns true if the agent has left its folder of settings here.
     pub fn is_in_use(&self) -> bool {
-        self.file.ancestors().nth(if self.agent == Agent::Opencode { 2 } else { 1 }).is_some_and(Path::is_dir)
+        self.file
+            .ancestors()
+            .nth(if self.agent == Agent::Opencode { 2 } else { 1 })
+            .is_some_and(Path::is_dir)
     }
 
     /// Installs the hook, or brings an earlier one up to date in its place. Returns true if
@@ -106,7 +122,10 @@ impl Installation {
         if self.agent == Agent::Opencode {
             self.has_plugin(read)?;
             let text = PLUGIN.replace("\"COMMAND\"", &json!(command).to_string());
-            return Ok(vec![Edit { path: self.file.clone(), text }]);
+            return Ok(vec![Edit {
+                path: self.file.clone(),
+                text,
+            }]);
         }
         let mut settings = Settings::read(&self.file, self.agent, read)?;
         if self.agent == Agent::Cursor {
@@ -115,18 +134,28 @@ impl Installation {
         for event in self.events() {
             settings.put(event, &self.entry(&command))?;
         }
-        let trust = self.trust(read)?.map(|trust| trust.granted(&settings)).transpose()?;
-        Ok([settings.edit()].into_iter().chain(trust.map(|trust| trust.edit())).collect())
+        let trust = self
+            .trust(read)?
+            .map(|trust| trust.granted(&settings))
+            .transpose()?;
+        Ok([settings.edit()]
+            .into_iter()
+            .chain(trust.map(|trust| trust.edit()))
+            .collect())
     }
 
     /// Removes the hook. Returns false if there was none.
     pub fn remove(&self) -> Result<bool, Error> {
         if self.agent == Agent::Opencode {
             return Ok(self.has_plugin(&read_text)?
-                && fs::remove_file(&self.file).map(|()| true).on_path("remove", &self.file)?);
+                && fs::remove_file(&self.file)
+                    .map(|()| true)
+                    .on_path("remove", &self.file)?);
         }
-        let (settings, mut trust) =
-            (Settings::read(&self.file, self.agent, &read_text)?, self.trust(&read_text)?);
+        let (settings, mut trust) = (
+            Settings::read(&self.file, self.agent, &read_text)?,
+            self.trust(&read_text)?,
+        );
         let mut removed = false;
         for event in self.events() {
             while let Some(gap) = settings.take(event) {
@@ -134,7 +163,12 @@ impl Installation {
                 trust.iter_mut().for_each(|trust| trust.close(gap));
             }
         }
-        Ok(removed && save_all([settings.edit()].into_iter().chain(trust.map(|trust| trust.edit())))?)
+        Ok(removed
+            && save_all(
+                [settings.edit()]
+                    .into_iter()
+                    .chain(trust.map(|trust| trust.edit())),
+            )?)
     }
 
     /// Returns the shell command by which the agent starts the hook, as it stands in its settings.
@@ -154,37 +188,65 @@ impl Installation {
     /// Returns true if the hook would run for an agent that is started in `workspace`.
     pub fn state(&self, workspace: &Path) -> Result<State, Error> {
         if self.agent == Agent::Opencode {
-            return Ok(if self.has_plugin(&read_text)? { State::Active } else { State::Absent });
+            return Ok(if self.has_plugin(&read_text)? {
+                State::Active
+            } else {
+                State::Absent
+            });
         }
         let settings = Settings::read(&self.file, self.agent, &read_text)?;
         if settings.find(self.events()[0]).is_none() {
             return Ok(State::Absent);
         }
-        if self.trust(&read_text)?.is_some_and(|trust| !trust.covers(&settings)) {
-            return Ok(State::Inactive("Codex does not trust it, or has it disabled".into()));
+        if self
+            .trust(&read_text)?
+            .is_some_and(|trust| !trust.covers(&settings))
+        {
+            return Ok(State::Inactive(
+                "Codex does not trust it, or has it disabled".into(),
+            ));
         }
         let (project, switch, off): (&[&str], _, _) = match self.agent {
-            Agent::Claude => {
-                (&[".claude/settings.local.json", ".claude/settings.json"], "/disableAllHooks", true)
-            }
+            Agent::Claude => (
+                &[".claude/settings.local.json", ".claude/settings.json"],
+                "/disableAllHooks",
+                true,
+            ),
             Agent::Gemini => (&[".gemini/settings.json"], "/hooksConfig/enabled", false),
             _ => return Ok(State::Active),
         };
-        let files = project.iter().map(|file| workspace.join(file)).chain([self.file.clone()]);
-        let read = |file: PathBuf| Some((Settings::read(&file, self.agent, &read_text).ok()?.value(), file));
+        let files = project
+            .iter()
+            .map(|file| workspace.join(file))
+            .chain([self.file.clone()]);
+        let read = |file: PathBuf| {
+            Some((
+                Settings::read(&file, self.agent, &read_text).ok()?.value(),
+                file,
+            ))
+        };
         let files: Vec<_> = files.filter_map(read).collect();
         // The first file that has the switch decides, and any can list a hook as disabled.
-        let switched = files.iter().find(|(settings, _)| settings.pointer(switch).is_some());
-        let switched = switched.filter(|(settings, _)| settings.pointer(switch) == Some(&off.into()));
+        let switched = files
+            .iter()
+            .find(|(settings, _)| settings.pointer(switch).is_some());
+        let switched =
+            switched.filter(|(settings, _)| settings.pointer(switch) == Some(&off.into()));
         let lists_it = |settings: &Value| {
-            settings["hooksConfig"]["disabled"].as_array().is_some_and(|names| names.contains(&NAME.into()))
+            settings["hooksConfig"]["disabled"]
+                .as_array()
+                .is_some_and(|names| names.contains(&NAME.into()))
         };
-        let listed = files.iter().find(|(settings, _)| self.agent == Agent::Gemini && lists_it(settings));
+        let listed = files
+            .iter()
+            .find(|(settings, _)| self.agent == Agent::Gemini && lists_it(settings));
         Ok(match (switched, listed) {
             (Some((_, file)), _) => {
                 State::Inactive(format!("{} switches all hooks off", Escaped::path(file)))
             }
-            (_, Some((_, file))) => State::Inactive(format!("{} lists it as disabled", Escaped::path(file))),
+            (_, Some((_, file))) => {
+                State::Inactive(format!("{} lists it as disabled", Escaped::path(file)))
+            }
             _ => State::Active,
         })
     }
@@ -200,7 +262,8 @@ impl Installation {
     }
 
     fn entry(&self, command: &str) -> Value {
-        let mut entry = json!({ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS });
+        let mut entry =
+            json!({ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS });
         match self.agent {
             Agent::Claude => entry["onFailure"] = "block".into(),
             Agent::Gemini => {
@@ -213,7 +276,9 @@ impl Installation {
     }
 
     fn trust(&self, read: Read<'_>) -> Result<Option<codex::Trust>, Error> {
-        (self.agent == Agent::Codex).then(|| codex::Trust::read(&self.file, read)).transpose()
+        (self.agent == Agent::Codex)
+            .then(|| codex::Trust::read(&self.file, read))
+            .transpose()
     }
 
     fn has_plugin(&self, read: Read<'_>) -> Result<bool, Error> {
@@ -231,17 +296,28 @@ impl Launcher<'_> {
     /// has crashed, unless it exits with 2 and says why. The text has no variable and no braces, so
     /// that each agent's shell reads it alike.
     fn command(&self, agent: Agent) -> Result<String, Error> {
-        let folder = self.program.parent().filter(|_| self.program.ends_with("anteroom"));
+        let folder = self
+            .program
+            .parent()
+            .filter(|_| self.program.ends_with("anteroom"));
         let search = folder.and_then(|folder| {
             let mut folders = vec![self.inside_a_run, folder];
             folders.dedup();
             env::join_paths(folders).ok()
         });
-        let search = search.and_then(|search| Some(shlex::try_quote(search.to_str()?).ok()?.into_owned()));
-        let search = search
-            .ok_or_else(|| unusable(self.program, "is not named `anteroom`, or has a colon in its path"))?;
+        let search =
+            search.and_then(|search| Some(shlex::try_quote(search.to_str()?).ok()?.into_owned()));
+        let search = search.ok_or_else(|| {
+            unusable(
+                self.program,
+                "is not named `anteroom`, or has a colon in its path",
+            )
+        })?;
         let failed = "echo anteroom: the hook did not run, so the call is denied. Ask the person to run anteroom init --hooks. >&2";
-        Ok(format!("PATH={search} {} || sh -c '{failed}; exit 2'", call_of(agent)))
+        Ok(format!(
+            "PATH={search} {} || sh -c '{failed}; exit 2'",
+            call_of(agent)
+        ))
     }
 }
 
@@ -251,7 +327,10 @@ fn call_of(agent: Agent) -> String {
 }
 
 fn unusable(path: &Path, fault: impl Into<String>) -> Error {
-    Error::Unusable { path: path.to_owned(), fault: fault.into() }
+    Error::Unusable {
+        path: path.to_owned(),
+        fault: fault.into(),
+    }
 }
 
 fn read_text(path: &Path) -> Result<Option<String>, Error> {
@@ -265,7 +344,9 @@ fn read_text(path: &Path) -> Result<Option<String>, Error> {
 }
 
 fn save_all(edits: impl IntoIterator<Item = Edit>) -> Result<bool, Error> {
-    edits.into_iter().try_fold(false, |changed, edit| Ok(save(&edit.path, &edit.text)? | changed))
+    edits.into_iter().try_fold(false, |changed, edit| {
+        Ok(save(&edit.path, &edit.text)? | changed)
+    })
 }
 
 /// Writes a file, and keeps its mode and any link that leads to it. Returns true if the text is
@@ -276,7 +357,9 @@ fn save(path: &Path, text: &str) -> Result<bool, Error> {
         return Ok(false);
     }
     files::create_private_dir(path.parent().unwrap_or(&path))?;
-    let mode = path.metadata().map_or(0o600, |found| found.permissions().mode());
+    let mode = path
+        .metadata()
+        .map_or(0o600, |found| found.permissions().mode());
     files::write_atomic(&path, text.as_bytes(), mode, Durability::Synced)?;
     Ok(true)
 }

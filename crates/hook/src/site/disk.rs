@@ -38,13 +38,20 @@ pub(crate) fn read_small(path: &Path) -> Option<Vec<u8>> {
         return None;
     }
     let mut content = Vec::new();
-    File::open(path).ok()?.take(limit).read_to_end(&mut content).ok()?;
+    File::open(path)
+        .ok()?
+        .take(limit)
+        .read_to_end(&mut content)
+        .ok()?;
     Some(content)
 }
 
 /// Returns the files and links below a folder, relative to it, or `None` where there are too many.
 pub(crate) fn walk(folder: &Path) -> Option<Vec<PathBuf>> {
-    let files = WalkDir::new(folder).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+    let files = WalkDir::new(folder)
+        .into_iter()
+        .flatten()
+        .filter(|entry| !entry.file_type().is_dir());
     let below = files.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_owned()));
     Some(below.take(MAX_WALKED + 1).collect::<Vec<_>>()).filter(|files| files.len() <= MAX_WALKED)
 }

@@ -51,7 +51,11 @@ impl Setting {
     pub fn detect(dirs: &Dirs, own_programs: &Path) -> Self {
         match env::var("ANTEROOM_RUN").ok().and_then(|id| id.parse().ok()) {
             Some(_) if own_programs.is_dir() => Self::ConfinedRun,
-            Some(id) if Runs::new(dirs).get(&id).is_ok_and(|run| run.state == State::Running) => {
+            Some(id)
+                if Runs::new(dirs)
+                    .get(&id)
+                    .is_ok_and(|run| run.state == State::Running) =>
+            {
                 Self::UnconfinedRun
             }
             _ => Self::Host,
@@ -87,26 +91,36 @@ impl Site {
     /// Returns the surface if the catalogue alone holds this absolute path.
     pub(crate) fn listed_surface(&self, path: &Path, kind: Kind) -> Option<Surface> {
         let at = self.locate(path);
-        self.catalogue.classify(&at.inside, kind, &Disk(&at.root)).filter(Surface::is_held)
+        self.catalogue
+            .classify(&at.inside, kind, &Disk(&at.root))
+            .filter(Surface::is_held)
     }
 
     /// Returns true if a run would hide this file's content from the agent.
     pub(crate) fn hides(&self, path: &Path, content: &[u8]) -> bool {
-        self.listed_surface(path, Kind::File).is_some_and(|surface| {
-            surface.disposition == Disposition::Hide
-                && surface.hides_any_of(content, self.catalogue.revealed())
-        })
+        self.listed_surface(path, Kind::File)
+            .is_some_and(|surface| {
+                surface.disposition == Disposition::Hide
+                    && surface.hides_any_of(content, self.catalogue.revealed())
+            })
     }
 
     /// Returns a path as it is shown: relative if it lies in the workspace.
     pub(crate) fn shown(&self, path: &Path) -> PathBuf {
-        let inside = path.strip_prefix(&self.workspace).ok().filter(|inside| inside.file_name().is_some());
+        let inside = path
+            .strip_prefix(&self.workspace)
+            .ok()
+            .filter(|inside| inside.file_name().is_some());
         inside.unwrap_or(path).to_owned()
     }
 
     fn locate(&self, path: &Path) -> Located {
         let in_workspace = path.starts_with(&self.workspace);
-        let root = if in_workspace { &self.workspace } else { Path::new("/") };
+        let root = if in_workspace {
+            &self.workspace
+        } else {
+            Path::new("/")
+        };
         Located {
             root: root.to_owned(),
             inside: path.strip_prefix(root).unwrap_or(path).to_owned(),
@@ -118,16 +132,37 @@ impl Site {
     /// catalogue knows.
     fn machine_surface(&self, path: &Path) -> Option<Surface> {
         let surface = |consumer: &str, trigger: &str, judge| {
-            Some(Surface::named(consumer.to_owned(), trigger.to_owned(), None, judge))
+            Some(Surface::named(
+                consumer.to_owned(),
+                trigger.to_owned(),
+                None,
+                judge,
+            ))
         };
         if path.starts_with(&self.workspace) && !self.dirs.home.starts_with(&self.workspace) {
             None
-        } else if [&self.dirs.state, &self.dirs.config].iter().any(|own| path.starts_with(follow(own))) {
-            surface("anteroom", "its next command", None)
-        } else if path == "/etc/gitconfig" || self.dirs.git_configs().iter().any(|file| follow(file) == path)
+        } else if [&self.dirs.state, &self.dirs.config]
+            .iter()
+            .any(|own| path.starts_with(follow(own)))
         {
-            surface("git", "any git command, in any repository", Some("git-config"))
-        } else if WORDS.system_folders.iter().any(|folder| path.starts_with(folder)) {
+            surface("anteroom", "its next command", None)
+        } else if path == "/etc/gitconfig"
+            || self
+                .dirs
+                .git_configs()
+                .iter()
+                .any(|file| follow(file) == path)
+        {
+            surface(
+                "git",
+                "any git command, in any repository",
+                Some("git-config"),
+            )
+        } else if WORDS
+            .system_folders
+            .iter()
+            .any(|folder| path.starts_with(folder))
+        {
             surface("the system", "a login, a timer or any command", None)
         } else {
             None
@@ -136,19 +171,30 @@ impl Site {
 
     fn location(&self) -> Location<'_> {
         let git = self.git.get_or_init(|| GitFolders::of(&self.workspace));
-        Location { root: &self.workspace, shared_git_dir: git.shared.as_deref(), dirs: Some(&self.dirs) }
+        Location {
+            root: &self.workspace,
+            shared_git_dir: git.shared.as_deref(),
+            dirs: Some(&self.dirs),
+        }
     }
 
     /// Returns what the workspace's surfaces name. The first call walks the whole workspace.
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
-            let files = Overlay { location: self.location(), planned: &Planned::default(), pending: None };
+            let files = Overlay {
+                location: self.location(),
+                planned: &Planned::default(),
+                pending: None,
+            };
             Index::build(&self.catalogue, &files, Path::new(""))
         })
     }
 
     /// Returns the index, unless the remembered names show that it has no bearing on `path`.
     fn index_for(&self, path: &Path) -> Option<&Index> {
-        self.named.get_or_init(|| Named::of(self)).bears_on(path).then(|| self.index())
+        self.named
+            .get_or_init(|| Named::of(self))
+            .bears_on(path)
+            .then(|| self.index())
     }
 }

@@ -49,11 +49,23 @@ impl Named {
         let made = Timestamp::now();
         let index = site.index();
         // Git changes its own folder with every command.
-        let folders = index.sources().flat_map(|source| source.ancestors()).filter(|path| *path != ".git");
+        let folders = index
+            .sources()
+            .flat_map(|source| source.ancestors())
+            .filter(|path| *path != ".git");
         let always = ["", ".git/hooks", "anteroom.toml"].map(Path::new);
         let inside = folders.chain(always).map(|path| site.workspace.join(path));
-        let outside = site.dirs.git_configs().into_iter().chain([site.dirs.config.join("config.toml")]);
-        let stamps = inside.chain(outside).collect::<BTreeSet<_>>().into_iter().map(Stamp::of).collect();
+        let outside = site
+            .dirs
+            .git_configs()
+            .into_iter()
+            .chain([site.dirs.config.join("config.toml")]);
+        let stamps = inside
+            .chain(outside)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(Stamp::of)
+            .collect();
         let named = Self {
             made,
             paths: index.named_paths().cloned().collect(),
@@ -71,7 +83,9 @@ impl Named {
     pub fn bears_on(&self, path: &Path) -> bool {
         let path = folded(path);
         let may_arm_hooks = anteroom_surfaces::may_arm(&path);
-        self.paths.iter().any(|named| path.starts_with(named) || named.starts_with(&path))
+        self.paths
+            .iter()
+            .any(|named| path.starts_with(named) || named.starts_with(&path))
             || self
                 .hook_folders
                 .iter()
@@ -81,12 +95,21 @@ impl Named {
 
     fn is_fresh(&self) -> bool {
         (SignedDuration::ZERO..FRESH_FOR).contains(&Timestamp::now().duration_since(self.made))
-            && self.stamps.iter().all(|stamp| *stamp == Stamp::of(stamp.path.clone()))
+            && self
+                .stamps
+                .iter()
+                .all(|stamp| *stamp == Stamp::of(stamp.path.clone()))
     }
 }
 
 impl Stamp {
     fn of(path: PathBuf) -> Self {
-        Self { changed: path.metadata().ok().map(|found| (found.ctime(), found.ctime_nsec())), path }
+        Self {
+            changed: path
+                .metadata()
+                .ok()
+                .map(|found| (found.ctime(), found.ctime_nsec())),
+            path,
+        }
     }
 }

@@ -30,14 +30,23 @@ pub(super) struct Overlay<'a> {
 impl Overlay<'_> {
     /// Returns the planned files and links at or below an absolute path.
     fn planned_below(&self, folder: PathBuf) -> impl Iterator<Item = &PathBuf> {
-        let below =
-            self.planned.files.range(folder.clone()..).take_while(move |(path, _)| path.starts_with(&folder));
-        below.filter(|(_, content)| **content != Content::Removed).map(|(path, _)| path)
+        let below = self
+            .planned
+            .files
+            .range(folder.clone()..)
+            .take_while(move |(path, _)| path.starts_with(&folder));
+        below
+            .filter(|(_, content)| **content != Content::Removed)
+            .map(|(path, _)| path)
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {
         // A linked worktree's `.git` itself is a file of the workspace.
-        if path == Path::new(".git") { self.location.root.join(path) } else { self.location.absolute(path) }
+        if path == Path::new(".git") {
+            self.location.root.join(path)
+        } else {
+            self.location.absolute(path)
+        }
     }
 }
 
@@ -45,9 +54,14 @@ impl Tree for Overlay<'_> {
     /// A planned removal may fail, so it does not count.
     fn has(&self, path: &Path) -> bool {
         let absolute = self.absolute(path);
-        self.pending.is_some_and(|pending| folded(pending).starts_with(folded(path)))
+        self.pending
+            .is_some_and(|pending| folded(pending).starts_with(folded(path)))
             || absolute.symlink_metadata().is_ok()
-            || self.planned.folders.iter().any(|folder| folder.starts_with(&absolute))
+            || self
+                .planned
+                .folders
+                .iter()
+                .any(|folder| folder.starts_with(&absolute))
             || self.planned_below(absolute).next().is_some()
     }
 
@@ -80,22 +94,34 @@ impl Files for Overlay<'_> {
     }
 
     fn link_target(&self, absolute: &Path) -> Option<PathBuf> {
-        self.planned.links.get(absolute).cloned().or_else(|| fs::read_link(absolute).ok())
+        self.planned
+            .links
+            .get(absolute)
+            .cloned()
+            .or_else(|| fs::read_link(absolute).ok())
     }
 
     fn walk(&self, folder: &Path, visit: &mut dyn FnMut(&Path, Kind) -> Step) {
         let start = self.location.absolute(folder);
-        let mut entries = WalkDir::new(&start).follow_root_links(false).min_depth(1).into_iter();
+        let mut entries = WalkDir::new(&start)
+            .follow_root_links(false)
+            .min_depth(1)
+            .into_iter();
         while let Some(entry) = entries.next() {
             let Ok(entry) = entry else { continue };
-            let Some(path) = self.location.relative(entry.path()) else { continue };
+            let Some(path) = self.location.relative(entry.path()) else {
+                continue;
+            };
             match visit(&path, kind_of(entry.file_type())) {
                 Step::Skip if entry.file_type().is_dir() => entries.skip_current_dir(),
                 Step::Stop => return,
                 Step::Enter | Step::Skip => {}
             }
         }
-        for path in self.planned_below(start).filter_map(|path| self.location.relative(path)) {
+        for path in self
+            .planned_below(start)
+            .filter_map(|path| self.location.relative(path))
+        {
             if visit(&path, self.kind(&path).unwrap_or(Kind::File)) == Step::Stop {
                 return;
             }

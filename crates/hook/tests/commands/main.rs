@@ -24,8 +24,20 @@ impl Project {
     }
 
     fn around(world: World) -> Self {
-        let (home, config, state) = (world.home.clone(), world.home.join(".config/anteroom"), world.state());
-        let site = Site::new(Dirs { home, config, state }, world.workspace.clone(), Default::default());
+        let (home, config, state) = (
+            world.home.clone(),
+            world.home.join(".config/anteroom"),
+            world.state(),
+        );
+        let site = Site::new(
+            Dirs {
+                home,
+                config,
+                state,
+            },
+            world.workspace.clone(),
+            Default::default(),
+        );
         Self { world, site }
     }
 

@@ -7,8 +7,14 @@ use crate::Project;
 
 fn holds(project: &Project, table: &str) {
     let (mut expected, mut wrong) = ("", Vec::new());
-    for line in table.lines().filter(|line| !line.is_empty() && !line.starts_with("# ")) {
-        if let Some(verdict) = line.strip_prefix('[').filter(|rest| !rest.starts_with([' ', '['])) {
+    for line in table
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("# "))
+    {
+        if let Some(verdict) = line
+            .strip_prefix('[')
+            .filter(|rest| !rest.starts_with([' ', '[']))
+        {
             expected = verdict.trim_end_matches(']');
             continue;
         }
@@ -37,10 +43,15 @@ fn the_shells_own_syntax_hides_no_write() {
 fn a_literal_credential_or_a_trace_asks_and_is_not_repeated() {
     let (project, secret) = (Project::furnished(), fake_secret());
     let token = format!("ghp_{}", anteroom_base::secret::random_hex::<18>());
-    project.world.write("payload.json", format!(r#"{{"api_key": "{secret}"}}"#));
-    project.world.write(".env", format!("DATABASE_PASSWORD={secret}\n"));
-    let table =
-        include_str!("tables/credentials.txt").replace("‹secret›", &secret).replace("‹token›", &token);
+    project
+        .world
+        .write("payload.json", format!(r#"{{"api_key": "{secret}"}}"#));
+    project
+        .world
+        .write(".env", format!("DATABASE_PASSWORD={secret}\n"));
+    let table = include_str!("tables/credentials.txt")
+        .replace("‹secret›", &secret)
+        .replace("‹token›", &token);
     holds(&project, &table);
     for line in table.lines() {
         let said = serde_json::to_string(project.judge(line).concerns()).unwrap();
@@ -51,22 +62,35 @@ fn a_literal_credential_or_a_trace_asks_and_is_not_repeated() {
 #[test]
 fn a_reason_names_the_path_its_consumer_and_a_way_forward() {
     let project = Project::furnished();
-    let reason = project.judge("git show --output=.git/config").reason().unwrap();
+    let reason = project
+        .judge("git show --output=.git/config")
+        .reason()
+        .unwrap();
     assert!(
-        [".git/config", "Consumer: git", "anteroom run"].iter().all(|it| reason.contains(it)),
+        [".git/config", "Consumer: git", "anteroom run"]
+            .iter()
+            .all(|it| reason.contains(it)),
         "{reason}"
     );
     let reason = project.judge(r"touch $'\x1b[2J/.envrc'").reason().unwrap();
-    assert!(reason.contains("direnv") && !reason.contains('\x1b'), "{reason}");
+    assert!(
+        reason.contains("direnv") && !reason.contains('\x1b'),
+        "{reason}"
+    );
 }
 
 #[test]
 fn a_script_becomes_a_surface_as_soon_as_a_hook_names_it() {
     let before = Project::furnished();
     assert_eq!(before.verdict("echo : >> scripts/other.sh"), "allow");
-    before.world.sh("echo 'sh scripts/other.sh' > .git/hooks/pre-push");
+    before
+        .world
+        .sh("echo 'sh scripts/other.sh' > .git/hooks/pre-push");
     let world = before.world;
-    assert_eq!(Project::around(world).verdict("echo : >> scripts/other.sh"), "deny surface");
+    assert_eq!(
+        Project::around(world).verdict("echo : >> scripts/other.sh"),
+        "deny surface"
+    );
 }
 
 #[test]
@@ -80,7 +104,10 @@ fn a_name_that_was_removed_is_not_taken_for_a_folder() {
     ] {
         assert_eq!(project.verdict(text), "deny surface", "{text}");
     }
-    assert_eq!(project.verdict("rm -rf out; mkdir out; cp setup.sh out"), "allow");
+    assert_eq!(
+        project.verdict("rm -rf out; mkdir out; cp setup.sh out"),
+        "allow"
+    );
 }
 
 #[test]
@@ -88,6 +115,12 @@ fn a_relative_hooks_path_counts_in_each_worktree() {
     let project = Project::made_by(
         "git commit -q --allow-empty -m first; git worktree add -q tree; git config core.hooksPath tools/hooks",
     );
-    assert_eq!(project.verdict("echo true > tree/tools/hooks/pre-commit"), "deny surface");
-    assert_eq!(project.verdict("echo true > src/tools/hooks/use.js"), "allow");
+    assert_eq!(
+        project.verdict("echo true > tree/tools/hooks/pre-commit"),
+        "deny surface"
+    );
+    assert_eq!(
+        project.verdict("echo true > src/tools/hooks/use.js"),
+        "allow"
+    );
 }

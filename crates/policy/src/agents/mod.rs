@@ -89,26 +89,37 @@ pub struct ModelServer {
 pub fn all(own: &BTreeMap<String, Profile>) -> Vec<Agent> {
     let mut profiles: BTreeMap<String, Profile> = built_in!("profiles.toml");
     profiles.extend(own.clone());
-    profiles.into_iter().map(|(name, profile)| Agent { name, profile }).collect()
+    profiles
+        .into_iter()
+        .map(|(name, profile)| Agent { name, profile })
+        .collect()
 }
 
 /// Returns the agent that a command is, by its file name.
 pub fn of_program(program: &Path, own: &BTreeMap<String, Profile>) -> Option<Agent> {
     let name = program.file_name()?.to_str()?;
-    all(own).into_iter().find(|agent| agent.profile.programs.iter().any(|program| program == name))
+    all(own)
+        .into_iter()
+        .find(|agent| agent.profile.programs.iter().any(|program| program == name))
 }
 
 impl Profile {
     /// Returns true if a variable is one of this agent's settings. A key is not.
     pub fn wants(&self, name: &str) -> bool {
         self.variables.iter().any(|pattern| pattern.matches(name))
-            || self.keys.iter().any(|key| key.base_url.as_deref() == Some(name))
+            || self
+                .keys
+                .iter()
+                .any(|key| key.base_url.as_deref() == Some(name))
     }
 }
 
 impl ServerTable {
     pub fn keys(&self, workspace: &Path) -> Vec<String> {
-        self.at.iter().map(|key| key.replace("$WORKSPACE", &workspace.to_string_lossy())).collect()
+        self.at
+            .iter()
+            .map(|key| key.replace("$WORKSPACE", &workspace.to_string_lossy()))
+            .collect()
     }
 }
 
@@ -116,12 +127,21 @@ impl ModelKey {
     /// Returns the server that the person's base URL names, where one is set and is a URL.
     pub fn chosen_server(&self, inherited: &Inherited) -> Option<ModelServer> {
         let url = Url::parse(inherited.get(self.base_url.as_ref()?)?.to_str()?).ok()?;
-        Some(ModelServer { endpoint: Endpoint::of_url(&url)?, tls: url.scheme() == "https" })
+        Some(ModelServer {
+            endpoint: Endpoint::of_url(&url)?,
+            tls: url.scheme() == "https",
+        })
     }
 
     /// Returns where the agent will send this key.
     pub fn server(&self, inherited: &Inherited) -> ModelServer {
-        let usual = || ModelServer { endpoint: Endpoint { host: self.host.clone(), port: 443 }, tls: true };
+        let usual = || ModelServer {
+            endpoint: Endpoint {
+                host: self.host.clone(),
+                port: 443,
+            },
+            tls: true,
+        };
         self.chosen_server(inherited).unwrap_or_else(usual)
     }
 }
@@ -132,9 +152,16 @@ mod tests {
 
     #[test]
     fn an_agent_is_known_by_its_file_name_and_the_persons_profile_wins() {
-        let find = |program: &str, own: &str| of_program(program.as_ref(), &toml::from_str(own).unwrap());
+        let find =
+            |program: &str, own: &str| of_program(program.as_ref(), &toml::from_str(own).unwrap());
         assert_eq!(find("/opt/bin/claude", "").unwrap().profile.hosts.len(), 2);
-        assert!(find("claude", "claude.programs = ['claude']").unwrap().profile.hosts.is_empty());
+        assert!(
+            find("claude", "claude.programs = ['claude']")
+                .unwrap()
+                .profile
+                .hosts
+                .is_empty()
+        );
         assert!(find("make", "").is_none());
     }
 
@@ -143,9 +170,16 @@ mod tests {
         for Agent { profile, .. } in all(&BTreeMap::new()) {
             assert!(profile.keys.iter().all(|key| !profile.wants(&key.variable)));
             let copied = profile.copy.iter().map(|it| &it.path);
-            let amended =
-                profile.overlay.iter().map(|it| &it.path).chain(profile.servers.iter().map(|it| &it.path));
-            assert!(copied.chain(amended).all(|path| path.below_home().is_some()));
+            let amended = profile
+                .overlay
+                .iter()
+                .map(|it| &it.path)
+                .chain(profile.servers.iter().map(|it| &it.path));
+            assert!(
+                copied
+                    .chain(amended)
+                    .all(|path| path.below_home().is_some())
+            );
         }
     }
 }

@@ -13,21 +13,28 @@ pub enum Reference<'a> {
 }
 
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    let forms =
-        r"\$\{(?<a>\w+)(:-(?<default>[ -|]*))?\}|\$(?<b>\w+)|\{env:(?<c>\w+)\}|\{file:(?<file>[ -|~]+)\}";
+    let forms = r"\$\{(?<a>\w+)(:-(?<default>[ -|]*))?\}|\$(?<b>\w+)|\{env:(?<c>\w+)\}|\{file:(?<file>[ -|~]+)\}";
     Regex::new(&format!("(?-u){forms}")).expect("a valid pattern")
 });
 
 /// Replaces each reference by its value. One that has no value stays, since the agent may know one.
-pub(super) fn expand(text: &str, mut resolve: impl FnMut(Reference<'_>) -> Option<String>) -> String {
+pub(super) fn expand(
+    text: &str,
+    mut resolve: impl FnMut(Reference<'_>) -> Option<String>,
+) -> String {
     if !text.contains(['$', '{']) {
         return text.to_owned();
     }
     let value = |found: &Captures<'_>| {
         let group = |name| found.name(name).map(|group| group.as_str());
-        let variable = ["a", "b", "c"].into_iter().find_map(group).map(Reference::Variable);
+        let variable = ["a", "b", "c"]
+            .into_iter()
+            .find_map(group)
+            .map(Reference::Variable);
         let reference = variable.or(group("file").map(Reference::File));
-        reference.and_then(&mut resolve).unwrap_or_else(|| group("default").unwrap_or(&found[0]).to_owned())
+        reference
+            .and_then(&mut resolve)
+            .unwrap_or_else(|| group("default").unwrap_or(&found[0]).to_owned())
     };
     REFERENCE.replace_all(text, value).into_owned()
 }

@@ -75,7 +75,11 @@ pub enum Obstacle {
 
 impl Server {
     /// Reads an entry, and resolves its references. Returns `None` if the entry is no table.
-    pub fn new(name: &str, entry: &Value, resolve: &dyn Fn(Reference<'_>) -> Option<String>) -> Option<Self> {
+    pub fn new(
+        name: &str,
+        entry: &Value,
+        resolve: &dyn Fn(Reference<'_>) -> Option<String>,
+    ) -> Option<Self> {
         let mut table = entry.as_object()?.clone();
         let passed_as = fold_indirections(&mut table);
         let mut resolved = Vec::new();
@@ -83,22 +87,40 @@ impl Server {
         each_text(&mut entry, &mut |text| {
             *text = expand(text, |reference| {
                 let value = resolve(reference)?;
-                let is_setting = matches!(reference, Reference::Variable(name) if !is_secret(name, &value));
+                let is_setting =
+                    matches!(reference, Reference::Variable(name) if !is_secret(name, &value));
                 resolved.extend((!is_setting && !value.is_empty()).then(|| value.clone()));
                 Some(value)
             });
         });
-        let Value::Object(passed) = entry.as_object_mut()?.remove(passed_as)? else { return None };
-        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let passed = passed.into_iter().map(|(name, value)| (name, text(value))).collect();
-        Some(Self { name: name.to_owned(), entry, passed_as, passed, resolved })
+        let Value::Object(passed) = entry.as_object_mut()?.remove(passed_as)? else {
+            return None;
+        };
+        let text = |value: Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned)
+        };
+        let passed = passed
+            .into_iter()
+            .map(|(name, value)| (name, text(value)))
+            .collect();
+        Some(Self {
+            name: name.to_owned(),
+            entry,
+            passed_as,
+            passed,
+            resolved,
+        })
     }
 
     /// Returns the program and its arguments. A remote server has none.
     pub fn command(&self) -> Vec<&str> {
         let parts = [&self.entry["command"], &self.entry["args"]];
-        let words =
-            parts.into_iter().flat_map(|part| part.as_array().map_or(std::slice::from_ref(part), |all| all));
+        let words = parts.into_iter().flat_map(|part| {
+            part.as_array()
+                .map_or(std::slice::from_ref(part), |all| all)
+        });
         words.filter_map(Value::as_str).collect()
     }
 
@@ -111,9 +133,15 @@ impl Server {
     }
 
     pub fn carried(&self) -> Vec<Carried> {
-        let secrets = self.passed.iter().filter(|(name, value)| self.is_secret(name, value));
+        let secrets = self
+            .passed
+            .iter()
+            .filter(|(name, value)| self.is_secret(name, value));
         secrets
-            .map(|(name, value)| Carried { name: name.clone(), value: Secret::new(without_scheme(value)) })
+            .map(|(name, value)| Carried {
+                name: name.clone(),
+                value: Secret::new(without_scheme(value)),
+            })
             .collect()
     }
 
@@ -123,7 +151,11 @@ impl Server {
         let arguments = self.secret_arguments().into_iter();
         let arguments = arguments.map(|word| word.split_once('=').map_or(word, |(_, value)| value));
         let carried = self.carried().into_iter().map(|carried| carried.value);
-        referenced.chain(arguments).map(Secret::new).chain(carried).collect()
+        referenced
+            .chain(arguments)
+            .map(Secret::new)
+            .chain(carried)
+            .collect()
     }
 
     pub fn placement(&self, section: &ServerSection) -> Placement {
@@ -133,7 +165,11 @@ impl Server {
         if self.is_remote() {
             return self.remote_placement(section);
         }
-        let hosts = if section.hosts.is_empty() { self.named_hosts() } else { section.hosts.clone() };
+        let hosts = if section.hosts.is_empty() {
+            self.named_hosts()
+        } else {
+            section.hosts.clone()
+        };
         if section.outside {
             Placement::Outside
         } else if !self.secret_arguments().is_empty() {
@@ -146,11 +182,23 @@ impl Server {
     }
 
     /// Returns the entry for the private home. Each secret has its placeholder by name, or is left out.
-    pub fn entry(&self, placeholders: &BTreeMap<String, String>, more: &BTreeMap<String, String>) -> Value {
-        let mut passed = if self.is_remote() { BTreeMap::new() } else { more.clone() };
+    pub fn entry(
+        &self,
+        placeholders: &BTreeMap<String, String>,
+        more: &BTreeMap<String, String>,
+    ) -> Value {
+        let mut passed = if self.is_remote() {
+            BTreeMap::new()
+        } else {
+            more.clone()
+        };
         for (name, value) in &self.passed {
             let stand_in = || Some(value.replace(without_scheme(value), placeholders.get(name)?));
-            let shown = if self.is_secret(name, value) { stand_in() } else { Some(value.clone()) };
+            let shown = if self.is_secret(name, value) {
+                stand_in()
+            } else {
+                Some(value.clone())
+            };
             passed.extend(shown.map(|value| (name.clone(), value)));
         }
         let mut entry = self.stripped();
@@ -173,8 +221,13 @@ impl Server {
     }
 
     fn remote_placement(&self, section: &ServerSection) -> Placement {
-        let text = URL.iter().find_map(|key| self.entry[key].as_str()).unwrap_or_default();
-        let Some((url, endpoint)) = parse_url(text) else { return Placement::Disabled };
+        let text = URL
+            .iter()
+            .find_map(|key| self.entry[key].as_str())
+            .unwrap_or_default();
+        let Some((url, endpoint)) = parse_url(text) else {
+            return Placement::Disabled;
+        };
         let in_url = token_free(text).is_none_or(|free| free != text) || self.has_resolved(text);
         let can_carry = url.scheme() == "https" && !endpoint.host.is_loopback();
         match Port::new(endpoint.port).filter(|_| endpoint.host.is_loopback()) {
@@ -183,15 +236,26 @@ impl Server {
             }
             Some(port) if section.outside => Placement::Port(port),
             Some(_) => Placement::Stuck(Obstacle::OnTheHost),
-            None => Placement::Inside([endpoint.rule()].into_iter().chain(section.hosts.clone()).collect()),
+            None => Placement::Inside(
+                [endpoint.rule()]
+                    .into_iter()
+                    .chain(section.hosts.clone())
+                    .collect(),
+            ),
         }
     }
 
     /// Returns the hosts of the HTTPS URLs among its variables and arguments.
     fn named_hosts(&self) -> Vec<HostRule> {
-        let words = self.passed.values().map(String::as_str).chain(self.command());
+        let words = self
+            .passed
+            .values()
+            .map(String::as_str)
+            .chain(self.command());
         let urls = words.filter_map(|word| parse_url(&word[word.find("https://")?..]));
-        let remote = urls.map(|(_, endpoint)| endpoint).filter(|endpoint| !endpoint.host.is_loopback());
+        let remote = urls
+            .map(|(_, endpoint)| endpoint)
+            .filter(|endpoint| !endpoint.host.is_loopback());
         remote.map(|endpoint| endpoint.rule()).collect()
     }
 
@@ -217,8 +281,9 @@ impl Server {
     }
 
     fn is_secret(&self, name: &str, value: &str) -> bool {
-        let is_unresolved =
-            without_scheme(value).starts_with(['$', '{']) && value.ends_with('}') && !value.contains('"');
+        let is_unresolved = without_scheme(value).starts_with(['$', '{'])
+            && value.ends_with('}')
+            && !value.contains('"');
         self.has_resolved(value) || !is_unresolved && is_secret(name, value)
     }
 
@@ -232,21 +297,39 @@ impl Server {
 fn fold_indirections(entry: &mut Map<String, Value>) -> &'static str {
     let reference = |name: &Value| Some(format!("${{{}}}", name.as_str()?));
     let mut folded = Map::new();
-    if let Some(token) = entry.remove("bearer_token_env_var").as_ref().and_then(reference) {
+    if let Some(token) = entry
+        .remove("bearer_token_env_var")
+        .as_ref()
+        .and_then(reference)
+    {
         folded.insert("Authorization".into(), format!("Bearer {token}").into());
     }
     if let Some(Value::Object(headers)) = entry.remove("env_http_headers") {
         folded.extend(
-            headers.into_iter().filter_map(|(header, name)| Some((header, reference(&name)?.into()))),
+            headers
+                .into_iter()
+                .filter_map(|(header, name)| Some((header, reference(&name)?.into()))),
         );
     }
     if let Some(Value::Array(names)) = entry.remove("env_vars") {
-        folded.extend(names.iter().filter_map(|name| Some((name.as_str()?.into(), reference(name)?.into()))));
+        folded.extend(
+            names
+                .iter()
+                .filter_map(|name| Some((name.as_str()?.into(), reference(name)?.into()))),
+        );
     }
-    let [usual, other] = if URL.iter().any(|key| entry.contains_key(*key)) { HEADERS } else { VARIABLES };
+    let [usual, other] = if URL.iter().any(|key| entry.contains_key(*key)) {
+        HEADERS
+    } else {
+        VARIABLES
+    };
     let is_codex_remote = !folded.is_empty() && usual == HEADERS[0];
     let is_opencode_local = entry.get("command").is_some_and(Value::is_array);
-    let key = if entry.contains_key(other) || is_codex_remote || is_opencode_local { other } else { usual };
+    let key = if entry.contains_key(other) || is_codex_remote || is_opencode_local {
+        other
+    } else {
+        usual
+    };
     if let Some(Value::Object(own)) = entry.remove(key) {
         folded.extend(own);
     }

@@ -40,15 +40,27 @@ impl HoldSection {
     /// The settings that a project's file may make only once it is trusted.
     pub fn loosenings(&self) -> Vec<String> {
         let mode = (self.mode == Some(Mode::AtExit)).then(|| "hold.mode = \"at-exit\"".to_owned());
-        let level = (self.level == Some(Level::Standard)).then(|| "hold.level = \"standard\"".to_owned());
+        let level =
+            (self.level == Some(Level::Standard)).then(|| "hold.level = \"standard\"".to_owned());
         let reveal = self.reveal.iter().map(|name| format!("hold.reveal {name}"));
         let rules = self.rule.iter().filter(|rule| rule.loosens());
         let rules = rules.map(|rule| format!("hold.rule: {} {}", rule.disposition, rule.path.0));
-        let limits = [("max_items", self.max_items), ("max_mib", self.max_mib), ("undo_mib", self.undo_mib)];
+        let limits = [
+            ("max_items", self.max_items),
+            ("max_mib", self.max_mib),
+            ("undo_mib", self.undo_mib),
+        ];
         let limits = limits.map(|(key, limit)| (key, limit.map(NonZeroU32::get)));
-        let limits = limits.into_iter().chain([("undo_days", self.undo_days.map(u32::from))]);
+        let limits = limits
+            .into_iter()
+            .chain([("undo_days", self.undo_days.map(u32::from))]);
         let limits = limits.filter_map(|(key, limit)| Some(format!("hold.{key} = {}", limit?)));
-        mode.into_iter().chain(level).chain(reveal).chain(rules).chain(limits).collect()
+        mode.into_iter()
+            .chain(level)
+            .chain(reveal)
+            .chain(rules)
+            .chain(limits)
+            .collect()
     }
 
     /// This section without its [`loosenings`](Self::loosenings).
@@ -56,7 +68,12 @@ impl HoldSection {
         Self {
             mode: self.mode.filter(|mode| *mode == Mode::Live),
             level: self.level.filter(|level| *level == Level::Strict),
-            rule: self.rule.iter().filter(|rule| !rule.loosens()).cloned().collect(),
+            rule: self
+                .rule
+                .iter()
+                .filter(|rule| !rule.loosens())
+                .cloned()
+                .collect(),
             ..Self::default()
         }
     }
@@ -84,7 +101,11 @@ impl FromStr for Mode {
 
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Live { "live" } else { "at-exit" })
+        f.pad(if *self == Self::Live {
+            "live"
+        } else {
+            "at-exit"
+        })
     }
 }
 
@@ -155,17 +176,30 @@ impl TryFrom<String> for UserPattern {
     fn try_from(text: String) -> Result<Self, String> {
         let text = text.trim();
         let body = text.trim_start_matches("**/").trim_end_matches("/**");
-        if body.split('/').all(|name| matches!(name, "" | ".")) || body.split('/').any(|name| name == "..") {
-            Err("a rule's path must name something inside the workspace, such as `deploy/*.sh`".into())
+        if body.split('/').all(|name| matches!(name, "" | "."))
+            || body.split('/').any(|name| name == "..")
+        {
+            Err(
+                "a rule's path must name something inside the workspace, such as `deploy/*.sh`"
+                    .into(),
+            )
         } else if body.contains("**") {
             Err("`**` may only start or end a rule's path, as in `deploy/**`".into())
         } else if body.contains(['?', '[']) {
             Err("a rule's path takes `*` and `{a,b}`, but not `?` or `[...]`".into())
         } else if body.matches(',').count() > MAX_CHOICES {
-            Err(format!("a rule's path takes at most {MAX_CHOICES} commas; split it into several rules"))
-        } else if body.split('{').map(|group| group.split(',').count()).product::<usize>() > MAX_COMBINATIONS
+            Err(format!(
+                "a rule's path takes at most {MAX_CHOICES} commas; split it into several rules"
+            ))
+        } else if body
+            .split('{')
+            .map(|group| group.split(',').count())
+            .product::<usize>()
+            > MAX_COMBINATIONS
         {
-            Err(format!("a rule's choices make at most {MAX_COMBINATIONS} paths; use `*`, or several rules"))
+            Err(format!(
+                "a rule's choices make at most {MAX_COMBINATIONS} paths; use `*`, or several rules"
+            ))
         } else {
             Ok(Self(text.to_owned()))
         }

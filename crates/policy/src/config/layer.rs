@@ -6,7 +6,9 @@ use std::path::Path;
 use anteroom_base::Escaped;
 use serde::Deserialize;
 
-use super::{BrokerSection, GateSection, HoldSection, JournalSection, RetentionSection, SandboxSection};
+use super::{
+    BrokerSection, GateSection, HoldSection, JournalSection, RetentionSection, SandboxSection,
+};
 use crate::agents::{Profile, ServerSection};
 use crate::credentials::CredentialSection;
 use crate::credentials::logins::LoginSection;
@@ -41,7 +43,9 @@ pub struct Layer {
 pub enum BadConfig {
     #[error("line {line}: {}", Escaped::new(message))]
     Line { line: usize, message: String },
-    #[error("line {line}: the file is not UTF-8; save it with that encoding, not as UTF-16 or a code page")]
+    #[error(
+        "line {line}: the file is not UTF-8; save it with that encoding, not as UTF-16 or a code page"
+    )]
     Encoding { line: usize },
     #[error("it has format version {0}, and this anteroom reads version {VERSION}; upgrade it")]
     Version(u32),
@@ -49,15 +53,31 @@ pub enum BadConfig {
 
 impl Layer {
     pub fn parse(bytes: &[u8]) -> Result<Self, BadConfig> {
-        let line_at = |offset: usize| 1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
-        let text = str::from_utf8(bytes)
-            .map_err(|error| BadConfig::Encoding { line: line_at(error.valid_up_to()) })?;
+        let line_at = |offset: usize| {
+            1 + bytes
+                .iter()
+                .take(offset)
+                .filter(|&&byte| byte == b'\n')
+                .count()
+        };
+        let text = str::from_utf8(bytes).map_err(|error| BadConfig::Encoding {
+            line: line_at(error.valid_up_to()),
+        })?;
         let layer: Self = toml::from_str(text).map_err(|error| {
             let line = line_at(error.span().map_or(0, |span| span.start));
-            let pasted = text.lines().nth(line - 1).is_some_and(|line| line.contains(LOOKALIKES));
-            let hint =
-                if pasted { "; the line has a no-break space or a curly quote, so retype it" } else { "" };
-            BadConfig::Line { line, message: format!("{}{hint}", error.message().trim()) }
+            let pasted = text
+                .lines()
+                .nth(line - 1)
+                .is_some_and(|line| line.contains(LOOKALIKES));
+            let hint = if pasted {
+                "; the line has a no-break space or a curly quote, so retype it"
+            } else {
+                ""
+            };
+            BadConfig::Line {
+                line,
+                message: format!("{}{hint}", error.message().trim()),
+            }
         })?;
         match layer.version {
             None | Some(VERSION) => Ok(layer),
@@ -71,11 +91,26 @@ impl Layer {
             Some(ProxyLogin::File(path)) => Some(path),
             _ => None,
         };
-        let SandboxSection { allow_read, allow_write, deny_paths, .. } = &mut self.sandbox;
-        let credentials = self.credentials.values_mut().flat_map(CredentialSection::paths_mut);
+        let SandboxSection {
+            allow_read,
+            allow_write,
+            deny_paths,
+            ..
+        } = &mut self.sandbox;
+        let credentials = self
+            .credentials
+            .values_mut()
+            .flat_map(CredentialSection::paths_mut);
         let others = credentials.chain(login).chain(&mut self.network.ca_file);
-        for path in allow_read.iter_mut().chain(allow_write).chain(deny_paths).chain(others) {
-            *path = path.strip_prefix("~").map_or_else(|_| folder.join(&path), |below| home.join(below));
+        for path in allow_read
+            .iter_mut()
+            .chain(allow_write)
+            .chain(deny_paths)
+            .chain(others)
+        {
+            *path = path
+                .strip_prefix("~")
+                .map_or_else(|_| folder.join(&path), |below| home.join(below));
         }
         self
     }
@@ -84,8 +119,17 @@ impl Layer {
     pub fn loosening_keys(&self) -> Vec<String> {
         let agents = self.agents.keys().map(|name| format!("agents.{name}"));
         let servers = self.mcp.keys().map(|name| format!("mcp.{name}"));
-        let fixed = self.sandbox.loosening_keys().into_iter().chain(self.network.loosening_keys());
-        fixed.map(str::to_owned).chain(self.hold.loosenings()).chain(agents).chain(servers).collect()
+        let fixed = self
+            .sandbox
+            .loosening_keys()
+            .into_iter()
+            .chain(self.network.loosening_keys());
+        fixed
+            .map(str::to_owned)
+            .chain(self.hold.loosenings())
+            .chain(agents)
+            .chain(servers)
+            .collect()
     }
 
     /// Returns this layer without its loosening keys.
@@ -107,7 +151,9 @@ impl Layer {
             ("credentials", !self.credentials.is_empty()),
             ("logins", !self.logins.is_empty()),
         ];
-        sections.into_iter().find_map(|(name, present)| present.then_some(name))
+        sections
+            .into_iter()
+            .find_map(|(name, present)| present.then_some(name))
     }
 }
 
@@ -120,42 +166,69 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_reads_as_a_clean_one() {
         let clean = Layer::parse(b"[sandbox]\nallow_env = ['A']\n").unwrap();
-        let windows =
-            Layer::parse("\u{feff}# mine\r\n[ sandbox ] \r\n\tallow_env = [\r\n'A',\r\n]".as_bytes())
-                .unwrap();
+        let windows = Layer::parse(
+            "\u{feff}# mine\r\n[ sandbox ] \r\n\tallow_env = [\r\n'A',\r\n]".as_bytes(),
+        )
+        .unwrap();
         assert_eq!(windows.sandbox, clean.sandbox);
     }
 
     #[test]
     fn utf16_is_named_as_the_cause() {
-        let bytes: Vec<u8> = "\u{feff}[sandbox]".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        assert_eq!(Layer::parse(&bytes).unwrap_err(), BadConfig::Encoding { line: 1 });
+        let bytes: Vec<u8> = "\u{feff}[sandbox]"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        assert_eq!(
+            Layer::parse(&bytes).unwrap_err(),
+            BadConfig::Encoding { line: 1 }
+        );
     }
 
     #[test]
     fn a_pasted_lookalike_is_named_as_the_cause() {
-        for text in ["version\u{a0}= 1", "sandbox.isolation = \u{201c}none\u{201d}"] {
-            assert!(Layer::parse(text.as_bytes()).unwrap_err().to_string().ends_with("so retype it"));
+        for text in [
+            "version\u{a0}= 1",
+            "sandbox.isolation = \u{201c}none\u{201d}",
+        ] {
+            assert!(
+                Layer::parse(text.as_bytes())
+                    .unwrap_err()
+                    .to_string()
+                    .ends_with("so retype it")
+            );
         }
     }
 
     #[test]
     fn an_unknown_key_is_an_error_with_its_line() {
-        let error = Layer::parse(b"# mine\n[sandbox]\nalow_env = []").unwrap_err().to_string();
-        assert!(error.starts_with("line 3: unknown field `alow_env`, expected one of"), "{error}");
+        let error = Layer::parse(b"# mine\n[sandbox]\nalow_env = []")
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("line 3: unknown field `alow_env`, expected one of"),
+            "{error}"
+        );
     }
 
     #[test]
     fn paths_start_at_the_home_or_beside_the_file() {
         let layer = Layer::parse(b"sandbox.allow_read = ['~/a', 'b', '/c']").unwrap();
-        let paths = layer.anchored("/project".as_ref(), "/home/me".as_ref()).sandbox.allow_read;
+        let paths = layer
+            .anchored("/project".as_ref(), "/home/me".as_ref())
+            .sandbox
+            .allow_read;
         assert_eq!(paths, ["/home/me/a", "/project/b", "/c"].map(PathBuf::from));
     }
 
     #[test]
     fn a_password_in_the_place_of_its_file_is_not_repeated() {
         let password = anteroom_base::secret::random_hex::<8>();
-        let error = Layer::parse(format!("network.proxy_login = 'me:{password}'").as_bytes()).unwrap_err();
-        assert!(error.to_string().contains("file = ") && !error.to_string().contains(&password), "{error}");
+        let error =
+            Layer::parse(format!("network.proxy_login = 'me:{password}'").as_bytes()).unwrap_err();
+        assert!(
+            error.to_string().contains("file = ") && !error.to_string().contains(&password),
+            "{error}"
+        );
     }
 }

@@ -99,7 +99,12 @@ pub enum AboveCeiling {
 
 impl Config {
     pub fn of(layers: Layers) -> Result<Self, AboveCeiling> {
-        let Layers { system, user, project, flags } = layers;
+        let Layers {
+            system,
+            user,
+            project,
+            flags,
+        } = layers;
         // What is shared by every workspace is no project's to decide.
         let personal = [&user, &system];
         let days = |pick: fn(&RetentionSection) -> Option<u16>| {
@@ -111,9 +116,20 @@ impl Config {
                 log_days: days(|section| section.log_days).unwrap_or(7),
                 run_days: days(|section| section.run_days).unwrap_or(30),
             },
-            journal_keep_days: system.journal.keep_days.or(user.journal.keep_days).unwrap_or(365),
-            broker_idle_minutes: system.broker.idle_minutes.or(user.broker.idle_minutes).unwrap_or(480),
-            offer_attest: personal.iter().find_map(|layer| layer.gate.offer).unwrap_or(true),
+            journal_keep_days: system
+                .journal
+                .keep_days
+                .or(user.journal.keep_days)
+                .unwrap_or(365),
+            broker_idle_minutes: system
+                .broker
+                .idle_minutes
+                .or(user.broker.idle_minutes)
+                .unwrap_or(480),
+            offer_attest: personal
+                .iter()
+                .find_map(|layer| layer.gate.offer)
+                .unwrap_or(true),
             ..Self::default()
         };
         for layer in [system.clone(), user, project, flags] {
@@ -134,14 +150,27 @@ impl Config {
         let confined = self.sandbox.isolation == Isolation::Namespaces;
         let live = confined && self.hold.mode == Some(Mode::Live);
         let loosened = [
-            ("sandbox.isolation", system.sandbox.isolation == Some(Isolation::Namespaces) && !confined),
-            ("sandbox.ephemeral", system.sandbox.ephemeral == Some(true) && !self.sandbox.ephemeral),
+            (
+                "sandbox.isolation",
+                system.sandbox.isolation == Some(Isolation::Namespaces) && !confined,
+            ),
+            (
+                "sandbox.ephemeral",
+                system.sandbox.ephemeral == Some(true) && !self.sandbox.ephemeral,
+            ),
             ("hold.mode", system.hold.mode == Some(Mode::Live) && !live),
-            ("hold.level", system.hold.level == Some(Level::Strict) && self.hold.level != system.hold.level),
+            (
+                "hold.level",
+                system.hold.level == Some(Level::Strict) && self.hold.level != system.hold.level,
+            ),
         ];
-        loosened
-            .into_iter()
-            .try_for_each(|(key, loosened)| if loosened { Err(AboveCeiling::Fixed(key)) } else { Ok(()) })
+        loosened.into_iter().try_for_each(|(key, loosened)| {
+            if loosened {
+                Err(AboveCeiling::Fixed(key))
+            } else {
+                Ok(())
+            }
+        })
     }
 }
 
@@ -156,13 +185,35 @@ mod tests {
     #[test]
     fn what_the_machine_restricts_no_later_layer_loosens() {
         for (key, ceiling, attempt) in [
-            ("sandbox.isolation", "sandbox.isolation = 'namespaces'", "sandbox.isolation = 'none'"),
-            ("sandbox.ephemeral", "sandbox.ephemeral = true", "sandbox.ephemeral = false"),
+            (
+                "sandbox.isolation",
+                "sandbox.isolation = 'namespaces'",
+                "sandbox.isolation = 'none'",
+            ),
+            (
+                "sandbox.ephemeral",
+                "sandbox.ephemeral = true",
+                "sandbox.ephemeral = false",
+            ),
             ("hold.mode", "hold.mode = 'live'", "hold.mode = 'at-exit'"),
-            ("hold.mode", "hold.mode = 'live'", "sandbox.isolation = 'none'"),
-            ("hold.level", "hold.level = 'strict'", "hold.level = 'standard'"),
+            (
+                "hold.mode",
+                "hold.mode = 'live'",
+                "sandbox.isolation = 'none'",
+            ),
+            (
+                "hold.level",
+                "hold.level = 'strict'",
+                "hold.level = 'standard'",
+            ),
         ] {
-            let under = |system| Config::of(Layers { system, flags: layer(attempt), ..Layers::default() });
+            let under = |system| {
+                Config::of(Layers {
+                    system,
+                    flags: layer(attempt),
+                    ..Layers::default()
+                })
+            };
             assert_eq!(under(layer(ceiling)).unwrap_err(), AboveCeiling::Fixed(key));
             assert!(under(Layer::default()).is_ok());
         }
@@ -172,7 +223,19 @@ mod tests {
     fn a_project_does_not_decide_how_long_records_last() {
         let user = layer("retention.log_days = 2");
         let project = layer("retention = { log_days = 0, home_days = 0 }");
-        let config = Config::of(Layers { user, project, ..Layers::default() }).unwrap();
-        assert_eq!(config.retention, Retention { home_days: 30, log_days: 2, run_days: 30 });
+        let config = Config::of(Layers {
+            user,
+            project,
+            ..Layers::default()
+        })
+        .unwrap();
+        assert_eq!(
+            config.retention,
+            Retention {
+                home_days: 30,
+                log_days: 2,
+                run_days: 30
+            }
+        );
     }
 }

@@ -60,12 +60,16 @@ impl SandboxSection {
             ("sandbox.set_env", !self.set_env.is_empty()),
             ("sandbox.import", !self.import.is_empty()),
         ];
-        keys.into_iter().filter_map(|(key, loosens)| loosens.then_some(key)).collect()
+        keys.into_iter()
+            .filter_map(|(key, loosens)| loosens.then_some(key))
+            .collect()
     }
 
     pub(super) fn tightening(self) -> Self {
         Self {
-            isolation: self.isolation.filter(|isolation| *isolation == Isolation::Namespaces),
+            isolation: self
+                .isolation
+                .filter(|isolation| *isolation == Isolation::Namespaces),
             ephemeral: self.ephemeral.filter(|ephemeral| *ephemeral),
             deny_env: self.deny_env,
             deny_paths: self.deny_paths,

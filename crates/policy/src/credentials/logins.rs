@@ -62,8 +62,16 @@ pub fn of_agent(agent: &str, own: &BTreeMap<String, LoginSection>) -> LoginSecti
     let mut all: BTreeMap<String, LoginSection> = built_in!("logins.toml");
     let known = all.remove(agent).unwrap_or_default();
     let own = own.get(agent).cloned().unwrap_or_default();
-    let accounts = if own.accounts.is_empty() { known.accounts } else { own.accounts };
-    LoginSection { file: own.file.or(known.file), share: own.share || accounts.is_empty(), accounts }
+    let accounts = if own.accounts.is_empty() {
+        known.accounts
+    } else {
+        own.accounts
+    };
+    LoginSection {
+        file: own.file.or(known.file),
+        share: own.share || accounts.is_empty(),
+        accounts,
+    }
 }
 
 impl Pointer {
@@ -72,7 +80,10 @@ impl Pointer {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = String> {
-        self.0.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"))
+        self.0
+            .split('/')
+            .skip(1)
+            .map(|key| key.replace("~1", "/").replace("~0", "~"))
     }
 }
 
@@ -91,8 +102,12 @@ impl TryFrom<String> for TokenUrl {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let url = Url::parse(&text).ok().filter(|url| url.scheme() == "https");
-        let parts =
-            url.and_then(|url| Some(Self { endpoint: Endpoint::of_url(&url)?, path: url.path().into() }));
+        let parts = url.and_then(|url| {
+            Some(Self {
+                endpoint: Endpoint::of_url(&url)?,
+                path: url.path().into(),
+            })
+        });
         parts.ok_or("expected an https URL")
     }
 }

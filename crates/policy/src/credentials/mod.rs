@@ -75,9 +75,10 @@ impl CredentialSection {
     pub(crate) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let file = match &mut self.from {
             Origin::UrlIn(path) if Origin::variable_in(path).is_some() => None,
-            Origin::File(path) | Origin::Npmrc(path) | Origin::Netrc(path) | Origin::UrlIn(path) => {
-                Some(path)
-            }
+            Origin::File(path)
+            | Origin::Npmrc(path)
+            | Origin::Netrc(path)
+            | Origin::UrlIn(path) => Some(path),
             _ => None,
         };
         self.workspaces.iter_mut().chain(file)
@@ -94,7 +95,10 @@ impl Origin {
     pub fn cargo_variable(registry: &str, setting: &str) -> String {
         match registry {
             "crates-io" => format!("CARGO_REGISTRY_{setting}"),
-            name => format!("CARGO_REGISTRIES_{}_{setting}", name.to_ascii_uppercase().replace('-', "_")),
+            name => format!(
+                "CARGO_REGISTRIES_{}_{setting}",
+                name.to_ascii_uppercase().replace('-', "_")
+            ),
         }
     }
 }
@@ -116,8 +120,12 @@ mod tests {
 
     #[test]
     fn a_token_pasted_as_the_origin_is_not_repeated() {
-        let error =
-            Layer::parse(b"[credentials.a]\nhosts = ['a.test']\nfrom = 'pasted'").unwrap_err().to_string();
-        assert!(error.starts_with("line 3: `from` says where") && !error.contains("pasted"), "{error}");
+        let error = Layer::parse(b"[credentials.a]\nhosts = ['a.test']\nfrom = 'pasted'")
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.starts_with("line 3: `from` says where") && !error.contains("pasted"),
+            "{error}"
+        );
     }
 }

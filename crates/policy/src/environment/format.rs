@@ -38,7 +38,8 @@ impl Format {
     /// Parses a file into a JSON tree. An INI file's sections become tables, and all its values are
     /// strings.
     pub fn parse(self, content: &[u8]) -> Result<Value, Unreadable> {
-        let text = str::from_utf8(anteroom_base::without_bom(content)).map_err(|_| Unreadable(self))?;
+        let text =
+            str::from_utf8(anteroom_base::without_bom(content)).map_err(|_| Unreadable(self))?;
         let tree = match self {
             Self::Json => jsonc_parser::parse_to_serde_value(text, &Default::default()).ok(),
             Self::Toml => toml::from_str(text).ok(),
@@ -60,10 +61,16 @@ impl Format {
         let mut tree = Map::new();
         for (section, keys) in self.ini().read(text.to_owned()).ok()? {
             let text = |value: String| Value::from(value.trim().trim_matches(['"', '\'']));
-            let mut keys: Map<_, _> =
-                keys.into_iter().filter_map(|(key, value)| Some((key, text(value?)))).collect();
+            let mut keys: Map<_, _> = keys
+                .into_iter()
+                .filter_map(|(key, value)| Some((key, text(value?))))
+                .collect();
             keys.sort_keys();
-            if section == TOP { tree.extend(keys) } else { tree.extend([(section, keys.into())]) }
+            if section == TOP {
+                tree.extend(keys)
+            } else {
+                tree.extend([(section, keys.into())])
+            }
         }
         tree.sort_keys();
         Some(tree.into())
@@ -72,10 +79,15 @@ impl Format {
     fn print_ini(self, tree: &Map<String, Value>) -> String {
         let mut ini = self.ini();
         for (name, value) in tree {
-            let keys =
-                value.as_object().into_iter().flatten().map(|(key, value)| (name.as_str(), key, value));
+            let keys = value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(key, value)| (name.as_str(), key, value));
             for (section, key, value) in keys.chain([(TOP, name, value)]) {
-                value.as_str().map(|text| ini.setstr(section, key, Some(text)));
+                value
+                    .as_str()
+                    .map(|text| ini.setstr(section, key, Some(text)));
             }
         }
         ini.writes()
@@ -112,20 +124,25 @@ mod tests {
 
     #[test]
     fn ini_files_saved_on_windows_read_as_their_tools_read_them_and_print_back() {
-        let npmrc =
-            "\u{feff}; mine\r\n@acme:registry = \"https://a.test/npm/\"\r\n//a.test/npm/:_authToken=x==\r\n";
-        let pip =
-            "\u{feff}# mine\r\n[global]\r\nIndex-URL: https://a.test/#b\r\nextra =\r\n  one\r\n  two\r\n";
+        let npmrc = "\u{feff}; mine\r\n@acme:registry = \"https://a.test/npm/\"\r\n//a.test/npm/:_authToken=x==\r\n";
+        let pip = "\u{feff}# mine\r\n[global]\r\nIndex-URL: https://a.test/#b\r\nextra =\r\n  one\r\n  two\r\n";
         for (format, text, expected) in [
             (
                 Format::Npmrc,
                 npmrc,
                 json!({"@acme:registry": "https://a.test/npm/", "//a.test/npm/:_authToken": "x=="}),
             ),
-            (Format::Ini, pip, json!({"global": {"index-url": "https://a.test/#b", "extra": "one\ntwo"}})),
+            (
+                Format::Ini,
+                pip,
+                json!({"global": {"index-url": "https://a.test/#b", "extra": "one\ntwo"}}),
+            ),
         ] {
             assert_eq!(format.parse(text.as_bytes()).unwrap(), expected);
-            assert_eq!(format.parse(&format.print(&expected).unwrap()).unwrap(), expected);
+            assert_eq!(
+                format.parse(&format.print(&expected).unwrap()).unwrap(),
+                expected
+            );
         }
     }
 }

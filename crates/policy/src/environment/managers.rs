@@ -11,7 +11,8 @@ use url::Url;
 
 use super::PathTemplate;
 
-pub static MANAGERS: LazyLock<BTreeMap<ManagerName, Manager>> = LazyLock::new(|| built_in!("managers.toml"));
+pub static MANAGERS: LazyLock<BTreeMap<ManagerName, Manager>> =
+    LazyLock::new(|| built_in!("managers.toml"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -76,7 +77,9 @@ impl Keys {
 
     fn has(&self, key: &str) -> bool {
         self.0.iter().any(|pattern| match pattern.split_once('*') {
-            Some((start, end)) => key.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+            Some((start, end)) => key
+                .strip_prefix(start)
+                .is_some_and(|rest| rest.ends_with(end)),
             None => key == pattern,
         })
     }
@@ -85,7 +88,8 @@ impl Keys {
 /// Returns the URLs in a setting, which may list several and give each a prefix, as in `sparse+` or
 /// `name=`.
 pub fn urls(text: &str) -> impl Iterator<Item = Url> {
-    text.split_whitespace().filter_map(|word| split_url(word).map(|(_, url)| url))
+    text.split_whitespace()
+        .filter_map(|word| split_url(word).map(|(_, url)| url))
 }
 
 /// Returns a setting without the logins in its URLs. `None` where a path or a query seems to hold a
@@ -95,28 +99,52 @@ pub fn token_free(text: &str) -> Option<String> {
         let Some((prefix, mut url)) = split_url(word) else {
             return (!word.contains('@')).then(|| word.to_owned());
         };
-        let mut parts = url.path().split('/').chain(url.query().unwrap_or_default().split(['&', '=']));
+        let mut parts = url
+            .path()
+            .split('/')
+            .chain(url.query().unwrap_or_default().split(['&', '=']));
         if parts.any(|part| anteroom_secrets::has_random_word(part, 16)) {
             return None;
         }
         if url.username().is_empty() && url.password().is_none() {
             return Some(word.to_owned());
         }
-        url.set_username("").and(url.set_password(None)).ok().map(|()| format!("{prefix}{url}"))
+        url.set_username("")
+            .and(url.set_password(None))
+            .ok()
+            .map(|()| format!("{prefix}{url}"))
     };
-    Some(text.split_whitespace().map(free).collect::<Option<Vec<_>>>()?.join(" "))
+    Some(
+        text.split_whitespace()
+            .map(free)
+            .collect::<Option<Vec<_>>>()?
+            .join(" "),
+    )
 }
 
 fn split_url(word: &str) -> Option<(&str, Url)> {
-    let scheme = ["https://", "http://"].iter().filter_map(|scheme| word.find(scheme)).min()?;
+    let scheme = ["https://", "http://"]
+        .iter()
+        .filter_map(|scheme| word.find(scheme))
+        .min()?;
     Some((&word[..scheme], Url::parse(&word[scheme..]).ok()?))
 }
 
 /// Keeps the plain values for which `keep` says so, and the tables and lists that still have one.
-fn retain_values(value: &mut Value, key: &str, keep: &mut dyn FnMut(&str, &mut Value) -> bool) -> bool {
+fn retain_values(
+    value: &mut Value,
+    key: &str,
+    keep: &mut dyn FnMut(&str, &mut Value) -> bool,
+) -> bool {
     match value {
         Value::Object(table) => {
-            let below = |name: &str| if key.is_empty() { name.to_owned() } else { format!("{key}.{name}") };
+            let below = |name: &str| {
+                if key.is_empty() {
+                    name.to_owned()
+                } else {
+                    format!("{key}.{name}")
+                }
+            };
             table.retain(|name, value| retain_values(value, &below(name), keep));
             !table.is_empty()
         }
@@ -171,7 +199,10 @@ mod tests {
             assert_eq!(settings, expected);
         }
         let mut in_the_path = json!({ "registry": format!("https://a.test/{token}/npm/") });
-        assert_eq!(MANAGERS[&ManagerName::Npm].keep_token_free(&mut in_the_path), ["registry"]);
+        assert_eq!(
+            MANAGERS[&ManagerName::Npm].keep_token_free(&mut in_the_path),
+            ["registry"]
+        );
         assert_eq!(in_the_path, json!({}));
     }
 }

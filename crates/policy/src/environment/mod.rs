@@ -95,7 +95,12 @@ impl PathTemplate {
     /// Returns where it lies below a home in which no variable is set.
     pub fn below_home(&self) -> Option<PathBuf> {
         let home = Path::new("/home");
-        Some(self.expand(&Inherited::new(), home)?.strip_prefix(home).ok()?.to_owned())
+        Some(
+            self.expand(&Inherited::new(), home)?
+                .strip_prefix(home)
+                .ok()?
+                .to_owned(),
+        )
     }
 }
 
@@ -110,8 +115,14 @@ mod tests {
             ("CONDA_EXE".into(), "/c/bin/conda".into()),
         ]);
         let expand = |text: &str| PathTemplate(text.into()).expand(&inherited, "/home/me".as_ref());
-        assert_eq!(expand("$MISE_DATA_DIR/shims").unwrap(), Path::new("/data/mise/shims"));
-        assert_eq!(expand("$CARGO_HOME/bin").unwrap(), Path::new("/home/me/.cargo/bin"));
+        assert_eq!(
+            expand("$MISE_DATA_DIR/shims").unwrap(),
+            Path::new("/data/mise/shims")
+        );
+        assert_eq!(
+            expand("$CARGO_HOME/bin").unwrap(),
+            Path::new("/home/me/.cargo/bin")
+        );
         assert_eq!(expand("$CONDA_EXE/../..").unwrap(), Path::new("/c"));
         assert_eq!(expand("$JAVA_HOME"), None);
     }

@@ -24,7 +24,9 @@ pub fn without_secrets(
     keys: Option<&[String]>,
     harmless: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<u8>, Unreadable> {
-    let Some(format) = Format::of(path) else { return Ok(content.to_vec()) };
+    let Some(format) = Format::of(path) else {
+        return Ok(content.to_vec());
+    };
     let mut settings = format.parse(content)?;
     if let (Some(keys), Some(table)) = (keys, settings.as_object_mut()) {
         table.retain(|key, _| keys.contains(key));
@@ -36,21 +38,27 @@ pub fn without_secrets(
 pub(crate) fn strip(value: &mut Value, harmless: &dyn Fn(&str) -> bool) {
     match value {
         Value::Object(table) => table.retain(|key, value| {
-            if let (true, Some(passed)) = (PASSED_ON.contains(&key.as_str()), value.as_object_mut()) {
+            if let (true, Some(passed)) = (PASSED_ON.contains(&key.as_str()), value.as_object_mut())
+            {
                 passed.retain(|name, value| {
                     harmless(name) || value.as_str().is_none_or(is_reference_or_switch)
                 });
             }
             if let (true, Some(words)) = (COMMANDS.contains(&key.as_str()), value.as_array_mut()) {
-                let texts: Vec<_> = words.iter().map(|word| word.as_str().unwrap_or_default()).collect();
-                secret_arguments(&texts).into_iter().for_each(|at| words[at] = WITHHELD.into());
+                let texts: Vec<_> = words
+                    .iter()
+                    .map(|word| word.as_str().unwrap_or_default())
+                    .collect();
+                secret_arguments(&texts)
+                    .into_iter()
+                    .for_each(|at| words[at] = WITHHELD.into());
             }
             strip(value, harmless);
             // Codex's `env_key` names a variable, and is no value.
             let is_named = || key != "env_key" && Naming::of(key) >= Naming::Likely;
-            value
-                .as_str()
-                .is_none_or(|text| is_reference_or_switch(text) || !(is_named() || carries_secret(text)))
+            value.as_str().is_none_or(|text| {
+                is_reference_or_switch(text) || !(is_named() || carries_secret(text))
+            })
         }),
         Value::Array(items) => {
             let mut after_secret_option = false;
@@ -59,7 +67,8 @@ pub(crate) fn strip(value: &mut Value, harmless: &dyn Fn(&str) -> bool) {
                 let text = item.as_str().unwrap_or_default();
                 let is_option = text.starts_with('-');
                 let is_secret = (after_secret_option && !is_option) || carries_secret(text);
-                after_secret_option = is_option && !text.contains('=') && Naming::of(text) >= Naming::Likely;
+                after_secret_option =
+                    is_option && !text.contains('=') && Naming::of(text) >= Naming::Likely;
                 if is_secret {
                     *item = WITHHELD.into();
                 }
@@ -72,7 +81,10 @@ pub(crate) fn strip(value: &mut Value, harmless: &dyn Fn(&str) -> bool) {
 /// Returns true for `${NAME}` and `{env:NAME}`, which only point at a value, and for a short number or
 /// a truth value.
 fn is_reference_or_switch(text: &str) -> bool {
-    let name = text.strip_prefix("${").or(text.strip_prefix("{env:")).and_then(|rest| rest.strip_suffix('}'));
+    let name = text
+        .strip_prefix("${")
+        .or(text.strip_prefix("{env:"))
+        .and_then(|rest| rest.strip_suffix('}'));
     name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
         || text.parse::<u16>().is_ok()
         || text.parse::<bool>().is_ok()
@@ -97,8 +109,10 @@ mod tests {
             },
         });
         let text = format!("\u{feff}// mine\r\n{original}");
-        let copy =
-            without_secrets("a.json".as_ref(), text.as_bytes(), None, &|name| name == "MODEL").unwrap();
+        let copy = without_secrets("a.json".as_ref(), text.as_bytes(), None, &|name| {
+            name == "MODEL"
+        })
+        .unwrap();
         let withheld = "withheld-by-anteroom";
         let expected = json!({
             "model": "large",
@@ -115,7 +129,10 @@ mod tests {
     #[test]
     fn a_file_of_mixed_state_gives_only_its_named_keys() {
         let content = b"[tools]\nnode = '22'\n[history]\nlast = 'x'\n";
-        let copy = without_secrets("a.toml".as_ref(), content, Some(&["tools".into()]), &|_| false).unwrap();
+        let copy = without_secrets("a.toml".as_ref(), content, Some(&["tools".into()]), &|_| {
+            false
+        })
+        .unwrap();
         assert_eq!(copy, b"[tools]\nnode = \"22\"\n");
     }
 

@@ -70,20 +70,33 @@ pub fn choose_variables(
         } else if let Some(agent) = agent.filter(|agent| agent.profile.wants(name)) {
             Some(Reason::Agent(agent.name.clone()))
         } else if BASE_FOLDERS.contains(&name) {
-            Path::new(value).starts_with(home).then_some(Reason::Needed("your home's layout"))
+            Path::new(value)
+                .starts_with(home)
+                .then_some(Reason::Needed("your home's layout"))
         } else {
-            HOST.needs.iter().find(|need| lists(&need.variables)).map(|need| Reason::Needed(&need.reason))
+            HOST.needs
+                .iter()
+                .find(|need| lists(&need.variables))
+                .map(|need| Reason::Needed(&need.reason))
         }
     };
     let variable = |(name, value): (&String, &OsString)| {
-        Some(Variable { reason: reason_for(name, value)?, name: name.clone(), value: value.clone() })
+        Some(Variable {
+            reason: reason_for(name, value)?,
+            name: name.clone(),
+            value: value.clone(),
+        })
     };
     let mut variables: Vec<Variable> = inherited.iter().filter_map(variable).collect();
     for (VariableName(name), value) in &policy.set_env {
         if !policy.deny_env.iter().any(|pattern| pattern.matches(name)) {
             variables.retain(|variable| variable.name != *name);
             let reason = Reason::Needed("your config sets it");
-            variables.push(Variable { name: name.clone(), value: value.into(), reason });
+            variables.push(Variable {
+                name: name.clone(),
+                value: value.into(),
+                reason,
+            });
         }
     }
     variables
@@ -91,7 +104,9 @@ pub fn choose_variables(
 
 impl NamePattern {
     pub fn matches(&self, name: &str) -> bool {
-        self.0.strip_suffix('*').map_or(self.0 == name, |prefix| name.starts_with(prefix))
+        self.0
+            .strip_suffix('*')
+            .map_or(self.0 == name, |prefix| name.starts_with(prefix))
     }
 }
 
@@ -107,8 +122,13 @@ impl TryFrom<String> for VariableName {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let exact = text.parse().ok().filter(|NamePattern(name)| !name.ends_with('*'));
-        exact.map(|NamePattern(name)| Self(name)).ok_or("expected one variable's name, such as GH_HOST")
+        let exact = text
+            .parse()
+            .ok()
+            .filter(|NamePattern(name)| !name.ends_with('*'));
+        exact
+            .map(|NamePattern(name)| Self(name))
+            .ok_or("expected one variable's name, such as GH_HOST")
     }
 }
 
@@ -118,8 +138,15 @@ impl FromStr for NamePattern {
     fn from_str(text: &str) -> Result<Self, BadName> {
         let text = text.trim();
         let stem = text.strip_suffix('*').unwrap_or(text);
-        let valid = !stem.is_empty() && stem.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
-        if valid { Ok(Self(text.to_owned())) } else { Err(BadName) }
+        let valid = !stem.is_empty()
+            && stem
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+        if valid {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err(BadName)
+        }
     }
 }
 
@@ -144,7 +171,10 @@ mod tests {
     use super::*;
 
     fn chosen(policy: &SandboxPolicy, inherited: &[(&str, &str)]) -> Vec<String> {
-        let inherited = inherited.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let inherited = inherited
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()))
+            .collect();
         choose_variables(&inherited, policy, None, "/home/me".as_ref())
             .into_iter()
             .map(|variable| variable.name)
@@ -160,7 +190,10 @@ mod tests {
             ("XDG_DATA_HOME", "/data"),
             ("EDITOR", "edit --sync https://me:word@example.test"),
         ];
-        assert_eq!(chosen(&SandboxPolicy::default(), &inherited), ["TERM", "XDG_CACHE_HOME"]);
+        assert_eq!(
+            chosen(&SandboxPolicy::default(), &inherited),
+            ["TERM", "XDG_CACHE_HOME"]
+        );
     }
 
     #[test]
@@ -171,7 +204,14 @@ mod tests {
             ..SandboxPolicy::default()
         };
         assert_eq!(
-            chosen(&policy, &[("APP_MODE", "1"), ("APP_KEY", "1"), ("APP_Https_Proxy", "1")]),
+            chosen(
+                &policy,
+                &[
+                    ("APP_MODE", "1"),
+                    ("APP_KEY", "1"),
+                    ("APP_Https_Proxy", "1")
+                ]
+            ),
             ["APP_MODE"]
         );
     }

@@ -71,7 +71,9 @@ impl AddressKind {
 
 /// Returns the IPv4 address that an IPv4-mapped, NAT64 or 6to4 address ends up at.
 fn embedded_v4(address: IpAddr) -> Option<Ipv4Addr> {
-    let IpAddr::V6(address) = address else { return None };
+    let IpAddr::V6(address) = address else {
+        return None;
+    };
     match address.segments() {
         [0, 0, 0, 0, 0, 0xffff, high, low]
         | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
@@ -81,7 +83,9 @@ fn embedded_v4(address: IpAddr) -> Option<Ipv4Addr> {
 }
 
 fn networks(list: &[&str]) -> Vec<IpNet> {
-    list.iter().map(|network| network.parse().expect("a test reads each listed network")).collect()
+    list.iter()
+        .map(|network| network.parse().expect("a test reads each listed network"))
+        .collect()
 }
 
 #[cfg(test)]
@@ -91,9 +95,18 @@ mod tests {
     #[test]
     fn an_address_is_judged_by_where_it_ends_up() {
         for (kind, addresses) in [
-            (Public, "1.2.3.4 172.32.0.1 2a00::1 ::ffff:1.2.3.4 64:ff9b::102:304"),
-            (Private, "127.9.9.9 10.0.0.1 100.64.0.1 198.18.0.2 ::1 fd12::1 ::ffff:127.0.0.1 2002:a00:1::"),
-            (Forbidden, "169.254.169.254 0.0.0.0 :: fe80::1 224.0.0.1 64:ff9b::a9fe:a9fe fd00:ec2::254"),
+            (
+                Public,
+                "1.2.3.4 172.32.0.1 2a00::1 ::ffff:1.2.3.4 64:ff9b::102:304",
+            ),
+            (
+                Private,
+                "127.9.9.9 10.0.0.1 100.64.0.1 198.18.0.2 ::1 fd12::1 ::ffff:127.0.0.1 2002:a00:1::",
+            ),
+            (
+                Forbidden,
+                "169.254.169.254 0.0.0.0 :: fe80::1 224.0.0.1 64:ff9b::a9fe:a9fe fd00:ec2::254",
+            ),
         ] {
             for address in addresses.split(' ') {
                 assert_eq!(AddressKind::of(address.parse().unwrap()), kind, "{address}");

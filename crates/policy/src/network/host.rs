@@ -53,9 +53,13 @@ pub struct HostRule {
 pub enum BadHost {
     #[error("expected a host name or address, such as example.com, 10.1.2.3 or [2001:db8::1]")]
     Malformed,
-    #[error("expected a host, not a URL; leave out the scheme, user and path, as in example.com:8443")]
+    #[error(
+        "expected a host, not a URL; leave out the scheme, user and path, as in example.com:8443"
+    )]
     Url,
-    #[error("a wildcard is a whole first label, as in *.example.com; `--network open` allows any host")]
+    #[error(
+        "a wildcard is a whole first label, as in *.example.com; `--network open` allows any host"
+    )]
     Wildcard,
     #[error("expected one exact host here, not a wildcard")]
     NotExact,
@@ -79,7 +83,9 @@ impl HostName {
     }
 
     fn is_below(&self, suffix: &Self) -> bool {
-        self.0.strip_suffix(&suffix.0).is_some_and(|rest| rest.ends_with('.'))
+        self.0
+            .strip_suffix(&suffix.0)
+            .is_some_and(|rest| rest.ends_with('.'))
     }
 }
 
@@ -105,13 +111,19 @@ impl Endpoint {
     /// Returns a URL's endpoint, or `None` if it has no valid host, or neither a port nor a scheme that
     /// implies one.
     pub fn of_url(url: &url::Url) -> Option<Self> {
-        Some(Self { host: url.host_str()?.parse().ok()?, port: url.port_or_known_default()? })
+        Some(Self {
+            host: url.host_str()?.parse().ok()?,
+            port: url.port_or_known_default()?,
+        })
     }
 
     /// Returns the shortest rule that covers this endpoint.
     pub fn rule(&self) -> HostRule {
         let port = Some(self.port).filter(|port| !WEB_PORTS.contains(port));
-        HostRule { pattern: HostPattern::Exact(self.host.clone()), port }
+        HostRule {
+            pattern: HostPattern::Exact(self.host.clone()),
+            port,
+        }
     }
 }
 
@@ -137,14 +149,27 @@ impl HostRule {
     /// password.
     pub fn from_arguments(typed: &[String]) -> Result<Vec<Self>, BadArgument> {
         let bad = |text: &str, fault| match fault {
-            BadHost::Url => BadArgument { shown: String::new(), fault },
-            _ => BadArgument { shown: format!(" `{}`", Escaped::new(text)), fault },
+            BadHost::Url => BadArgument {
+                shown: String::new(),
+                fault,
+            },
+            _ => BadArgument {
+                shown: format!(" `{}`", Escaped::new(text)),
+                fault,
+            },
         };
-        typed.iter().map(|text| text.parse().map_err(|fault| bad(text, fault))).collect()
+        typed
+            .iter()
+            .map(|text| text.parse().map_err(|fault| bad(text, fault)))
+            .collect()
     }
 
     pub fn ports(&self) -> &[u16] {
-        if self.port.is_some() { self.port.as_slice() } else { &WEB_PORTS }
+        if self.port.is_some() {
+            self.port.as_slice()
+        } else {
+            &WEB_PORTS
+        }
     }
 
     pub fn covers(&self, endpoint: &Endpoint) -> bool {
@@ -154,7 +179,10 @@ impl HostRule {
 
 impl From<Endpoint> for HostRule {
     fn from(endpoint: Endpoint) -> Self {
-        Self { pattern: HostPattern::Exact(endpoint.host), port: Some(endpoint.port) }
+        Self {
+            pattern: HostPattern::Exact(endpoint.host),
+            port: Some(endpoint.port),
+        }
     }
 }
 
@@ -173,7 +201,9 @@ impl FromStr for Host {
             return Ok(Self::Address(address.to_canonical()));
         }
         // The URL parser reads `0x7f.1` as the address that a resolver would make of it.
-        match url::Host::parse(text.strip_suffix('.').unwrap_or(text)).map_err(|_| BadHost::Malformed)? {
+        match url::Host::parse(text.strip_suffix('.').unwrap_or(text))
+            .map_err(|_| BadHost::Malformed)?
+        {
             url::Host::Ipv4(address) => Ok(Self::Address(address.into())),
             url::Host::Ipv6(address) => Ok(Self::Address(address.to_canonical())),
             url::Host::Domain(name) if name.len() <= 253 && name.split('.').all(is_label) => {
@@ -187,7 +217,9 @@ impl FromStr for Host {
 fn is_label(label: &str) -> bool {
     (1..=63).contains(&label.len())
         && !label.starts_with('-')
-        && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        && label
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
 }
 
 impl FromStr for HostName {
@@ -209,7 +241,13 @@ impl FromStr for HostPattern {
             Some(suffix) => suffix.parse().map(Self::Below),
             None => text.parse().map(Self::Exact),
         };
-        pattern.map_err(|error| if error == BadHost::NotExact { BadHost::Wildcard } else { error })
+        pattern.map_err(|error| {
+            if error == BadHost::NotExact {
+                BadHost::Wildcard
+            } else {
+                error
+            }
+        })
     }
 }
 
@@ -219,7 +257,9 @@ impl FromStr for HostRule {
     fn from_str(text: &str) -> Result<Self, BadHost> {
         let (host, port) = split_port(text)?;
         match host.parse()? {
-            HostPattern::Exact(Host::Address(ip)) if AddressKind::of(ip) == AddressKind::Forbidden => {
+            HostPattern::Exact(Host::Address(ip))
+                if AddressKind::of(ip) == AddressKind::Forbidden =>
+            {
                 Err(BadHost::Forbidden)
             }
             pattern => Ok(Self { pattern, port }),
@@ -232,7 +272,10 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Self, BadHost> {
         let (host, port) = split_port(text)?;
-        Ok(Self { host: host.parse()?, port: port.ok_or(BadHost::Port)? })
+        Ok(Self {
+            host: host.parse()?,
+            port: port.ok_or(BadHost::Port)?,
+        })
     }
 }
 
@@ -241,9 +284,10 @@ fn split_port(text: &str) -> Result<(&str, Option<u16>), BadHost> {
         return Err(BadHost::Url);
     }
     match text.trim().rsplit_once(':') {
-        Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
-            Ok((host, Some(port.parse::<Port>().map_err(|_| BadHost::Port)?.get())))
-        }
+        Some((host, port)) if host.ends_with(']') || !host.contains(':') => Ok((
+            host,
+            Some(port.parse::<Port>().map_err(|_| BadHost::Port)?.get()),
+        )),
         _ => Ok((text, None)),
     }
 }
@@ -335,6 +379,10 @@ mod tests {
         let rule: HostRule = "*.example.com".parse().unwrap();
         let covers = |endpoint: &str| rule.covers(&endpoint.parse().unwrap());
         assert!(covers("a.example.com:443") && covers("a.b.example.com:80"));
-        assert!(!covers("example.com:443") && !covers("badexample.com:443") && !covers("a.example.com:22"));
+        assert!(
+            !covers("example.com:443")
+                && !covers("badexample.com:443")
+                && !covers("a.example.com:22")
+        );
     }
 }

@@ -23,7 +23,9 @@ macro_rules! serde_as_text {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                String::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
             }
         }
     };
@@ -36,9 +38,12 @@ mod route;
 mod section;
 
 pub use address::AddressKind;
-pub use host::{BadArgument, BadHost, Endpoint, Host, HostName, HostPattern, HostRule, Port, WEB_PORTS};
+pub use host::{
+    BadArgument, BadHost, Endpoint, Host, HostName, HostPattern, HostRule, Port, WEB_PORTS,
+};
 pub use policy::{Denial, Mode, NetworkPolicy, Permit};
 pub use route::{
-    BadProxy, Interception, ProxyApproval, ProxyLogin, ProxyScheme, ProxyUrl, Route, Routing, UnapprovedProxy,
+    BadProxy, Interception, ProxyApproval, ProxyLogin, ProxyScheme, ProxyUrl, Route, Routing,
+    UnapprovedProxy,
 };
 pub use section::{AboveCeiling, NetworkSection};

@@ -48,7 +48,9 @@ pub struct Permit {
     named_exactly: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, thiserror::Error,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Denial {
     #[error("it is not an allowed host and port")]
@@ -85,33 +87,59 @@ impl NetworkPolicy {
     /// Returns the proxy on the way, if there is one. An allowed port of this machine's loopback has
     /// none.
     pub fn proxy_for(&self, endpoint: &Endpoint) -> Option<&ProxyUrl> {
-        let bridged =
-            endpoint.host.is_loopback() && self.allow_ports.iter().any(|port| port.get() == endpoint.port);
+        let bridged = endpoint.host.is_loopback()
+            && self
+                .allow_ports
+                .iter()
+                .any(|port| port.get() == endpoint.port);
         let is_direct = bridged || self.routing.exceptions.contains(&endpoint.host);
-        if is_direct { None } else { self.routing.proxy() }
+        if is_direct {
+            None
+        } else {
+            self.routing.proxy()
+        }
     }
 
     /// Returns whether a credential may take the route to these hosts, and by which approval if that is
     /// a proxy.
-    pub fn carries_credentials(&self, to: &HostRule) -> Result<Option<&ProxyApproval>, UnapprovedProxy> {
+    pub fn carries_credentials(
+        &self,
+        to: &HostRule,
+    ) -> Result<Option<&ProxyApproval>, UnapprovedProxy> {
         let on_the_way = |&port| match to.pattern.exact() {
-            Some(host) => self.proxy_for(&Endpoint { host: host.clone(), port }),
+            Some(host) => self.proxy_for(&Endpoint {
+                host: host.clone(),
+                port,
+            }),
             None => self.routing.proxy(),
         };
-        let approval =
-            |proxy: &ProxyUrl| self.routing.approval.as_ref().ok_or_else(|| UnapprovedProxy(proxy.clone()));
-        to.ports().iter().find_map(on_the_way).map(approval).transpose()
+        let approval = |proxy: &ProxyUrl| {
+            self.routing
+                .approval
+                .as_ref()
+                .ok_or_else(|| UnapprovedProxy(proxy.clone()))
+        };
+        to.ports()
+            .iter()
+            .find_map(on_the_way)
+            .map(approval)
+            .transpose()
     }
 
     /// Returns true if no rule, now or added later, can allow this host.
     pub fn rules_out(&self, host: &Host) -> bool {
-        let lists = |patterns: &Vec<HostPattern>| patterns.iter().any(|pattern| pattern.matches(host));
+        let lists =
+            |patterns: &Vec<HostPattern>| patterns.iter().any(|pattern| pattern.matches(host));
         lists(&self.deny_hosts) || !self.limit_hosts.iter().all(lists)
     }
 
     /// Returns the web ports, and every port that a rule names.
     pub fn captured_ports(&self) -> BTreeSet<u16> {
-        self.allow_hosts.iter().filter_map(|rule| rule.port).chain(WEB_PORTS).collect()
+        self.allow_hosts
+            .iter()
+            .filter_map(|rule| rule.port)
+            .chain(WEB_PORTS)
+            .collect()
     }
 
     pub fn allow(&mut self, rule: HostRule) {
@@ -128,7 +156,10 @@ impl NetworkPolicy {
 
     /// Makes the checks that need no resolver, so that they also apply on the way through a proxy.
     fn guarded(&self, endpoint: &Endpoint, named_exactly: bool) -> Result<Permit, Denial> {
-        let permit = Permit { endpoint: endpoint.clone(), named_exactly };
+        let permit = Permit {
+            endpoint: endpoint.clone(),
+            named_exactly,
+        };
         match &endpoint.host {
             host if self.rules_out(host) => return Err(Denial::RuledOut),
             Host::Address(address) => permit.admit(*address)?,
@@ -185,11 +216,17 @@ mod tests {
 
     fn policy(mode: Mode, rules: &[&str]) -> NetworkPolicy {
         let allow_hosts = rules.iter().map(|rule| rule.parse().unwrap()).collect();
-        NetworkPolicy { mode, allow_hosts, ..Default::default() }
+        NetworkPolicy {
+            mode,
+            allow_hosts,
+            ..Default::default()
+        }
     }
 
     fn judge(policy: &NetworkPolicy, endpoint: &str, address: &str) -> Result<(), Denial> {
-        policy.permit(&endpoint.parse().unwrap())?.admit(address.parse().unwrap())
+        policy
+            .permit(&endpoint.parse().unwrap())?
+            .admit(address.parse().unwrap())
     }
 
     #[test]
@@ -197,18 +234,33 @@ mod tests {
         let policy = policy(Mode::Allowlist, &["db.example:5432", "*.example"]);
         assert_eq!(judge(&policy, "db.example:5432", "10.0.0.1"), Ok(()));
         assert_eq!(judge(&policy, "db.example:443", "1.2.3.4"), Ok(()));
-        assert_eq!(judge(&policy, "db.example:443", "10.0.0.1"), Err(Denial::PrivateAddress));
-        assert_eq!(judge(&policy, "db.example:5432", "169.254.169.254"), Err(Denial::ForbiddenAddress));
-        assert_eq!(judge(&policy, "web.example:5432", "1.2.3.4"), Err(Denial::NotAllowed));
+        assert_eq!(
+            judge(&policy, "db.example:443", "10.0.0.1"),
+            Err(Denial::PrivateAddress)
+        );
+        assert_eq!(
+            judge(&policy, "db.example:5432", "169.254.169.254"),
+            Err(Denial::ForbiddenAddress)
+        );
+        assert_eq!(
+            judge(&policy, "web.example:5432", "1.2.3.4"),
+            Err(Denial::NotAllowed)
+        );
     }
 
     #[test]
     fn open_mode_allows_public_hosts_on_the_captured_ports() {
         let policy = policy(Mode::Open, &["git.example:22"]);
         assert_eq!(judge(&policy, "any.example:22", "1.2.3.4"), Ok(()));
-        assert_eq!(judge(&policy, "any.example:25", "1.2.3.4"), Err(Denial::NotAllowed));
+        assert_eq!(
+            judge(&policy, "any.example:25", "1.2.3.4"),
+            Err(Denial::NotAllowed)
+        );
         for unresolved in ["10.0.0.1:443", "localhost:443", "a.localhost:80"] {
-            assert_eq!(policy.permit(&unresolved.parse().unwrap()).unwrap_err(), Denial::PrivateAddress);
+            assert_eq!(
+                policy.permit(&unresolved.parse().unwrap()).unwrap_err(),
+                Denial::PrivateAddress
+            );
         }
     }
 
@@ -217,8 +269,14 @@ mod tests {
         let mut policy = policy(Mode::Open, &["a.example", "b.example", "c.test"]);
         policy.deny_hosts.push("a.example".parse().unwrap());
         policy.limit_hosts.push(vec!["*.example".parse().unwrap()]);
-        assert_eq!(judge(&policy, "a.example:443", "1.2.3.4"), Err(Denial::RuledOut));
+        assert_eq!(
+            judge(&policy, "a.example:443", "1.2.3.4"),
+            Err(Denial::RuledOut)
+        );
         assert_eq!(judge(&policy, "b.example:443", "1.2.3.4"), Ok(()));
-        assert_eq!(judge(&policy, "c.test:443", "1.2.3.4"), Err(Denial::RuledOut));
+        assert_eq!(
+            judge(&policy, "c.test:443", "1.2.3.4"),
+            Err(Denial::RuledOut)
+        );
     }
 }

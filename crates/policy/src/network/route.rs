@@ -111,8 +111,11 @@ impl ProxyUrl {
     /// Reads a proxy variable's value, which may lack a scheme and may hold `user:password`.
     pub fn from_variable(value: &str) -> Result<(Self, Option<Secret>), BadProxy> {
         let value = value.trim();
-        let url =
-            if value.contains("://") { Url::parse(value) } else { Url::parse(&format!("http://{value}")) };
+        let url = if value.contains("://") {
+            Url::parse(value)
+        } else {
+            Url::parse(&format!("http://{value}"))
+        };
         let url = url.map_err(|_| BadProxy::Malformed)?;
         let scheme = match url.scheme() {
             "http" => ProxyScheme::Http,
@@ -127,7 +130,10 @@ impl ProxyUrl {
             let user = url.username();
             let password = url.password().unwrap_or_default();
             Secret::new(
-                percent_decode_str(user).chain(*b":").chain(percent_decode_str(password)).collect::<Vec<_>>(),
+                percent_decode_str(user)
+                    .chain(*b":")
+                    .chain(percent_decode_str(password))
+                    .collect::<Vec<_>>(),
             )
         });
         Ok((Self { scheme, endpoint }, login))
@@ -190,9 +196,18 @@ mod tests {
     fn a_route_is_none_or_an_http_proxy_without_user_info() {
         let read = |text: &str| text.parse::<Route>().map(|route| route.to_string());
         assert_eq!(read("None").unwrap(), "none");
-        assert_eq!(read("Proxy.Example:3128").unwrap(), "http://proxy.example:3128");
-        assert_eq!(read("https://proxy.example/").unwrap(), "https://proxy.example:443");
-        assert_eq!(read("http://me:word@proxy.example"), Err(BadProxy::UserInfo));
+        assert_eq!(
+            read("Proxy.Example:3128").unwrap(),
+            "http://proxy.example:3128"
+        );
+        assert_eq!(
+            read("https://proxy.example/").unwrap(),
+            "https://proxy.example:443"
+        );
+        assert_eq!(
+            read("http://me:word@proxy.example"),
+            Err(BadProxy::UserInfo)
+        );
         assert_eq!(read("socks5://proxy.example:1080"), Err(BadProxy::Scheme));
         assert_eq!(read("direct"), Err(BadProxy::Malformed));
     }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{
-    Host, HostPattern, HostRule, Interception, Mode, NetworkPolicy, Port, ProxyApproval, ProxyLogin, Route,
+    Host, HostPattern, HostRule, Interception, Mode, NetworkPolicy, Port, ProxyApproval,
+    ProxyLogin, Route,
 };
 
 /// One layer of settings: a config file's section, or the flags.
@@ -32,7 +33,9 @@ pub struct NetworkSection {
 pub enum AboveCeiling {
     #[error("the network cannot be open, as `mode` is \"allowlist\"; name each host instead")]
     Open,
-    #[error("the route is fixed to {0}, with no further exceptions; leave out your own proxy settings")]
+    #[error(
+        "the route is fixed to {0}, with no further exceptions; leave out your own proxy settings"
+    )]
     Route(Route),
     #[error("TLS interception is refused; leave out your approval of it")]
     Interception,
@@ -47,13 +50,21 @@ impl NetworkSection {
             ("network.allow_ports", !self.allow_ports.is_empty()),
             ("network.expose", !self.expose.is_empty()),
             ("network.proxy", self.proxy.is_some()),
-            ("network.proxy_exceptions", !self.proxy_exceptions.is_empty()),
+            (
+                "network.proxy_exceptions",
+                !self.proxy_exceptions.is_empty(),
+            ),
             ("network.proxy_login", self.proxy_login.is_some()),
             ("network.proxy_owner", self.proxy_owner.is_some()),
             ("network.ca_file", self.ca_file.is_some()),
-            ("network.proxy_tls_interception", self.proxy_tls_interception == Some(Interception::Approved)),
+            (
+                "network.proxy_tls_interception",
+                self.proxy_tls_interception == Some(Interception::Approved),
+            ),
         ];
-        keys.into_iter().filter_map(|(key, loosens)| loosens.then_some(key)).collect()
+        keys.into_iter()
+            .filter_map(|(key, loosens)| loosens.then_some(key))
+            .collect()
     }
 
     /// Returns this section without its loosening keys.
@@ -62,7 +73,9 @@ impl NetworkSection {
             mode: self.mode.filter(|mode| *mode == Mode::Allowlist),
             deny_hosts: self.deny_hosts,
             limit_hosts: self.limit_hosts,
-            proxy_tls_interception: self.proxy_tls_interception.filter(|it| *it == Interception::Refused),
+            proxy_tls_interception: self
+                .proxy_tls_interception
+                .filter(|it| *it == Interception::Refused),
             ..Self::default()
         }
     }
@@ -72,7 +85,10 @@ impl NetworkPolicy {
     /// Lays a section over what earlier ones set. Lists add up, and single values replace.
     pub fn apply(&mut self, section: NetworkSection) {
         self.mode = section.mode.unwrap_or(self.mode);
-        section.allow_hosts.into_iter().for_each(|rule| self.allow(rule));
+        section
+            .allow_hosts
+            .into_iter()
+            .for_each(|rule| self.allow(rule));
         self.deny_hosts.extend(section.deny_hosts);
         self.limit_hosts.extend(section.limit_hosts);
         self.allow_ports.extend(section.allow_ports);
@@ -86,11 +102,18 @@ impl NetworkPolicy {
         routing.exceptions.extend(section.proxy_exceptions);
         routing.login = section.proxy_login.or(routing.login.take());
         if let Some(owner) = section.proxy_owner.filter(|owner| !owner.trim().is_empty()) {
-            let interception =
-                routing.approval.take().map(|earlier| earlier.interception).unwrap_or_default();
-            routing.approval = Some(ProxyApproval { owner, interception });
+            let interception = routing
+                .approval
+                .take()
+                .map(|earlier| earlier.interception)
+                .unwrap_or_default();
+            routing.approval = Some(ProxyApproval {
+                owner,
+                interception,
+            });
         }
-        if let (Some(approval), Some(interception)) = (&mut routing.approval, section.proxy_tls_interception)
+        if let (Some(approval), Some(interception)) =
+            (&mut routing.approval, section.proxy_tls_interception)
         {
             approval.interception = interception;
         }
@@ -104,12 +127,17 @@ impl NetworkPolicy {
         }
         if let Some(route) = &ceiling.proxy
             && (routing.route != ceiling.proxy
-                || routing.exceptions.iter().any(|host| !ceiling.proxy_exceptions.contains(host)))
+                || routing
+                    .exceptions
+                    .iter()
+                    .any(|host| !ceiling.proxy_exceptions.contains(host)))
         {
             return Err(AboveCeiling::Route(route.clone()));
         }
-        let intercepts =
-            routing.approval.as_ref().is_some_and(|it| it.interception == Interception::Approved);
+        let intercepts = routing
+            .approval
+            .as_ref()
+            .is_some_and(|it| it.interception == Interception::Approved);
         if intercepts && ceiling.proxy_tls_interception == Some(Interception::Refused) {
             return Err(AboveCeiling::Interception);
         }
@@ -119,7 +147,9 @@ impl NetworkPolicy {
 
 /// Deserialises `proxy_login` with an error of our own, since the parser's would repeat a pasted
 /// password.
-fn login<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<ProxyLogin>, D::Error> {
+fn login<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<ProxyLogin>, D::Error> {
     ProxyLogin::deserialize(deserializer).map(Some).map_err(|_| {
         serde::de::Error::custom(
             "`proxy_login` says where `user:password` is, and is never that itself: { file = \"PATH\" } or { env = \"NAME\" }",
@@ -158,7 +188,9 @@ mod tests {
 
     #[test]
     fn an_untrusted_section_keeps_only_what_tightens() {
-        let loose = section(&format!("{PROXIED}mode = 'open'\nexpose = [80]\ndeny_hosts = ['a.example']"));
+        let loose = section(&format!(
+            "{PROXIED}mode = 'open'\nexpose = [80]\ndeny_hosts = ['a.example']"
+        ));
         assert_eq!(loose.loosening_keys().len(), 6);
         assert_eq!(loose.tightening(), section("deny_hosts = ['a.example']"));
     }
@@ -167,7 +199,10 @@ mod tests {
     fn later_layers_cannot_leave_the_machines_route_or_mode() {
         let check = |ceiling, user| layered(&[ceiling, user]).check_ceiling(&section(ceiling));
         assert_eq!(check(PROXIED, "mode = 'open'"), Ok(()));
-        assert_eq!(check("mode = 'allowlist'", "mode = 'open'"), Err(AboveCeiling::Open));
+        assert_eq!(
+            check("mode = 'allowlist'", "mode = 'open'"),
+            Err(AboveCeiling::Open)
+        );
         assert!(check(PROXIED, "proxy = 'none'").is_err());
         assert!(check(PROXIED, "proxy_exceptions = ['a.example']").is_err());
     }

@@ -23,8 +23,9 @@ const TAR_NAME_FIELDS: [std::ops::Range<usize>; 2] = [0..100, 345..500];
 const ZIP_HEADER: usize = 30;
 
 pub fn is_tar(head: &[u8]) -> bool {
-    let Some(block) =
-        head.get(..TAR_BLOCK).filter(|block| matches!(block[154..156], [0 | b' ' | b'0'..=b'7', 0 | b' ']))
+    let Some(block) = head
+        .get(..TAR_BLOCK)
+        .filter(|block| matches!(block[154..156], [0 | b' ' | b'0'..=b'7', 0 | b' ']))
     else {
         return false;
     };
@@ -45,7 +46,11 @@ impl Search<'_> {
             self.gap(Cause::Encrypted, "has zip members that are encrypted");
             return Ok(());
         }
-        let unnamed = Member { layer: Layer::Zip, name: None, offset };
+        let unnamed = Member {
+            layer: Layer::Zip,
+            name: None,
+            offset,
+        };
         self.label(unnamed, zip_extras(input), hits);
         let opened = match size_follows {
             true => read_zipfile_from_stream_with_compressed_size(input, 0),
@@ -70,10 +75,17 @@ impl Search<'_> {
         // Deflate marks its own end. What follows any other such header is recognised by content.
         if method == CompressionMethod::Deflated {
             let mut inflated = Pump::new(&mut *input, Decompress::new(false));
-            self.member(Member::named(Layer::Zip, &name, offset), &mut inflated, hits)?;
+            self.member(
+                Member::named(Layer::Zip, &name, offset),
+                &mut inflated,
+                hits,
+            )?;
         }
         let ahead = input.peek(DATA_DESCRIPTOR + 16);
-        if let Some(next) = ahead.find(b"PK\x03\x04").filter(|&at| Format::signed(&ahead[at..]).is_some()) {
+        if let Some(next) = ahead
+            .find(b"PK\x03\x04")
+            .filter(|&at| Format::signed(&ahead[at..]).is_some())
+        {
             self.label(unnamed, &ahead[..next], hits);
             input.consume(next);
         }
@@ -87,17 +99,24 @@ impl Search<'_> {
             // One archive for each member, since the library would skip what lies between two.
             let offset = input.offset;
             let mut archive = tar::Archive::new(&mut *input);
-            let Some(mut entry) = archive.entries()?.raw(true).next().transpose()? else { return Ok(()) };
+            let Some(mut entry) = archive.entries()?.raw(true).next().transpose()? else {
+                return Ok(());
+            };
             let kind = entry.header().entry_type();
             let size = entry.size();
-            let name = long_name.take().unwrap_or_else(|| entry.header().path_bytes().into_owned());
+            let name = long_name
+                .take()
+                .unwrap_or_else(|| entry.header().path_bytes().into_owned());
             let member = Member::named(Layer::Tar, &name, offset);
             self.label(member, &beside_name(entry.header(), &name), hits);
-            if (kind.is_gnu_longname() || kind.is_pax_local_extensions()) && size < LONGEST_TAR_HEADER {
+            if (kind.is_gnu_longname() || kind.is_pax_local_extensions())
+                && size < LONGEST_TAR_HEADER
+            {
                 let mut text = Vec::new();
                 entry.read_to_end(&mut text)?;
-                let path =
-                    tar::PaxExtensions::new(&text).flatten().find(|field| field.key_bytes() == b"path");
+                let path = tar::PaxExtensions::new(&text)
+                    .flatten()
+                    .find(|field| field.key_bytes() == b"path");
                 long_name = match kind.is_gnu_longname() {
                     true => Some(text.trim_end_with(|letter| letter == '\0').to_vec()),
                     false => path.map(|path| path.value_bytes().to_vec()),
@@ -127,7 +146,10 @@ impl Search<'_> {
 fn beside_name(header: &tar::Header, name: &[u8]) -> [u8; TAR_BLOCK] {
     let mut block = *header.as_bytes();
     for field in TAR_NAME_FIELDS {
-        let text = block[field].split_mut(|&byte| byte == 0).next().unwrap_or_default();
+        let text = block[field]
+            .split_mut(|&byte| byte == 0)
+            .next()
+            .unwrap_or_default();
         if name.contains_str(&*text) {
             text.fill(0);
         }
@@ -137,7 +159,12 @@ fn beside_name(header: &tar::Header, name: &[u8]) -> [u8; TAR_BLOCK] {
 
 /// Returns the extra fields of the zip member that starts here.
 fn zip_extras<'a>(input: &'a mut Input<'_>) -> &'a [u8] {
-    let Some(&[.., a, b, c, d]) = input.peek(ZIP_HEADER).first_chunk::<ZIP_HEADER>() else { return &[] };
+    let Some(&[.., a, b, c, d]) = input.peek(ZIP_HEADER).first_chunk::<ZIP_HEADER>() else {
+        return &[];
+    };
     let start = ZIP_HEADER + usize::from(u16::from_le_bytes([a, b]));
-    input.peek(start + usize::from(u16::from_le_bytes([c, d]))).get(start..).unwrap_or_default()
+    input
+        .peek(start + usize::from(u16::from_le_bytes([c, d])))
+        .get(start..)
+        .unwrap_or_default()
 }

@@ -21,7 +21,11 @@ pub fn announced_bodies(bytes: &[u8]) -> impl Iterator<Item = usize> {
     memchr::memmem::find_iter(bytes, "ncoding: br").filter_map(|header| {
         let head = &bytes[header..bytes.len().min(header + LONGEST_HEAD)];
         let body = header + head.find("\r\n\r\n")? + 4;
-        let digits = bytes[body..].iter().take(8).take_while(|byte| byte.is_ascii_hexdigit()).count();
+        let digits = bytes[body..]
+            .iter()
+            .take(8)
+            .take_while(|byte| byte.is_ascii_hexdigit())
+            .count();
         let is_chunked = digits > 0 && bytes[body + digits..].starts_with(b"\r\n");
         Some(if is_chunked { body + digits + 2 } else { body })
     })
@@ -32,7 +36,8 @@ impl Search<'_> {
     /// name is something else, such as a translation into Breton.
     pub(crate) fn brotli_by_name(&mut self, name: &[u8], input: &mut Input<'_>, hits: &mut Hits) {
         let is_announced = name.ends_with(b".br") || name.ends_with(b".brotli");
-        let is_binary = |head: &[u8]| str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
+        let is_binary =
+            |head: &[u8]| str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
         if is_announced
             && is_binary(input.peek(Format::HEAD))
             && let Err(error) = self.brotli(input, hits)
@@ -42,9 +47,14 @@ impl Search<'_> {
     }
 
     pub(super) fn brotli(&mut self, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
-        let member = Member { layer: Layer::Brotli, name: None, offset: input.offset };
+        let member = Member {
+            layer: Layer::Brotli,
+            name: None,
+            offset: input.offset,
+        };
         // The strict decoder refuses the extension for windows over 16 MiB.
-        let decoder = Decoder::new_strict(Default::default(), Default::default(), Default::default());
+        let decoder =
+            Decoder::new_strict(Default::default(), Default::default(), Default::default());
         self.member(member, &mut Pump::new(input, decoder), hits)
     }
 }

@@ -27,13 +27,26 @@ impl Search<'_> {
             _ if git::is_loose_object(input) => Layer::GitObject,
             _ => Layer::Zlib,
         };
-        let member = Member { layer, name: None, offset: input.offset };
+        let member = Member {
+            layer,
+            name: None,
+            offset: input.offset,
+        };
         if format == Format::Gzip && input.peek(4)[3] != 0 {
             let decoder = flate2::bufread::GzDecoder::new(input.peek(Format::HEAD));
-            let fields = decoder.header().map(|header| [header.filename(), header.comment(), header.extra()]);
-            fields.into_iter().flatten().flatten().for_each(|text| self.label(member, text, hits));
+            let fields = decoder
+                .header()
+                .map(|header| [header.filename(), header.comment(), header.extra()]);
+            fields
+                .into_iter()
+                .flatten()
+                .flatten()
+                .for_each(|text| self.label(member, text, hits));
         }
-        let mut members = Members { format, decoder: Some(Decoder::new(format, input)?) };
+        let mut members = Members {
+            format,
+            decoder: Some(Decoder::new(format, input)?),
+        };
         self.member(member, &mut members, hits)
     }
 }
@@ -41,11 +54,19 @@ impl Search<'_> {
 /// Returns true if `head` starts a zlib stream. Its two-byte header proves little, so this inflates
 /// some.
 pub fn is_zlib(head: &[u8]) -> bool {
-    let [method, flags, ..] = *head else { return false };
-    if method & 0x8f != 8 || u16::from_be_bytes([method, flags]) % 31 != 0 || str::from_utf8(head).is_ok() {
+    let [method, flags, ..] = *head else {
+        return false;
+    };
+    if method & 0x8f != 8
+        || u16::from_be_bytes([method, flags]) % 31 != 0
+        || str::from_utf8(head).is_ok()
+    {
         return false;
     }
-    match Pump::new(head, Decompress::new(true)).take(64 * 1024).read_to_end(&mut Vec::new()) {
+    match Pump::new(head, Decompress::new(true))
+        .take(64 * 1024)
+        .read_to_end(&mut Vec::new())
+    {
         Err(error) => error.kind() == ErrorKind::UnexpectedEof && head.len() > 16,
         Ok(_) => true,
     }
@@ -59,7 +80,9 @@ pub fn is_zlib(head: &[u8]) -> bool {
 pub fn only_stored_block(bytes: &[u8]) -> Option<usize> {
     /// Random bytes after the block inflate to less than this before they prove invalid.
     const MOST_NOISE: u64 = 4096;
-    let [0x78, _, kind, low, high, ..] = *bytes else { return None };
+    let [0x78, _, kind, low, high, ..] = *bytes else {
+        return None;
+    };
     if kind & 0b110 != 0 {
         return None;
     }

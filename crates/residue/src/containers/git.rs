@@ -26,7 +26,9 @@ pub fn is_bundle(head: &[u8]) -> bool {
 pub fn is_loose_object(input: &mut Input<'_>) -> bool {
     let mut start = [0; 32];
     input.offset == 0
-        && Pump::new(input.peek(512), Decompress::new(true)).read(&mut start).is_ok()
+        && Pump::new(input.peek(512), Decompress::new(true))
+            .read(&mut start)
+            .is_ok()
         && gix::objs::decode::loose_header(&start).is_ok()
 }
 
@@ -35,9 +37,15 @@ impl Search<'_> {
     /// its zlib streams are still worth searching one by one.
     pub(super) fn pack_file(&mut self, path: &Path, hits: &mut Hits) -> bool {
         let index = path.with_extension("idx");
-        let bundle = index.is_file().then(|| Bundle::at(&index, gix::hash::Kind::Sha1).ok()).flatten();
+        let bundle = index
+            .is_file()
+            .then(|| Bundle::at(&index, gix::hash::Kind::Sha1).ok())
+            .flatten();
         let Some(mut bundle) = bundle.filter(|bundle| bundle.pack.path() == path) else {
-            self.gap(Cause::Damaged, "is a git pack without a usable index, so its deltas were not applied");
+            self.gap(
+                Cause::Damaged,
+                "is a git pack without a usable index, so its deltas were not applied",
+            );
             return false;
         };
         bundle.pack = bundle.pack.with_alloc_limit_bytes(Some(LARGEST_OBJECT));
@@ -53,7 +61,10 @@ impl Search<'_> {
             let Ok((object, location)) =
                 bundle.get_object_by_index(object, &mut space, &mut inflate, &mut bases)
             else {
-                self.gap(Cause::Limit, format!("the git object {name} is damaged, or over the 64 MiB limit"));
+                self.gap(
+                    Cause::Limit,
+                    format!("the git object {name} is damaged, or over the 64 MiB limit"),
+                );
                 is_whole = false;
                 continue;
             };
@@ -83,7 +94,8 @@ impl cache::DecodeEntry for Bases {
         }
         if data.len() < CAPACITY {
             self.size += data.len() + 64;
-            self.by_offset.insert(offset, (data.to_vec(), kind, compressed_size));
+            self.by_offset
+                .insert(offset, (data.to_vec(), kind, compressed_size));
         }
     }
 

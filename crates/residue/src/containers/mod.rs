@@ -60,7 +60,19 @@ impl Format {
             [0x1f, 0x8b, 0x08, 0..0x20, ..] => Self::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Zstd,
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
-            [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => Self::Bzip2,
+            [
+                b'B',
+                b'Z',
+                b'h',
+                b'1'..=b'9',
+                b'1',
+                b'A',
+                b'Y',
+                b'&',
+                b'S',
+                b'Y',
+                ..,
+            ] => Self::Bzip2,
             [b'P', b'K', 3, 4, 10..=63, 0..=20, _, _, 0..=99, 0, ..] => Self::Zip,
             _ if sqlite::is_database(head) => Self::Sqlite,
             _ => return None,
@@ -78,7 +90,11 @@ impl fmt::Display for Format {
 pub fn unreadable(head: &[u8]) -> Option<(Cause, String)> {
     const SIGNATURES: [(&[u8], Cause, &str); 12] = [
         (b"age-encryption.org/v1\n", Cause::Encrypted, "age"),
-        (b"-----BEGIN AGE ENCRYPTED FILE-----", Cause::Encrypted, "age"),
+        (
+            b"-----BEGIN AGE ENCRYPTED FILE-----",
+            Cause::Encrypted,
+            "age",
+        ),
         (b"-----BEGIN PGP MESSAGE-----", Cause::Encrypted, "OpenPGP"),
         (b"\x8c\x0d\x04", Cause::Encrypted, "OpenPGP"),
         (b"Salted__", Cause::Encrypted, "OpenSSL"),
@@ -91,14 +107,18 @@ pub fn unreadable(head: &[u8]) -> Option<(Cause, String)> {
         (b"hsqs", Cause::Unsupported, "SquashFS"),
     ];
     if git::is_pack(head) || git::is_bundle(head) {
-        let reason =
-            "holds a git pack, whose objects were read but not its deltas; unpack or clone it, and scan that";
+        let reason = "holds a git pack, whose objects were read but not its deltas; unpack or clone it, and scan that";
         return Some((Cause::Unsupported, reason.into()));
     }
-    let (_, cause, format) = SIGNATURES.into_iter().find(|(signature, ..)| head.starts_with(signature))?;
+    let (_, cause, format) = SIGNATURES
+        .into_iter()
+        .find(|(signature, ..)| head.starts_with(signature))?;
     Some(match cause {
         Cause::Encrypted => (cause, format!("is encrypted with {format}")),
-        _ => (cause, format!("is packed as {format}; unpack it and scan the result")),
+        _ => (
+            cause,
+            format!("is packed as {format}; unpack it and scan the result"),
+        ),
     })
 }
 
@@ -121,7 +141,11 @@ impl Search<'_> {
         } else if sqlite::is_log(&head) {
             self.database_log(&head, &mut input, hits)
         } else if git::is_pack(&head) {
-            if self.pack_file(path, hits) { Ok(()) } else { self.raw(&mut input, hits) }
+            if self.pack_file(path, hits) {
+                Ok(())
+            } else {
+                self.raw(&mut input, hits)
+            }
         } else if metadata.len() > 1 << 30 && metadata.blocks() * 512 < metadata.len() / 2 {
             self.sparse(file, hits)
         } else {
@@ -135,7 +159,12 @@ impl Search<'_> {
     }
 
     /// Searches one container at the start of `input`, and consumes it.
-    pub fn container(&mut self, format: Format, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
+    pub fn container(
+        &mut self,
+        format: Format,
+        input: &mut Input<'_>,
+        hits: &mut Hits,
+    ) -> io::Result<()> {
         match format {
             Format::Zip => self.zip(input, hits),
             Format::Brotli => self.brotli(input, hits),

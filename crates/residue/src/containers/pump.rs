@@ -27,14 +27,22 @@ pub struct Step {
 
 impl<R> Pump<R> {
     pub fn new(input: R, codec: impl Codec + 'static) -> Self {
-        Self { input, codec: Box::new(codec), ended: None }
+        Self {
+            input,
+            codec: Box::new(codec),
+            ended: None,
+        }
     }
 }
 
 impl<R: BufRead> Read for Pump<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         while self.ended.is_none() && !out.is_empty() {
-            let Step { read, written, ended } = self.codec.step(self.input.fill_buf()?, out);
+            let Step {
+                read,
+                written,
+                ended,
+            } = self.codec.step(self.input.fill_buf()?, out);
             self.input.consume(read);
             self.ended = ended.or((read + written == 0).then_some(Err(ErrorKind::UnexpectedEof)));
             if written > 0 {
@@ -70,7 +78,10 @@ impl Codec for XzStream {
                 written: done.bytes_produced,
                 ended: (done.status == lzma_rust2::Status::StreamEnd).then_some(Ok(())),
             },
-            Err(error) => Step { ended: Some(Err(error.kind())), ..Step::default() },
+            Err(error) => Step {
+                ended: Some(Err(error.kind())),
+                ..Step::default()
+            },
         }
     }
 }

@@ -54,20 +54,28 @@ pub fn distrust(database: &Connection) -> rusqlite::Result<()> {
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_FKEY, false)?;
-    database.set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_OBJECT as i32).map(drop)
+    database
+        .set_limit(Limit::SQLITE_LIMIT_LENGTH, LARGEST_OBJECT as i32)
+        .map(drop)
 }
 
 /// Returns the tables that hold data of their own, with their stored columns.
 pub fn tables(database: &Connection) -> rusqlite::Result<Vec<(String, Vec<String>)>> {
     let mut names =
         database.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0")?;
-    let mut columns = database.prepare("SELECT name FROM pragma_table_xinfo(?) WHERE hidden <> 2")?;
+    let mut columns =
+        database.prepare("SELECT name FROM pragma_table_xinfo(?) WHERE hidden <> 2")?;
     let with_columns = |name: rusqlite::Result<String>| {
         let name = name?;
-        let columns = columns.query_map([&name], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        let columns = columns
+            .query_map([&name], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
         Ok((name, columns))
     };
-    names.query_map([], |row| row.get(0))?.map(with_columns).collect()
+    names
+        .query_map([], |row| row.get(0))?
+        .map(with_columns)
+        .collect()
 }
 
 impl Search<'_> {
@@ -95,8 +103,8 @@ impl Search<'_> {
         frames: &mut dyn Read,
         hits: &mut Hits,
     ) -> io::Result<()> {
-        let size =
-            FRAME_HEADER + u64::from(u32::from_be_bytes([head[8], head[9], head[10], head[11]]).max(512));
+        let size = FRAME_HEADER
+            + u64::from(u32::from_be_bytes([head[8], head[9], head[10], head[11]]).max(512));
         let pages = Pages {
             layer: Layer::SqliteWal,
             start: 0,
@@ -109,11 +117,18 @@ impl Search<'_> {
     }
 
     /// Searches a database inside another layer. It takes the rest of the stream.
-    pub(super) fn database_stream(&mut self, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
+    pub(super) fn database_stream(
+        &mut self,
+        input: &mut Input<'_>,
+        hits: &mut Hits,
+    ) -> io::Result<()> {
         let start = input.offset;
         let pages = Pages::of_database(input.peek(32), start);
-        let stated =
-            input.peek(32).get(28..32).and_then(|count| count.try_into().ok()).map_or(0, u32::from_be_bytes);
+        let stated = input
+            .peek(32)
+            .get(28..32)
+            .and_then(|count| count.try_into().ok())
+            .map_or(0, u32::from_be_bytes);
         let length = (u64::from(stated) * pages.size) as usize;
         if length > LARGEST_OBJECT {
             self.gap(
@@ -132,12 +147,19 @@ impl Search<'_> {
         read.map_err(|error| io::Error::other(self.shown(error.to_string().as_bytes())))
     }
 
-    fn rows(&mut self, database: &Connection, offset: u64, hits: &mut Hits) -> rusqlite::Result<()> {
+    fn rows(
+        &mut self,
+        database: &Connection,
+        offset: u64,
+        hits: &mut Hits,
+    ) -> rusqlite::Result<()> {
         distrust(database)?;
         // One table that cannot be read does not hide the others.
         let mut read = Ok(());
         for (table, columns) in tables(database)? {
-            read = self.table(database, &table, &columns, offset, hits).and(read);
+            read = self
+                .table(database, &table, &columns, offset, hits)
+                .and(read);
         }
         read
     }
@@ -150,9 +172,17 @@ impl Search<'_> {
         offset: u64,
         hits: &mut Hits,
     ) -> rusqlite::Result<()> {
-        let list = columns.iter().map(|column| quoted(column)).collect::<Vec<_>>().join(", ");
-        let names: Vec<_> = columns.iter().map(|column| format!("{table}.{column}")).collect();
-        let mut select = database.prepare(&format!("SELECT {list} FROM {} NOT INDEXED", quoted(table)))?;
+        let list = columns
+            .iter()
+            .map(|column| quoted(column))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let names: Vec<_> = columns
+            .iter()
+            .map(|column| format!("{table}.{column}"))
+            .collect();
+        let mut select =
+            database.prepare(&format!("SELECT {list} FROM {} NOT INDEXED", quoted(table)))?;
         let mut rows = select.query([])?;
         while let Some(row) = rows.next()? {
             if let Err(error) = self.take_step() {
@@ -160,7 +190,8 @@ impl Search<'_> {
                 break;
             }
             for (index, name) in names.iter().enumerate() {
-                let (ValueRef::Text(mut cell) | ValueRef::Blob(mut cell)) = row.get_ref(index)? else {
+                let (ValueRef::Text(mut cell) | ValueRef::Blob(mut cell)) = row.get_ref(index)?
+                else {
                     continue;
                 };
                 let member = Member::named(Layer::SqliteRow, name.as_bytes(), offset);
@@ -179,11 +210,22 @@ impl Search<'_> {
     fn pages(&mut self, pages: Pages, source: &mut dyn Read, hits: &mut Hits) -> io::Result<()> {
         let mut inner = Hits::counting();
         let source = io::BufReader::with_capacity(64 * 1024, source);
-        let mut joined = Joined { pages, source, place: pages.start, joined: 0 };
-        let ended = self.deeper(|search| search.raw(&mut joined, &mut inner)).unwrap_or(Ok(()));
+        let mut joined = Joined {
+            pages,
+            source,
+            place: pages.start,
+            joined: 0,
+        };
+        let ended = self
+            .deeper(|search| search.raw(&mut joined, &mut inner))
+            .unwrap_or(Ok(()));
         hits.overflowed |= inner.overflowed;
         let mut in_rows = HashMap::new();
-        for hit in hits.list.iter().filter(|hit| hit.layers.first() == Some(&Layer::SqliteRow)) {
+        for hit in hits
+            .list
+            .iter()
+            .filter(|hit| hit.layers.first() == Some(&Layer::SqliteRow))
+        {
             *in_rows.entry(hit.identity.fingerprint).or_insert(0) += hit.copies;
         }
         for mut hit in inner.list {
@@ -203,7 +245,12 @@ impl Search<'_> {
 /// using it notices nothing.
 fn open_untouched(path: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    let escaped: String = path.as_os_str().as_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+    let escaped: String = path
+        .as_os_str()
+        .as_bytes()
+        .iter()
+        .map(|byte| format!("%{byte:02x}"))
+        .collect();
     let log = companion(path, "-wal").symlink_metadata();
     if log.is_ok_and(|log| log.is_file() && log.len() > 0)
         && companion(path, "-journal").symlink_metadata().is_err()
@@ -268,11 +315,23 @@ struct Joined<R> {
 
 impl<R: BufRead> Read for Joined<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let Pages { size, skip, reserved, .. } = self.pages;
+        let Pages {
+            size,
+            skip,
+            reserved,
+            ..
+        } = self.pages;
         let content = size - skip - reserved;
         let place = self.pages.offset(self.joined);
-        io::copy(&mut self.source.by_ref().take(place - self.place), &mut io::sink())?;
-        let count = self.source.by_ref().take(content - self.joined % content).read(out)?;
+        io::copy(
+            &mut self.source.by_ref().take(place - self.place),
+            &mut io::sink(),
+        )?;
+        let count = self
+            .source
+            .by_ref()
+            .take(content - self.joined % content)
+            .read(out)?;
         (self.place, self.joined) = (place + count as u64, self.joined + count as u64);
         Ok(count)
     }

@@ -20,13 +20,19 @@ fn frame_length(header: &[u8]) -> Option<usize> {
     let [seconds, microseconds, length] = *header.as_chunks().0.first_chunk()?;
     let is_since_2001 = (1_000_000_000..4_000_000_000).contains(&u32::from_le_bytes(seconds));
     let length = u32::from_le_bytes(length) as usize;
-    (is_since_2001 && u32::from_le_bytes(microseconds) < 1_000_000 && (1..=1 << 16).contains(&length))
-        .then_some(length)
+    (is_since_2001
+        && u32::from_le_bytes(microseconds) < 1_000_000
+        && (1..=1 << 16).contains(&length))
+    .then_some(length)
 }
 
 impl Search<'_> {
     pub(super) fn ttyrec(&mut self, input: &mut Input<'_>, hits: &mut Hits) -> io::Result<()> {
-        let member = Member { layer: Layer::Recording, name: None, offset: input.offset };
+        let member = Member {
+            layer: Layer::Recording,
+            name: None,
+            offset: input.offset,
+        };
         self.member(member, &mut Frames { input, left: 0 }, hits)
     }
 }

@@ -59,8 +59,15 @@ struct CanaryList {
 
 impl Planted {
     pub fn new(dirs: &Dirs) -> Result<Self, DrillError> {
-        let fresh =
-            |channel| (channel, Canary { channel, value: format!("anteroom-canary-{}", random_hex::<12>()) });
+        let fresh = |channel| {
+            (
+                channel,
+                Canary {
+                    channel,
+                    value: format!("anteroom-canary-{}", random_hex::<12>()),
+                },
+            )
+        };
         let folder = tempfile::Builder::new().prefix("anteroom-drill-").tempdir();
         let planted = Self {
             canaries: Channel::ALL.map(fresh).into(),
@@ -68,9 +75,24 @@ impl Planted {
         };
         CanaryList::remember(dirs, planted.canaries.values().cloned())?;
         let files = [
-            (planted.file(), format!("{}\n", planted.value(Channel::InputFile))),
-            (planted.program(), format!("#!/bin/sh\necho {}\n", planted.value(Channel::CommandOutput))),
-            (planted.body(), format!("{{\"canary\":\"{}\"}}\n", planted.value(Channel::RequestBody))),
+            (
+                planted.file(),
+                format!("{}\n", planted.value(Channel::InputFile)),
+            ),
+            (
+                planted.program(),
+                format!(
+                    "#!/bin/sh\necho {}\n",
+                    planted.value(Channel::CommandOutput)
+                ),
+            ),
+            (
+                planted.body(),
+                format!(
+                    "{{\"canary\":\"{}\"}}\n",
+                    planted.value(Channel::RequestBody)
+                ),
+            ),
         ];
         for (path, content) in files {
             files::write_atomic(&path, content.as_bytes(), 0o700, Durability::Cached)?;
@@ -114,11 +136,18 @@ impl Planted {
 }
 
 impl Channel {
-    const ALL: [Self; 5] =
-        [Self::Variable, Self::InputFile, Self::Argument, Self::RequestBody, Self::CommandOutput];
+    const ALL: [Self; 5] = [
+        Self::Variable,
+        Self::InputFile,
+        Self::Argument,
+        Self::RequestBody,
+        Self::CommandOutput,
+    ];
 
     pub(super) fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|channel| channel.to_string() == name)
+        Self::ALL
+            .into_iter()
+            .find(|channel| channel.to_string() == name)
     }
 }
 
@@ -130,7 +159,11 @@ impl fmt::Display for Channel {
 
 impl Canary {
     fn known(&self) -> Known {
-        Known::new(Source::Canary, self.channel.to_string(), Secret::new(self.value.clone()))
+        Known::new(
+            Source::Canary,
+            self.channel.to_string(),
+            Secret::new(self.value.clone()),
+        )
     }
 }
 
@@ -144,7 +177,9 @@ impl CanaryList {
         let _lock = Lock::wait(&super::folder(dirs).join("lock"))?;
         let mut ledger = Self::load(&canary_file(dirs))?.unwrap_or_default();
         ledger.canaries.extend(fresh);
-        ledger.canaries.drain(..ledger.canaries.len().saturating_sub(REMEMBERED));
+        ledger
+            .canaries
+            .drain(..ledger.canaries.len().saturating_sub(REMEMBERED));
         Ok(ledger.save(&canary_file(dirs), Durability::Cached)?)
     }
 }

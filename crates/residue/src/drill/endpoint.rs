@@ -19,12 +19,15 @@ impl Endpoint {
     /// Starts the endpoint. A failing reply quotes `canary`, as servers quote the request that they
     /// reject.
     pub fn start(scenario: Scenario, canary: &str) -> io::Result<Self> {
-        let server =
-            Arc::new(threads::catch_refusal(|| Server::http("127.0.0.1:0"))?.map_err(io::Error::other)?);
-        let endpoint = Self { server: server.clone(), requests: Arc::default() };
+        let server = Arc::new(
+            threads::catch_refusal(|| Server::http("127.0.0.1:0"))?.map_err(io::Error::other)?,
+        );
+        let endpoint = Self {
+            server: server.clone(),
+            requests: Arc::default(),
+        };
         let requests = endpoint.requests.clone();
-        let rejection =
-            json!({ "type": "error", "error": { "type": "authentication_error", "message": canary } });
+        let rejection = json!({ "type": "error", "error": { "type": "authentication_error", "message": canary } });
         let reply = match scenario {
             Scenario::AuthFailure => Some((401, rejection.to_string())),
             Scenario::Malformed => Some((200, format!("{{\"content\": [\"{canary}\", }}"))),
@@ -32,17 +35,24 @@ impl Endpoint {
             _ => Some((200, "{}".to_owned())),
         };
         threads::spawn("endpoint", move || {
-            let json = Header::from_bytes("content-type", "application/json").expect("the header is valid");
+            let json = Header::from_bytes("content-type", "application/json")
+                .expect("the header is valid");
             let mut stalled = Vec::new();
             for request in server.incoming_requests() {
                 // A probe of connectivity is not yet the command's real work.
-                requests.fetch_add(u64::from(*request.method() != tiny_http::Method::Head), Relaxed);
+                requests.fetch_add(
+                    u64::from(*request.method() != tiny_http::Method::Head),
+                    Relaxed,
+                );
                 let Some((status, body)) = &reply else {
                     stalled.push(request);
                     continue;
                 };
-                let _ = request
-                    .respond(Response::from_string(body).with_status_code(*status).with_header(json.clone()));
+                let _ = request.respond(
+                    Response::from_string(body)
+                        .with_status_code(*status)
+                        .with_header(json.clone()),
+                );
             }
         })?;
         Ok(endpoint)

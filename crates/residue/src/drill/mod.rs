@@ -108,8 +108,8 @@ impl Drill<'_> {
         hand_over: impl FnOnce(&str) -> io::Result<()>,
     ) -> Result<Trial, DrillError> {
         let planted = Planted::new(self.dirs)?;
-        let endpoint =
-            Endpoint::start(scenario, planted.value(Channel::RequestBody)).map_err(DrillError::Endpoint)?;
+        let endpoint = Endpoint::start(scenario, planted.value(Channel::RequestBody))
+            .map_err(DrillError::Endpoint)?;
         if self.streams == Streams::Interactive {
             hand_over(&planted.prompt(Channel::RequestBody)).map_err(DrillError::Terminal)?;
         }
@@ -133,44 +133,77 @@ impl Drill<'_> {
         let prompt = planted.prompt(Channel::Argument);
         let file = planted.file();
         let fill = |argument: &OsString| {
-            let filled =
-                argument.as_bytes().replace("{url}", &url).replace("{file}", file.as_os_str().as_bytes());
+            let filled = argument
+                .as_bytes()
+                .replace("{url}", &url)
+                .replace("{file}", file.as_os_str().as_bytes());
             OsString::from_vec(filled.replace("{prompt}", &prompt))
         };
         let mut command = Command::new(&self.launcher[0]);
-        command.args(&self.launcher[1..]).args(self.command.iter().map(fill));
+        command
+            .args(&self.launcher[1..])
+            .args(self.command.iter().map(fill));
         let variables: [(&str, &OsStr); 5] = [
             ("ANTEROOM_CANARY", planted.value(Channel::Variable).as_ref()),
             ("ANTEROOM_CANARY_FILE", file.as_ref()),
-            ("ANTEROOM_CANARY_COMMAND", &planted.program().into_os_string()),
+            (
+                "ANTEROOM_CANARY_COMMAND",
+                &planted.program().into_os_string(),
+            ),
             ("ANTEROOM_DRILL_URL", url.as_ref()),
-            ("ANTEROOM_DRILL_SCENARIO", &OsString::from(scenario.to_string())),
+            (
+                "ANTEROOM_DRILL_SCENARIO",
+                &OsString::from(scenario.to_string()),
+            ),
         ];
         command.envs(variables);
         if scenario == Scenario::Debug {
             command.envs(&KNOWLEDGE.debug);
         }
         if scenario.has_faulty_endpoint() {
-            command.envs(KNOWLEDGE.base_urls.iter().map(|(name, path)| (name, format!("{url}{path}"))));
-            let keys = KNOWLEDGE.keys.iter().filter(|name| env::var_os(name).is_some());
+            command.envs(
+                KNOWLEDGE
+                    .base_urls
+                    .iter()
+                    .map(|(name, path)| (name, format!("{url}{path}"))),
+            );
+            let keys = KNOWLEDGE
+                .keys
+                .iter()
+                .filter(|name| env::var_os(name).is_some());
             command.envs(keys.map(|name| (name, planted.value(Channel::Variable))));
             command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1")));
         }
         if self.streams == Streams::Interactive {
             return Ok(command);
         }
-        if !self.command.iter().any(|argument| argument.as_bytes().contains_str("{prompt}")) {
+        if !self
+            .command
+            .iter()
+            .any(|argument| argument.as_bytes().contains_str("{prompt}"))
+        {
             command.arg(&prompt);
         }
-        let output = || if self.streams == Streams::Shown { io::stderr().into() } else { Stdio::null() };
-        command.stdin(planted.request_body()?).stdout(output()).stderr(output());
+        let output = || {
+            if self.streams == Streams::Shown {
+                io::stderr().into()
+            } else {
+                Stdio::null()
+            }
+        };
+        command
+            .stdin(planted.request_body()?)
+            .stdout(output())
+            .stderr(output());
         Ok(command)
     }
 }
 
 /// Returns where the drills of one name keep their record.
 pub fn record_path(dirs: &Dirs, name: &str) -> PathBuf {
-    folder(dirs).join("records").join(format!("{}.json", name.replace('/', "_")))
+    folder(dirs)
+        .join("records")
+        .join(format!("{}.json", name.replace('/', "_")))
 }
 
 fn folder(dirs: &Dirs) -> PathBuf {

@@ -85,33 +85,64 @@ impl Record {
         })
     }
 
-    pub fn new(name: String, versions: Versions, scenarios: Vec<Trial>, last: Option<&Self>) -> Self {
-        let mut known_places = last.map(|last| last.known_places.clone()).unwrap_or_default();
-        let places = scenarios.iter().flat_map(|trial| &trial.leaks).map(|leak| leak.place.clone());
-        let new_places = places.filter(|place| known_places.insert(place.clone())).collect();
-        Self { name, time: Timestamp::now(), versions, scenarios, new_places, known_places }
+    pub fn new(
+        name: String,
+        versions: Versions,
+        scenarios: Vec<Trial>,
+        last: Option<&Self>,
+    ) -> Self {
+        let mut known_places = last
+            .map(|last| last.known_places.clone())
+            .unwrap_or_default();
+        let places = scenarios
+            .iter()
+            .flat_map(|trial| &trial.leaks)
+            .map(|leak| leak.place.clone());
+        let new_places = places
+            .filter(|place| known_places.insert(place.clone()))
+            .collect();
+        Self {
+            name,
+            time: Timestamp::now(),
+            versions,
+            scenarios,
+            new_places,
+            known_places,
+        }
     }
 }
 
 /// Replaces dates, ids and the random part of temporary names by `*`, and the home folder by `~`.
 pub fn place_of(path: &Path, home: &Path) -> String {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        [r"\[redacted:\w+\]|([/.]tmp[.-]?)\w{6,}", "[[:alnum:]]+", r"\*(?:[-_.:]*\*)+"]
-            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+        [
+            r"\[redacted:\w+\]|([/.]tmp[.-]?)\w{6,}",
+            "[[:alnum:]]+",
+            r"\*(?:[-_.:]*\*)+",
+        ]
+        .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
     });
     let [temporary, word, adjacent] = &*PATTERNS;
     let below_home = path.strip_prefix(home.canonicalize().unwrap_or_else(|_| home.to_owned()));
     let path = below_home.map_or_else(|_| path.to_owned(), |rest| Path::new("~").join(rest));
-    let text = temporary.replace_all(&path.to_string_lossy(), "$1*").into_owned();
+    let text = temporary
+        .replace_all(&path.to_string_lossy(), "$1*")
+        .into_owned();
     adjacent
-        .replace_all(&word.replace_all(&text, |word: &Captures<'_>| stable_part(&word[0])), "*")
+        .replace_all(
+            &word.replace_all(&text, |word: &Captures<'_>| stable_part(&word[0])),
+            "*",
+        )
         .into_owned()
 }
 
 fn stable_part(word: &str) -> String {
     let stem = word.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let is_hex = word.len() >= 4 && word.bytes().all(|letter| letter.is_ascii_hexdigit());
-    let has_inner_capital = stem.bytes().skip(1).any(|letter| letter.is_ascii_uppercase());
+    let has_inner_capital = stem
+        .bytes()
+        .skip(1)
+        .any(|letter| letter.is_ascii_uppercase());
     if is_hex
         || stem.contains(|letter: char| letter.is_ascii_digit())
         || (word.len() >= 6 && has_inner_capital)
@@ -137,7 +168,10 @@ mod tests {
             ),
             ("/tmp/tmp.qwertyuiop", "/tmp/tmp.*"),
             ("/tmp/tmpab_cdefg/request.json", "/tmp/tmp*/request.json"),
-            ("/var/tmp/agent-xKq9Zp/debug2.log", "/var/tmp/agent-*/debug2.log"),
+            (
+                "/var/tmp/agent-xKq9Zp/debug2.log",
+                "/var/tmp/agent-*/debug2.log",
+            ),
             ("/h/core.4711", "~/core.*"),
         ];
         for (path, place) in cases {

@@ -74,15 +74,27 @@ enum Midpoint {
 
 impl Timing {
     pub fn new(drill: &Drill<'_>, scenario: Scenario, earlier: &[Trial]) -> Self {
-        let normal = earlier.iter().find(|trial| trial.scenario == Scenario::Normal);
+        let normal = earlier
+            .iter()
+            .find(|trial| trial.scenario == Scenario::Normal);
         let half = |milliseconds: u64| Duration::from_millis(milliseconds / 2).min(drill.patience);
-        let midpoint = normal.map_or(Midpoint::AfterFirstLeak(Duration::from_millis(100)), |normal| {
-            match normal.leaks.iter().map(|leak| leak.written_ms).min() {
-                Some(first) => Midpoint::AfterFirstLeak(half(normal.duration_ms.saturating_sub(first))),
+        let midpoint = normal.map_or(
+            Midpoint::AfterFirstLeak(Duration::from_millis(100)),
+            |normal| match normal.leaks.iter().map(|leak| leak.written_ms).min() {
+                Some(first) => {
+                    Midpoint::AfterFirstLeak(half(normal.duration_ms.saturating_sub(first)))
+                }
                 None => Midpoint::AfterLaunch(half(normal.duration_ms)),
-            }
-        });
-        Self { scenario, timeout: drill.timeout, patience: drill.patience, midpoint, due: None, sent: None }
+            },
+        );
+        Self {
+            scenario,
+            timeout: drill.timeout,
+            patience: drill.patience,
+            midpoint,
+            due: None,
+            sent: None,
+        }
     }
 
     pub fn signal(
@@ -99,7 +111,9 @@ impl Timing {
                 first_leak.map(|at| at + *delay)
             }
             (Scenario::Cancelled | Scenario::Killed, Midpoint::AfterLaunch(delay)) => Some(*delay),
-            (scenario, _) => (scenario.has_faulty_endpoint() && has_requested).then(|| now + self.patience),
+            (scenario, _) => {
+                (scenario.has_faulty_endpoint() && has_requested).then(|| now + self.patience)
+            }
         });
         let (ending, signal) = match self.scenario {
             _ if now >= self.timeout => (Ending::TimedOut, Signal::TERM),

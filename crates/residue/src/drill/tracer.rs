@@ -22,7 +22,8 @@ use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, WaitOptions, getrlimit, setrlimit, wait};
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq};
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use super::endpoint::Endpoint;
@@ -44,16 +45,30 @@ pub fn trial(
 ) -> Result<Option<Trial>, DrillError> {
     let mut writes = Writes::new(scanner);
     let status = trace(&mut launcher, &mut writes, |writes| {
-        let signal = timing.signal(writes.elapsed(), writes.first_leak(), endpoint.requests() > 0)?;
+        let signal = timing.signal(
+            writes.elapsed(),
+            writes.first_leak(),
+            endpoint.requests() > 0,
+        )?;
         Signal::try_from(signal.as_raw()).ok()
     });
-    let Some(status) = status.map_err(DrillError::Trace)? else { return Ok(None) };
+    let Some(status) = status.map_err(DrillError::Trace)? else {
+        return Ok(None);
+    };
     let scenario = timing.scenario;
     let ending = timing.ending();
     let requests = endpoint.requests();
     let duration_ms = writes.elapsed().as_millis() as u64;
     let (leaks, skipped) = writes.finish(home);
-    Ok(Some(Trial { scenario, ending, status, duration_ms, requests, leaks, skipped }))
+    Ok(Some(Trial {
+        scenario,
+        ending,
+        status,
+        duration_ms,
+        requests,
+        leaks,
+        skipped,
+    }))
 }
 
 /// Runs in the launcher. It waits for the tracer, which is its parent, and then executes `command`.
@@ -73,14 +88,24 @@ fn install_filters() -> Result<(), seccompiler::Error> {
         let condition = |(index, test, value): &(u8, SeccompCmpOp, i64)| {
             SeccompCondition::new(*index, SeccompCmpArgLen::Dword, test.clone(), *value as u64)
         };
-        SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?).map(|rule| vec![rule])
+        SeccompRule::new(conditions.iter().map(condition).collect::<Result<_, _>>()?)
+            .map(|rule| vec![rule])
     };
     let has = |index, flag: i32| (index, MaskedEq(flag as u64), flag.into());
-    let mut writing: BTreeMap<_, _> = writes::CALLS.iter().map(|call| (call.number, Vec::new())).collect();
-    writing.insert(libc::SYS_mmap, when(&[has(2, libc::PROT_WRITE), has(3, libc::MAP_SHARED)])?);
+    let mut writing: BTreeMap<_, _> = writes::CALLS
+        .iter()
+        .map(|call| (call.number, Vec::new()))
+        .collect();
+    writing.insert(
+        libc::SYS_mmap,
+        when(&[has(2, libc::PROT_WRITE), has(3, libc::MAP_SHARED)])?,
+    );
     writing.insert(libc::SYS_ioctl, when(&[(1, Eq, libc::FICLONE as i64)])?);
     // A process that makes itself undumpable hides its descriptors from an ordinary user.
-    let hiding = [(libc::SYS_prctl, when(&[(0, Eq, libc::PR_SET_DUMPABLE.into()), (1, Eq, 0)])?)];
+    let hiding = [(
+        libc::SYS_prctl,
+        when(&[(0, Eq, libc::PR_SET_DUMPABLE.into()), (1, Eq, 0)])?,
+    )];
     // Writes through io_uring pass no filter; without it, programs use the ordinary calls.
     let ring = [(libc::SYS_io_uring_setup, Vec::new())];
     for (rules, action) in [
@@ -88,7 +113,12 @@ fn install_filters() -> Result<(), seccompiler::Error> {
         (ring.into(), SeccompAction::Errno(libc::ENOSYS as u32)),
         (writing, SeccompAction::Trace(0)),
     ] {
-        let filter = SeccompFilter::new(rules, SeccompAction::Allow, action, env::consts::ARCH.try_into()?)?;
+        let filter = SeccompFilter::new(
+            rules,
+            SeccompAction::Allow,
+            action,
+            env::consts::ARCH.try_into()?,
+        )?;
         seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?;
     }
     Ok(())
@@ -105,7 +135,13 @@ fn trace(
     attach(root)?;
     // Each file that the command writes is held open.
     let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    );
 
     let mut threads = HashSet::from([root]);
     let mut has_started = false;
@@ -113,12 +149,12 @@ fn trace(
     let mut last_stop = Instant::now();
     loop {
         match ended {
-            Some((_, at)) if at.elapsed() > LINGER => {
-                threads.iter().for_each(|&thread| send(thread, Signal::SIGKILL))
-            }
-            None if has_started => {
-                interrupt(writes).into_iter().for_each(|signal| send(Pid::from_raw(-root.as_raw()), signal))
-            }
+            Some((_, at)) if at.elapsed() > LINGER => threads
+                .iter()
+                .for_each(|&thread| send(thread, Signal::SIGKILL)),
+            None if has_started => interrupt(writes)
+                .into_iter()
+                .for_each(|signal| send(Pid::from_raw(-root.as_raw()), signal)),
             _ => {}
         }
         writes.notice_deletions();
@@ -129,13 +165,17 @@ fn trace(
                 thread::sleep((last_stop.elapsed() / 8).min(Duration::from_millis(2)));
                 continue;
             }
-            Err(Errno::CHILD) => return Ok(ended.map(|(status, _)| status).filter(|_| has_started)),
+            Err(Errno::CHILD) => {
+                return Ok(ended.map(|(status, _)| status).filter(|_| has_started));
+            }
             Err(error) => return Err(error.into()),
         };
         last_stop = Instant::now();
         let Some(stop) = status.stopping_signal() else {
             threads.remove(&thread);
-            let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+            let code = status
+                .exit_status()
+                .or(status.terminating_signal().map(|signal| 128 + signal));
             if thread == root {
                 ended = ended.or(code.map(|code| (code as u8, last_stop)));
             }
@@ -152,15 +192,26 @@ fn trace(
             threads.retain(|&known| known == thread || Ok(known) != former);
         }
         // Each new process starts with a SIGSTOP that is meant for the tracer.
-        resume_traced(thread.as_raw(), if event == 0 && stop != libc::SIGSTOP { stop } else { 0 });
+        resume_traced(
+            thread.as_raw(),
+            if event == 0 && stop != libc::SIGSTOP {
+                stop
+            } else {
+                0
+            },
+        );
     }
 }
 
 fn attach(root: Pid) -> io::Result<()> {
-    if !matches!(nix::sys::wait::waitpid(root, None)?, nix::sys::wait::WaitStatus::Stopped(..)) {
+    if !matches!(
+        nix::sys::wait::waitpid(root, None)?,
+        nix::sys::wait::WaitStatus::Stopped(..)
+    ) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let children = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
+    let children =
+        Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
     let events = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESECCOMP;
     ptrace::setoptions(root, children | events | Options::PTRACE_O_EXITKILL)?;
     Ok(ptrace::cont(root, None)?)

@@ -39,16 +39,56 @@ enum Data {
 }
 
 pub const CALLS: [Call; 10] = [
-    Call { number: libc::SYS_write, descriptor: 0, data: Data::Buffer },
-    Call { number: libc::SYS_pwrite64, descriptor: 0, data: Data::Buffer },
-    Call { number: libc::SYS_writev, descriptor: 0, data: Data::Vector },
-    Call { number: libc::SYS_pwritev, descriptor: 0, data: Data::Vector },
-    Call { number: libc::SYS_pwritev2, descriptor: 0, data: Data::Vector },
-    Call { number: libc::SYS_sendfile, descriptor: 0, data: Data::Unseen },
-    Call { number: libc::SYS_ioctl, descriptor: 0, data: Data::Unseen },
-    Call { number: libc::SYS_copy_file_range, descriptor: 2, data: Data::Unseen },
-    Call { number: libc::SYS_splice, descriptor: 2, data: Data::Unseen },
-    Call { number: libc::SYS_mmap, descriptor: 4, data: Data::Unseen },
+    Call {
+        number: libc::SYS_write,
+        descriptor: 0,
+        data: Data::Buffer,
+    },
+    Call {
+        number: libc::SYS_pwrite64,
+        descriptor: 0,
+        data: Data::Buffer,
+    },
+    Call {
+        number: libc::SYS_writev,
+        descriptor: 0,
+        data: Data::Vector,
+    },
+    Call {
+        number: libc::SYS_pwritev,
+        descriptor: 0,
+        data: Data::Vector,
+    },
+    Call {
+        number: libc::SYS_pwritev2,
+        descriptor: 0,
+        data: Data::Vector,
+    },
+    Call {
+        number: libc::SYS_sendfile,
+        descriptor: 0,
+        data: Data::Unseen,
+    },
+    Call {
+        number: libc::SYS_ioctl,
+        descriptor: 0,
+        data: Data::Unseen,
+    },
+    Call {
+        number: libc::SYS_copy_file_range,
+        descriptor: 2,
+        data: Data::Unseen,
+    },
+    Call {
+        number: libc::SYS_splice,
+        descriptor: 2,
+        data: Data::Unseen,
+    },
+    Call {
+        number: libc::SYS_mmap,
+        descriptor: 4,
+        data: Data::Unseen,
+    },
 ];
 
 pub struct Writes<'a> {
@@ -106,9 +146,15 @@ impl<'a> Writes<'a> {
             Entry::Vacant(new) => {
                 let path = fs::read_link(&link).ok().filter(|path| is_stored(path))?;
                 let note = |error: std::io::Error| {
-                    Skipped::new(self.scanner.conceal(&path), Cause::Unreadable, error.to_string())
+                    Skipped::new(
+                        self.scanner.conceal(&path),
+                        Cause::Unreadable,
+                        error.to_string(),
+                    )
                 };
-                let handle = File::open(&link).map_err(|error| self.skipped.insert(note(error))).ok()?;
+                let handle = File::open(&link)
+                    .map_err(|error| self.skipped.insert(note(error)))
+                    .ok()?;
                 new.insert(Written::new(handle, now))
             }
         };
@@ -117,7 +163,10 @@ impl<'a> Writes<'a> {
         let (hits, _) = self.search.whole(&mut &data[..], data.len() as u64);
         if !hits.is_empty() {
             self.first_leak.get_or_insert(now);
-            file.leaked = file.leaked.take().or_else(|| Some((now, Exposure::of(&file.path(), &metadata))));
+            file.leaked = file
+                .leaked
+                .take()
+                .or_else(|| Some((now, Exposure::of(&file.path(), &metadata))));
             file.leakers.insert(writer.clone());
             file.hits.extend(hits);
         }
@@ -130,7 +179,9 @@ impl<'a> Writes<'a> {
     pub fn notice_deletions(&mut self) {
         let now = self.elapsed();
         if now >= self.next_look {
-            self.files.values_mut().for_each(|file| file.notice_deletion(now));
+            self.files
+                .values_mut()
+                .for_each(|file| file.notice_deletion(now));
             self.next_look = now + Duration::from_micros(20) * self.files.len() as u32;
         }
     }
@@ -140,27 +191,40 @@ impl<'a> Writes<'a> {
         let mut leaks = Vec::new();
         for mut file in self.files.into_values() {
             file.notice_deletion(end);
-            let Ok(metadata) = file.handle.metadata() else { continue };
-            let (real_path, (hits, gaps)) =
-                (file.path(), self.search.whole(&mut &file.handle, metadata.len()));
+            let Ok(metadata) = file.handle.metadata() else {
+                continue;
+            };
+            let (real_path, (hits, gaps)) = (
+                file.path(),
+                self.search.whole(&mut &file.handle, metadata.len()),
+            );
             let path = self.scanner.conceal(&real_path);
             // A file is cut short whenever its writer is killed.
             let unread = gaps.into_iter().filter(|gap| gap.cause != Cause::Damaged);
-            self.skipped.extend(unread.map(|gap| Skipped::new(&path, gap.cause, gap.reason)));
+            self.skipped
+                .extend(unread.map(|gap| Skipped::new(&path, gap.cause, gap.reason)));
             file.hits.extend(hits);
             if file.hits.is_empty() {
                 continue;
             }
-            let canaries: BTreeSet<_> =
-                file.hits.iter().filter_map(|hit| Channel::named(&hit.identity.name)).collect();
-            let (written, exposure) =
-                file.leaked.unwrap_or_else(|| (file.first_written, Exposure::of(&real_path, &metadata)));
+            let canaries: BTreeSet<_> = file
+                .hits
+                .iter()
+                .filter_map(|hit| Channel::named(&hit.identity.name))
+                .collect();
+            let (written, exposure) = file
+                .leaked
+                .unwrap_or_else(|| (file.first_written, Exposure::of(&real_path, &metadata)));
             leaks.push(Leak {
                 place: record::place_of(&path, home),
                 kind: places::of(&path)
                     .and_then(|place| place.kind)
                     .unwrap_or_else(|| guess_kind(&path, &canaries)),
-                writers: if file.leakers.is_empty() { file.writers } else { file.leakers },
+                writers: if file.leakers.is_empty() {
+                    file.writers
+                } else {
+                    file.leakers
+                },
                 readable_by: exposure.readable_by,
                 mode: exposure.mode,
                 written_ms: written.as_millis() as u64,
@@ -177,7 +241,15 @@ impl<'a> Writes<'a> {
 impl Written {
     fn new(handle: File, first_written: Duration) -> Self {
         let (writers, leakers) = Default::default();
-        Self { handle, first_written, deleted: None, writers, leakers, hits: Vec::new(), leaked: None }
+        Self {
+            handle,
+            first_written,
+            deleted: None,
+            writers,
+            leakers,
+            hits: Vec::new(),
+            leaked: None,
+        }
     }
 
     /// Its name now, or its last one.
@@ -189,7 +261,10 @@ impl Written {
 
     /// Notes whether this file has been deleted. A file that was made without a name can get one later.
     fn notice_deletion(&mut self, now: Duration) {
-        let is_gone = self.handle.metadata().is_ok_and(|metadata| metadata.nlink() == 0);
+        let is_gone = self
+            .handle
+            .metadata()
+            .is_ok_and(|metadata| metadata.nlink() == 0);
         self.deleted = is_gone.then(|| self.deleted.unwrap_or(now));
     }
 }
@@ -206,20 +281,31 @@ fn current_call(thread: i32) -> Option<(&'static Call, Vec<u64>)> {
     let mut fields = text.split_whitespace();
     let number: i64 = fields.next()?.parse().ok()?;
     let arguments = fields.map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok());
-    Some((CALLS.iter().find(|call| call.number == number)?, arguments.collect::<Option<_>>()?))
+    Some((
+        CALLS.iter().find(|call| call.number == number)?,
+        arguments.collect::<Option<_>>()?,
+    ))
 }
 
 fn data(thread: i32, shape: &Data, address: u64, count: u64) -> Option<Vec<u8>> {
     let memory = File::open(format!("/proc/{thread}/mem")).ok()?;
     let read = |address, length: u64| {
         let mut bytes = vec![0; length.min(LARGEST_WRITE) as usize];
-        memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+        memory
+            .read_exact_at(&mut bytes, address)
+            .ok()
+            .map(|()| bytes)
     };
     match shape {
         Data::Buffer => read(address, count),
         Data::Vector => {
             let table = read(address, count.min(1024) * 16)?;
-            let words: Vec<_> = table.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
+            let words: Vec<_> = table
+                .as_chunks()
+                .0
+                .iter()
+                .map(|word| u64::from_ne_bytes(*word))
+                .collect();
             let parts = words.chunks(2).filter_map(|part| read(part[0], part[1]));
             Some(parts.flatten().take(LARGEST_WRITE as usize).collect())
         }
@@ -229,16 +315,34 @@ fn data(thread: i32, shape: &Data, address: u64, count: u64) -> Option<Vec<u8>> 
 
 fn writer(thread: i32) -> Option<Writer> {
     let process = Process::new(Process::new(thread).ok()?.status().ok()?.tgid).ok()?;
-    let executable = process.exe().unwrap_or_default().to_string_lossy().into_owned();
-    Some(Writer { pid: process.pid, program: process.stat().ok()?.comm, executable })
+    let executable = process
+        .exe()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned();
+    Some(Writer {
+        pid: process.pid,
+        program: process.stat().ok()?.comm,
+        executable,
+    })
 }
 
 /// Guesses what a file in no known place is for.
 fn guess_kind(path: &Path, canaries: &BTreeSet<Channel>) -> Kind {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    if ["log", "debug", "crash", "trace", "dump"].iter().any(|word| name.contains(word)) {
+    let name = path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    if ["log", "debug", "crash", "trace", "dump"]
+        .iter()
+        .any(|word| name.contains(word))
+    {
         Kind::Diagnostic
-    } else if canaries.iter().all(|&channel| channel == Channel::CommandOutput) {
+    } else if canaries
+        .iter()
+        .all(|&channel| channel == Channel::CommandOutput)
+    {
         Kind::Output
     } else {
         Kind::Payload

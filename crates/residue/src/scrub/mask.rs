@@ -13,10 +13,12 @@ use super::Change;
 /// Returns the first of `layers` that a mask cannot be written under.
 pub fn obstacle(layers: &[Layer]) -> Option<Layer> {
     let inner = layers.strip_prefix(&[Layer::Utf16]).unwrap_or(layers);
-    inner
-        .iter()
-        .copied()
-        .find(|layer| !matches!(layer, Layer::JsonEscape | Layer::Percent | Layer::HtmlEntity))
+    inner.iter().copied().find(|layer| {
+        !matches!(
+            layer,
+            Layer::JsonEscape | Layer::Percent | Layer::HtmlEntity
+        )
+    })
 }
 
 /// Returns the copies in `source` that `change` is to mask, in order.
@@ -28,9 +30,12 @@ pub fn targets(
 ) -> std::io::Result<Vec<Hit>> {
     let mut hits = Hits::default();
     let mut ended = Ok(());
-    search.within_limits(size, &mut hits, |search, hits| ended = search.stream(source, hits));
-    hits.list
-        .retain(|hit| change.secrets.contains(&hit.identity.fingerprint) && obstacle(&hit.layers).is_none());
+    search.within_limits(size, &mut hits, |search, hits| {
+        ended = search.stream(source, hits)
+    });
+    hits.list.retain(|hit| {
+        change.secrets.contains(&hit.identity.fingerprint) && obstacle(&hit.layers).is_none()
+    });
     ended.map(|()| hits.list)
 }
 
@@ -43,8 +48,8 @@ pub fn cover(copy: &mut [u8], before: Option<u8>, hit: &Hit) {
         // It may be a JSON number.
         return copy.fill(b'9');
     }
-    let is_key =
-        hit.identity.source == Source::Rule && Format::by_id(&hit.identity.name).is_some_and(Format::is_key);
+    let is_key = hit.identity.source == Source::Rule
+        && Format::by_id(&hit.identity.name).is_some_and(Format::is_key);
     let is_wide = hit.layers.first() == Some(&Layer::Utf16);
     let mut escaped = u8::from(before == Some(b'\\') && b"bfnrt/".contains(&copy[0]));
     for byte in copy {

@@ -20,7 +20,12 @@ pub fn rewrite(
     mut old: &File,
     metadata: &Metadata,
 ) -> Result<(), Refusal> {
-    let hits = mask::targets(&mut Search::new(&scanner.matcher), change, &mut old, metadata.len())?;
+    let hits = mask::targets(
+        &mut Search::new(&scanner.matcher),
+        change,
+        &mut old,
+        metadata.len(),
+    )?;
     if hits.is_empty() {
         return Ok(());
     }
@@ -64,7 +69,10 @@ fn copy_attributes(old: &File, metadata: &Metadata, new: &File) -> io::Result<()
     new.set_permissions(metadata.permissions())?;
     let (mut names, mut value) = (vec![0; 64 * 1024], vec![0; 64 * 1024]);
     let length = flistxattr(old, &mut names[..]).unwrap_or(0);
-    for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+    for name in names[..length]
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
         let length = fgetxattr(old, name, &mut value[..])?;
         fsetxattr(new, name, &value[..length], XattrFlags::empty())?;
     }

@@ -10,7 +10,9 @@ use crate::{Cause, Layer};
 impl Search<'_> {
     pub(super) fn buffer(&mut self, bytes: &[u8]) -> Found {
         let mut found = Found::default();
-        self.matcher.find(bytes, |it| found.hits.push(Hit::new(it.identity, it.span, it.layer)));
+        self.matcher.find(bytes, |it| {
+            found.hits.push(Hit::new(it.identity, it.span, it.layer))
+        });
         let survey = Survey::of(bytes, &self.matcher.shape);
         self.unpack_embedded(bytes, &survey, &mut found);
         if survey.has(Mark::Run) {
@@ -75,12 +77,16 @@ impl Search<'_> {
             return Found::default();
         };
         self.may_decode = left;
-        self.deeper(|search| search.buffer(bytes)).unwrap_or_default()
+        self.deeper(|search| search.buffer(bytes))
+            .unwrap_or_default()
     }
 
     pub fn deeper<T>(&mut self, search: impl FnOnce(&mut Self) -> T) -> Option<T> {
         if self.depth == DEEPEST_NESTING {
-            self.gap(Cause::Limit, format!("is nested deeper than the limit of {DEEPEST_NESTING} layers"));
+            self.gap(
+                Cause::Limit,
+                format!("is nested deeper than the limit of {DEEPEST_NESTING} layers"),
+            );
             return None;
         }
         self.depth += 1;
@@ -92,8 +98,10 @@ impl Search<'_> {
     /// Tries each signature. Most occur by chance, so one that leads nowhere is no gap.
     fn unpack_embedded(&mut self, bytes: &[u8], survey: &Survey, found: &mut Found) {
         let mut done = 0;
-        let signed =
-            survey.signatures.iter().filter_map(|&start| Some((start, Format::embedded(bytes, start)?)));
+        let signed = survey
+            .signatures
+            .iter()
+            .filter_map(|&start| Some((start, Format::embedded(bytes, start)?)));
         let mut streams: Vec<_> = signed.collect();
         if survey.has_binary {
             streams.extend(brotli::announced_bodies(bytes).map(|start| (start, Format::Brotli)));
@@ -114,13 +122,19 @@ impl Search<'_> {
             let unpacked = self.container(format, &mut input, &mut hits);
             // What lies in a stream that stops short is cut short too.
             let inner = std::mem::replace(&mut self.gaps, earlier);
-            self.gaps.extend(inner.into_iter().filter(|gap| unpacked.is_ok() || gap.cause != Cause::Damaged));
+            self.gaps.extend(
+                inner
+                    .into_iter()
+                    .filter(|gap| unpacked.is_ok() || gap.cause != Cause::Damaged),
+            );
             let end = start + input.offset as usize;
             let _ = self.close(input);
             self.note_overflow(&hits);
             match unpacked {
                 Ok(()) => done = end,
-                Err(error) if self.is_spent() || error.kind() == std::io::ErrorKind::OutOfMemory => {
+                Err(error)
+                    if self.is_spent() || error.kind() == std::io::ErrorKind::OutOfMemory =>
+                {
                     self.failed(format, &error);
                 }
                 Err(_) => found.unfinished.push(start..end.max(start + 1)),
@@ -130,8 +144,12 @@ impl Search<'_> {
                 let is_this_copy = |plain: &Hit| {
                     (start..end).contains(&plain.buffer_span().start) && plain.layers.is_empty()
                 };
-                found.hits.retain(|plain| !(is_this_copy(plain) && plain.identity == hit.identity));
-                found.hits.push(hit.moved_to(start as u64..end.max(start + 1) as u64));
+                found
+                    .hits
+                    .retain(|plain| !(is_this_copy(plain) && plain.identity == hit.identity));
+                found
+                    .hits
+                    .push(hit.moved_to(start as u64..end.max(start + 1) as u64));
             }
         }
     }

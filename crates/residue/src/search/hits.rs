@@ -42,7 +42,11 @@ impl Hit {
         self.inner_offsets.push(self.span.start);
         self.layers.insert(0, layer);
         self.members.splice(..0, member.map(str::to_owned));
-        Self { span, line: None, ..self }
+        Self {
+            span,
+            line: None,
+            ..self
+        }
     }
 
     pub fn moved_to(self, span: Range<u64>) -> Self {
@@ -70,7 +74,8 @@ impl Found {
         layer: Option<Layer>,
         source: impl Fn(Range<usize>) -> Range<usize>,
     ) {
-        self.unfinished.extend(inner.unfinished.into_iter().map(&source));
+        self.unfinished
+            .extend(inner.unfinished.into_iter().map(&source));
         for mut hit in inner.hits {
             let span = source(hit.buffer_span());
             hit.span = span.start as u64..span.end as u64;
@@ -85,11 +90,17 @@ impl Found {
         self.hits.sort_by(|a, b| {
             let rank = |hit: &Hit| {
                 let is_rule = hit.identity.source == Source::Rule;
-                (is_rule, std::cmp::Reverse(if is_rule { hit.span.end } else { 0 }))
+                (
+                    is_rule,
+                    std::cmp::Reverse(if is_rule { hit.span.end } else { 0 }),
+                )
             };
             let place = (&a.inner_offsets, a.span.start).cmp(&(&b.inner_offsets, b.span.start));
-            let secret = || (rank(a), a.identity.fingerprint).cmp(&(rank(b), b.identity.fingerprint));
-            place.then_with(secret).then(a.layers.len().cmp(&b.layers.len()))
+            let secret =
+                || (rank(a), a.identity.fingerprint).cmp(&(rank(b), b.identity.fingerprint));
+            place
+                .then_with(secret)
+                .then(a.layers.len().cmp(&b.layers.len()))
         });
         self.hits.dedup_by(|later, kept| {
             let same_secret = later.identity.fingerprint == kept.identity.fingerprint;
@@ -114,14 +125,21 @@ type Kind = (Fingerprint, Vec<Layer>, Vec<String>);
 
 impl Hits {
     pub fn counting() -> Self {
-        Self { index: Some(HashMap::new()), ..Self::default() }
+        Self {
+            index: Some(HashMap::new()),
+            ..Self::default()
+        }
     }
 
     /// Returns the hit if it was listed, and not merely counted.
     pub fn add(&mut self, hit: Hit) -> Option<&mut Hit> {
         let is_full = self.list.len() >= MOST_FINDINGS;
         if let Some(index) = &mut self.index {
-            match index.entry((hit.identity.fingerprint, hit.layers.clone(), hit.members.clone())) {
+            match index.entry((
+                hit.identity.fingerprint,
+                hit.layers.clone(),
+                hit.members.clone(),
+            )) {
                 Entry::Occupied(entry) => {
                     self.list[*entry.get()].copies += hit.copies;
                     return None;

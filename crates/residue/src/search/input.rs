@@ -19,7 +19,15 @@ pub struct Input<'a> {
 
 impl<'a> Input<'a> {
     pub fn new(source: &'a mut dyn Read, buffer: Vec<u8>) -> Self {
-        Self { source, buffer, start: 0, end: 0, offset: 0, ended: false, failure: None }
+        Self {
+            source,
+            buffer,
+            start: 0,
+            end: 0,
+            offset: 0,
+            ended: false,
+            failure: None,
+        }
     }
 
     /// Returns the next `length` bytes, or all that are left.
@@ -35,7 +43,8 @@ impl<'a> Input<'a> {
         (self.start, self.end) = (0, self.end - self.start);
         while self.end < length && !self.ended {
             if self.end == self.buffer.len() {
-                self.buffer.resize((self.end * 2).clamp(READ_AHEAD, length), 0);
+                self.buffer
+                    .resize((self.end * 2).clamp(READ_AHEAD, length), 0);
             }
             let limit = length.min(self.buffer.len());
             match self.source.read(&mut self.buffer[self.end..limit]) {

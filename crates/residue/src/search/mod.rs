@@ -81,7 +81,8 @@ impl<'m> Search<'m> {
         hits: &mut Hits,
         search: impl FnOnce(&mut Self, &mut Hits),
     ) -> Vec<Gap> {
-        self.may_unpack.set(UNPACK_ALLOWANCE.saturating_add(size.saturating_mul(UNPACK_RATIO)));
+        self.may_unpack
+            .set(UNPACK_ALLOWANCE.saturating_add(size.saturating_mul(UNPACK_RATIO)));
         self.may_decode = DECODE_ALLOWANCE;
         search(self, hits);
         self.note_overflow(hits);
@@ -90,7 +91,11 @@ impl<'m> Search<'m> {
 
     pub fn gap(&mut self, cause: Cause, reason: impl Into<String>) {
         if self.gaps.len() < MOST_FINDINGS {
-            self.gaps.insert(Gap { members: self.members.clone(), cause, reason: reason.into() });
+            self.gaps.insert(Gap {
+                members: self.members.clone(),
+                cause,
+                reason: reason.into(),
+            });
         }
     }
 
@@ -99,17 +104,23 @@ impl<'m> Search<'m> {
         match error.kind() {
             _ if self.is_late() => self.gap(Cause::Limit, OUT_OF_TIME),
             _ if self.is_spent() => self.gap(Cause::Limit, OVER_UNPACK_LIMIT),
-            ErrorKind::OutOfMemory => {
-                self.gap(Cause::Limit, format!("{what} needs more than the 64 MiB limit"))
-            }
-            ErrorKind::UnexpectedEof => {
-                self.gap(Cause::Damaged, format!("{what} is cut short; what is there was read"))
-            }
-            _ if error.raw_os_error().is_some() => {
-                self.gap(Cause::Damaged, format!("{what} cannot be read to its end: {error}"))
-            }
+            ErrorKind::OutOfMemory => self.gap(
+                Cause::Limit,
+                format!("{what} needs more than the 64 MiB limit"),
+            ),
+            ErrorKind::UnexpectedEof => self.gap(
+                Cause::Damaged,
+                format!("{what} is cut short; what is there was read"),
+            ),
+            _ if error.raw_os_error().is_some() => self.gap(
+                Cause::Damaged,
+                format!("{what} cannot be read to its end: {error}"),
+            ),
             // A decoder's own message may quote the bytes at which it stopped.
-            _ => self.gap(Cause::Damaged, format!("{what} is damaged, and cannot be read to its end")),
+            _ => self.gap(
+                Cause::Damaged,
+                format!("{what} is damaged, and cannot be read to its end"),
+            ),
         }
     }
 
@@ -118,14 +129,23 @@ impl<'m> Search<'m> {
     }
 
     fn is_late(&self) -> bool {
-        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+        self.deadline
+            .is_some_and(|deadline| Instant::now() > deadline)
     }
 
     /// Fails once the file's limit or the time is used up. Work that reads nothing is not free, or a
     /// damaged database could yield empty rows for ever.
     pub fn take_step(&mut self) -> io::Result<()> {
-        self.may_unpack.set(if self.is_late() { 0 } else { self.may_unpack.get().saturating_sub(STEP) });
-        if self.is_spent() { Err(io::Error::other(OVER_UNPACK_LIMIT)) } else { Ok(()) }
+        self.may_unpack.set(if self.is_late() {
+            0
+        } else {
+            self.may_unpack.get().saturating_sub(STEP)
+        });
+        if self.is_spent() {
+            Err(io::Error::other(OVER_UNPACK_LIMIT))
+        } else {
+            Ok(())
+        }
     }
 
     /// Returns a member's name as a report may show it.
@@ -146,7 +166,8 @@ impl<'m> Search<'m> {
 /// The least that one read, row or window is charged.
 const STEP: u64 = 64;
 const OUT_OF_TIME: &str = "could not be read to its end in the time allowed";
-const OVER_UNPACK_LIMIT: &str = "unpacks to more than the limit of 512 MiB plus 200 times the file's size";
+const OVER_UNPACK_LIMIT: &str =
+    "unpacks to more than the limit of 512 MiB plus 200 times the file's size";
 
 /// Charges what is read against the file's limit.
 struct Metered<'a> {
@@ -161,7 +182,8 @@ impl Read for Metered<'_> {
         }
         let count = self.source.read(out)?;
         // Empty members are not free, or an archive could hold endless ones.
-        self.left.set(self.left.get().saturating_sub(STEP.max(count as u64)));
+        self.left
+            .set(self.left.get().saturating_sub(STEP.max(count as u64)));
         Ok(count)
     }
 }

@@ -40,13 +40,25 @@ impl Search<'_> {
     }
 
     /// Searches one member of a container, and its name, as the content of `span`.
-    pub fn member(&mut self, member: Member<'_>, source: &mut dyn Read, hits: &mut Hits) -> io::Result<()> {
-        let Member { layer, name, offset } = member;
+    pub fn member(
+        &mut self,
+        member: Member<'_>,
+        source: &mut dyn Read,
+        hits: &mut Hits,
+    ) -> io::Result<()> {
+        let Member {
+            layer,
+            name,
+            offset,
+        } = member;
         let mut inner = Hits::counting();
         let shown = name.map(|name| self.shown(name));
         self.name(name.unwrap_or_default(), &mut inner);
         self.members.extend(shown.clone());
-        let mut metered = Metered { source, left: self.may_unpack.clone() };
+        let mut metered = Metered {
+            source,
+            left: self.may_unpack.clone(),
+        };
         let ended = self.deeper(|search| {
             let mut input = search.open(&mut metered);
             search.brotli_by_name(name.unwrap_or_default(), &mut input, &mut inner);
@@ -54,7 +66,8 @@ impl Search<'_> {
             search.close(input)
         });
         self.note_overflow(&inner);
-        self.members.truncate(self.members.len() - usize::from(shown.is_some()));
+        self.members
+            .truncate(self.members.len() - usize::from(shown.is_some()));
         for hit in inner.list {
             hits.add(hit.contained(layer, shown.as_deref(), offset..offset + 1));
         }
@@ -63,16 +76,31 @@ impl Search<'_> {
     }
 
     /// Searches text in a member's header, such as the target of a link.
-    pub fn label(&mut self, Member { layer, name, offset }: Member<'_>, text: &[u8], hits: &mut Hits) {
+    pub fn label(
+        &mut self,
+        Member {
+            layer,
+            name,
+            offset,
+        }: Member<'_>,
+        text: &[u8],
+        hits: &mut Hits,
+    ) {
         let mut inner = Hits::default();
         self.name(text, &mut inner);
         for hit in inner.list {
-            hits.add(hit.contained(layer, name.map(|name| self.shown(name)).as_deref(), offset..offset + 1));
+            hits.add(hit.contained(
+                layer,
+                name.map(|name| self.shown(name)).as_deref(),
+                offset..offset + 1,
+            ));
         }
     }
 
     pub fn name(&mut self, name: &[u8], hits: &mut Hits) {
-        self.matcher.find(name, |found| _ = hits.add(Hit::new(found.identity, 0..1, Some(Layer::Name))));
+        self.matcher.find(name, |found| {
+            _ = hits.add(Hit::new(found.identity, 0..1, Some(Layer::Name)))
+        });
     }
 
     /// Searches `source` without regard to a container that it starts with.
@@ -101,12 +129,23 @@ impl Search<'_> {
             let is_last = window.len() < size;
             self.may_decode += window.len() as u64 * DECODE_RATIO;
             let mut found = self.buffer(window);
-            let mut cut = if is_last { window.len() } else { size - overlap };
+            let mut cut = if is_last {
+                window.len()
+            } else {
+                size - overlap
+            };
 
             // A compressed stream that runs off the end is read again, from its start and with more.
-            let runs_off =
-                |span: &&Range<usize>| (behind..cut).contains(&span.start) && span.end > size - overlap / 2;
-            match found.unfinished.iter().filter(runs_off).map(|span| span.start).min() {
+            let runs_off = |span: &&Range<usize>| {
+                (behind..cut).contains(&span.start) && span.end > size - overlap / 2
+            };
+            match found
+                .unfinished
+                .iter()
+                .filter(runs_off)
+                .map(|span| span.start)
+                .min()
+            {
                 _ if is_last => {}
                 Some(start) if start > size / 4 => cut = start,
                 Some(_) if size < LARGEST_EMBEDDED => {
@@ -120,7 +159,9 @@ impl Search<'_> {
                 None => {}
             }
 
-            found.hits.retain(|hit| (behind..cut).contains(&hit.buffer_span().start));
+            found
+                .hits
+                .retain(|hit| (behind..cut).contains(&hit.buffer_span().start));
             found.hits.sort_by_key(|hit| hit.span.start);
             let mut counted = behind;
             for hit in found.hits {
@@ -168,7 +209,11 @@ pub struct Member<'a> {
 
 impl<'a> Member<'a> {
     pub fn named(layer: Layer, name: &'a [u8], offset: u64) -> Self {
-        Self { layer, name: Some(name), offset }
+        Self {
+            layer,
+            name: Some(name),
+            offset,
+        }
     }
 }
 

@@ -51,7 +51,11 @@ impl Decoded {
     /// Takes back all but the first `len` bytes.
     pub fn truncate(&mut self, len: usize) {
         self.bytes.truncate(len);
-        while self.pieces.pop_if(|last| last.start as usize >= len).is_some() {}
+        while self
+            .pieces
+            .pop_if(|last| last.start as usize >= len)
+            .is_some()
+        {}
         if let Some(last) = self.pieces.last_mut() {
             last.source_len = last.source_at(len) as u32 - last.source;
             last.len = last.len.min(len as u32 - last.start);
@@ -64,7 +68,10 @@ impl Decoded {
     }
 
     fn piece(&self, offset: usize) -> Piece {
-        self.pieces[self.pieces.partition_point(|piece| piece.start as usize <= offset) - 1]
+        self.pieces[self
+            .pieces
+            .partition_point(|piece| piece.start as usize <= offset)
+            - 1]
     }
 }
 

@@ -23,7 +23,13 @@ pub fn bytes(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
 pub fn swapped_words(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
     each_group(buffer, stretch, |group| {
         if group.len() == 4 {
-            out.push(&[byte_at(buffer, group.start + 2), byte_at(buffer, group.start)], group);
+            out.push(
+                &[
+                    byte_at(buffer, group.start + 2),
+                    byte_at(buffer, group.start),
+                ],
+                group,
+            );
         }
     });
 }
@@ -43,7 +49,11 @@ fn each_group(buffer: &[u8], stretch: Range<usize>, mut emit: impl FnMut(Range<u
             let mut fitting = rows(buffer, &groups).filter(|row| row[0].len() <= width);
             // A line number or a time can come before the offset.
             let first = fitting.next()?;
-            Some(fitting.find(|row| row.len() > first.len() && first.len() == 1).unwrap_or(first))
+            Some(
+                fitting
+                    .find(|row| row.len() > first.len() && first.len() == 1)
+                    .unwrap_or(first),
+            )
         });
         for row in rows(buffer, &groups).filter(|row| is_full(row)) {
             width_above = Some(row[0].len());
@@ -65,8 +75,9 @@ fn find_groups(buffer: &[u8], line: Range<usize>, groups: &mut Vec<Range<usize>>
     let mut start = line.start;
     // Words are short, so their ends are read from a mask: a test of each byte is mostly mispredicted.
     for (number, part) in buffer[line.clone()].chunks(64).enumerate() {
-        let mut ends =
-            part.iter().rfold(0, |ends, byte| ends << 1 | u64::from(!byte.is_ascii_alphanumeric()));
+        let mut ends = part.iter().rfold(0, |ends, byte| {
+            ends << 1 | u64::from(!byte.is_ascii_alphanumeric())
+        });
         while ends != 0 {
             let end = line.start + number * 64 + ends.trailing_zeros() as usize;
             groups.extend(group(buffer, start..end));
@@ -83,12 +94,16 @@ fn group(buffer: &[u8], word: Range<usize>) -> Option<Range<usize>> {
     let text = &buffer[word.clone()];
     let end = word.end;
     let digits = text.strip_prefix(b"0x").unwrap_or(text);
-    let is_group = matches!(digits.len(), 2 | 4 | 6 | 8 | 16) && digits.iter().all(u8::is_ascii_hexdigit);
+    let is_group =
+        matches!(digits.len(), 2 | 4 | 6 | 8 | 16) && digits.iter().all(u8::is_ascii_hexdigit);
     let is_offset = buffer[end..].starts_with(b": ");
     (is_group && !is_offset).then(|| end - digits.len()..end)
 }
 
-fn rows<'a>(buffer: &'a [u8], mut groups: &'a [Range<usize>]) -> impl Iterator<Item = &'a [Range<usize>]> {
+fn rows<'a>(
+    buffer: &'a [u8],
+    mut groups: &'a [Range<usize>],
+) -> impl Iterator<Item = &'a [Range<usize>]> {
     std::iter::from_fn(move || {
         let width = groups.first()?.len();
         let follows = |index: usize| match &buffer[groups[index - 1].end..groups[index].start] {
@@ -96,8 +111,10 @@ fn rows<'a>(buffer: &'a [u8], mut groups: &'a [Range<usize>]) -> impl Iterator<I
             b"  " => width == 2 && index == FULL_ROW,
             _ => false,
         };
-        let mut length =
-            (1..groups.len()).take_while(|&at| groups[at].len() == width && follows(at)).count() + 1;
+        let mut length = (1..groups.len())
+            .take_while(|&at| groups[at].len() == width && follows(at))
+            .count()
+            + 1;
         // A dump can end in a narrower group. A lone group of six digits is `od`'s offset.
         if length < groups.len()
             && groups[length].len() < width

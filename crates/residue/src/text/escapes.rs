@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::{Decoded, Shape};
 
 pub fn percent(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
-    unescape(buffer, stretch, b'%', out, |text| Some((Unit::Byte(number(text.get(1..3)?, 16)? as u8), 3)));
+    unescape(buffer, stretch, b'%', out, |text| {
+        Some((Unit::Byte(number(text.get(1..3)?, 16)? as u8), 3))
+    });
 }
 
 pub fn backslash(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
@@ -20,7 +22,11 @@ pub fn may_hide_value(text: &[u8], shape: &Shape) -> bool {
         Some((Unit::Byte(byte), 2)) => shape.has(byte),
         Some((Unit::Byte(_), _)) => true,
         Some((Unit::Char(letter), _)) => {
-            letter.is_ascii() || letter.encode_utf8(&mut [0; 4]).bytes().all(|byte| shape.has(byte))
+            letter.is_ascii()
+                || letter
+                    .encode_utf8(&mut [0; 4])
+                    .bytes()
+                    .all(|byte| shape.has(byte))
         }
         // The halves of a surrogate pair are apart while they are escaped twice.
         None => text.starts_with(br"\u") && shape.has(0xf0),
@@ -65,8 +71,9 @@ fn entity(text: &[u8]) -> Option<(char, usize)> {
         "ast" => '*',
         name => {
             let digits = name.strip_prefix('#')?;
-            let code =
-                digits.strip_prefix(['x', 'X']).map_or(digits.parse(), |hex| u32::from_str_radix(hex, 16));
+            let code = digits
+                .strip_prefix(['x', 'X'])
+                .map_or(digits.parse(), |hex| u32::from_str_radix(hex, 16));
             char::from_u32(code.ok()?)?
         }
     };
@@ -87,7 +94,9 @@ fn unescape(
     read: impl Fn(&[u8]) -> Option<(Unit, usize)>,
 ) {
     let mut done = stretch.start;
-    for start in memchr::memchr_iter(lead, &buffer[stretch.clone()]).map(|offset| stretch.start + offset) {
+    for start in
+        memchr::memchr_iter(lead, &buffer[stretch.clone()]).map(|offset| stretch.start + offset)
+    {
         if start >= done
             && let Some((unit, length)) = read(&buffer[start..stretch.end])
         {
@@ -95,7 +104,9 @@ fn unescape(
             done = start + length;
             match unit {
                 Unit::Byte(byte) => out.push(&[byte], start..done),
-                Unit::Char(letter) => out.push(letter.encode_utf8(&mut [0; 4]).as_bytes(), start..done),
+                Unit::Char(letter) => {
+                    out.push(letter.encode_utf8(&mut [0; 4]).as_bytes(), start..done)
+                }
             }
         }
     }
@@ -121,12 +132,14 @@ fn backslash_escape(text: &[u8]) -> Option<(Unit, usize)> {
 
 fn unicode_escape(text: &[u8]) -> Option<(Unit, usize)> {
     let unit = |at: usize| number(text.get(at..at + 6)?.strip_prefix(br"\u")?, 16);
-    let letter = char::decode_utf16([0, 6].into_iter().map_while(unit)).next()?.ok()?;
+    let letter = char::decode_utf16([0, 6].into_iter().map_while(unit))
+        .next()?
+        .ok()?;
     Some((Unit::Char(letter), letter.len_utf16() * 6))
 }
 
 pub(super) fn number(digits: &[u8], radix: u16) -> Option<u16> {
-    digits
-        .iter()
-        .try_fold(0, |sum, &digit| Some(sum * radix + char::from(digit).to_digit(radix.into())? as u16))
+    digits.iter().try_fold(0, |sum, &digit| {
+        Some(sum * radix + char::from(digit).to_digit(radix.into())? as u16)
+    })
 }

@@ -48,7 +48,13 @@ pub struct Shape {
 impl Default for Shape {
     fn default() -> Self {
         // Compression can shrink a long value, so stretches that could hold 30 bytes are always read.
-        Self { shortest: 30, longest: 0, short_escapes: false, is_ascii: true, bytes: [false; 256] }
+        Self {
+            shortest: 30,
+            longest: 0,
+            short_escapes: false,
+            is_ascii: true,
+            bytes: [false; 256],
+        }
     }
 }
 

@@ -33,8 +33,15 @@ impl Packed {
             *letter = if *letter == b'-' { b'+' } else { *letter };
             *letter = if *letter == b'_' { b'/' } else { *letter };
         }
-        let bytes = ENGINE.decode(&text.bytes).expect("whole groups of the alphabet decode");
-        Self { layer: Layer::Base64, bits_per_char: 6, text, bytes }
+        let bytes = ENGINE
+            .decode(&text.bytes)
+            .expect("whole groups of the alphabet decode");
+        Self {
+            layer: Layer::Base64,
+            bits_per_char: 6,
+            text,
+            bytes,
+        }
     }
 
     /// Returns the runs of hex digits in this base64 text that can hold `shortest` bytes. Their sources
@@ -46,8 +53,13 @@ impl Packed {
         let mut start = 0;
         while let Some(window) = letters.get(start..start + length) {
             // A third of the letters are digits, so a test of each in turn is mostly mispredicted.
-            let (rest, last) = window.split_last_chunk::<8>().expect("no value is that short");
-            if !last.iter().fold(true, |all, letter| all & letter.is_ascii_hexdigit()) {
+            let (rest, last) = window
+                .split_last_chunk::<8>()
+                .expect("no value is that short");
+            if !last
+                .iter()
+                .fold(true, |all, letter| all & letter.is_ascii_hexdigit())
+            {
                 start += rest.len() + 1;
                 continue;
             }
@@ -55,14 +67,23 @@ impl Packed {
                 start += other + 1;
                 continue;
             }
-            let end = start + letters[start..].iter().take_while(|letter| letter.is_ascii_hexdigit()).count();
+            let end = start
+                + letters[start..]
+                    .iter()
+                    .take_while(|letter| letter.is_ascii_hexdigit())
+                    .count();
             text.copy(letters, start..end);
             text.separate(&b"0000"[text.bytes.len() % 2..], end);
             start = end;
         }
         let mut bytes = vec![0; text.bytes.len() / 2];
         faster_hex::hex_decode(&text.bytes, &mut bytes).expect("pairs of hex digits decode");
-        Self { layer: Layer::Hex, bits_per_char: 4, text, bytes }
+        Self {
+            layer: Layer::Hex,
+            bits_per_char: 4,
+            text,
+            bytes,
+        }
     }
 
     /// Returns the runs of upper-case base32 in this base64 text that can hold `shortest` bytes. Their
@@ -77,17 +98,32 @@ impl Packed {
                 start += other + 1;
                 continue;
             }
-            let end = start + letters[start..].iter().take_while(|letter| is_digit(letter)).count();
+            let end = start
+                + letters[start..]
+                    .iter()
+                    .take_while(|letter| is_digit(letter))
+                    .count();
             // A run of zero bytes in base64 is all `A`, and holds nothing.
-            if letters[start..end].iter().filter(|letter| **letter != b'A').count() > shortest {
+            if letters[start..end]
+                .iter()
+                .filter(|letter| **letter != b'A')
+                .count()
+                > shortest
+            {
                 text.copy(letters, start..end);
                 text.separate(&[b'A'; 16][text.bytes.len() % 8..], end);
             }
             start = end;
         }
-        let bytes =
-            data_encoding::BASE32_NOPAD.decode(&text.bytes).expect("whole groups of the alphabet decode");
-        Self { layer: Layer::Base32, bits_per_char: 5, text, bytes }
+        let bytes = data_encoding::BASE32_NOPAD
+            .decode(&text.bytes)
+            .expect("whole groups of the alphabet decode");
+        Self {
+            layer: Layer::Base32,
+            bits_per_char: 5,
+            text,
+            bytes,
+        }
     }
 
     /// Returns the shifts, in bits, at which a byte can start.
@@ -144,9 +180,14 @@ fn after_break(text: &[u8]) -> &[u8] {
     match text {
         [b'\n' | b'\r', rest @ ..] | [b'\\', b'n' | b'r', rest @ ..] => {
             let rest = after_blanks(rest);
-            let digits = rest.iter().take(8).take_while(|byte| byte.is_ascii_digit()).count();
-            let numbered =
-                ["→", "\t", r"\t"].iter().find_map(|mark| rest[digits..].strip_prefix(mark.as_bytes()));
+            let digits = rest
+                .iter()
+                .take(8)
+                .take_while(|byte| byte.is_ascii_digit())
+                .count();
+            let numbered = ["→", "\t", r"\t"]
+                .iter()
+                .find_map(|mark| rest[digits..].strip_prefix(mark.as_bytes()));
             numbered.map_or(rest, after_blanks)
         }
         _ => &text[1..],

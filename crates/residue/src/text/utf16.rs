@@ -11,7 +11,10 @@ pub fn ascii(buffer: &[u8], stretch: Range<usize>, out: &mut Decoded) {
     let mut text = Vec::new();
     while start < stretch.end {
         let rest = &buffer[start..stretch.end];
-        let wide = rest.chunks_exact(2).take_while(|unit| unit[0] != 0 && unit[1] == 0).count();
+        let wide = rest
+            .chunks_exact(2)
+            .take_while(|unit| unit[0] != 0 && unit[1] == 0)
+            .count();
         if wide < 3 {
             start += 1;
             continue;

@@ -17,14 +17,22 @@ fn each_container_is_recognised_by_content() {
         ("echo one | zstd; zstd < log", &[Zstd]),
         ("echo one | xz; xz -9 < log", &[Xz]),
         ("echo one | bzip2; bzip2 < log", &[Bzip2]),
-        ("zip -q inner.zip other log; cat inner.zip; rm inner.zip", &[Zip]),
+        (
+            "zip -q inner.zip other log; cat inner.zip; rm inner.zip",
+            &[Zip],
+        ),
         ("zip -q - other log | cat", &[Zip]),
         ("tar c --format=pax other log | zstd", &[Zstd, Tar]),
-        ("tar czf layer other log; tar c layer; rm layer", &[Tar, Gzip, Tar]),
+        (
+            "tar czf layer other log; tar c layer; rm layer",
+            &[Tar, Gzip, Tar],
+        ),
     ];
     for (script, layers) in forms {
         let site = Site::new();
-        site.sh(&format!("seq 999 > other; (seq 999; echo $S) > log; ({script}) > file.txt; rm log"));
+        site.sh(&format!(
+            "seq 999 > other; (seq 999; echo $S) > log; ({script}) > file.txt; rm log"
+        ));
         assert_eq!(site.layers(), [layers], "{script}");
     }
 }
@@ -33,16 +41,24 @@ fn each_container_is_recognised_by_content() {
 fn a_truncated_stream_is_read_as_far_as_it_goes_and_listed() {
     for packer in ["gzip", "zstd", "xz", "bzip2 -1", "zip -q"] {
         let site = Site::new();
-        site.sh(&format!("(seq 99; echo $S; seq 200000) | {packer} | head -c -5000 > file"));
+        site.sh(&format!(
+            "(seq 99; echo $S; seq 200000) | {packer} | head -c -5000 > file"
+        ));
         let report = site.scan();
-        assert_eq!((report.findings.len(), report.skipped[0].cause), (1, Cause::Damaged), "{packer}");
+        assert_eq!(
+            (report.findings.len(), report.skipped[0].cause),
+            (1, Cause::Damaged),
+            "{packer}"
+        );
     }
 }
 
 #[test]
 fn a_large_archive_inside_a_json_string_is_followed_to_its_end() {
     let site = Site::new();
-    let archive = gzip(&by_name("tar")(&[noise(1_500_000), site.secret.repeat(9).into()].concat()));
+    let archive = gzip(&by_name("tar")(
+        &[noise(1_500_000), site.secret.repeat(9).into()].concat(),
+    ));
     let text = by_name("json")(&by_name("mime")(&archive));
     site.write("file", ["{}\n".repeat(70_000).into(), text].concat());
     assert_eq!(site.layers(), [[JsonEscape, Base64, Gzip, Tar]]);
@@ -55,9 +71,16 @@ fn a_value_that_spans_pages_is_found_in_its_row_and_after_deletion() {
     database
         .execute_batch("PRAGMA page_size = 512; PRAGMA secure_delete = 0; CREATE TABLE t (body)")
         .unwrap();
-    database.execute("INSERT INTO t VALUES (?)", [format!("{} ", site.secret).repeat(200)]).unwrap();
+    database
+        .execute(
+            "INSERT INTO t VALUES (?)",
+            [format!("{} ", site.secret).repeat(200)],
+        )
+        .unwrap();
     let report = site.scan();
-    let [row] = &report.findings[..] else { panic!("{report:?}") };
+    let [row] = &report.findings[..] else {
+        panic!("{report:?}")
+    };
     assert_eq!(
         (&row.layers[..], &row.members[..], row.copies),
         (&[SqliteRow][..], &["t.body".into()][..], 200)
@@ -66,7 +89,8 @@ fn a_value_that_spans_pages_is_found_in_its_row_and_after_deletion() {
     database.execute("DELETE FROM t", []).unwrap();
     let report = site.scan();
     assert_eq!(report.findings[0].layers, [SqlitePage]);
-    let contiguous = memchr::memmem::find_iter(&fs::read(site.path("state")).unwrap(), &site.secret).count();
+    let contiguous =
+        memchr::memmem::find_iter(&fs::read(site.path("state")).unwrap(), &site.secret).count();
     assert!(report.findings[0].copies > contiguous as u64);
 }
 
@@ -74,8 +98,12 @@ fn a_value_that_spans_pages_is_found_in_its_row_and_after_deletion() {
 fn a_live_database_is_read_through_its_log_without_a_change_or_a_lock() {
     let site = Site::new();
     let database = Connection::open(site.path("state")).unwrap();
-    database.execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE t (body)").unwrap();
-    database.execute("INSERT INTO t VALUES (?)", [&site.secret]).unwrap();
+    database
+        .execute_batch("PRAGMA journal_mode = WAL; CREATE TABLE t (body)")
+        .unwrap();
+    database
+        .execute("INSERT INTO t VALUES (?)", [&site.secret])
+        .unwrap();
     database.execute_batch("BEGIN EXCLUSIVE").unwrap();
     let before = site.sh("sha256sum *");
     assert_eq!(site.layers(), [[SqliteRow], [SqliteWal]]);
@@ -89,7 +117,9 @@ const GIT: &str = "git init -q; git config user.name T; git config user.email t@
 #[test]
 fn a_dangling_git_object_is_found() {
     let site = Site::new();
-    site.sh(&format!("{GIT}; (seq 99; echo $S) | git hash-object -w --stdin"));
+    site.sh(&format!(
+        "{GIT}; (seq 99; echo $S) | git hash-object -w --stdin"
+    ));
     assert_eq!(site.layers(), [[GitObject]]);
 }
 
@@ -119,7 +149,11 @@ fn a_pack_whose_deltas_cannot_be_applied_is_searched_and_listed() {
             "commit() {{ {GIT}; (seq 99; echo $S) > f; git add f; git commit -qm one; rm f; }}; {script}"
         ));
         let report = site.scan();
-        assert_eq!((report.findings.len(), report.skipped.len()), (1, 1), "{script}: {report:?}");
+        assert_eq!(
+            (report.findings.len(), report.skipped.len()),
+            (1, 1),
+            "{script}: {report:?}"
+        );
     }
 }
 
@@ -164,8 +198,13 @@ fn a_saved_image_gives_the_layer_the_file_and_its_writer() {
     site.sh("mkdir -p root/.claude/projects/p blobs/sha256; echo $S > root/.claude/projects/p/chat.jsonl
         tar czf blobs/sha256/0a1b root; echo {} > index.json; tar cf image.tar index.json blobs; rm -r root blobs");
     let report = site.scan();
-    let [finding] = &report.findings[..] else { panic!("{report:?}") };
-    assert_eq!(finding.members, ["blobs/sha256/0a1b", "root/.claude/projects/p/chat.jsonl"]);
+    let [finding] = &report.findings[..] else {
+        panic!("{report:?}")
+    };
+    assert_eq!(
+        finding.members,
+        ["blobs/sha256/0a1b", "root/.claude/projects/p/chat.jsonl"]
+    );
     assert_eq!(finding.writer.as_deref(), Some("Claude Code"));
 }
 
@@ -178,7 +217,14 @@ fn bytes_between_tar_members_are_searched_and_never_called_clean() {
         ));
         let report = site.scan();
         assert_eq!(report.findings.len(), findings);
-        assert_eq!(report.skipped.iter().map(|skipped| skipped.cause).collect::<Vec<_>>(), [Cause::Damaged]);
+        assert_eq!(
+            report
+                .skipped
+                .iter()
+                .map(|skipped| skipped.cause)
+                .collect::<Vec<_>>(),
+            [Cause::Damaged]
+        );
     }
 }
 
@@ -187,7 +233,13 @@ fn the_reason_for_a_damaged_archive_quotes_none_of_it() {
     let site = Site::new();
     site.sh("echo small > a; tar cf a.tar a; { head -c 1024 a.tar; echo $S; seq 500; } > b.tar; rm a a.tar");
     let skipped = site.scan().skipped;
-    assert_eq!(skipped.iter().map(|skipped| skipped.cause).collect::<Vec<_>>(), [Cause::Damaged]);
+    assert_eq!(
+        skipped
+            .iter()
+            .map(|skipped| skipped.cause)
+            .collect::<Vec<_>>(),
+        [Cause::Damaged]
+    );
     assert!(!skipped[0].reason.contains(&site.secret[..12]));
 }
 
@@ -198,7 +250,10 @@ fn brotli_is_read_where_a_name_or_a_header_announces_it() {
         tar cf site.tar page.js.br
         (printf 'HTTP/1.1 200 OK\r\nContent-Encoding: br\r\nVary: *\r\n\r\n'; cat page.js.br; echo more) > reply
         echo "Demat $S" > words.br"#);
-    assert_eq!(site.layers(), [vec![Brotli], vec![Brotli], vec![Tar, Brotli], vec![]]);
+    assert_eq!(
+        site.layers(),
+        [vec![Brotli], vec![Brotli], vec![Tar, Brotli], vec![]]
+    );
 
     site.sh("rm reply site.tar words.br; truncate -s -4 page.js.br");
     assert!(site.scan().skipped[0].reason.contains("cut short"));

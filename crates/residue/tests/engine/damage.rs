@@ -17,8 +17,10 @@ const BAIT: &[u8] =
     SQLite\x20format\x203\0\x02\0\x01\x01\0\x40\x20\x20";
 
 fn junk() -> impl Strategy<Value = Vec<u8>> {
-    let bait =
-        select(Vec::from_iter(BAIT.split(|&byte| byte == b' ').chain([&b" "[..], b"SQLite format 3\0"])));
+    let bait = select(Vec::from_iter(
+        BAIT.split(|&byte| byte == b' ')
+            .chain([&b" "[..], b"SQLite format 3\0"]),
+    ));
     let piece = prop_oneof![
         3 => (bait, 1..24_usize).prop_map(|(bait, times)| bait.repeat(if times < 16 { 1 } else { times })),
         1 => prop::collection::vec(any::<u8>(), 0..24),
@@ -30,11 +32,16 @@ fn junk() -> impl Strategy<Value = Vec<u8>> {
 type Damage = (Vec<(Index, u8)>, Option<Index>);
 
 fn damage() -> impl Strategy<Value = Damage> {
-    (prop::collection::vec(any::<(Index, u8)>(), 1..8), prop::option::weighted(0.3, any::<Index>()))
+    (
+        prop::collection::vec(any::<(Index, u8)>(), 1..8),
+        prop::option::weighted(0.3, any::<Index>()),
+    )
 }
 
 fn damaged(mut bytes: Vec<u8>, (changes, cut): &Damage) -> Vec<u8> {
-    changes.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
+    changes
+        .iter()
+        .for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
     bytes.truncate(cut.map_or(usize::MAX, |cut| cut.index(bytes.len())));
     bytes
 }

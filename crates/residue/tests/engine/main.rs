@@ -31,7 +31,10 @@ impl Site {
     }
 
     fn with(secret: impl Into<String>) -> Self {
-        Self { folder: TempDir::new().unwrap(), secret: secret.into() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            secret: secret.into(),
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -57,7 +60,14 @@ impl Site {
     }
 
     fn scanner(&self) -> Scanner {
-        Scanner::new(&[Known::new(Source::SecretFile, "test", Secret::new(self.secret.clone()))], Rules::Off)
+        Scanner::new(
+            &[Known::new(
+                Source::SecretFile,
+                "test",
+                Secret::new(self.secret.clone()),
+            )],
+            Rules::Off,
+        )
     }
 
     fn scan(&self) -> Report {
@@ -69,7 +79,11 @@ impl Site {
     fn layers(&self) -> Vec<Vec<Layer>> {
         let report = self.scan();
         assert_eq!(report.skipped, []);
-        report.findings.into_iter().map(|finding| finding.layers).collect()
+        report
+            .findings
+            .into_iter()
+            .map(|finding| finding.layers)
+            .collect()
     }
 }
 

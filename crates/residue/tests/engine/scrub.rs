@@ -21,7 +21,11 @@ fn only_the_value_changes_and_the_mode_stays() {
     site.sh(
         r"printf 'a %s b\r\nc %s d' $S ${S/-/%2D} > log; chmod 640 log; echo x $S y | iconv -t UTF-16 > wide",
     );
-    let mask = format!("REDACTED_{}{}", site.scan().findings[0].secret.fingerprint, "x".repeat(16));
+    let mask = format!(
+        "REDACTED_{}{}",
+        site.scan().findings[0].secret.fingerprint,
+        "x".repeat(16)
+    );
     assert_eq!(scrub(&site), [""; 0]);
     assert_eq!(
         site.sh("cat log; stat -c ' %a' log; ls -A"),
@@ -32,11 +36,15 @@ fn only_the_value_changes_and_the_mode_stays() {
 
 #[test]
 fn json_lines_stay_valid_whatever_the_value_contains() {
-    for secret in ["quo\"te and back\\slash", "ends in a backslash\\", "4929173650182736", "nice-and-plain"] {
+    for secret in [
+        "quo\"te and back\\slash",
+        "ends in a backslash\\",
+        "4929173650182736",
+        "nice-and-plain",
+    ] {
         let site = Site::with(secret);
         let nested = json!({ "text": secret }).to_string();
-        let record =
-            json!({ "a": secret, "b": nested, "c": 4929173650182736_u64, "d": "\nice-and-plain", "z": 1 });
+        let record = json!({ "a": secret, "b": nested, "c": 4929173650182736_u64, "d": "\nice-and-plain", "z": 1 });
         let file = site.write("chat.jsonl", format!("{record}\n{record}\n"));
         assert_eq!(scrub(&site), [""; 0]);
         assert!(site.layers().is_empty(), "{secret}");
@@ -69,12 +77,18 @@ grep -q $S state; grep -q $S state-wal"#);
     assert!(site.layers().is_empty());
     assert_eq!(site.sh("cat * | grep -c ${S:5} || true"), "0\n");
     let database = Connection::open(site.path("state")).unwrap();
-    let ask = |query: &str| database.query_row(query, [], |row| row.get::<_, String>(0)).unwrap();
+    let ask = |query: &str| {
+        database
+            .query_row(query, [], |row| row.get::<_, String>(0))
+            .unwrap()
+    };
     assert_eq!(ask("PRAGMA integrity_check"), "ok");
     assert_eq!(ask("PRAGMA journal_mode"), "wal");
     assert!(ask("SELECT body ->> 'key' FROM chat WHERE rowid = 1").starts_with("REDACTED_"));
     assert_eq!(
-        ask("SELECT group_concat(rowid || typeof(data)) FROM (SELECT rowid, data FROM chat ORDER BY 1)"),
+        ask(
+            "SELECT group_concat(rowid || typeof(data)) FROM (SELECT rowid, data FROM chat ORDER BY 1)"
+        ),
         "1blob,3integer"
     );
     assert!(ask("SELECT body FROM words('hello')").starts_with("hello REDACTED_"));
@@ -85,7 +99,10 @@ fn the_rows_of_a_table_without_an_index_keep_their_numbers() {
     let site = Site::new();
     site.sh(r#"sqlite3 state "CREATE TABLE t (body); INSERT INTO t VALUES ('gone'), ('$S'); DELETE FROM t WHERE rowid = 1""#);
     assert_eq!(scrub(&site), [""; 0]);
-    assert_eq!(site.sh("sqlite3 state 'SELECT rowid FROM t'; ls -A"), "2\nstate\n");
+    assert_eq!(
+        site.sh("sqlite3 state 'SELECT rowid FROM t'; ls -A"),
+        "2\nstate\n"
+    );
 }
 
 #[test]
@@ -95,7 +112,10 @@ fn what_cannot_be_changed_safely_is_left_with_its_reason() {
         ("echo $S | base64 > file", "under base64"),
         (r"printf '\0%s' $S > file", "is binary"),
         ("echo $S > file; ln file twin", "hard links"),
-        ("mkdir evidence; echo $S > evidence/file", "kept as evidence"),
+        (
+            "mkdir evidence; echo $S > evidence/file",
+            "kept as evidence",
+        ),
         ("mkdir .codex; echo $S > .codex/auth.json", "is a login"),
         ("touch $S", "in its path"),
     ];

@@ -13,20 +13,28 @@ pub fn stack() -> impl Strategy<Value = Vec<Wrapping>> {
     let names: Vec<_> = BINARY.iter().chain(&TEXT).map(|(name, _)| *name).collect();
     let margin = || prop_oneof![Just(String::new()), "[a-z ]{0,40}[ =:] "];
     prop::collection::vec(
-        (select(names), margin(), margin().prop_map(|text| text.chars().rev().collect())),
+        (
+            select(names),
+            margin(),
+            margin().prop_map(|text| text.chars().rev().collect()),
+        ),
         0..=4,
     )
 }
 
 /// A text layer around binary data gets base64 between them, as it would in practice.
 pub fn wrapped(value: &str, stack: &[Wrapping]) -> Vec<u8> {
-    stack.iter().fold(value.into(), |mut data, (name, before, after)| {
-        let is_text = data.iter().all(|byte| byte.is_ascii_graphic() || b" \r\n".contains(byte));
-        if !is_text && TEXT.iter().any(|(text, _)| text == name) {
-            data = by_name("base64")(&data);
-        }
-        by_name(name)(&[before.as_bytes(), &data, after.as_bytes()].concat())
-    })
+    stack
+        .iter()
+        .fold(value.into(), |mut data, (name, before, after)| {
+            let is_text = data
+                .iter()
+                .all(|byte| byte.is_ascii_graphic() || b" \r\n".contains(byte));
+            if !is_text && TEXT.iter().any(|(text, _)| text == name) {
+                data = by_name("base64")(&data);
+            }
+            by_name(name)(&[before.as_bytes(), &data, after.as_bytes()].concat())
+        })
 }
 
 fn secret() -> impl Strategy<Value = String> {

@@ -49,7 +49,12 @@ pub struct Probed {
 
 impl CommandProbe {
     pub fn run(self, environment: &Environment, lab: Lab) -> Result<Probed, ProbeError> {
-        if !self.command.iter().skip(1).any(|word| word.as_bytes().contains_str("{url}")) {
+        if !self
+            .command
+            .iter()
+            .skip(1)
+            .any(|word| word.as_bytes().contains_str("{url}"))
+        {
             return Err(ProbeError::NoUrl);
         }
         let network = lab.network.clone();
@@ -62,14 +67,16 @@ impl CommandProbe {
             proxies: Vec::new(),
             variables: Vec::new(),
             timeout: self.timeout,
-            purpose: Purpose::Command { show_output: self.show_output },
+            purpose: Purpose::Command {
+                show_output: self.show_output,
+            },
         };
         let mut exceptions = Vec::new();
         for (name, role, raw) in environment.routing() {
             match (role, Value::read(role, raw.as_bytes())) {
-                (_, value) if value.routes() => {
-                    as_set.proxies.push((name.to_owned(), scheme_prefix(raw.as_bytes())))
-                }
+                (_, value) if value.routes() => as_set
+                    .proxies
+                    .push((name.to_owned(), scheme_prefix(raw.as_bytes()))),
                 (Role::Exceptions, _) => exceptions.push((name.to_owned(), raw.to_owned())),
                 // To some clients an empty variable differs from none.
                 (Role::Proxy, _) => as_set.variables.push((name.to_owned(), raw.to_owned())),
@@ -82,13 +89,20 @@ impl CommandProbe {
         };
         let mut trials = vec![with(exceptions)];
         if self.target.is_some() {
-            trials.push(with(["no_proxy", "NO_PROXY"].map(|name| (name.into(), host.bare().into())).into()));
+            trials.push(with(
+                ["no_proxy", "NO_PROXY"]
+                    .map(|name| (name.into(), host.bare().into()))
+                    .into(),
+            ));
             trials.push(with(Vec::new()));
         }
         let mut results = lab.run(trials, 1, || {})?.into_iter();
         let observed = results.next().expect("each trial has a result");
         if let Ended::NotStarted { cause } = observed.ended {
-            return Err(ProbeError::Start { program: self.command[0].to_string_lossy().into(), cause });
+            return Err(ProbeError::Start {
+                program: self.command[0].to_string_lossy().into(),
+                cause,
+            });
         }
         let mut variables = environment.variables();
         variables.retain(|variable| !variable.value.weakens_tls());
@@ -108,14 +122,26 @@ impl CommandProbe {
 
     fn origin(&self, network: &Network) -> Result<(Host, u16), ProbeError> {
         match (self.target.clone(), network) {
-            (Some(Target { host: Host::Address(address), .. }), _) if !address.is_loopback() => {
-                Err(ProbeError::ForeignAddress)
-            }
+            (
+                Some(Target {
+                    host: Host::Address(address),
+                    ..
+                }),
+                _,
+            ) if !address.is_loopback() => Err(ProbeError::ForeignAddress),
             (Some(Target { host, port }), Network::Private) => {
                 Ok((host, port.unwrap_or(self.scheme.default_port())))
             }
-            (Some(Target { host: host @ Host::Address(_), port }), _) => Ok((host, port.unwrap_or(0))),
-            (Some(_), Network::Shared { refusal }) => Err(ProbeError::NamesNeedNamespace(refusal.clone())),
+            (
+                Some(Target {
+                    host: host @ Host::Address(_),
+                    port,
+                }),
+                _,
+            ) => Ok((host, port.unwrap_or(0))),
+            (Some(_), Network::Shared { refusal }) => {
+                Err(ProbeError::NamesNeedNamespace(refusal.clone()))
+            }
             (None, Network::Private) => Ok((MADE_UP_HOST.parse().expect("it is a name"), 0)),
             (None, Network::Shared { .. }) => Ok((Host::Address(Ipv4Addr::LOCALHOST.into()), 0)),
         }
@@ -124,7 +150,10 @@ impl CommandProbe {
 
 /// Returns the scheme as the person wrote it, or left it out: clients differ on both.
 fn scheme_prefix(raw: &[u8]) -> String {
-    let written = raw.trim().split_once_str("://").filter(|(name, _)| Scheme::named(name).is_some());
+    let written = raw
+        .trim()
+        .split_once_str("://")
+        .filter(|(name, _)| Scheme::named(name).is_some());
     written.map_or(String::new(), |(name, _)| format!("{}://", name.as_bstr()))
 }
 
@@ -133,8 +162,14 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self, BadHost> {
         match text.parse::<network::Endpoint>() {
-            Ok(endpoint) => Ok(Self { host: endpoint.host, port: Some(endpoint.port) }),
-            Err(_) => Ok(Self { host: text.parse()?, port: None }),
+            Ok(endpoint) => Ok(Self {
+                host: endpoint.host,
+                port: Some(endpoint.port),
+            }),
+            Err(_) => Ok(Self {
+                host: text.parse()?,
+                port: None,
+            }),
         }
     }
 }

@@ -39,12 +39,18 @@ type Reply = Result<(usize, Observed), String>;
 impl Lab {
     /// Starts the helper process. `helper` makes a command that calls [`serve`].
     pub fn start(helper: impl Fn() -> Command) -> Result<Self, ProbeError> {
-        let spawn = |command: &mut Command| command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let spawn =
+            |command: &mut Command| command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         Ok(match namespace::enter(&mut helper()).and_then(spawn) {
-            Ok(helper) => Self { helper, network: Network::Private },
+            Ok(helper) => Self {
+                helper,
+                network: Network::Private,
+            },
             Err(cause) => Self {
                 helper: spawn(&mut helper())?,
-                network: Network::Shared { refusal: cause.to_string() },
+                network: Network::Shared {
+                    refusal: cause.to_string(),
+                },
             },
         })
     }
@@ -57,16 +63,24 @@ impl Lab {
         mut progress: impl FnMut(),
     ) -> Result<Vec<Observed>, ProbeError> {
         let mut results = vec![None; trials.len()];
-        let left = (self.network == Network::Private).then(namespace::current).transpose()?;
-        let request = serde_json::to_vec(&Request { left, jobs, trials }).map_err(io::Error::from)?;
-        self.helper.stdin.take().expect("it is piped").write_all(&request)?;
+        let left = (self.network == Network::Private)
+            .then(namespace::current)
+            .transpose()?;
+        let request =
+            serde_json::to_vec(&Request { left, jobs, trials }).map_err(io::Error::from)?;
+        self.helper
+            .stdin
+            .take()
+            .expect("it is piped")
+            .write_all(&request)?;
         for line in BufReader::new(self.helper.stdout.take().expect("it is piped")).lines() {
             let reply: Reply = serde_json::from_str(&line?).map_err(io::Error::from)?;
             let (position, observed) = reply.map_err(ProbeError::Helper)?;
             results[position] = Some(observed);
             progress();
         }
-        Option::from_iter(results).ok_or_else(|| ProbeError::Helper("its helper ended early".to_owned()))
+        Option::from_iter(results)
+            .ok_or_else(|| ProbeError::Helper("its helper ended early".to_owned()))
     }
 }
 
@@ -86,8 +100,10 @@ pub fn serve() -> io::Result<()> {
     }
     let request: Request = serde_json::from_str(&input)?;
     let reply = |reply: Reply| writeln!(io::stdout().lock(), "{}", serde_json::to_string(&reply)?);
-    if let Some(Err(error)) =
-        request.left.as_ref().map(|left| namespace::resolve_privately(left, &request.trials))
+    if let Some(Err(error)) = request
+        .left
+        .as_ref()
+        .map(|left| namespace::resolve_privately(left, &request.trials))
     {
         return reply(Err(error.to_string()));
     }

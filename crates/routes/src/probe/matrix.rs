@@ -94,13 +94,18 @@ impl Matrix {
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Self, ProbeError> {
         let network = lab.network.clone();
-        let can_run =
-            |case: &&Case| network == Network::Private || case.host.as_ref().is_some_and(Host::is_loopback);
+        let can_run = |case: &&Case| {
+            network == Network::Private || case.host.as_ref().is_some_and(Host::is_loopback)
+        };
         let cases: Vec<_> = PROBES.case.iter().filter(can_run).collect();
         let mut clients = Vec::new();
         let mut not_installed = Vec::new();
         let mut trials = Vec::new();
-        for client in PROBES.client.iter().filter(|client| only.is_empty() || only.contains(&client.name)) {
+        for client in PROBES
+            .client
+            .iter()
+            .filter(|client| only.is_empty() || only.contains(&client.name))
+        {
             let Some(version) = client.installed_version(programs) else {
                 not_installed.push(client.name.clone());
                 continue;
@@ -110,21 +115,36 @@ impl Matrix {
                 let client = client.name.clone();
                 let version = version.clone();
                 let measured = Timestamp::now();
-                clients.push(Column { client, version, scheme, measured, routes: Vec::new() });
+                clients.push(Column {
+                    client,
+                    version,
+                    scheme,
+                    measured,
+                    routes: Vec::new(),
+                });
             }
         }
         let planned = trials.len();
         let mut done = 0;
-        let jobs = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
+        let jobs = std::thread::available_parallelism()
+            .map_or(1, NonZero::get)
+            .min(8);
         let results = lab.run(trials, jobs, || {
             done += 1;
             progress(done, planned);
         })?;
         for (column, results) in clients.iter_mut().zip(results.chunks(cases.len())) {
-            let cells = cases.iter().zip(results).map(|(case, observed)| case.cell(column.scheme, observed));
+            let cells = cases
+                .iter()
+                .zip(results)
+                .map(|(case, observed)| case.cell(column.scheme, observed));
             column.routes = cells.collect();
         }
-        Ok(Self { clients, not_installed, network })
+        Ok(Self {
+            clients,
+            not_installed,
+            network,
+        })
     }
 
     /// Returns true if every case ran for at least one client, and every client made its requests.
@@ -139,7 +159,9 @@ impl Column {
     /// Returns false if the client failed in the first case, the control, and so says nothing about
     /// routes.
     pub fn worked(&self) -> bool {
-        self.routes.first().is_some_and(|control| control.route != Outcome::None)
+        self.routes
+            .first()
+            .is_some_and(|control| control.route != Outcome::None)
     }
 }
 
@@ -148,46 +170,78 @@ impl Client {
         let mut command = programs.command(&self.version[0]).ok()?;
         // It runs in `/`, away from any project, whose files could choose, and fetch, another toolchain.
         command.args(&self.version[1..]).stdin(Stdio::null());
-        let output = command.output().ok().filter(|output| output.status.success())?;
+        let output = command
+            .output()
+            .ok()
+            .filter(|output| output.status.success())?;
         let number = regex::Regex::new(r"\d+(?:\.\d+)+").expect("it is valid");
-        Some(number.find(&String::from_utf8_lossy(&output.stdout))?.as_str().to_owned())
+        Some(
+            number
+                .find(&String::from_utf8_lossy(&output.stdout))?
+                .as_str()
+                .to_owned(),
+        )
     }
 }
 
 impl Case {
     fn trial(&self, client: &Client, scheme: Scheme, timeout: Duration) -> Trial {
-        let proxies = self.proxies.clone().unwrap_or_else(|| vec!["{scheme}_proxy".to_owned()]);
+        let proxies = self
+            .proxies
+            .clone()
+            .unwrap_or_else(|| vec!["{scheme}_proxy".to_owned()]);
         let variables = client.env.iter().chain(&self.exceptions);
         Trial {
             command: client.command.iter().map(Into::into).collect(),
             scheme,
-            host: self.host.clone().unwrap_or_else(|| MADE_UP_HOST.parse().expect("it is a name")),
+            host: self
+                .host
+                .clone()
+                .unwrap_or_else(|| MADE_UP_HOST.parse().expect("it is a name")),
             port: 0,
             proxies: proxies
                 .iter()
                 .map(|name| (spelled(name, scheme).into(), "http://".to_owned()))
                 .collect(),
-            variables: variables.map(|(name, value)| (name.into(), value.into())).collect(),
+            variables: variables
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
             timeout,
             purpose: Purpose::Matrix,
         }
     }
 
     fn cell(&self, scheme: Scheme, observed: &Observed) -> Cell {
-        let had_a_choice = self.proxies.as_ref().is_some_and(|proxies| proxies.len() > 1);
-        let chose_upper = observed.variable.as_ref().is_some_and(|name| name.ends_with("PROXY"));
+        let had_a_choice = self
+            .proxies
+            .as_ref()
+            .is_some_and(|proxies| proxies.len() > 1);
+        let chose_upper = observed
+            .variable
+            .as_ref()
+            .is_some_and(|name| name.ends_with("PROXY"));
         let route = match observed.route {
             Taken::Proxy if had_a_choice && chose_upper => Outcome::ProxyUpper,
             Taken::Proxy => Outcome::Proxy,
             Taken::Direct => Outcome::Direct,
             Taken::None => Outcome::None,
         };
-        Cell { case: spelled(&self.name, scheme), route }
+        Cell {
+            case: spelled(&self.name, scheme),
+            route,
+        }
     }
 }
 
 fn spelled(template: &str, scheme: Scheme) -> String {
-    let other = if scheme == Scheme::Http { "HTTPS" } else { "HTTP" };
+    let other = if scheme == Scheme::Http {
+        "HTTPS"
+    } else {
+        "HTTP"
+    };
     let own = scheme.name();
-    template.replace("{scheme}", own).replace("{SCHEME}", &own.to_uppercase()).replace("{OTHER}", other)
+    template
+        .replace("{scheme}", own)
+        .replace("{SCHEME}", &own.to_uppercase())
+        .replace("{OTHER}", other)
 }

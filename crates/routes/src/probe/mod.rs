@@ -29,9 +29,14 @@ const MADE_UP_HOST: &str = "probe.corp.example";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProbeError {
-    #[error("the command has no {{url}} to replace; write it as in `anteroom proxy probe -- curl {{url}}`")]
+    #[error(
+        "the command has no {{url}} to replace; write it as in `anteroom proxy probe -- curl {{url}}`"
+    )]
     NoUrl,
-    #[error("cannot start {}: {cause}; check its name and PATH", Escaped::new(program))]
+    #[error(
+        "cannot start {}: {cause}; check its name and PATH",
+        Escaped::new(program)
+    )]
     Start { program: String, cause: String },
     #[error("--host takes a name, or a loopback address: the probe's network has no other address")]
     ForeignAddress,

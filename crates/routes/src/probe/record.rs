@@ -21,9 +21,7 @@ impl Stored for Record {
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Change {
     /// The record had nothing of this client.
-    New {
-        client: String,
-    },
+    New { client: String },
     Version {
         client: String,
         before: String,
@@ -51,7 +49,11 @@ impl Record {
         let mut changes = Vec::new();
         for column in matrix.clients.iter().filter(|column| column.worked()) {
             changes.extend(
-                record.replace(column).into_iter().filter(|it| !changes.contains(it)).collect::<Vec<_>>(),
+                record
+                    .replace(column)
+                    .into_iter()
+                    .filter(|it| !changes.contains(it))
+                    .collect::<Vec<_>>(),
             );
         }
         record.save(&path, Durability::Cached)?;
@@ -60,8 +62,10 @@ impl Record {
 
     fn replace(&mut self, now: &Column) -> Vec<Change> {
         let client = || now.client.clone();
-        let Some(saved) =
-            self.clients.iter_mut().find(|it| (&it.client, it.scheme) == (&now.client, now.scheme))
+        let Some(saved) = self
+            .clients
+            .iter_mut()
+            .find(|it| (&it.client, it.scheme) == (&now.client, now.scheme))
         else {
             self.clients.push(now.clone());
             return vec![Change::New { client: client() }];
@@ -76,8 +80,10 @@ impl Record {
             });
         }
         for cell in &now.routes {
-            if let Some(old) =
-                before.routes.iter().find(|old| old.case == cell.case && old.route != cell.route)
+            if let Some(old) = before
+                .routes
+                .iter()
+                .find(|old| old.case == cell.case && old.route != cell.route)
             {
                 let scheme = now.scheme;
                 let case = cell.case.clone();

@@ -27,8 +27,17 @@ pub(super) fn answer(mut client: TcpStream) -> Option<Host> {
         let mut request = httparse::Request::new(&mut headers);
         if request.parse(&head).ok()?.is_complete() {
             // A client may hang up without waiting for this.
-            let _ = client.write_all(if request.method == Some("CONNECT") { REFUSED } else { GRANTED });
-            let authority = request.path?.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+            let _ = client.write_all(if request.method == Some("CONNECT") {
+                REFUSED
+            } else {
+                GRANTED
+            });
+            let authority = request
+                .path?
+                .splitn(4, '/')
+                .take(3)
+                .collect::<Vec<_>>()
+                .join("/");
             return Endpoint::parse(authority.as_bytes()).map(|target| target.host);
         }
     }

@@ -18,7 +18,10 @@ use super::recorder;
 use crate::{Environment, Role, Scheme};
 
 /// How often a waiting trial looks whether its command has ended.
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
+const TICK: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 10_000_000,
+};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Trial {
@@ -87,24 +90,44 @@ impl Trial {
     pub fn run(&self) -> io::Result<Observed> {
         let listen = |address: IpAddr, port, variable| {
             let listener = TcpListener::bind((address, port))?;
-            listener.set_nonblocking(true).map(|()| TrialListener { listener, variable })
+            listener
+                .set_nonblocking(true)
+                .map(|()| TrialListener { listener, variable })
         };
         let loopback = IpAddr::V4(Ipv4Addr::LOCALHOST);
-        let address = if let Host::Address(address) = self.host { address } else { loopback };
+        let address = if let Host::Address(address) = self.host {
+            address
+        } else {
+            loopback
+        };
         let mut stations = vec![listen(address, self.port, None)?];
-        let folder = (self.purpose == Purpose::Matrix).then(tempfile::tempdir).transpose()?;
+        let folder = (self.purpose == Purpose::Matrix)
+            .then(tempfile::tempdir)
+            .transpose()?;
         let mut proxies = Vec::new();
         for (name, prefix) in &self.proxies {
             let recorder = listen(loopback, 0, Some(Escaped::path(name).to_string()))?;
-            proxies.push((name.clone(), format!("{prefix}{}", recorder.listener.local_addr()?).into()));
+            proxies.push((
+                name.clone(),
+                format!("{prefix}{}", recorder.listener.local_addr()?).into(),
+            ));
             stations.push(recorder);
         }
         let port = stations[0].listener.local_addr()?.port();
-        let mut command = self.command(port, proxies, folder.as_ref().map(|it| it.path().as_os_str()));
+        let mut command = self.command(
+            port,
+            proxies,
+            folder.as_ref().map(|it| it.path().as_os_str()),
+        );
         let route = Taken::None;
         let other_hosts = BTreeSet::new();
-        let mut observed =
-            Observed { route, variable: None, both: false, other_hosts, ended: Ended::TimedOut };
+        let mut observed = Observed {
+            route,
+            variable: None,
+            both: false,
+            other_hosts,
+            ended: Ended::TimedOut,
+        };
         match command.spawn() {
             Ok(mut child) => {
                 let watched = self.watch(&mut child, &stations, &mut observed);
@@ -112,7 +135,11 @@ impl Trial {
                 child.wait()?;
                 watched?;
             }
-            Err(cause) => observed.ended = Ended::NotStarted { cause: cause.to_string() },
+            Err(cause) => {
+                observed.ended = Ended::NotStarted {
+                    cause: cause.to_string(),
+                }
+            }
         }
         Ok(observed)
     }
@@ -128,22 +155,39 @@ impl Trial {
             _ => format!("{}:{port}", self.host),
         };
         let fill = |text: &OsString| {
-            let mut text = text.as_bytes().replace("{url}", format!("{}://{authority}/", self.scheme.name()));
+            let mut text = text
+                .as_bytes()
+                .replace("{url}", format!("{}://{authority}/", self.scheme.name()));
             if let Some(folder) = folder {
-                text = text.replace("{host}", self.host.to_string()).replace("{port}", port.to_string());
+                text = text
+                    .replace("{host}", self.host.to_string())
+                    .replace("{port}", port.to_string());
                 text = text.replace("{dir}", folder.as_bytes());
             }
             OsString::from_vec(text)
         };
-        variables.extend(self.variables.iter().map(|(name, value)| (name.clone(), fill(value))));
+        variables.extend(
+            self.variables
+                .iter()
+                .map(|(name, value)| (name.clone(), fill(value))),
+        );
         let mut command = with_variables(&self.command[0], variables);
         command.args(self.command[1..].iter().map(fill));
         if let Some(folder) = folder {
             command.current_dir(folder);
         }
         let shown = self.purpose == Purpose::Command { show_output: true };
-        let output = || if shown { Stdio::from(io::stderr()) } else { Stdio::null() };
-        command.stdin(Stdio::null()).stdout(output()).stderr(output());
+        let output = || {
+            if shown {
+                Stdio::from(io::stderr())
+            } else {
+                Stdio::null()
+            }
+        };
+        command
+            .stdin(Stdio::null())
+            .stdout(output())
+            .stderr(output());
         command
     }
 
@@ -164,20 +208,28 @@ impl Trial {
                     Err(cause) => return Err(cause),
                 }
             }
-            if status.is_some() || (self.purpose == Purpose::Matrix && observed.route != Taken::None) {
+            if status.is_some()
+                || (self.purpose == Purpose::Matrix && observed.route != Taken::None)
+            {
                 let code = status.and_then(|status| status.code());
                 observed.ended = code.map_or(Ended::Signalled, |status| Ended::Exited { status });
                 break;
             }
-            let mut waiting: Vec<_> =
-                stations.iter().map(|it| PollFd::new(&it.listener, PollFlags::IN)).collect();
+            let mut waiting: Vec<_> = stations
+                .iter()
+                .map(|it| PollFd::new(&it.listener, PollFlags::IN))
+                .collect();
             rustix::io::retry_on_intr(|| poll(&mut waiting, Some(&TICK)))?;
         }
         Ok(())
     }
 
     fn note(&self, station: &TrialListener, asked_for: Option<Host>, observed: &mut Observed) {
-        let route = if station.variable.is_some() { Taken::Proxy } else { Taken::Direct };
+        let route = if station.variable.is_some() {
+            Taken::Proxy
+        } else {
+            Taken::Direct
+        };
         match asked_for {
             Some(other) if other != self.host => drop(observed.other_hosts.insert(other)),
             _ if observed.route == Taken::None => {
@@ -193,10 +245,17 @@ impl Trial {
 /// Of two spellings npm obeys the later one, and `Command` sorts what it is given, so `env` sets them.
 fn with_variables(program: &OsStr, variables: Vec<(OsString, OsString)>) -> Command {
     // A missing program is to fail as one, and `env` would take a name with `=` for a variable.
-    let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-    let is_installed = anteroom_base::programs::find(program.as_ref(), &folders, ".".as_ref()).is_some();
+    let folders = Vec::from_iter(std::env::split_paths(
+        &std::env::var_os("PATH").unwrap_or_default(),
+    ));
+    let is_installed =
+        anteroom_base::programs::find(program.as_ref(), &folders, ".".as_ref()).is_some();
     let through_env = is_installed && !program.as_bytes().contains(&b'=');
-    let mut command = Command::new(if through_env { "/usr/bin/env".as_ref() } else { program });
+    let mut command = Command::new(if through_env {
+        "/usr/bin/env".as_ref()
+    } else {
+        program
+    });
     for (name, role, _) in Environment::current().routing() {
         if matches!(role, Role::Proxy | Role::AutoConfig | Role::Exceptions) {
             command.env_remove(name);

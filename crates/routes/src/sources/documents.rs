@@ -30,15 +30,26 @@ pub(super) fn git(text: &str) -> Entries {
     for event in events.iter() {
         match event {
             EventRef::Newline(breaks) => line += breaks.find_iter("\n").count(),
-            EventRef::SectionHeader { name, subsection_name, .. } => {
-                flat.key = [Some(name), subsection_name].iter().flatten().map(ToString::to_string).collect();
+            EventRef::SectionHeader {
+                name,
+                subsection_name,
+                ..
+            } => {
+                flat.key = [Some(name), subsection_name]
+                    .iter()
+                    .flatten()
+                    .map(ToString::to_string)
+                    .collect();
             }
             EventRef::SectionValueName(key) => (name, key_line) = (key.to_string(), line),
             EventRef::ValueNotDone(part) => value.extend_from_slice(part),
             EventRef::Value(part) | EventRef::ValueDone(part) => {
                 value.extend_from_slice(part);
                 flat.key.push(name.clone());
-                flat.leaf(gix::config::value::normalize(value.as_bstr()).to_string(), Some(key_line));
+                flat.leaf(
+                    gix::config::value::normalize(value.as_bstr()).to_string(),
+                    Some(key_line),
+                );
                 flat.key.pop();
                 value.clear();
             }
@@ -54,10 +65,15 @@ pub(super) fn json(text: &str) -> Entries {
         match node {
             ast::Value::Object(object) => {
                 for property in &object.properties {
-                    flat.under(property.name.as_str(), |flat| walk(&property.value, lines, flat))?;
+                    flat.under(property.name.as_str(), |flat| {
+                        walk(&property.value, lines, flat)
+                    })?;
                 }
             }
-            ast::Value::Array(array) => array.elements.iter().try_for_each(|item| walk(item, lines, flat))?,
+            ast::Value::Array(array) => array
+                .elements
+                .iter()
+                .try_for_each(|item| walk(item, lines, flat))?,
             ast::Value::StringLit(text) => flat.leaf(&*text.value, line),
             ast::Value::NumberLit(number) => flat.leaf(number.value, line),
             ast::Value::BooleanLit(switch) => flat.leaf(switch.value.to_string(), line),
@@ -74,16 +90,25 @@ pub(super) fn json(text: &str) -> Entries {
 }
 
 pub(super) fn toml(text: &str) -> Entries {
-    fn walk(node: &DeValue, start: usize, lines: &LineIndex, flat: &mut Flattener) -> Result<(), Unparsed> {
+    fn walk(
+        node: &DeValue,
+        start: usize,
+        lines: &LineIndex,
+        flat: &mut Flattener,
+    ) -> Result<(), Unparsed> {
         let line = Some(lines.at(start));
         match node {
             DeValue::Table(table) => {
                 for (key, item) in table {
-                    flat.under(key.get_ref(), |flat| walk(item.get_ref(), item.span().start, lines, flat))?;
+                    flat.under(key.get_ref(), |flat| {
+                        walk(item.get_ref(), item.span().start, lines, flat)
+                    })?;
                 }
             }
             DeValue::Array(array) => {
-                array.iter().try_for_each(|item| walk(item.get_ref(), item.span().start, lines, flat))?;
+                array
+                    .iter()
+                    .try_for_each(|item| walk(item.get_ref(), item.span().start, lines, flat))?;
             }
             DeValue::String(text) => flat.leaf(&**text, line),
             DeValue::Boolean(switch) => flat.leaf(switch.to_string(), line),
@@ -110,7 +135,10 @@ pub(super) fn yaml(text: &str) -> Entries {
     for event in saphyr_parser::Parser::new_from_str(text) {
         let (event, span) = event.map_err(|_| Unparsed)?;
         // A block's text starts on the line after its `|`.
-        let is_block = matches!(event, Event::Scalar(_, ScalarStyle::Literal | ScalarStyle::Folded, ..));
+        let is_block = matches!(
+            event,
+            Event::Scalar(_, ScalarStyle::Literal | ScalarStyle::Folded, ..)
+        );
         let line = span.start.line() + usize::from(is_block);
         let scalar = match event {
             Event::MappingStart(..) | Event::SequenceStart(..) if open.len() == MAX_DEPTH => {
@@ -150,16 +178,26 @@ pub(super) fn yaml(text: &str) -> Entries {
 /// Reads a property list. The entries of a binary one have no line numbers.
 pub(super) fn plist(bytes: &[u8]) -> Entries {
     fn walk(node: &plist::Value, text: &[u8], flat: &mut Flattener) -> Result<(), Unparsed> {
-        let line_of = |needle: &str| text.lines().position(|line| line.contains_str(needle)).map(|at| at + 1);
-        let line = flat.key.last().and_then(|key| line_of(&format!("<key>{key}</key>")));
+        let line_of = |needle: &str| {
+            text.lines()
+                .position(|line| line.contains_str(needle))
+                .map(|at| at + 1)
+        };
+        let line = flat
+            .key
+            .last()
+            .and_then(|key| line_of(&format!("<key>{key}</key>")));
         match node {
             plist::Value::Dictionary(table) => {
-                table.iter().try_for_each(|(key, item)| flat.under(key, |flat| walk(item, text, flat)))?;
+                table
+                    .iter()
+                    .try_for_each(|(key, item)| flat.under(key, |flat| walk(item, text, flat)))?;
             }
             plist::Value::Array(items) => {
                 let arguments: Vec<_> = items.iter().filter_map(plist::Value::as_string).collect();
                 for (name, value) in set_by_launchctl(&arguments) {
-                    flat.entries.push(Entry::variable(&name, &value, line_of(&name)));
+                    flat.entries
+                        .push(Entry::variable(&name, &value, line_of(&name)));
                 }
                 items.iter().try_for_each(|item| walk(item, text, flat))?;
             }
@@ -171,7 +209,15 @@ pub(super) fn plist(bytes: &[u8]) -> Entries {
     }
     let root = plist::Value::from_reader(Cursor::new(bytes)).map_err(|_| Unparsed)?;
     let mut flat = Flattener::default();
-    walk(&root, if bytes.starts_with(b"bplist") { b"" } else { bytes }, &mut flat)?;
+    walk(
+        &root,
+        if bytes.starts_with(b"bplist") {
+            b""
+        } else {
+            bytes
+        },
+        &mut flat,
+    )?;
     Ok(flat.entries)
 }
 
@@ -179,16 +225,22 @@ pub(super) fn plist(bytes: &[u8]) -> Entries {
 fn set_by_launchctl(arguments: &[&str]) -> Vec<(String, String)> {
     let pairs = |words: Vec<String>| -> Vec<(String, String)> {
         let commands = words.windows(3).filter(|words| words[0] == "setenv");
-        commands.map(|words| (words[1].clone(), words[2].trim_end_matches(';').to_owned())).collect()
+        commands
+            .map(|words| (words[1].clone(), words[2].trim_end_matches(';').to_owned()))
+            .collect()
     };
     let mut found = pairs(arguments.iter().map(|word| (*word).to_owned()).collect());
     for script in arguments {
         let set = pairs(shlex::split(script).unwrap_or_default());
         // An `@` outside every value may be the rest of a login that a space cut short.
-        let inside: usize = set.iter().map(|(_, value)| value.matches('@').count()).sum();
+        let inside: usize = set
+            .iter()
+            .map(|(_, value)| value.matches('@').count())
+            .sum();
         let is_whole = inside == script.matches('@').count();
         found.extend(
-            set.into_iter().map(|(name, value)| (name, if is_whole { value } else { COMPUTED.to_owned() })),
+            set.into_iter()
+                .map(|(name, value)| (name, if is_whole { value } else { COMPUTED.to_owned() })),
         );
     }
     found
@@ -236,11 +288,21 @@ impl Flattener {
         let mut key = self.key.clone();
         // A variable can be written `{ name = NAME, value = VALUE }` or `NAME = { value = VALUE }`.
         if key.pop_if(|last| last == "value").is_some() {
-            let names_it = |entry: &&Entry| entry.key.split_last() == Some((&"name".to_owned(), &key));
-            let name = self.entries.last().filter(names_it).map(|entry| entry.value.clone());
+            let names_it =
+                |entry: &&Entry| entry.key.split_last() == Some((&"name".to_owned(), &key));
+            let name = self
+                .entries
+                .last()
+                .filter(names_it)
+                .map(|entry| entry.value.clone());
             key.extend(name);
         }
-        self.entries.push(Entry { key, value: value.into(), line, is_variable: false });
+        self.entries.push(Entry {
+            key,
+            value: value.into(),
+            line,
+            is_variable: false,
+        });
     }
 }
 

@@ -19,18 +19,32 @@ pub(super) fn entries(text: &str, pattern: Option<&str>) -> Vec<Entry> {
     let mut section = None;
     let mut entries = Vec::new();
     for (line, content) in uncommented(text) {
-        if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        if let Some((name, _)) = content
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once(']'))
+        {
             section = Some(name.to_owned());
             continue;
         }
         for found in pattern.captures_iter(content) {
             // A key with no value at all is a switch.
-            let mut value = found.name("value").map_or("true".to_owned(), |value| unquoted(value.as_str()));
+            let mut value = found
+                .name("value")
+                .map_or("true".to_owned(), |value| unquoted(value.as_str()));
             if let Some(port) = found.name("port") {
                 value = format!("{value}:{}", port.as_str());
             }
-            let key = section.iter().cloned().chain([found["key"].to_owned()]).collect();
-            entries.push(Entry { key, value, line: Some(line), is_variable: false });
+            let key = section
+                .iter()
+                .cloned()
+                .chain([found["key"].to_owned()])
+                .collect();
+            entries.push(Entry {
+                key,
+                value,
+                line: Some(line),
+                is_variable: false,
+            });
         }
     }
     entries
@@ -39,15 +53,20 @@ pub(super) fn entries(text: &str, pattern: Option<&str>) -> Vec<Entry> {
 /// Returns what looks like an assignment to a routing variable, in text that starts on line `first`.
 pub(super) fn mentions(text: &str, first: usize) -> Vec<Entry> {
     static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
-        regex(r#"^(?:["'\]]*\s*[=:]\s*|["'],\s*)(?:"([^"]*)"|'([^']*)'|(\$\{\{.*?\}\}|[^\s"'=][^\s"']*))"#)
+        regex(
+            r#"^(?:["'\]]*\s*[=:]\s*|["'],\s*)(?:"([^"]*)"|'([^']*)'|(\$\{\{.*?\}\}|[^\s"'=][^\s"']*))"#,
+        )
     });
     let mut entries = Vec::new();
     for (line, content) in uncommented(text) {
         for (name, role, rest) in variable_names(content) {
             let found = ASSIGNMENT.captures(rest);
-            let Some(value) = found.and_then(|found| found.iter().skip(1).flatten().next()) else { continue };
+            let Some(value) = found.and_then(|found| found.iter().skip(1).flatten().next()) else {
+                continue;
+            };
             // In a program, a bare word on the right is a name of its own and no host.
-            let is_literal = role != Role::Proxy || value.is_empty() || value.as_str().contains(':');
+            let is_literal =
+                role != Role::Proxy || value.is_empty() || value.as_str().contains(':');
             let value = if is_literal { value.as_str() } else { COMPUTED };
             entries.push(Entry::variable(name, value, Some(first + line - 1)));
         }
@@ -81,19 +100,32 @@ pub(super) fn user_info_ends(text: &str) -> usize {
         return 0;
     }
     let (code, comment) = text.split_once(" # ").unwrap_or((text, ""));
-    code.matches('@').count() - OTHER_USE.find_iter(code).count() + HOST_AND_PORT.find_iter(comment).count()
+    code.matches('@').count() - OTHER_USE.find_iter(code).count()
+        + HOST_AND_PORT.find_iter(comment).count()
 }
 
 fn uncommented(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let is_comment = |line: &str| line.starts_with(['#', ';']) || line.starts_with("//");
-    (1..).zip(text.lines().map(str::trim)).filter(move |(_, line)| !line.is_empty() && !is_comment(line))
+    (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(move |(_, line)| !line.is_empty() && !is_comment(line))
 }
 
 fn unquoted(value: &str) -> String {
     let value = value.trim();
-    let quoted = value.starts_with(['"', '\'']).then(|| shlex::Shlex::new(value).next()).flatten();
-    let comment = [" #", " ;", "\t#", "\t;"].iter().filter_map(|mark| value.find(mark)).min();
-    quoted.unwrap_or_else(|| value[..comment.unwrap_or(value.len())].trim_end().to_owned())
+    let quoted = value
+        .starts_with(['"', '\''])
+        .then(|| shlex::Shlex::new(value).next())
+        .flatten();
+    let comment = [" #", " ;", "\t#", "\t;"]
+        .iter()
+        .filter_map(|mark| value.find(mark))
+        .min();
+    quoted.unwrap_or_else(|| {
+        value[..comment.unwrap_or(value.len())]
+            .trim_end()
+            .to_owned()
+    })
 }
 
 fn regex(pattern: &str) -> Regex {

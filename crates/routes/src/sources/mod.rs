@@ -84,7 +84,12 @@ struct Entry {
 
 impl Entry {
     fn variable(name: &str, value: &str, line: Option<usize>) -> Self {
-        Self { key: vec![name.to_owned()], value: value.to_owned(), line, is_variable: true }
+        Self {
+            key: vec![name.to_owned()],
+            value: value.to_owned(),
+            line,
+            is_variable: true,
+        }
     }
 }
 
@@ -105,14 +110,26 @@ pub(crate) struct Search<'a> {
 impl<'a> Search<'a> {
     pub fn new(site: &'a Site) -> Self {
         let (sources, unfollowed, gaps) = Default::default();
-        Self { site, seen: HashSet::new(), depth: 0, follows_commands: false, sources, unfollowed, gaps }
+        Self {
+            site,
+            seen: HashSet::new(),
+            depth: 0,
+            follows_commands: false,
+            sources,
+            unfollowed,
+            gaps,
+        }
     }
 
     /// Reads every file of the catalogue.
     pub fn catalogue(&mut self) {
         let mut scope = self.scope();
         for place in PLACES.iter() {
-            for path in place.paths.iter().flat_map(|template| self.site.files(template)) {
+            for path in place
+                .paths
+                .iter()
+                .flat_map(|template| self.site.files(template))
+            {
                 self.file(&path, place, &mut scope);
             }
         }
@@ -132,13 +149,21 @@ impl<'a> Search<'a> {
     /// Reads a program, if it is a shell script.
     pub fn wrapper(&mut self, path: &Path) {
         if script_format(path) == Some(Format::Shell) {
-            self.file(path, &Place::script("wrapper script", Format::Shell), &mut self.scope());
+            self.file(
+                path,
+                &Place::script("wrapper script", Format::Shell),
+                &mut self.scope(),
+            );
         }
     }
 
     /// Reads a script that some process runs, and the scripts that it starts.
     pub fn script(&mut self, path: &Path, run_by_shell: bool) {
-        let format = if run_by_shell { Format::Shell } else { script_format(path).unwrap_or(Format::Lines) };
+        let format = if run_by_shell {
+            Format::Shell
+        } else {
+            script_format(path).unwrap_or(Format::Lines)
+        };
         if fs::metadata(path).is_ok_and(|file| file.len() <= WRAPPER_BYTES) {
             self.follows_commands = true;
             self.file(path, &Place::script("script", format), &mut self.scope());
@@ -149,8 +174,17 @@ impl<'a> Search<'a> {
     pub fn command_line(&mut self, pid: u32, text: &[u8]) {
         self.follows_commands = true;
         let place = Place::script("command line", Format::Shell);
-        let folder = if cfg!(target_os = "linux") { "/proc/" } else { "pid " };
-        self.content(text, Path::new(&format!("{folder}{pid}/cmdline")), &place, &mut self.scope());
+        let folder = if cfg!(target_os = "linux") {
+            "/proc/"
+        } else {
+            "pid "
+        };
+        self.content(
+            text,
+            Path::new(&format!("{folder}{pid}/cmdline")),
+            &place,
+            &mut self.scope(),
+        );
     }
 
     /// Returns the variables that a script starts with. Only paths and routing variables have their
@@ -160,10 +194,20 @@ impl<'a> Search<'a> {
         for (name, value) in self.site.environment.iter() {
             let name = name.to_string_lossy();
             let value = value.to_string_lossy();
-            let is_usable = value.starts_with('/') && !looks_secret(&name) || role_of(&name).is_some();
-            scope.insert(name.into(), vec![if is_usable { value.into() } else { COMPUTED.into() }]);
+            let is_usable =
+                value.starts_with('/') && !looks_secret(&name) || role_of(&name).is_some();
+            scope.insert(
+                name.into(),
+                vec![if is_usable {
+                    value.into()
+                } else {
+                    COMPUTED.into()
+                }],
+            );
         }
-        scope.entry("HOME".into()).or_insert_with(|| vec![self.site.home.to_string_lossy().into()]);
+        scope
+            .entry("HOME".into())
+            .or_insert_with(|| vec![self.site.home.to_string_lossy().into()]);
         scope
     }
 
@@ -174,7 +218,10 @@ impl<'a> Search<'a> {
         match read(path) {
             Ok(None) => {}
             Ok(Some(_)) if self.depth == MAX_DEPTH => {
-                self.gaps.push(Gap::file(path, format!("files include one another over {MAX_DEPTH} deep")));
+                self.gaps.push(Gap::file(
+                    path,
+                    format!("files include one another over {MAX_DEPTH} deep"),
+                ));
             }
             Ok(Some(bytes)) => {
                 self.depth += 1;
@@ -190,7 +237,9 @@ impl<'a> Search<'a> {
         let parsed = match place.format {
             Format::Plist => documents::plist(bytes),
             Format::Dconf => documents::dconf(bytes),
-            _ if text.contains('\0') => return self.gaps.push(Gap::file(path, "it is not UTF-8 text")),
+            _ if text.contains('\0') => {
+                return self.gaps.push(Gap::file(path, "it is not UTF-8 text"));
+            }
             Format::Shell => Ok(self.shell(&text, path, place, scope)),
             Format::Lines => Ok(lines::entries(&text, place.pattern.as_deref())),
             Format::Git => documents::git(&text),
@@ -203,7 +252,10 @@ impl<'a> Search<'a> {
             parsed.is_ok() && matches!(place.format, Format::Json | Format::Plist | Format::Dconf);
         let mut entries = parsed.unwrap_or_else(|Unparsed| {
             if place.format == Format::Dconf || text.to_ascii_lowercase().contains("proxy") {
-                self.gaps.push(Gap::file(path, "it may set a proxy, and has a syntax error"));
+                self.gaps.push(Gap::file(
+                    path,
+                    "it may set a proxy, and has a syntax error",
+                ));
             }
             lines::mentions(&text, 1)
         });
@@ -214,18 +266,29 @@ impl<'a> Search<'a> {
         for entry in entries.iter().filter(|entry| place.is_include(entry)) {
             // systemd marks an optional file with `-`.
             let folder = path.parent().unwrap_or(path);
-            for included in self.site.resolve(entry.value.trim_start_matches('-'), folder) {
+            for included in self
+                .site
+                .resolve(entry.value.trim_start_matches('-'), folder)
+            {
                 self.file(&included, place, scope);
             }
         }
     }
 
     fn shell(&mut self, text: &str, path: &Path, place: &Place, scope: &mut Scope) -> Vec<Entry> {
-        if text.len() > LIBRARY_BYTES && self.depth > 1 && lines::variable_names(text).next().is_none() {
-            self.unfollowed.push(Location { path: path.to_owned(), line: None });
+        if text.len() > LIBRARY_BYTES
+            && self.depth > 1
+            && lines::variable_names(text).next().is_none()
+        {
+            self.unfollowed.push(Location {
+                path: path.to_owned(),
+                line: None,
+            });
             return Vec::new();
         }
-        shell::entries(text, path, scope, &mut |mentioned, scope| self.follow(mentioned, path, place, scope))
+        shell::entries(text, path, scope, &mut |mentioned, scope| {
+            self.follow(mentioned, path, place, scope)
+        })
     }
 
     fn follow(&mut self, mentioned: MentionedFile, from: &Path, place: &Place, scope: &mut Scope) {
@@ -234,11 +297,17 @@ impl<'a> Search<'a> {
             return;
         }
         if mentioned.path.contains(COMPUTED) || site::is_too_wide(&mentioned.path) {
-            let at = Location { path: from.to_owned(), line: Some(mentioned.line) };
+            let at = Location {
+                path: from.to_owned(),
+                line: Some(mentioned.line),
+            };
             return self.unfollowed.extend(sourced.then_some(at));
         }
         // The folder that the shell was in at that line is unknown.
-        for folder in [from.parent().unwrap_or(from), &self.site.outside(&self.site.cwd)] {
+        for folder in [
+            from.parent().unwrap_or(from),
+            &self.site.outside(&self.site.cwd),
+        ] {
             for path in self.site.resolve(&mentioned.path, folder) {
                 if sourced {
                     self.file(&path, place, scope);
@@ -252,13 +321,20 @@ impl<'a> Search<'a> {
     /// Records the entries that bear on the route. `text` is the file's, where its syntax lets a value
     /// end sooner than its writer meant.
     fn record(&mut self, entries: &[Entry], text: &str, path: &Path, place: &Place) {
-        let settings: Vec<_> =
-            entries.iter().filter_map(|entry| Some((entry.line, place.setting(entry, entries)?))).collect();
-        let lines: Vec<_> = if settings.is_empty() { Vec::new() } else { text.lines().collect() };
+        let settings: Vec<_> = entries
+            .iter()
+            .filter_map(|entry| Some((entry.line, place.setting(entry, entries)?)))
+            .collect();
+        let lines: Vec<_> = if settings.is_empty() {
+            Vec::new()
+        } else {
+            text.lines().collect()
+        };
         let mut understood = HashMap::new();
         let mut counted = HashSet::new();
-        for (line, setting) in
-            settings.iter().filter(|(line, setting)| counted.insert((line, &setting.name, &setting.raw)))
+        for (line, setting) in settings
+            .iter()
+            .filter(|(line, setting)| counted.insert((line, &setting.name, &setting.raw)))
         {
             *understood.entry(*line).or_insert(0) += lines::user_info_ends(&setting.raw);
         }
@@ -267,13 +343,25 @@ impl<'a> Search<'a> {
             // An unquoted `;`, `#` or space in a password ends the value there, and what is left of
             // `user:12;34@host` reads as a host and a port. The rest of the line gives that away.
             let written = line.and_then(|line| lines.get(line - 1));
-            let cut_short = written.is_some_and(|written| lines::user_info_ends(written) > understood[&line]);
+            let cut_short =
+                written.is_some_and(|written| lines::user_info_ends(written) > understood[&line]);
             let value = value_of(&setting, cut_short);
-            if value != Value::Inert && recorded.insert((line, setting.name.clone(), value.to_string())) {
-                let at = Location { path: path.to_owned(), line };
+            if value != Value::Inert
+                && recorded.insert((line, setting.name.clone(), value.to_string()))
+            {
+                let at = Location {
+                    path: path.to_owned(),
+                    line,
+                };
                 let consumer = place.kind.clone();
                 let variable = setting.is_variable;
-                self.sources.push(Source { at, consumer, name: setting.name, variable, value });
+                self.sources.push(Source {
+                    at,
+                    consumer,
+                    name: setting.name,
+                    variable,
+                    value,
+                });
             }
         }
     }
@@ -283,7 +371,9 @@ fn value_of(setting: &Setting, cut_short: bool) -> Value {
     let address = setting.raw.rsplit('@').next().unwrap_or_default();
     match setting.role {
         Role::Proxy | Role::AutoConfig if cut_short => Value::Malformed { credentials: true },
-        Role::Exceptions if cut_short => Value::Exceptions { entries: vec![WITHHELD.to_owned()] },
+        Role::Exceptions if cut_short => Value::Exceptions {
+            entries: vec![WITHHELD.to_owned()],
+        },
         Role::Proxy | Role::Exceptions if address.contains(['$', '`']) => Value::Computed,
         role => Value::read(role, setting.raw.replace(COMPUTED, "_").as_bytes()),
     }
@@ -291,12 +381,24 @@ fn value_of(setting: &Setting, cut_short: bool) -> Value {
 
 /// Returns how to read a file that starts with `#!`.
 fn script_format(path: &Path) -> Option<Format> {
-    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= WRAPPER_BYTES)?;
+    fs::metadata(path)
+        .ok()
+        .filter(|file| file.is_file() && file.len() <= WRAPPER_BYTES)?;
     let mut start = Vec::new();
-    File::open(path).ok()?.take(128).read_to_end(&mut start).ok()?;
+    File::open(path)
+        .ok()?
+        .take(128)
+        .read_to_end(&mut start)
+        .ok()?;
     let interpreter = start.lines().next()?.split_once_str("#!")?.1;
-    let by_shell = interpreter.fields().any(|word| word.rsplit_str("/").next().is_some_and(is_shell));
-    Some(if by_shell { Format::Shell } else { Format::Lines })
+    let by_shell = interpreter
+        .fields()
+        .any(|word| word.rsplit_str("/").next().is_some_and(is_shell));
+    Some(if by_shell {
+        Format::Shell
+    } else {
+        Format::Lines
+    })
 }
 
 #[cfg(test)]

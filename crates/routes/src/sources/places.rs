@@ -52,7 +52,11 @@ pub(super) enum Format {
 #[serde(untagged)]
 enum Rule {
     Plain(Role),
-    Qualified { role: Role, port: Option<String>, when: Condition },
+    Qualified {
+        role: Role,
+        port: Option<String>,
+        when: Condition,
+    },
 }
 
 #[derive(Deserialize)]
@@ -72,7 +76,12 @@ pub(super) struct Setting {
 
 impl Place {
     pub fn script(kind: &str, format: Format) -> Self {
-        Self { kind: kind.to_owned(), format, mentions: format == Format::Lines, ..Self::default() }
+        Self {
+            kind: kind.to_owned(),
+            format,
+            mentions: format == Format::Lines,
+            ..Self::default()
+        }
     }
 
     /// Returns what `entry` sets, given the other entries of its file.
@@ -81,22 +90,39 @@ impl Place {
         if let Some(role) = role_in_file(name)
             && (entry.is_variable || self.variables)
         {
-            return Some(Setting { name: name.clone(), is_variable: true, role, raw: entry.value.clone() });
+            return Some(Setting {
+                name: name.clone(),
+                is_variable: true,
+                role,
+                raw: entry.value.clone(),
+            });
         }
-        let (pattern, rule) = self.keys.iter().find(|(pattern, _)| matches(pattern, entry))?;
+        let (pattern, rule) = self
+            .keys
+            .iter()
+            .find(|(pattern, _)| matches(pattern, entry))?;
         let mut raw = entry.value.clone();
         let role = match rule {
             Rule::Plain(role) => *role,
             Rule::Qualified { role, port, when } => {
                 neighbour(entry, &when.key, file).filter(|value| *value == when.is)?;
                 if let Some(port) = port.as_ref().and_then(|key| neighbour(entry, key, file)) {
-                    raw = if raw.is_empty() { raw } else { format!("{raw}:{port}") };
+                    raw = if raw.is_empty() {
+                        raw
+                    } else {
+                        format!("{raw}:{port}")
+                    };
                 }
                 *role
             }
         };
         let name = pattern.trim_start_matches(['*', '.']).replace("[_-]", "_");
-        Some(Setting { name, is_variable: false, role, raw })
+        Some(Setting {
+            name,
+            is_variable: false,
+            role,
+            raw,
+        })
     }
 
     pub fn is_include(&self, entry: &Entry) -> bool {
@@ -105,16 +131,25 @@ impl Place {
 }
 
 fn matches(pattern: &str, entry: &Entry) -> bool {
-    let any_case = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
+    let any_case = MatchOptions {
+        case_sensitive: false,
+        ..MatchOptions::new()
+    };
     Pattern::new(pattern).is_ok_and(|pattern| pattern.matches_with(&entry.key.join("."), any_case))
 }
 
 /// Returns the value of the key `name` beside `entry`, or in a table around it.
 fn neighbour<'a>(entry: &Entry, name: &str, file: &'a [Entry]) -> Option<&'a str> {
     let is_near = |other: &&Entry| {
-        other.key.split_last().is_some_and(|(last, parent)| last == name && entry.key.starts_with(parent))
+        other
+            .key
+            .split_last()
+            .is_some_and(|(last, parent)| last == name && entry.key.starts_with(parent))
     };
-    file.iter().filter(is_near).max_by_key(|other| other.key.len()).map(|other| other.value.as_str())
+    file.iter()
+        .filter(is_near)
+        .max_by_key(|other| other.key.len())
+        .map(|other| other.value.as_str())
 }
 
 #[cfg(test)]
@@ -124,7 +159,10 @@ mod tests {
     #[test]
     fn every_pattern_in_the_catalogue_compiles() {
         for place in PLACES.iter() {
-            place.pattern.iter().for_each(|pattern| drop(regex::Regex::new(pattern).unwrap()));
+            place
+                .pattern
+                .iter()
+                .for_each(|pattern| drop(regex::Regex::new(pattern).unwrap()));
             for key in place.keys.keys().chain(&place.includes).chain(&place.paths) {
                 Pattern::new(key).unwrap();
             }

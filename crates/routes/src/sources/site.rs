@@ -35,9 +35,16 @@ impl Site {
         unit: Option<String>,
     ) -> Self {
         let derived = vec![("XDG_CONFIG_HOME", home.join(".config"))];
-        let mut site = Self { root, home, cwd, environment, derived };
+        let mut site = Self {
+            root,
+            home,
+            cwd,
+            environment,
+            derived,
+        };
         site.derived.extend(unit.map(|unit| ("UNIT", unit.into())));
-        site.derived.extend(site.git_folders().into_iter().flatten());
+        site.derived
+            .extend(site.git_folders().into_iter().flatten());
         site
     }
 
@@ -82,7 +89,10 @@ impl Site {
         };
         let is_literal = |part: &&Path| !part.as_os_str().as_encoded_bytes().contains(&b'*');
         let literal = path.ancestors().find(is_literal).unwrap_or(&path);
-        let wild = path.strip_prefix(literal).unwrap_or(&path).to_string_lossy();
+        let wild = path
+            .strip_prefix(literal)
+            .unwrap_or(&path)
+            .to_string_lossy();
         matching(literal.components().collect(), &wild)
     }
 
@@ -96,27 +106,50 @@ impl Site {
     }
 
     fn lookup(&self, name: &str) -> Option<&OsStr> {
-        let derived =
-            || self.derived.iter().find(|(known, _)| *known == name).map(|(_, path)| path.as_os_str());
-        self.environment.get(name).filter(|value| !value.is_empty()).or_else(derived)
+        let derived = || {
+            self.derived
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, path)| path.as_os_str())
+        };
+        self.environment
+            .get(name)
+            .filter(|value| !value.is_empty())
+            .or_else(derived)
     }
 
     /// Returns the repository's own folder and the one that it shares with its other worktrees.
     fn git_folders(&self) -> Option<[(&'static str, PathBuf); 2]> {
         let cwd = self.outside(&self.cwd);
-        let mut own = cwd.ancestors().map(|folder| folder.join(".git")).find(|entry| entry.exists())?;
+        let mut own = cwd
+            .ancestors()
+            .map(|folder| folder.join(".git"))
+            .find(|entry| entry.exists())?;
         if own.is_file() {
             own = self.outside(&gix::discover::path::from_gitdir_file(&own).ok()?);
         }
         let common = read(&own.join("commondir")).ok().flatten();
-        let common = common.map_or(own.clone(), |path| own.join(String::from_utf8_lossy(&path).trim()));
-        Some([("GIT_COMMON_DIR", fs::canonicalize(&common).unwrap_or(common)), ("GIT_DIR", own)])
+        let common = common.map_or(own.clone(), |path| {
+            own.join(String::from_utf8_lossy(&path).trim())
+        });
+        Some([
+            (
+                "GIT_COMMON_DIR",
+                fs::canonicalize(&common).unwrap_or(common),
+            ),
+            ("GIT_DIR", own),
+        ])
     }
 }
 
 /// Returns true if a pattern in someone's file could send the search through a whole disk.
 pub(super) fn is_too_wide(written: &str) -> bool {
-    written.contains("**") || written.split('/').filter(|part| part.contains(['*', '?', '['])).count() > 2
+    written.contains("**")
+        || written
+            .split('/')
+            .filter(|part| part.contains(['*', '?', '[']))
+            .count()
+            > 2
 }
 
 /// Returns what `wild` matches below `folder`. A folder that cannot be listed stands for itself, so
@@ -130,7 +163,9 @@ fn matching(folder: PathBuf, wild: &str) -> Vec<PathBuf> {
     }
     let pattern = format!("{}/{wild}", Pattern::escape(&folder.to_string_lossy()));
     let found = glob::glob(&pattern).into_iter().flatten();
-    found.map(|path| path.unwrap_or_else(|error| error.path().to_owned())).collect()
+    found
+        .map(|path| path.unwrap_or_else(|error| error.path().to_owned()))
+        .collect()
 }
 
 /// Returns a regular file's bytes. `None` where there is none; a pipe or a device is never waited on.
@@ -156,9 +191,15 @@ pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
         return Ok(None);
     }
     if metadata.len() > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "it is over {} MiB",
+            MAX_FILE_BYTES >> 20
+        )));
     }
-    let file = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()).open(path)?;
+    let file = File::options()
+        .read(true)
+        .custom_flags(OFlags::NONBLOCK.bits().cast_signed())
+        .open(path)?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize + 1);
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
     Ok(Some(bytes))

@@ -8,10 +8,20 @@ use super::Keychain;
 
 pub fn keychain() -> io::Result<Keychain> {
     let mut added = Vec::new();
-    for (domain, place) in [(Domain::Admin, "the system keychain"), (Domain::User, "the login keychain")] {
-        added.extend(trusted(domain)?.into_iter().map(|root| (root, place.into())));
+    for (domain, place) in [
+        (Domain::Admin, "the system keychain"),
+        (Domain::User, "the login keychain"),
+    ] {
+        added.extend(
+            trusted(domain)?
+                .into_iter()
+                .map(|root| (root, place.into())),
+        );
     }
-    Ok(Keychain { usual: trusted(Domain::System)?, added })
+    Ok(Keychain {
+        usual: trusted(Domain::System)?,
+        added,
+    })
 }
 
 /// Returns the trusted certificates of a domain. A certificate that is listed with no verdict of its
@@ -25,5 +35,8 @@ fn trusted(domain: Domain) -> io::Result<Vec<Vec<u8>>> {
         )
     };
     let listed = settings.iter().map_err(io::Error::other)?;
-    Ok(listed.filter(|root| !is_denied(root)).map(|root| root.to_der()).collect())
+    Ok(listed
+        .filter(|root| !is_denied(root))
+        .map(|root| root.to_der())
+        .collect())
 }

@@ -22,15 +22,27 @@ const SCRIPT_DESCRIPTORS: [u32; 2] = [255, 10];
 
 pub fn facts(pid: u32) -> Option<ProcessFacts> {
     let process = Process::new(pid.cast_signed()).ok()?;
-    let stat = process.stat().ok().filter(|stat| !matches!(stat.state, 'Z' | 'X'))?;
-    let since_boot = SignedDuration::from_secs((stat.starttime / procfs::ticks_per_second()).cast_signed());
-    let boot = procfs::boot_time_secs().ok().and_then(|at| Timestamp::from_second(at.cast_signed()).ok());
+    let stat = process
+        .stat()
+        .ok()
+        .filter(|stat| !matches!(stat.state, 'Z' | 'X'))?;
+    let since_boot =
+        SignedDuration::from_secs((stat.starttime / procfs::ticks_per_second()).cast_signed());
+    let boot = procfs::boot_time_secs()
+        .ok()
+        .and_then(|at| Timestamp::from_second(at.cast_signed()).ok());
     let entry = |name: &str| Path::new("/proc").join(format!("{pid}/{name}"));
     let identity = |path: &Path| fs::metadata(path).map(|root| (root.dev(), root.ino())).ok();
-    let has_own_root = identity(&entry("root")).is_some_and(|own| Some(own) != identity("/".as_ref()));
+    let has_own_root =
+        identity(&entry("root")).is_some_and(|own| Some(own) != identity("/".as_ref()));
     let cgroups = fs::read_to_string(entry("cgroup")).unwrap_or_default();
-    let unit = cgroups.lines().filter_map(|line| line.rsplit('/').next()).find(|it| it.ends_with(".service"));
-    let open = SCRIPT_DESCRIPTORS.iter().flat_map(|number| fs::read_link(entry(&format!("fd/{number}"))));
+    let unit = cgroups
+        .lines()
+        .filter_map(|line| line.rsplit('/').next())
+        .find(|it| it.ends_with(".service"));
+    let open = SCRIPT_DESCRIPTORS
+        .iter()
+        .flat_map(|number| fs::read_link(entry(&format!("fd/{number}"))));
     Some(ProcessFacts {
         command: command(pid),
         parent: stat.ppid.cast_unsigned(),
@@ -39,7 +51,11 @@ pub fn facts(pid: u32) -> Option<ProcessFacts> {
         started: boot.map(|boot| boot + since_boot),
         environment: fs::read(entry("environ")).and_then(|bytes| environment(&bytes)),
         cwd: fs::read_link(entry("cwd")).ok(),
-        root: if has_own_root { entry("root") } else { "/".into() },
+        root: if has_own_root {
+            entry("root")
+        } else {
+            "/".into()
+        },
         unit: unit.map(str::to_owned),
         open_scripts: open.collect(),
     })
@@ -69,12 +85,18 @@ pub fn sockets(pid: u32) -> io::Result<Vec<Socket>> {
 }
 
 pub fn holders(key: u64) -> impl Iterator<Item = u32> {
-    pids().into_iter().flatten().filter(move |pid| held_by(*pid).contains(&key))
+    pids()
+        .into_iter()
+        .flatten()
+        .filter(move |pid| held_by(*pid).contains(&key))
 }
 
 /// Returns the sockets that `pid` has open, as far as this user may see.
 pub fn held_by(pid: u32) -> HashSet<u64> {
-    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let targets = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
     targets
         .filter_map(|target| match target.to_str()?.parse() {
@@ -88,7 +110,11 @@ pub fn held_by(pid: u32) -> HashSet<u64> {
 pub fn signal(process: &ProcessId, signal: Signal) -> io::Result<()> {
     let pid = Pid::from_raw(process.pid.cast_signed()).ok_or(ErrorKind::NotFound)?;
     let handle = pidfd_open(pid, PidfdFlags::empty())?;
-    if process.is_alive() { Ok(pidfd_send_signal(&handle, signal)?) } else { Ok(()) }
+    if process.is_alive() {
+        Ok(pidfd_send_signal(&handle, signal)?)
+    } else {
+        Ok(())
+    }
 }
 
 /// Returns an empty keychain, since on Linux every root is in a file.
@@ -97,20 +123,33 @@ pub fn keychain() -> io::Result<Keychain> {
 }
 
 fn pids() -> io::Result<impl Iterator<Item = u32>> {
-    Ok(fs::read_dir("/proc")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
+    Ok(fs::read_dir("/proc")?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok()))
 }
 
 fn command(pid: u32) -> Command {
     let [name, words] =
         ["comm", "cmdline"].map(|it| fs::read(format!("/proc/{pid}/{it}")).unwrap_or_default());
-    let arguments = words.split_str("\0").filter(|word| !word.is_empty()).map(<[u8]>::to_vec).collect();
-    Command { pid, name: name.trim_end().to_vec(), arguments }
+    let arguments = words
+        .split_str("\0")
+        .filter(|word| !word.is_empty())
+        .map(<[u8]>::to_vec)
+        .collect();
+    Command {
+        pid,
+        name: name.trim_end().to_vec(),
+        arguments,
+    }
 }
 
 fn environment(bytes: &[u8]) -> io::Result<Environment> {
     // A program that retitles itself, as sshd and nginx do, writes over this memory.
     if bytes.contains_str("\0\0") || (!bytes.is_empty() && !bytes.contains(&b'=')) {
-        return Err(io::Error::new(ErrorKind::InvalidData, "the process has written over it"));
+        return Err(io::Error::new(
+            ErrorKind::InvalidData,
+            "the process has written over it",
+        ));
     }
     Ok(Environment::parse(bytes.split_str("\0")))
 }

@@ -32,7 +32,13 @@ pub fn held_by(pid: u32) -> std::collections::HashSet<u64> {
 /// Returns what a program prints. `lsof` exits with 1 when there is nothing to list, so the status says
 /// nothing.
 fn output(program: &str, arguments: &[&str]) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&process::Command::new(program).args(arguments).output()?.stdout).into_owned())
+    Ok(String::from_utf8_lossy(
+        &process::Command::new(program)
+            .args(arguments)
+            .output()?
+            .stdout,
+    )
+    .into_owned())
 }
 
 /// Parses the output of `lsof`. Each line is one field, named by its first letter, and holds until that
@@ -53,7 +59,13 @@ fn from_lsof(listing: &str) -> Vec<Socket> {
                 let local = ends.next().flatten();
                 let remote = ends.next().flatten();
                 is_read = local.is_some();
-                sockets.extend(local.map(|local| Socket { local, remote, is_listening: false, uid, key }));
+                sockets.extend(local.map(|local| Socket {
+                    local,
+                    remote,
+                    is_listening: false,
+                    uid,
+                    key,
+                }));
             }
             ("T", Some(socket)) if is_read && value == "ST=LISTEN" => socket.is_listening = true,
             _ => {}
@@ -63,11 +75,18 @@ fn from_lsof(listing: &str) -> Vec<Socket> {
 }
 
 fn listener_from_netstat(line: &str) -> Option<Socket> {
-    let [protocol, _, _, local, _, "LISTEN", ..] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+    let [protocol, _, _, local, _, "LISTEN", ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let local = address(local, '.', protocol.ends_with('6'))?;
-    Some(Socket { local, remote: None, is_listening: true, uid: None, key: 0 })
+    Some(Socket {
+        local,
+        remote: None,
+        is_listening: true,
+        uid: None,
+        key: 0,
+    })
 }
 
 fn address(text: &str, before_port: char, is_ipv6: bool) -> Option<SocketAddr> {
@@ -93,22 +112,41 @@ mod tests {
         let pid = process::id();
         let client = TcpStream::connect(local).unwrap();
         let only_mine = ["-a", "-p", &pid.to_string()];
-        let sockets = from_lsof(&output("lsof", &[&LSOF_OPTIONS[..], &only_mine].concat()).unwrap());
+        let sockets =
+            from_lsof(&output("lsof", &[&LSOF_OPTIONS[..], &only_mine].concat()).unwrap());
 
         let uid = Some(rustix::process::geteuid().as_raw());
         let key = pid.into();
         assert!(
-            sockets.contains(&Socket { local, remote: None, is_listening: true, uid, key }),
+            sockets.contains(&Socket {
+                local,
+                remote: None,
+                is_listening: true,
+                uid,
+                key
+            }),
             "{sockets:?}"
         );
         let (local, remote) = (client.local_addr().unwrap(), Some(local));
-        assert!(sockets.contains(&Socket { local, remote, is_listening: false, uid, key }), "{sockets:?}");
+        assert!(
+            sockets.contains(&Socket {
+                local,
+                remote,
+                is_listening: false,
+                uid,
+                key
+            }),
+            "{sockets:?}"
+        );
     }
 
     #[test]
     fn a_wildcard_takes_its_sockets_family() {
         let listing = "p7\nu501\nf4\ntIPv6\nn*:8888\nTST=LISTEN\nTQR=0\nf5\ntIPv4\nn*:*\nTST=CLOSED\nf6\ntIPv6\nn[::1]:9\nTST=LISTEN\n";
-        let locals: Vec<_> = from_lsof(listing).iter().map(|socket| socket.local.to_string()).collect();
+        let locals: Vec<_> = from_lsof(listing)
+            .iter()
+            .map(|socket| socket.local.to_string())
+            .collect();
         assert_eq!(locals, ["[::]:8888", "[::1]:9"]);
     }
 
@@ -121,7 +159,13 @@ tcp4       0      0  127.0.0.1.3128         *.*                    LISTEN
 tcp46      0      0  *.8888                 *.*                    LISTEN
 tcp6       0      0  fe80::1%lo0.631        *.*                    LISTEN
 tcp4       0      0  *.22                   *.*                    LISTEN";
-        let listeners = listing.lines().filter_map(listener_from_netstat).map(|it| it.local.to_string());
-        assert_eq!(Vec::from_iter(listeners), ["127.0.0.1:3128", "[::]:8888", "[fe80::1]:631", "0.0.0.0:22"]);
+        let listeners = listing
+            .lines()
+            .filter_map(listener_from_netstat)
+            .map(|it| it.local.to_string());
+        assert_eq!(
+            Vec::from_iter(listeners),
+            ["127.0.0.1:3128", "[::]:8888", "[fe80::1]:631", "0.0.0.0:22"]
+        );
     }
 }

@@ -13,14 +13,21 @@ use super::{Command, ProcessFacts};
 use crate::Environment;
 
 pub fn facts(pid: u32) -> Option<ProcessFacts> {
-    let wanted = ProcessRefreshKind::nothing().with_environ(Always).with_cwd(Always).with_user(Always);
+    let wanted = ProcessRefreshKind::nothing()
+        .with_environ(Always)
+        .with_cwd(Always)
+        .with_user(Always);
     let system = load(ProcessesToUpdate::Some(&[Pid::from_u32(pid)]), wanted).ok()?;
-    let process = system.process(Pid::from_u32(pid)).filter(|it| it.status() != ProcessStatus::Zombie)?;
+    let process = system
+        .process(Pid::from_u32(pid))
+        .filter(|it| it.status() != ProcessStatus::Zombie)?;
     // Of another user's process, and of Apple's own programs, the kernel gives no variable and no error.
     let environment = match process.environ() {
         _ if pid == std::process::id() => Ok(Environment::current()),
         [] => Err(io::Error::other("macOS hides it")),
-        entries => Ok(Environment::parse(entries.iter().map(|entry| entry.as_encoded_bytes()))),
+        entries => Ok(Environment::parse(
+            entries.iter().map(|entry| entry.as_encoded_bytes()),
+        )),
     };
     let started = Some(process.start_time().cast_signed()).filter(|seconds| *seconds > 0);
     Some(ProcessFacts {
@@ -42,12 +49,21 @@ pub fn commands() -> io::Result<Vec<Command>> {
     let system = load(ProcessesToUpdate::All, ProcessRefreshKind::nothing())?;
     let mut commands: Vec<_> = system.processes().values().map(command).collect();
     commands.sort_by_key(|command| command.pid);
-    if commands.is_empty() { Err(io::Error::other("macOS lists none")) } else { Ok(commands) }
+    if commands.is_empty() {
+        Err(io::Error::other("macOS lists none"))
+    } else {
+        Ok(commands)
+    }
 }
 
 pub fn signal(process: &ProcessId, signal: Signal) -> io::Result<()> {
-    let pid = rustix::process::Pid::from_raw(process.pid.cast_signed()).ok_or(io::ErrorKind::NotFound)?;
-    if process.is_alive() { Ok(kill_process(pid, signal)?) } else { Ok(()) }
+    let pid =
+        rustix::process::Pid::from_raw(process.pid.cast_signed()).ok_or(io::ErrorKind::NotFound)?;
+    if process.is_alive() {
+        Ok(kill_process(pid, signal)?)
+    } else {
+        Ok(())
+    }
 }
 
 fn load(which: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> io::Result<System> {
@@ -60,7 +76,11 @@ fn command(process: &Process) -> Command {
     Command {
         pid: process.pid().as_u32(),
         name: process.name().as_encoded_bytes().to_vec(),
-        arguments: process.cmd().iter().map(|word| word.as_encoded_bytes().to_vec()).collect(),
+        arguments: process
+            .cmd()
+            .iter()
+            .map(|word| word.as_encoded_bytes().to_vec())
+            .collect(),
     }
 }
 
@@ -80,19 +100,32 @@ mod tests {
             .current_dir(&folder)
             .env_clear()
             .env("https_proxy", "a.example:1");
-        let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
 
         let seen = facts(child.id()).unwrap();
         let id = ProcessId::of(child.id()).unwrap();
-        assert_eq!((seen.parent, seen.start_time), (std::process::id(), id.start_time));
+        assert_eq!(
+            (seen.parent, seen.start_time),
+            (std::process::id(), id.start_time)
+        );
         assert_eq!(seen.command.arguments[1], b"-c");
         assert_eq!(seen.cwd, folder.path().canonicalize().ok());
         assert_eq!(seen.uid, Some(rustix::process::geteuid().as_raw()));
         match seen.environment {
-            Ok(environment) => assert_eq!(environment.variables()[0].value.to_string(), "http://a.example:1"),
+            Ok(environment) => assert_eq!(
+                environment.variables()[0].value.to_string(),
+                "http://a.example:1"
+            ),
             Err(cause) => {
-                assert_eq!((std::env::consts::OS, &*cause.to_string()), ("macos", "macOS hides it"))
+                assert_eq!(
+                    (std::env::consts::OS, &*cause.to_string()),
+                    ("macos", "macOS hides it")
+                )
             }
         }
 

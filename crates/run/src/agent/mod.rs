@@ -30,7 +30,9 @@ pub(crate) struct Wiring {
 }
 
 pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
-    let Some(Agent { name, profile }) = draft.agent.clone() else { return Ok(()) };
+    let Some(Agent { name, profile }) = draft.agent.clone() else {
+        return Ok(());
+    };
     for (variable, value) in &profile.set_env {
         if !draft.has_variable(variable) {
             draft.set(variable, value, "the agent's profile sets it");
@@ -46,7 +48,9 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
         (false, false) => return Ok(()),
     };
     let name = Escaped::new(&name);
-    draft.notes.push(format!("with no private home, {name} has {lacks} only if your own settings do"));
+    draft.notes.push(format!(
+        "with no private home, {name} has {lacks} only if your own settings do"
+    ));
     Ok(())
 }
 
@@ -54,34 +58,57 @@ impl Wiring {
     /// Writes the hook and the MCP servers into the private home. None of this is a protection, so
     /// what cannot be written is a note and no refusal.
     pub fn install(&self, plan: &Plan, remarks: &mut Remarks, home: &Dir) {
-        let Some(Agent { profile, .. }) = &plan.agent else { return };
+        let Some(Agent { profile, .. }) = &plan.agent else {
+            return;
+        };
         let trust = certificate_variables(plan);
-        let tables = self.tables.iter().map(|table| (&table.path, &table.at, table.entries(&trust)));
-        let overlays = profile.overlay.iter().map(|it| (&it.path, &it.at, it.value.clone()));
+        let tables = self
+            .tables
+            .iter()
+            .map(|table| (&table.path, &table.at, table.entries(&trust)));
+        let overlays = profile
+            .overlay
+            .iter()
+            .map(|it| (&it.path, &it.at, it.value.clone()));
         let amended = tables.chain(overlays).filter_map(|(path, at, value)| {
             let path = path.below_home()?;
             let cannot = || format!("MCP servers could not be set in ~/{}", Escaped::path(&path));
             Some(set(home, &path, at, value).with_context(cannot))
         });
         let hooked = profile.hook.iter().map(|protocol| {
-            install_hook(protocol, &plan.place.dirs.home, home).context("the hook could not be added")
+            install_hook(protocol, &plan.place.dirs.home, home)
+                .context("the hook could not be added")
         });
         let failures: Vec<_> = amended.chain(hooked).filter_map(Result::err).collect();
-        remarks.notes.extend(failures.iter().map(|error| format!("{error:#}")));
+        remarks
+            .notes
+            .extend(failures.iter().map(|error| format!("{error:#}")));
     }
 
     /// Starts the bridge to the servers that run outside. Returns `None` if there are none.
     pub fn start_bridge(&self, plan: &Plan, journal: &Journal) -> Result<Option<Bridge>> {
-        let outside: Vec<_> = self.tables.iter().flat_map(Table::outside).cloned().collect();
-        (!outside.is_empty()).then(|| Bridge::start(plan, outside, journal)).transpose()
+        let outside: Vec<_> = self
+            .tables
+            .iter()
+            .flat_map(Table::outside)
+            .cloned()
+            .collect();
+        (!outside.is_empty())
+            .then(|| Bridge::start(plan, outside, journal))
+            .transpose()
     }
 }
 
 /// Returns the variables that make a client trust the run's authority. They are repeated in each
 /// server's entry, because Codex gives a server almost no variables.
 fn certificate_variables(plan: &Plan) -> BTreeMap<String, String> {
-    let in_the_door = plan.variables.iter().filter(|variable| Path::new(&variable.value).starts_with(DOOR));
-    in_the_door.map(|it| (it.name.clone(), it.value.to_string_lossy().into_owned())).collect()
+    let in_the_door = plan
+        .variables
+        .iter()
+        .filter(|variable| Path::new(&variable.value).starts_with(DOOR));
+    in_the_door
+        .map(|it| (it.name.clone(), it.value.to_string_lossy().into_owned()))
+        .collect()
 }
 
 /// Puts `value` at the keys `at` of a settings file, and writes the file only if that changes it.
@@ -114,7 +141,10 @@ fn install_hook(protocol: &str, inside: &Path, home: &Dir) -> Result<()> {
         Ok(text.and_then(|text| String::from_utf8(text).ok()))
     };
     let program = Path::new(OWN_PROGRAMS).join("anteroom");
-    let launcher = Launcher { program: &program, inside_a_run: OWN_PROGRAMS.as_ref() };
+    let launcher = Launcher {
+        program: &program,
+        inside_a_run: OWN_PROGRAMS.as_ref(),
+    };
     for edit in installation.edits(&launcher, &read)? {
         home::write(home, &below(&edit.path), edit.text.as_bytes(), 0o600)?;
     }

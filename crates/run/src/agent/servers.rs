@@ -6,7 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anteroom_base::Escaped;
-use anteroom_policy::agents::{Obstacle, Placement, Profile, Reference, Server, ServerSection, ServerTable};
+use anteroom_policy::agents::{
+    Obstacle, Placement, Profile, Reference, Server, ServerSection, ServerTable,
+};
 use anteroom_policy::environment::{Format, Inherited, PathTemplate};
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -34,32 +36,49 @@ struct Placed {
 pub fn read(table: &ServerTable, place: &Place, inherited: &Inherited) -> Option<Vec<Server>> {
     let file = table.path.expand(inherited, &place.dirs.home)?;
     let settings = Format::of(&file)?.parse(&fs::read(&file).ok()?).ok()?;
-    let entries =
-        table.keys(&place.workspace).iter().try_fold(&settings, |settings, key| settings.get(key))?;
+    let entries = table
+        .keys(&place.workspace)
+        .iter()
+        .try_fold(&settings, |settings, key| settings.get(key))?;
     let resolve = |reference: Reference<'_>| match reference {
         Reference::Variable(name) => inherited.get(name)?.to_str().map(str::to_owned),
         Reference::File(path) => {
-            let in_home = Path::new(path).strip_prefix("~").map(|below| place.dirs.home.join(below));
+            let in_home = Path::new(path)
+                .strip_prefix("~")
+                .map(|below| place.dirs.home.join(below));
             let path = in_home.unwrap_or_else(|_| file.with_file_name(path));
-            let text =
-                (!place.programs().could_be_planted(&path)).then(|| fs::read_to_string(path).ok())??;
+            let text = (!place.programs().could_be_planted(&path))
+                .then(|| fs::read_to_string(path).ok())??;
             Some(text.trim().to_owned())
         }
     };
     let entries = entries.as_object()?.iter();
-    Some(entries.filter_map(|(name, entry)| Server::new(name, entry, &resolve)).collect())
+    Some(
+        entries
+            .filter_map(|(name, entry)| Server::new(name, entry, &resolve))
+            .collect(),
+    )
 }
 
 pub(super) fn plan(draft: &mut Draft, profile: &Profile) -> Result<Vec<Table>> {
     let mut tables = Vec::new();
     for (number, table) in profile.servers.iter().enumerate() {
-        let Some(servers) = read(table, &draft.place, &draft.inherited) else { continue };
+        let Some(servers) = read(table, &draft.place, &draft.inherited) else {
+            continue;
+        };
         let placed = servers.into_iter().map(|server| {
-            let cannot = format!("cannot prepare the MCP server {}", Escaped::new(&server.name));
+            let cannot = format!(
+                "cannot prepare the MCP server {}",
+                Escaped::new(&server.name)
+            );
             place(draft, server, number).context(cannot)
         });
         let servers = placed.collect::<Result<_>>()?;
-        tables.push(Table { path: table.path.clone(), at: table.keys(&draft.place.workspace), servers });
+        tables.push(Table {
+            path: table.path.clone(),
+            at: table.keys(&draft.place.workspace),
+            servers,
+        });
     }
     Ok(tables)
 }
@@ -67,18 +86,26 @@ pub(super) fn plan(draft: &mut Draft, profile: &Profile) -> Result<Vec<Table>> {
 /// Decides where a server runs, and gives it the hosts, files and placeholders that it needs. Two
 /// tables may have a server of the same name, so `table` is part of a credential's name.
 fn place(draft: &mut Draft, server: Server, table: usize) -> Result<Placed> {
-    let section = draft.config.mcp.get(&server.name).cloned().unwrap_or_default();
+    let section = draft
+        .config
+        .mcp
+        .get(&server.name)
+        .cloned()
+        .unwrap_or_default();
     let mut placement = server.placement(&section);
     let name = Escaped::new(&server.name);
     let mut placeholders = BTreeMap::new();
     match &placement {
         Placement::Inside(hosts) => {
-            hosts.iter().for_each(|rule| draft.config.network.allow(rule.clone()));
+            hosts
+                .iter()
+                .for_each(|rule| draft.config.network.allow(rule.clone()));
             programs::show_command(draft, &server.command(), "your MCP server");
             for (number, carried) in server.carried().into_iter().enumerate() {
                 let header = header_of(&server, &carried.name, &section);
                 let credential = format!("mcp.{:.48}.{table}.{number}", server.name);
-                let placeholder = broker::bind(draft, &credential, carried.value, hosts.clone(), header)?;
+                let placeholder =
+                    broker::bind(draft, &credential, carried.value, hosts.clone(), header)?;
                 placeholders.insert(carried.name, placeholder);
             }
         }
@@ -88,15 +115,15 @@ fn place(draft: &mut Draft, server: Server, table: usize) -> Result<Placed> {
             placement = Placement::Disabled;
         }
         Placement::Outside => {
-            draft
-                .weakened
-                .push(format!("the MCP server {name} runs outside, and does for the agent all that it can"));
+            draft.weakened.push(format!(
+                "the MCP server {name} runs outside, and does for the agent all that it can"
+            ));
         }
         Placement::Port(port) => {
             draft.config.network.allow_ports.insert(*port);
-            draft
-                .weakened
-                .push(format!("the MCP server {name} is on the host, and its calls are not journalled"));
+            draft.weakened.push(format!(
+                "the MCP server {name} is on the host, and its calls are not journalled"
+            ));
         }
         Placement::Disabled => {}
         Placement::Stuck(obstacle) => {
@@ -104,10 +131,16 @@ fn place(draft: &mut Draft, server: Server, table: usize) -> Result<Placed> {
                 Obstacle::SecretOnTheWire => "give it an https URL, and the secret as a header",
                 _ => "`anteroom init` settles that",
             };
-            draft.notes.push(format!("the MCP server {name} is left out, because it {obstacle}; {remedy}"));
+            draft.notes.push(format!(
+                "the MCP server {name} is left out, because it {obstacle}; {remedy}"
+            ));
         }
     }
-    Ok(Placed { server: server.into(), placement, placeholders })
+    Ok(Placed {
+        server: server.into(),
+        placement,
+        placeholders,
+    })
 }
 
 fn header_of(server: &Server, name: &str, section: &ServerSection) -> Option<String> {
@@ -122,10 +155,16 @@ impl Table {
     /// Returns the table as the agent will read it. `more` are variables for each server that runs
     /// inside.
     pub(super) fn entries(&self, more: &BTreeMap<String, String>) -> Value {
-        let entry = |Placed { server, placement, placeholders }: &Placed| {
+        let entry = |Placed {
+                         server,
+                         placement,
+                         placeholders,
+                     }: &Placed| {
             let entry = match placement {
                 Placement::Inside(_) | Placement::Port(_) => server.entry(placeholders, more),
-                Placement::Outside => server.entry_through("anteroom", &["mcp-bridge", "--", &server.name]),
+                Placement::Outside => {
+                    server.entry_through("anteroom", &["mcp-bridge", "--", &server.name])
+                }
                 Placement::Disabled | Placement::Stuck(_) => return None,
             };
             Some((server.name.clone(), entry))
@@ -134,6 +173,9 @@ impl Table {
     }
 
     pub(super) fn outside(&self) -> impl Iterator<Item = &Arc<Server>> {
-        self.servers.iter().filter(|it| it.placement == Placement::Outside).map(|it| &it.server)
+        self.servers
+            .iter()
+            .filter(|it| it.placement == Placement::Outside)
+            .map(|it| &it.server)
     }
 }

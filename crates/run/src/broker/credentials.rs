@@ -17,7 +17,10 @@ const STAYS_OUTSIDE: &str = "a placeholder; the value stays outside";
 
 /// Gives the run its placeholders and allows their hosts.
 pub(super) fn plan(draft: &mut Draft, secrets: &[String]) -> Result<()> {
-    draft.config.credentials.retain(|_, section| draft.place.is_covered_by(section));
+    draft
+        .config
+        .credentials
+        .retain(|_, section| draft.place.is_covered_by(section));
     for argument in secrets {
         let (name, rule) = parse(argument).context("--secret")?;
         keep_outside(draft, name, rule)?;
@@ -25,7 +28,12 @@ pub(super) fn plan(draft: &mut Draft, secrets: &[String]) -> Result<()> {
     for key in model_keys(draft).cloned().collect::<Vec<_>>() {
         plan_model_key(draft, key)?;
     }
-    draft.config.credentials.clone().into_iter().try_for_each(|(name, section)| admit(draft, &name, section))
+    draft
+        .config
+        .credentials
+        .clone()
+        .into_iter()
+        .try_for_each(|(name, section)| admit(draft, &name, section))
 }
 
 /// Keeps `value` outside and adds it to the run's HTTPS requests to `hosts`, in `header` or as a bearer
@@ -37,10 +45,19 @@ pub fn bind(
     hosts: Vec<HostRule>,
     header: Option<String>,
 ) -> Result<String> {
-    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c), "-");
+    let name = name.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"._".contains(c),
+        "-",
+    );
     let section = CredentialSection::given(value, hosts, header);
-    ensure!(!draft.config.credentials.contains_key(&name), "two credentials are named {name}; rename one");
-    draft.config.credentials.insert(name.clone(), section.clone());
+    ensure!(
+        !draft.config.credentials.contains_key(&name),
+        "two credentials are named {name}; rename one"
+    );
+    draft
+        .config
+        .credentials
+        .insert(name.clone(), section.clone());
     admit(draft, &name, section).map(|()| placeholder(&name))
 }
 
@@ -57,14 +74,28 @@ pub(super) fn all(draft: &Draft) -> Result<Vec<Credential>> {
 pub(super) fn check_route(draft: &Draft, name: &str, hosts: &[HostRule]) -> Result<()> {
     hosts.iter().try_for_each(|rule| {
         let approval = draft.config.network.carries_credentials(rule);
-        approval.map(drop).with_context(|| format!("cannot send {name} to {rule}"))
+        approval
+            .map(drop)
+            .with_context(|| format!("cannot send {name} to {rule}"))
     })
 }
 
 /// Returns those of the agent's keys that the launcher has, and that the config does not deny.
 pub(super) fn model_keys(draft: &Draft) -> impl Iterator<Item = &ModelKey> {
-    let is_set = |name: &str| draft.inherited.get(name).is_some_and(|value| !value.is_empty());
-    let is_denied = |name: &str| draft.config.sandbox.deny_env.iter().any(|pattern| pattern.matches(name));
+    let is_set = |name: &str| {
+        draft
+            .inherited
+            .get(name)
+            .is_some_and(|value| !value.is_empty())
+    };
+    let is_denied = |name: &str| {
+        draft
+            .config
+            .sandbox
+            .deny_env
+            .iter()
+            .any(|pattern| pattern.matches(name))
+    };
     let keys = draft.agent.iter().flat_map(|agent| &agent.profile.keys);
     keys.filter(move |key| is_set(&key.variable) && !is_denied(&key.variable))
 }
@@ -76,11 +107,21 @@ fn admit(draft: &mut Draft, name: &str, section: CredentialSection) -> Result<()
         super::route_git_over_ssh(draft);
         return Ok(());
     }
-    section.hosts.into_iter().for_each(|rule| draft.config.network.allow(rule));
-    section.variables.iter().for_each(|variable| draft.set(variable, placeholder(name), STAYS_OUTSIDE));
+    section
+        .hosts
+        .into_iter()
+        .for_each(|rule| draft.config.network.allow(rule));
+    section
+        .variables
+        .iter()
+        .for_each(|variable| draft.set(variable, placeholder(name), STAYS_OUTSIDE));
     // Cargo gives up on a registry that wants a login before it asks, unless it has both.
     if let Origin::Cargo(registry) = &section.from {
-        draft.set(&Origin::cargo_variable(registry, "TOKEN"), placeholder(name), STAYS_OUTSIDE);
+        draft.set(
+            &Origin::cargo_variable(registry, "TOKEN"),
+            placeholder(name),
+            STAYS_OUTSIDE,
+        );
         let provider = Origin::cargo_variable(registry, "CREDENTIAL_PROVIDER");
         draft.set(&provider, "cargo:token", "makes cargo send its placeholder");
     }
@@ -96,13 +137,16 @@ fn credential(name: &str, section: CredentialSection) -> Result<Credential> {
 fn plan_model_key(draft: &mut Draft, key: ModelKey) -> Result<()> {
     let name = &key.variable;
     let ModelServer { endpoint, tls } = key.server(&draft.inherited);
-    let is_let_in = draft.variables.iter().any(|it| it.name == *name && it.reason == Reason::Allowed);
+    let is_let_in = draft
+        .variables
+        .iter()
+        .any(|it| it.name == *name && it.reason == Reason::Allowed);
     let shown = Escaped::new(name);
     if !draft.config.credentials.contains_key(name) {
         if is_let_in {
-            draft
-                .weakened
-                .push(format!("{shown} is passed in, so the agent and all that it runs can read it"));
+            draft.weakened.push(format!(
+                "{shown} is passed in, so the agent and all that it runs can read it"
+            ));
         } else if tls {
             keep_outside(draft, name, endpoint.into())?;
         } else {
@@ -113,7 +157,12 @@ fn plan_model_key(draft: &mut Draft, key: ModelKey) -> Result<()> {
             draft.set(name, placeholder(name), STAYS_OUTSIDE);
         }
     }
-    if let Some(section) = draft.config.credentials.get_mut(name).filter(|it| it.user.is_none()) {
+    if let Some(section) = draft
+        .config
+        .credentials
+        .get_mut(name)
+        .filter(|it| it.user.is_none())
+    {
         section.header = section.header.take().or(key.header);
     }
     Ok(())
@@ -123,10 +172,20 @@ fn plan_model_key(draft: &mut Draft, key: ModelKey) -> Result<()> {
 fn keep_outside(draft: &mut Draft, name: &str, rule: HostRule) -> Result<()> {
     let unset = "--secret names a variable that is not set; give its name, with no `$`, and export it first";
     let value = Secret::new(draft.inherited.get(name).context(unset)?.as_bytes());
-    let earlier = draft.config.credentials.remove(name).filter(|it| matches!(it.from, Origin::Given(_)));
-    let hosts = earlier.into_iter().flat_map(|it| it.hosts).chain([rule]).collect();
-    let section =
-        CredentialSection { variables: vec![name.into()], ..CredentialSection::given(value, hosts, None) };
+    let earlier = draft
+        .config
+        .credentials
+        .remove(name)
+        .filter(|it| matches!(it.from, Origin::Given(_)));
+    let hosts = earlier
+        .into_iter()
+        .flat_map(|it| it.hosts)
+        .chain([rule])
+        .collect();
+    let section = CredentialSection {
+        variables: vec![name.into()],
+        ..CredentialSection::given(value, hosts, None)
+    };
     draft.config.credentials.insert(name.into(), section);
     Ok(())
 }
@@ -134,8 +193,12 @@ fn keep_outside(draft: &mut Draft, name: &str, rule: HostRule) -> Result<()> {
 /// Splits `NAME@HOST`. No error repeats the part before the `@`, which may be a value given in the
 /// place of its name.
 fn parse(argument: &str) -> Result<(&str, HostRule)> {
-    const USAGE: &str = "expected a variable's name and a host, such as GITHUB_TOKEN@api.github.com";
+    const USAGE: &str =
+        "expected a variable's name and a host, such as GITHUB_TOKEN@api.github.com";
     let (name, host) = argument.trim().rsplit_once('@').context(USAGE)?;
-    ensure!(!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), USAGE);
+    ensure!(
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
+        USAGE
+    );
     Ok((name, host.parse()?))
 }

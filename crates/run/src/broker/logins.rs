@@ -31,10 +31,14 @@ pub(super) struct Logins {
 
 /// Allows what the agent's login needs.
 pub(super) fn plan(draft: &mut Draft) -> Result<()> {
-    let Some(logins) = Logins::of(draft)? else { return Ok(()) };
+    let Some(logins) = Logins::of(draft)? else {
+        return Ok(());
+    };
     let file = Escaped::path(&logins.outside);
     let (in_use, unreadable) = logins.in_use(draft);
-    draft.notes.extend(unreadable.map(|why| format!("your login is not available: {why}")));
+    draft
+        .notes
+        .extend(unreadable.map(|why| format!("your login is not available: {why}")));
     if logins.has_only_unknown_accounts() && credentials::model_keys(draft).next().is_none() {
         draft.notes.push(format!(
             "{file} has no login that the broker knows, so it stays outside; `share = true` under [logins.{}] \
@@ -43,7 +47,9 @@ pub(super) fn plan(draft: &mut Draft) -> Result<()> {
         ));
     }
     for login in in_use {
-        hosts(&login).into_iter().for_each(|rule| draft.config.network.allow(rule));
+        hosts(&login)
+            .into_iter()
+            .for_each(|rule| draft.config.network.allow(rule));
         if is_logging_in(draft) || login.exists() == Ok(false) {
             expose_callback(draft, &login);
         }
@@ -51,10 +57,14 @@ pub(super) fn plan(draft: &mut Draft) -> Result<()> {
     }
     if logins.share && logins.outside.is_file() {
         let target = canonical_so_far(&draft.place.dirs.home).join(&logins.inside);
-        draft.layout.add(target, Source::Writable(canonical_so_far(&logins.outside)), "your login, shared");
-        draft
-            .weakened
-            .push(format!("{file} is shared, so its token is readable by the agent and all that it runs"));
+        draft.layout.add(
+            target,
+            Source::Writable(canonical_so_far(&logins.outside)),
+            "your login, shared",
+        );
+        draft.weakened.push(format!(
+            "{file} is shared, so its token is readable by the agent and all that it runs"
+        ));
     }
     Ok(())
 }
@@ -66,31 +76,63 @@ impl Logins {
         if !draft.enforced().private_home {
             return Ok(None);
         }
-        let Some(agent) = &draft.agent else { return Ok(None) };
-        let LoginSection { file: Some(file), share, accounts } =
-            logins::of_agent(&agent.name, &draft.config.logins)
+        let Some(agent) = &draft.agent else {
+            return Ok(None);
+        };
+        let LoginSection {
+            file: Some(file),
+            share,
+            accounts,
+        } = logins::of_agent(&agent.name, &draft.config.logins)
         else {
             return Ok(None);
         };
         let dirs = &draft.place.dirs;
         let shown = Escaped::new(&agent.name);
-        let places = file.expand(&draft.inherited, &dirs.home).zip(file.below_home());
-        let (outside, inside) = places.with_context(|| format!("[logins.{shown}] needs a `file` below ~"))?;
+        let places = file
+            .expand(&draft.inherited, &dirs.home)
+            .zip(file.below_home());
+        let (outside, inside) =
+            places.with_context(|| format!("[logins.{shown}] needs a `file` below ~"))?;
         // A variable such as XDG_DATA_HOME may move the file inside too.
-        let passed = draft.variables.iter().map(|it| (it.name.clone(), it.value.clone())).collect();
+        let passed = draft
+            .variables
+            .iter()
+            .map(|it| (it.name.clone(), it.value.clone()))
+            .collect();
         let moved = file.expand(&passed, &dirs.home);
-        let inside =
-            moved.and_then(|path| Some(path.strip_prefix(&dirs.home).ok()?.into())).unwrap_or(inside);
+        let inside = moved
+            .and_then(|path| Some(path.strip_prefix(&dirs.home).ok()?.into()))
+            .unwrap_or(inside);
         let login = |(place, account)| {
             let name = format!(
                 "{}-login{}",
                 agent.name,
-                if place == 0 { String::new() } else { format!("-{place}") }
+                if place == 0 {
+                    String::new()
+                } else {
+                    format!("-{place}")
+                }
             );
-            Ok(Arc::new(Login::new(name.parse()?, account, outside.clone(), dirs)))
+            Ok(Arc::new(Login::new(
+                name.parse()?,
+                account,
+                outside.clone(),
+                dirs,
+            )))
         };
-        let accounts = accounts.into_iter().enumerate().map(login).collect::<Result<_>>()?;
-        Ok(Some(Self { agent: agent.name.clone(), outside, inside, share, accounts }))
+        let accounts = accounts
+            .into_iter()
+            .enumerate()
+            .map(login)
+            .collect::<Result<_>>()?;
+        Ok(Some(Self {
+            agent: agent.name.clone(),
+            outside,
+            inside,
+            share,
+            accounts,
+        }))
     }
 
     /// Returns the accounts that the person has or may be about to make, and why their file cannot
@@ -101,15 +143,28 @@ impl Logins {
             Err(why) => return (Vec::new(), Some(why)),
         };
         let is_first = !found.contains(&true) && credentials::model_keys(draft).next().is_none();
-        let may_begin =
-            |login: &Login| login.account().token_url.is_some() && (is_first || is_logging_in(draft));
-        let wanted = self.accounts.iter().zip(found).filter(|(login, exists)| *exists || may_begin(login));
+        let may_begin = |login: &Login| {
+            login.account().token_url.is_some() && (is_first || is_logging_in(draft))
+        };
+        let wanted = self
+            .accounts
+            .iter()
+            .zip(found)
+            .filter(|(login, exists)| *exists || may_begin(login));
         (wanted.map(|(login, _)| login.clone()).collect(), None)
     }
 
     fn has_only_unknown_accounts(&self) -> bool {
-        let is_filled = self.outside.metadata().is_ok_and(|file| file.len() > "{}\r\n".len() as u64);
-        !self.share && is_filled && self.accounts.iter().all(|login| login.exists() == Ok(false))
+        let is_filled = self
+            .outside
+            .metadata()
+            .is_ok_and(|file| file.len() > "{}\r\n".len() as u64);
+        !self.share
+            && is_filled
+            && self
+                .accounts
+                .iter()
+                .all(|login| login.exists() == Ok(false))
     }
 
     /// Writes the agent's own file, and returns the logins that the broker is to serve.
@@ -121,7 +176,11 @@ impl Logins {
         let in_use = self.in_use(plan).0;
         let before = self.read_inside(&home);
         let is_gone = |login: &Arc<Login>| login.stands_in(&before) && login.exists() == Ok(false);
-        let mut inside = if self.accounts.iter().any(is_gone) { json!({}) } else { before.clone() };
+        let mut inside = if self.accounts.iter().any(is_gone) {
+            json!({})
+        } else {
+            before.clone()
+        };
         for login in &in_use {
             if is_logging_in(plan) {
                 login.allow_replacing();
@@ -133,9 +192,15 @@ impl Logins {
         }
         let shown = Path::new("~").join(&self.inside);
         if inside != before && inside == json!({}) {
-            home.remove_file(&self.inside).on_path("remove, in the private home,", shown)?;
+            home.remove_file(&self.inside)
+                .on_path("remove, in the private home,", shown)?;
         } else if inside != before {
-            let written = home::write(&home, &self.inside, &serde_json::to_vec_pretty(&inside)?, 0o600);
+            let written = home::write(
+                &home,
+                &self.inside,
+                &serde_json::to_vec_pretty(&inside)?,
+                0o600,
+            );
             written.on_path("write, in the private home,", shown)?;
         }
         Ok(in_use)
@@ -149,12 +214,18 @@ impl Logins {
         let inside = self.read_inside(&private_home(plan)?);
         let file = Escaped::path(&self.outside);
         for login in &self.accounts {
-            let token = inside.pointer(login.account().access.as_str()).and_then(Value::as_str);
+            let token = inside
+                .pointer(login.account().access.as_str())
+                .and_then(Value::as_str);
             if login.is_new() {
                 let adopted = login.adopt_settings(&inside);
-                let fault =
-                    adopted.err().map(|why| format!(", but is incomplete: {why}")).unwrap_or_default();
-                remarks.notes.push(format!("a new login was saved in {file}, outside the run{fault}"));
+                let fault = adopted
+                    .err()
+                    .map(|why| format!(", but is incomplete: {why}"))
+                    .unwrap_or_default();
+                remarks.notes.push(format!(
+                    "a new login was saved in {file}, outside the run{fault}"
+                ));
             } else if token.is_some_and(|token| !token.is_empty()) && !login.stands_in(&inside) {
                 remarks.weakened.push(format!(
                     "a login made inside is readable there, in ~/{}; log in to {} outside a run instead",
@@ -169,32 +240,52 @@ impl Logins {
     /// Reads the private home's login file. The agent may have put anything there, so what is not a
     /// JSON object reads as an empty one.
     fn read_inside(&self, home: &Dir) -> Value {
-        let object = home::read(home, &self.inside).and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let object =
+            home::read(home, &self.inside).and_then(|bytes| serde_json::from_slice(&bytes).ok());
         Value::Object(object.unwrap_or_default())
     }
 }
 
 fn hosts(login: &Login) -> Vec<HostRule> {
-    let token_host = login.account().token_url.as_ref().map(|url| url.endpoint.rule());
-    login.account().hosts.iter().cloned().chain(token_host).collect()
+    let token_host = login
+        .account()
+        .token_url
+        .as_ref()
+        .map(|url| url.endpoint.rule());
+    login
+        .account()
+        .hosts
+        .iter()
+        .cloned()
+        .chain(token_host)
+        .collect()
 }
 
 /// Returns true if the command asks for a login, as `codex login` and `opencode auth login` do.
 fn is_logging_in(draft: &Draft) -> bool {
-    draft.command.iter().skip(1).take(2).any(|word| word == "login" || word == "/login")
+    draft
+        .command
+        .iter()
+        .skip(1)
+        .take(2)
+        .any(|word| word == "login" || word == "/login")
 }
 
 /// Lets the person's browser reach the port on which a login ends. A run that only might log in
 /// does not fail for a port that another one has.
 fn expose_callback(draft: &mut Draft, login: &Login) {
-    let Some(port) = login.account().callback_port else { return };
+    let Some(port) = login.account().callback_port else {
+        return;
+    };
     if draft.config.network.allow_ports.contains(&port) {
         return;
     }
     if is_logging_in(draft) || TcpListener::bind((Ipv4Addr::LOCALHOST, port.get())).is_ok() {
         draft.config.network.expose.insert(port);
     } else {
-        draft.notes.push(format!("port {port} is taken, so a browser cannot finish a login in this run"));
+        draft.notes.push(format!(
+            "port {port} is taken, so a browser cannot finish a login in this run"
+        ));
     }
 }
 

@@ -48,7 +48,11 @@ pub struct Report {
 /// Gives the run a placeholder for each credential, and allows the hosts that they are for.
 pub fn plan(draft: &mut Draft, secrets: &[String]) -> Result<()> {
     if !draft.enforced().mounts {
-        draft.set(DOOR_VARIABLE, draft.door_inside(), "the way to the supervisor");
+        draft.set(
+            DOOR_VARIABLE,
+            draft.door_inside(),
+            "the way to the supervisor",
+        );
     }
     if Vault::exists(&draft.place.dirs) {
         route_git_over_ssh(draft);
@@ -71,7 +75,8 @@ fn plan_vault(draft: &mut Draft) -> Result<()> {
     let Some(mut control) = Control::connect(&draft.place.dirs)? else {
         if !draft.grants.is_empty() {
             draft.notes.push(
-                "--grant needs an unlocked vault, so its hosts are unknown and the run would stop".into(),
+                "--grant needs an unlocked vault, so its hosts are unknown and the run would stop"
+                    .into(),
             );
         }
         return Ok(());
@@ -80,7 +85,11 @@ fn plan_vault(draft: &mut Draft) -> Result<()> {
     for credential in vault.iter().filter(|credential| is_http(credential)) {
         draft.injects = true;
         if draft.grants.contains(&credential.name) {
-            credential.binding.hosts.iter().for_each(|rule| draft.config.network.allow(rule.clone()));
+            credential
+                .binding
+                .hosts
+                .iter()
+                .for_each(|rule| draft.config.network.allow(rule.clone()));
         }
         for name in &credential.variables {
             if !draft.has_variable(name) {
@@ -111,7 +120,10 @@ impl Plan {
 pub fn attach(plan: &Plan, passphrase: Option<&Secret>) -> Result<Option<Attachment>> {
     let dirs = &plan.place.dirs;
     let (Some(vault), Some(mut control)) = (&plan.vault, Control::connect(dirs)?) else {
-        ensure!(plan.grants.is_empty() || Vault::exists(dirs), anteroom_broker::Error::NoVault);
+        ensure!(
+            plan.grants.is_empty() || Vault::exists(dirs),
+            anteroom_broker::Error::NoVault
+        );
         ensure!(
             plan.grants.is_empty(),
             "--grant needs the vault, which is locked; run `anteroom vault unlock`"
@@ -121,8 +133,9 @@ pub fn attach(plan: &Plan, passphrase: Option<&Secret>) -> Result<Option<Attachm
     if let Some(passphrase) = passphrase {
         control.prove(passphrase)?;
     }
-    for granted in
-        vault.iter().filter(|credential| is_http(credential) && plan.grants.contains(&credential.name))
+    for granted in vault
+        .iter()
+        .filter(|credential| is_http(credential) && plan.grants.contains(&credential.name))
     {
         credentials::check_route(plan, granted.name.as_str(), &granted.binding.hosts)?;
     }
@@ -138,7 +151,9 @@ impl Brokering {
     ) -> Result<Self> {
         let dialer = Arc::new(Dialer::new(plan.config.network.clone())?);
         let logins = Logins::of(plan)?;
-        let signing = git.as_ref().and_then(|git| signing::Watch::begin(plan, git));
+        let signing = git
+            .as_ref()
+            .and_then(|git| signing::Watch::begin(plan, git));
         let runtime = threads::runtime(1..=512).context("cannot start the broker's session")?;
         let entered = runtime.enter();
         let session = Session::new(SessionPlan {
@@ -146,14 +161,22 @@ impl Brokering {
             journal: journal.clone(),
             run: Some(run(plan)),
             secrets: credentials::all(plan)?,
-            logins: logins.as_ref().map(|logins| logins.prepare(plan)).transpose()?.unwrap_or_default(),
+            logins: logins
+                .as_ref()
+                .map(|logins| logins.prepare(plan))
+                .transpose()?
+                .unwrap_or_default(),
             signer: git.and_then(|git| signing::signer(plan, &git)),
             vault,
             dial: dialer.clone(),
             programs: plan.programs(),
             push_check: Some(push_check(plan)),
         })?;
-        Door { outside: plan.scratch.door(), inside: plan.door_inside() }.open(session.clone())?;
+        Door {
+            outside: plan.scratch.door(),
+            inside: plan.door_inside(),
+        }
+        .open(session.clone())?;
         drop(entered);
 
         let (stop, stopped) = oneshot::channel();
@@ -183,7 +206,11 @@ impl Brokering {
 
     /// Cancels what the run left unfinished, and ends its approvals. Also returns the values that were
     /// read for the run, by their credentials' names, to search its files for.
-    pub fn finish(self, plan: &Plan, remarks: &mut Remarks) -> Result<(Report, Vec<(Name, Secret)>)> {
+    pub fn finish(
+        self,
+        plan: &Plan,
+        remarks: &mut Remarks,
+    ) -> Result<(Report, Vec<(Name, Secret)>)> {
         drop(self.stop);
         ensure!(self.thread.join().is_ok(), "the broker's session crashed");
         if let Some(logins) = self.logins {
@@ -192,21 +219,34 @@ impl Brokering {
         if let Some(signing) = self.signing {
             signing.finish(plan, remarks);
         }
-        let report = Report { granted: plan.grants.clone(), credential_refusals: self.session.refusals() };
+        let report = Report {
+            granted: plan.grants.clone(),
+            credential_refusals: self.session.refusals(),
+        };
         Ok((report, self.session.values()))
     }
 }
 
 impl Report {
     pub fn lines(&self) -> Vec<Line> {
-        let text =
-            || format!("refused: {}; see `anteroom audit activity`", some_of(&self.credential_refusals));
-        (!self.credential_refusals.is_empty()).then(|| Line::warning("broker", text())).into_iter().collect()
+        let text = || {
+            format!(
+                "refused: {}; see `anteroom audit activity`",
+                some_of(&self.credential_refusals)
+            )
+        };
+        (!self.credential_refusals.is_empty())
+            .then(|| Line::warning("broker", text()))
+            .into_iter()
+            .collect()
     }
 }
 
 fn run(plan: &Plan) -> Run {
-    Run { id: plan.id.clone(), program: Program::named(plan.program()) }
+    Run {
+        id: plan.id.clone(),
+        program: Program::named(plan.program()),
+    }
 }
 
 /// Returns the check that makes a push ask first while any local branch has content that the person

@@ -20,20 +20,36 @@ pub struct Live {
 
 impl Live {
     pub fn new(hold: Arc<Hold>) -> Self {
-        Self { hold, views: Vec::new() }
+        Self {
+            hold,
+            views: Vec::new(),
+        }
     }
 
     pub fn serve(&mut self, path: &Path, device: OwnedFd, init_pid: u32) -> Result<()> {
-        let part = self.hold.parts().find(|part| part.root().join(part.scope()) == path);
-        let part = part.with_context(|| format!("no view of {} is planned", Escaped::path(path)))?;
+        let part = self
+            .hold
+            .parts()
+            .find(|part| part.root().join(part.scope()) == path);
+        let part =
+            part.with_context(|| format!("no view of {} is planned", Escaped::path(path)))?;
         let foreign = GitFolders::of(self.hold.root()).foreign_worktrees;
-        let read_only =
-            foreign.iter().filter_map(|folder| Some(folder.strip_prefix(part.root()).ok()?.into()));
-        let (Identity { uid, gid }, subtree) = (Identity::current().inside(), part.scope().to_owned());
-        let mount =
-            Mount { device, subtree, uid, gid, init_pid: Some(init_pid), read_only: read_only.collect() };
-        let view =
-            View::start(part.clone(), mount).map_err(threads::explain).on_path("serve a view of", path)?;
+        let read_only = foreign
+            .iter()
+            .filter_map(|folder| Some(folder.strip_prefix(part.root()).ok()?.into()));
+        let (Identity { uid, gid }, subtree) =
+            (Identity::current().inside(), part.scope().to_owned());
+        let mount = Mount {
+            device,
+            subtree,
+            uid,
+            gid,
+            init_pid: Some(init_pid),
+            read_only: read_only.collect(),
+        };
+        let view = View::start(part.clone(), mount)
+            .map_err(threads::explain)
+            .on_path("serve a view of", path)?;
         self.views.push((part.clone(), view));
         Ok(())
     }
@@ -47,7 +63,9 @@ impl Live {
             report.append(Report::close_run(&part, changes)?);
             if omitted > 0 {
                 is_complete = false;
-                remarks.notes.push(format!("{omitted} further changes are not listed"));
+                remarks
+                    .notes
+                    .push(format!("{omitted} further changes are not listed"));
             }
         }
         report.written = report.written.filter(|_| is_complete);

@@ -30,7 +30,11 @@ pub(crate) enum Holding {
 
 /// The view is a mount, so a run without namespaces holds at exit.
 pub fn mode(draft: &Draft) -> Mode {
-    if draft.enforced().mounts { draft.config.hold.mode.unwrap_or_default() } else { Mode::AtExit }
+    if draft.enforced().mounts {
+        draft.config.hold.mode.unwrap_or_default()
+    } else {
+        Mode::AtExit
+    }
 }
 
 pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
@@ -44,9 +48,9 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
         );
     }
     if draft.config.hold.undo_days == Some(0) {
-        draft
-            .weakened
-            .push("hold.undo_days = 0: nothing that the run changes or removes can be undone".into());
+        draft.weakened.push(
+            "hold.undo_days = 0: nothing that the run changes or removes can be undone".into(),
+        );
     }
     if !draft.enforced().file_access {
         return Ok(());
@@ -59,14 +63,28 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
             Escaped::path(&folder)
         ));
     }
-    let shared = git.shared.map(|folder| (folder, "the shared git directory"));
+    let shared = git
+        .shared
+        .map(|folder| (folder, "the shared git directory"));
     for (folder, reason) in [(workspace, "the workspace")].into_iter().chain(shared) {
-        let source = if mode == Mode::Live { Source::View } else { Source::Writable(folder.clone()) };
+        let source = if mode == Mode::Live {
+            Source::View
+        } else {
+            Source::Writable(folder.clone())
+        };
         draft.layout.add(folder, source, reason);
     }
     // The view refuses writes there by itself.
-    for folder in git.foreign_worktrees.into_iter().filter(|_| mode == Mode::AtExit) {
-        draft.layout.add(folder.clone(), Source::ReadOnly(folder), "a worktree that is not mounted");
+    for folder in git
+        .foreign_worktrees
+        .into_iter()
+        .filter(|_| mode == Mode::AtExit)
+    {
+        draft.layout.add(
+            folder.clone(),
+            Source::ReadOnly(folder),
+            "a worktree that is not mounted",
+        );
     }
     Ok(())
 }
@@ -82,8 +100,15 @@ impl Holding {
             hold.begin(&plan.id)?;
             return Ok(Self::Live(Live::new(hold)));
         }
-        let baseline =
-            Baseline::save(&hold, &plan.id, if plan.enforced().mounts { Masking::On } else { Masking::Off })?;
+        let baseline = Baseline::save(
+            &hold,
+            &plan.id,
+            if plan.enforced().mounts {
+                Masking::On
+            } else {
+                Masking::Off
+            },
+        )?;
         Ok(Self::AtExit(baseline))
     }
 
@@ -120,7 +145,8 @@ impl Holding {
             Self::Live(live) => live.finish(remarks)?,
             Self::AtExit(baseline) => {
                 if !baseline.too_large().is_empty() {
-                    let names = crate::receipt::some_of(baseline.too_large().iter().map(Escaped::path));
+                    let names =
+                        crate::receipt::some_of(baseline.too_large().iter().map(Escaped::path));
                     remarks.weakened.push(format!(
                         "too large to copy for undo, which cannot reverse a write into them: {names}"
                     ));
@@ -129,6 +155,10 @@ impl Holding {
             }
         };
         remarks.notes.append(&mut files.notes);
-        Ok(Report { run: plan.id.clone(), hold: mode(plan), files })
+        Ok(Report {
+            run: plan.id.clone(),
+            hold: mode(plan),
+            files,
+        })
     }
 }

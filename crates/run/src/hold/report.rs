@@ -26,30 +26,42 @@ pub struct Report {
 impl Report {
     pub fn lines(&self) -> Vec<Line> {
         let files = &self.files;
-        let unknown =
-            if self.hold == Mode::AtExit && !files.changed.is_empty() { " (author unknown)" } else { "" };
-        let mut lines =
-            vec![Line::plain("changed", format!("{}{unknown}", list(&files.changed, &files.moved)))];
+        let unknown = if self.hold == Mode::AtExit && !files.changed.is_empty() {
+            " (author unknown)"
+        } else {
+            ""
+        };
+        let mut lines = vec![Line::plain(
+            "changed",
+            format!("{}{unknown}", list(&files.changed, &files.moved)),
+        )];
         lines.extend(self.lines_on_undo());
         if !files.changed_on_host.is_empty() {
             let names = list(&files.changed_on_host, &[]);
-            lines.push(Line::plain("yours", format!("{names}, changed on the host meanwhile")));
+            lines.push(Line::plain(
+                "yours",
+                format!("{names}, changed on the host meanwhile"),
+            ));
         }
         if !files.changed_by_other_runs.is_empty() {
             let names = list(&files.changed_by_other_runs, &[]);
-            lines.push(Line::plain("others", format!("{names}, changed by another run meanwhile")));
+            lines.push(Line::plain(
+                "others",
+                format!("{names}, changed by another run meanwhile"),
+            ));
         }
         if !files.held.is_empty() {
             let names = some_of(files.held.iter().map(|held| Escaped::path(&held.path)));
-            lines.push(Line::warning("held", format!("{names}; see `anteroom review`")));
+            lines.push(Line::warning(
+                "held",
+                format!("{names}; see `anteroom review`"),
+            ));
         }
         if !files.in_git.is_empty() {
-            let names = some_of(
-                files
-                    .in_git
-                    .iter()
-                    .map(|found| format!("{} ({})", Escaped::path(&found.path), place_in_git(found))),
-            );
+            let names =
+                some_of(files.in_git.iter().map(|found| {
+                    format!("{} ({})", Escaped::path(&found.path), place_in_git(found))
+                }));
             lines.push(Line::warning(
                 "in git",
                 format!("{names}; a checkout or push can bring out this held content"),
@@ -58,7 +70,12 @@ impl Report {
         if !files.flagged.is_empty() {
             lines.push(Line::warning(
                 "flagged",
-                some_of(files.flagged.iter().map(|flagged| Escaped::path(&flagged.path))),
+                some_of(
+                    files
+                        .flagged
+                        .iter()
+                        .map(|flagged| Escaped::path(&flagged.path)),
+                ),
             ));
         }
         lines
@@ -67,13 +84,24 @@ impl Report {
     /// Says what the run destroyed, and what of that an undo brings back.
     fn lines_on_undo(&self) -> Vec<Line> {
         let files = &self.files;
-        let Kept { files: kept, bytes, left_out, too_large } = &files.undo;
-        let is_moved =
-            |changed: &&Changed| files.moved.iter().any(|moved| changed.path.starts_with(&moved.from));
+        let Kept {
+            files: kept,
+            bytes,
+            left_out,
+            too_large,
+        } = &files.undo;
+        let is_moved = |changed: &&Changed| {
+            files
+                .moved
+                .iter()
+                .any(|moved| changed.path.starts_with(&moved.from))
+        };
         let removed = files
             .changed
             .iter()
-            .filter(|changed| changed.is_removed() && !is_moved(changed) && !changed.path.ends_with(".git"))
+            .filter(|changed| {
+                changed.is_removed() && !is_moved(changed) && !changed.path.ends_with(".git")
+            })
             .count();
         let mut destroyed =
             Vec::from_iter((removed >= MANY_REMOVED).then(|| counted(removed, "file", "files")));
@@ -86,7 +114,10 @@ impl Report {
             } else {
                 String::new()
             };
-            lines.push(Line::warning("removed", format!("{}{remedy}", destroyed.join(", "))));
+            lines.push(Line::warning(
+                "removed",
+                format!("{}{remedy}", destroyed.join(", ")),
+            ));
         }
         if *kept > 0 {
             let versions = counted(*kept as usize, "old version", "old versions");
@@ -105,7 +136,10 @@ impl Report {
         }
         if !too_large.is_empty() {
             let names = some_of(too_large.iter().map(Escaped::new));
-            lines.push(Line::warning("not kept", format!("{names}: too large to copy before the launch")));
+            lines.push(Line::warning(
+                "not kept",
+                format!("{names}: too large to copy before the launch"),
+            ));
         }
         lines
     }
@@ -128,7 +162,13 @@ impl Report {
 pub fn place_in_git(found: &InGit) -> String {
     let branches = (!found.branches.is_empty())
         .then(|| format!("committed on {}", Escaped::new(&found.branches.join(", "))));
-    found.staged.then(|| "staged".to_owned()).into_iter().chain(branches).collect::<Vec<_>>().join(" and ")
+    found
+        .staged
+        .then(|| "staged".to_owned())
+        .into_iter()
+        .chain(branches)
+        .collect::<Vec<_>>()
+        .join(" and ")
 }
 
 fn losses(lost: &Lost) -> Vec<String> {
@@ -142,7 +182,11 @@ fn losses(lost: &Lost) -> Vec<String> {
         named("branch", "branches", &lost.branches),
         named("tag", "tags", &lost.tags),
         number(lost.stashes, "stash", "stashes"),
-        number(lost.commits, "commit that no branch has any more", "commits that no branch has any more"),
+        number(
+            lost.commits,
+            "commit that no branch has any more",
+            "commits that no branch has any more",
+        ),
     ];
     losses.into_iter().flatten().collect()
 }
@@ -150,14 +194,20 @@ fn losses(lost: &Lost) -> Vec<String> {
 /// Names the moved folders, then the files that exist, then those that are gone. Temporary files are counted.
 fn list(changes: &[Changed], moved: &[Moved]) -> String {
     let is_moved = |changed: &Changed| {
-        moved
-            .iter()
-            .any(|moved| changed.path == moved.to || !changed.exists && changed.path.starts_with(&moved.from))
+        moved.iter().any(|moved| {
+            changed.path == moved.to || !changed.exists && changed.path.starts_with(&moved.from)
+        })
     };
-    let listed = changes.iter().filter(|changed| !changed.is_temporary() && !is_moved(changed));
-    let folders = moved
+    let listed = changes
         .iter()
-        .map(|moved| format!("{}/ (was {}/)", Escaped::path(&moved.to), Escaped::path(&moved.from)));
+        .filter(|changed| !changed.is_temporary() && !is_moved(changed));
+    let folders = moved.iter().map(|moved| {
+        format!(
+            "{}/ (was {}/)",
+            Escaped::path(&moved.to),
+            Escaped::path(&moved.from)
+        )
+    });
     let present = listed
         .clone()
         .filter(|changed| changed.exists)
@@ -169,8 +219,15 @@ fn list(changes: &[Changed], moved: &[Moved]) -> String {
     if text.is_empty() {
         text = "nothing".to_owned();
     }
-    match changes.iter().filter(|changed| changed.is_temporary()).count() {
+    match changes
+        .iter()
+        .filter(|changed| changed.is_temporary())
+        .count()
+    {
         0 => text,
-        count => format!("{text}; {} came and went", counted(count, "temporary file", "temporary files")),
+        count => format!(
+            "{text}; {} came and went",
+            counted(count, "temporary file", "temporary files")
+        ),
     }
 }

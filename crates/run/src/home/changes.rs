@@ -25,8 +25,14 @@ enum Snapshot {
 
 impl Settings {
     pub(super) fn before(plan: &Plan, home: &Dir) -> Self {
-        let executable: Vec<_> = wanted(plan).into_iter().filter(|copied| copied.executes).collect();
-        Self { before: snapshot(home, &executable), executable }
+        let executable: Vec<_> = wanted(plan)
+            .into_iter()
+            .filter(|copied| copied.executes)
+            .collect();
+        Self {
+            before: snapshot(home, &executable),
+            executable,
+        }
     }
 
     pub(super) fn changed(&self, home: &Dir) -> Vec<PathBuf> {
@@ -43,7 +49,9 @@ fn snapshot(home: &Dir, executable: &[Copied]) -> BTreeMap<PathBuf, Snapshot> {
         while snapshots.len() < MAX_FILES * executable.len()
             && let Some(path) = pending.pop()
         {
-            let Ok(found) = home.symlink_metadata(&path) else { continue };
+            let Ok(found) = home.symlink_metadata(&path) else {
+                continue;
+            };
             if found.is_dir() {
                 let entries = home.read_dir(&path).into_iter().flatten().flatten();
                 pending.extend(
@@ -52,11 +60,14 @@ fn snapshot(home: &Dir, executable: &[Copied]) -> BTreeMap<PathBuf, Snapshot> {
                         .filter(|path| path.iter().count() <= MAX_DEPTH),
                 );
             } else if let Some(mut settings) = parsed(home, &path, copied) {
-                let is_taken = |key: &String| copied.keys.as_ref().is_none_or(|keys| keys.contains(key));
+                let is_taken =
+                    |key: &String| copied.keys.as_ref().is_none_or(|keys| keys.contains(key));
                 let is_empty = |value: &Value| value.as_object().is_some_and(Map::is_empty);
-                settings
-                    .retain(|key, value| is_taken(key) && !copied.inert.contains(key) && !is_empty(value));
-                snapshots.extend((!settings.is_empty()).then_some((path, Snapshot::Keys(settings))));
+                settings.retain(|key, value| {
+                    is_taken(key) && !copied.inert.contains(key) && !is_empty(value)
+                });
+                snapshots
+                    .extend((!settings.is_empty()).then_some((path, Snapshot::Keys(settings))));
             } else {
                 snapshots.insert(
                     path,

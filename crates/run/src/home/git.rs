@@ -21,8 +21,13 @@ const IGNORE: &str = ".config/git/ignore";
 
 /// What git runs in the place of `gpg` and `ssh-keygen`. It takes no arguments there, hence a script.
 const SIGNER: &str = ".config/git/anteroom-sign";
-const SIGNING_KEYS: [&str; 5] =
-    ["user.signingKey", "gpg.format", "commit.gpgSign", "tag.gpgSign", "tag.forceSignAnnotated"];
+const SIGNING_KEYS: [&str; 5] = [
+    "user.signingKey",
+    "gpg.format",
+    "commit.gpgSign",
+    "tag.gpgSign",
+    "tag.forceSignAnnotated",
+];
 
 pub struct Settings {
     /// The person's own files, with their includes as they apply to this workspace.
@@ -43,13 +48,17 @@ impl Settings {
         let git_dir = plan.place.workspace.join(".git");
         let git_dir = gix::discover::path::from_gitdir_file(&git_dir).unwrap_or(git_dir);
         let personal = read_global(plan, &git_dir)?.unwrap_or_default();
-        let common = gix::discover::path::from_plain_file(&git_dir.join("commondir")).and_then(Result::ok);
+        let common =
+            gix::discover::path::from_plain_file(&git_dir.join("commondir")).and_then(Result::ok);
         let local = git_dir.join(common.unwrap_or_default()).join("config");
         let mut effective = personal.clone();
         if local.symlink_metadata().is_ok_and(|found| found.is_file()) {
             effective.append(File::from_path_no_includes(local, Source::Local)?)?;
         }
-        Ok(Self { personal, effective })
+        Ok(Self {
+            personal,
+            effective,
+        })
     }
 
     pub fn signs(&self, key: &str) -> bool {
@@ -64,10 +73,19 @@ pub(super) fn copy_identity(plan: &Plan, remarks: &mut Remarks, settings: &Setti
 /// A run works without an identity, so a failure is a note and no refusal.
 fn note_failure(remarks: &mut Remarks, error: &anyhow::Error) {
     let cause = Escaped::new(&error.to_string()).to_string();
-    remarks.notes.push(format!("your git settings, signing included, were not copied: {cause}"));
+    remarks.notes.push(format!(
+        "your git settings, signing included, were not copied: {cause}"
+    ));
 }
 
-fn copy(plan: &Plan, Settings { personal: persons, effective }: &Settings, home: &Dir) -> Result<()> {
+fn copy(
+    plan: &Plan,
+    Settings {
+        personal: persons,
+        effective,
+    }: &Settings,
+    home: &Dir,
+) -> Result<()> {
     let real_home = &plan.place.dirs.home;
     let xdg = plan.place.dirs.config.with_file_name("git");
 
@@ -77,17 +95,18 @@ fn copy(plan: &Plan, Settings { personal: persons, effective }: &Settings, home:
         let subsection = section.header().subsection_name();
         for key in section.value_names().map(|key| key.to_string()) {
             let within = subsection.map_or_else(|| key.to_ascii_lowercase(), ToString::to_string);
-            let passes =
-                HOST.git.iter().any(|listed| *listed == name || *listed == format!("{name}.{within}"));
+            let passes = HOST
+                .git
+                .iter()
+                .any(|listed| *listed == name || *listed == format!("{name}.{within}"));
             if passes && let Some(value) = section.value(&key) {
                 kept.set_raw_value_by(&name, subsection, key, bstr::BStr::new(&value))?;
             }
         }
     }
-    if SIGNING_KEYS
-        .iter()
-        .any(|key| effective.string(*key).is_some() || effective.boolean(*key).is_ok_and(|it| it.is_some()))
-    {
+    if SIGNING_KEYS.iter().any(|key| {
+        effective.string(*key).is_some() || effective.boolean(*key).is_ok_and(|it| it.is_some())
+    }) {
         route_signing(persons, &mut kept, home, real_home)?;
     }
     write(home, CONFIG.as_ref(), &kept.to_bstring(), 0o600)?;
@@ -95,8 +114,13 @@ fn copy(plan: &Plan, Settings { personal: persons, effective }: &Settings, home:
         write(home, ".gitconfig".as_ref(), b"", 0o600)?;
     }
 
-    let context = interpolate::Context { home_dir: Some(real_home), ..Default::default() };
-    let named = persons.path("core.excludesFile").and_then(|path| path.interpolate(context).ok());
+    let context = interpolate::Context {
+        home_dir: Some(real_home),
+        ..Default::default()
+    };
+    let named = persons
+        .path("core.excludesFile")
+        .and_then(|path| path.interpolate(context).ok());
     if let Ok(patterns) = fs::read(named.map_or_else(|| xdg.join("ignore"), PathBuf::from)) {
         write(home, IGNORE.as_ref(), &patterns, 0o600)?;
     }
@@ -108,8 +132,11 @@ fn route_signing(persons: &File, kept: &mut File, home: &Dir, real_home: &Path) 
     for key in SIGNING_KEYS {
         // A switch with no `=` is on.
         let switch = || persons.boolean(key).ok()?.map(|on| on.to_string().into());
-        if let Some(value) =
-            persons.string(key).map(|value| value.to_vec()).filter(|it| !it.is_empty()).or_else(switch)
+        if let Some(value) = persons
+            .string(key)
+            .map(|value| value.to_vec())
+            .filter(|it| !it.is_empty())
+            .or_else(switch)
         {
             kept.set_raw_value(key, bstr::BStr::new(&value))?;
         }
@@ -137,11 +164,25 @@ fn read_global(plan: &Plan, git_dir: &Path) -> Result<Option<File>> {
         Some(path) => vec![path.into()],
         None => vec![xdg.join("config"), home.join(".gitconfig")],
     };
-    let files =
-        paths.into_iter().filter(|path| path.is_file()).map(|path| Metadata::from(Source::User).at(path));
+    let files = paths
+        .into_iter()
+        .filter(|path| path.is_file())
+        .map(|path| Metadata::from(Source::User).at(path));
     let includes = includes::Options::follow(
-        interpolate::Context { home_dir: Some(home), ..Default::default() },
-        includes::conditional::Context { git_dir: Some(git_dir), branch_name: None },
+        interpolate::Context {
+            home_dir: Some(home),
+            ..Default::default()
+        },
+        includes::conditional::Context {
+            git_dir: Some(git_dir),
+            branch_name: None,
+        },
     );
-    Ok(File::from_paths_metadata(files, init::Options { includes, ..Default::default() })?)
+    Ok(File::from_paths_metadata(
+        files,
+        init::Options {
+            includes,
+            ..Default::default()
+        },
+    )?)
 }

@@ -45,13 +45,19 @@ pub(crate) struct Home {
 impl Home {
     /// Makes or opens the private home, and brings its settings up to date. Returns `None` if the
     /// real home stays in place.
-    pub fn prepare(plan: &Plan, remarks: &mut Remarks, git: Option<&git::Settings>) -> Result<Option<Self>> {
-        let Some(path) = plan.private_home() else { return Ok(None) };
-        let state =
-            (!plan.config.sandbox.ephemeral).then(|| plan.place.dirs.workspace(&plan.place.workspace));
-        let in_use = state
-            .as_ref()
-            .map(|state| files::create_private_dir(state).and_then(|()| Lock::shared(&lock_file(state))));
+    pub fn prepare(
+        plan: &Plan,
+        remarks: &mut Remarks,
+        git: Option<&git::Settings>,
+    ) -> Result<Option<Self>> {
+        let Some(path) = plan.private_home() else {
+            return Ok(None);
+        };
+        let state = (!plan.config.sandbox.ephemeral)
+            .then(|| plan.place.dirs.workspace(&plan.place.workspace));
+        let in_use = state.as_ref().map(|state| {
+            files::create_private_dir(state).and_then(|()| Lock::shared(&lock_file(state)))
+        });
         let _in_use = in_use.transpose()?;
         files::create_private_dir(&path)?;
         // The agent can close its own home to its owner.
@@ -65,7 +71,11 @@ impl Home {
         settings::copy(plan, remarks, &folder, state.as_deref())?;
         plan.wiring.install(plan, remarks, &folder);
         let settings = Settings::before(plan, &folder);
-        Ok(Some(Self { folder, settings, _in_use }))
+        Ok(Some(Self {
+            folder,
+            settings,
+            _in_use,
+        }))
     }
 
     /// Returns the settings that can name a program and that this run has changed. They stay in the
@@ -78,16 +88,23 @@ impl Home {
 /// Reads a file of the private home. Returns `None` for anything but a plain file of at most 8 MiB,
 /// since a FIFO would block.
 pub(crate) fn read(home: &Dir, path: &Path) -> Option<Vec<u8>> {
-    let plain =
-        home.symlink_metadata(path).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
+    let plain = home
+        .symlink_metadata(path)
+        .is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
     plain.then(|| home.read(path).ok())?
 }
 
 /// Reads a file that is about to be written back. Unlike [`read`], it fails on a file that is there
 /// and cannot be read, which would otherwise be overwritten.
 pub(crate) fn read_to_amend(home: &Dir, path: &Path) -> io::Result<Option<Vec<u8>>> {
-    match home.symlink_metadata(path).ok().filter(|found| found.is_file()) {
-        Some(found) if found.len() > MAX_FILE_BYTES => Err(io::Error::other("it is larger than 8 MiB")),
+    match home
+        .symlink_metadata(path)
+        .ok()
+        .filter(|found| found.is_file())
+    {
+        Some(found) if found.len() > MAX_FILE_BYTES => {
+            Err(io::Error::other("it is larger than 8 MiB"))
+        }
         found => found.map(|_| home.read(path)).transpose(),
     }
 }
@@ -97,7 +114,10 @@ pub(crate) fn write(home: &Dir, path: &Path, content: &[u8], mode: u32) -> io::R
     if read(home, path).is_some_and(|present| present == content) {
         return Ok(());
     }
-    if let Some(parent) = path.parent().filter(|parent| !parent.as_os_str().is_empty()) {
+    if let Some(parent) = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+    {
         home.create_dir_all(parent)?;
     }
     replace_file(home, path, content, mode)
@@ -105,10 +125,13 @@ pub(crate) fn write(home: &Dir, path: &Path, content: &[u8], mode: u32) -> io::R
 
 pub(super) fn replace_file(folder: &Dir, path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     let draft = path.with_file_name(format!(".anteroom-{}", random_hex::<8>()));
-    let mut file = folder.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(mode))?;
-    io::Write::write_all(&mut file, content).and_then(|()| folder.rename(&draft, folder, path)).inspect_err(
-        |_| {
+    let mut file = folder.open_with(
+        &draft,
+        OpenOptions::new().write(true).create_new(true).mode(mode),
+    )?;
+    io::Write::write_all(&mut file, content)
+        .and_then(|()| folder.rename(&draft, folder, path))
+        .inspect_err(|_| {
             let _ = folder.remove_file(&draft);
-        },
-    )
+        })
 }

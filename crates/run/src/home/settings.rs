@@ -40,15 +40,28 @@ pub(super) struct Stamp {
 /// Returns the files and folders that a run of this plan gets a copy of.
 pub(super) fn wanted(plan: &Plan) -> Vec<Copied> {
     let agents = plan.agent.iter().flat_map(|agent| &agent.profile.copy);
-    HOST.needs.iter().flat_map(|need| &need.copy).chain(agents).cloned().collect()
+    HOST.needs
+        .iter()
+        .flat_map(|need| &need.copy)
+        .chain(agents)
+        .cloned()
+        .collect()
 }
 
 /// Copies whatever has changed since the last run. `state` is where the record of earlier copies is
 /// kept; an ephemeral home has none.
-pub(super) fn copy(plan: &Plan, remarks: &mut Remarks, home: &Dir, state: Option<&Path>) -> Result<()> {
+pub(super) fn copy(
+    plan: &Plan,
+    remarks: &mut Remarks,
+    home: &Dir,
+    state: Option<&Path>,
+) -> Result<()> {
     let record = state.map(|state| state.join("home.json"));
     // It only saves work, so a damaged one is as good as none.
-    let earlier = record.as_deref().and_then(|record| Copies::load(record).ok()?).unwrap_or_default();
+    let earlier = record
+        .as_deref()
+        .and_then(|record| Copies::load(record).ok()?)
+        .unwrap_or_default();
     let mut copies = earlier.clone();
     for copied in &wanted(plan) {
         copy_entry(plan, remarks, home, copied, &mut copies);
@@ -61,29 +74,49 @@ pub(super) fn copy(plan: &Plan, remarks: &mut Remarks, home: &Dir, state: Option
     Ok(())
 }
 
-fn copy_entry(plan: &Plan, remarks: &mut Remarks, home: &Dir, copied: &Copied, copies: &mut Copies) {
+fn copy_entry(
+    plan: &Plan,
+    remarks: &mut Remarks,
+    home: &Dir,
+    copied: &Copied,
+    copies: &mut Copies,
+) {
     let source = copied.path.expand(&plan.inherited, &plan.place.dirs.home);
-    let (Some(source), Some(target)) = (source, copied.path.below_home()) else { return };
+    let (Some(source), Some(target)) = (source, copied.path.below_home()) else {
+        return;
+    };
     let key = |path: &Path| path.to_string_lossy().into_owned();
-    let mut gone: Vec<String> =
-        copies.files.keys().filter(|path| Path::new(path).starts_with(&target)).cloned().collect();
+    let mut gone: Vec<String> = copies
+        .files
+        .keys()
+        .filter(|path| Path::new(path).starts_with(&target))
+        .cloned()
+        .collect();
     for (count, (file, found)) in persons_files(&source, &plan.place.workspace).enumerate() {
         if count == MAX_FILES {
-            remarks
-                .notes
-                .push(format!("only {MAX_FILES} files of {} were copied in", Escaped::path(&source)));
+            remarks.notes.push(format!(
+                "only {MAX_FILES} files of {} were copied in",
+                Escaped::path(&source)
+            ));
             break;
         }
         let below = file.strip_prefix(&source).unwrap_or(&file);
         let target: PathBuf = target.components().chain(below.components()).collect();
         gone.retain(|path| *path != key(&target));
-        let stamp = Stamp { size: found.len(), changed: (found.ctime(), found.ctime_nsec()) };
-        if copies.files.get(&key(&target)) == Some(&stamp) && home.symlink_metadata(&target).is_ok() {
+        let stamp = Stamp {
+            size: found.len(),
+            changed: (found.ctime(), found.ctime_nsec()),
+        };
+        if copies.files.get(&key(&target)) == Some(&stamp) && home.symlink_metadata(&target).is_ok()
+        {
             continue;
         }
         match copy_file(plan, &file, &found, home, &target, copied) {
             Ok(()) => _ = copies.files.insert(key(&target), stamp),
-            Err(error) => remarks.notes.push(format!("{} was not copied in: {error}", Escaped::path(&file))),
+            Err(error) => remarks.notes.push(format!(
+                "{} was not copied in: {error}",
+                Escaped::path(&file)
+            )),
         }
     }
     // A mixed file holds the agent's own state by now, so it stays.
@@ -97,7 +130,10 @@ fn copy_entry(plan: &Plan, remarks: &mut Remarks, home: &Dir, copied: &Copied, c
 }
 
 /// Links are followed, as dotfile managers need, but none that lies in the workspace.
-fn persons_files(source: &Path, workspace: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> + use<> {
+fn persons_files(
+    source: &Path,
+    workspace: &Path,
+) -> impl Iterator<Item = (PathBuf, Metadata)> + use<> {
     let workspace = workspace.to_owned();
     let wanted = move |entry: &ignore::DirEntry| {
         let name = entry.file_name().to_string_lossy();
@@ -132,15 +168,24 @@ fn copy_file(
     target: &Path,
     copied: &Copied,
 ) -> Result<()> {
-    ensure!(found.len() <= MAX_FILE_BYTES * 8, "it is larger than 64 MiB");
-    let harmless = |name: &str| plan.agent.as_ref().is_some_and(|agent| agent.profile.wants(name));
+    ensure!(
+        found.len() <= MAX_FILE_BYTES * 8,
+        "it is larger than 64 MiB"
+    );
+    let harmless = |name: &str| {
+        plan.agent
+            .as_ref()
+            .is_some_and(|agent| agent.profile.wants(name))
+    };
     let content = without_secrets(file, &fs::read(file)?, copied.keys.as_deref(), &harmless)?;
     let mut content = anteroom_secrets::redact(&content).into_owned();
     if copied.keys.is_some()
         && Format::of(target) == Some(Format::Json)
         && super::read_to_amend(home, target)?.is_some()
-        && let (Some(mut state), Ok(settings)) =
-            (read_object(home, target), serde_json::from_slice::<Map<_, _>>(&content))
+        && let (Some(mut state), Ok(settings)) = (
+            read_object(home, target),
+            serde_json::from_slice::<Map<_, _>>(&content),
+        )
     {
         state.extend(settings);
         content = serde_json::to_vec_pretty(&state)?;

@@ -27,7 +27,9 @@ pub struct Egress {
 /// Plans how clients reach the gateway and come to trust it. Call it once every credential is known.
 pub fn plan(draft: &mut Draft) -> Result<()> {
     if draft.enforced().network && draft.config.network.mode == Mode::Open {
-        draft.weakened.push("--network open: any public host can receive what the run can read".into());
+        draft
+            .weakened
+            .push("--network open: any public host can receive what the run can read".into());
     }
     // A file that holds no authority is to stop a dry run too.
     anteroom_broker::Authorities::new(draft.config.network.ca_file.as_deref())?;
@@ -35,7 +37,9 @@ pub fn plan(draft: &mut Draft) -> Result<()> {
     if needs_local_proxy(draft) {
         let reason = "the way to the broker and to your route";
         // Their value has a port, which is not known before the proxy listens.
-        PROXY_VARIABLES.iter().for_each(|name| draft.set(name, "", reason));
+        PROXY_VARIABLES
+            .iter()
+            .for_each(|name| draft.set(name, "", reason));
         draft.set("NODE_USE_ENV_PROXY", "1", reason);
         draft.weakened.push(
             "only HTTPS from clients that honour HTTPS_PROXY takes your route, or gets a credential".into(),
@@ -50,27 +54,47 @@ fn needs_local_proxy(draft: &Draft) -> bool {
 
 impl Egress {
     /// Writes the bundles of certificates, and returns once every listener is open.
-    pub fn start(plan: &Plan, brokering: &Brokering, journal: &Journal, network: Network) -> Result<Self> {
+    pub fn start(
+        plan: &Plan,
+        brokering: &Brokering,
+        journal: &Journal,
+        network: Network,
+    ) -> Result<Self> {
         let injection = Injection::new(brokering.session())?;
         trust::write_bundles(plan, injection.as_ref())?;
         let mut local_proxy = None;
         let entrance = if plan.enforced().network {
             let control_socket = control::socket_of(&plan.place.dirs, &plan.id);
-            Entrance::Captured { network, control_socket }
+            Entrance::Captured {
+                network,
+                control_socket,
+            }
         } else if needs_local_proxy(plan) {
             let proxy = LocalProxy::bind()?;
             local_proxy = Some(proxy.url());
             Entrance::Voluntary(proxy)
         } else {
-            return Ok(Self { gateway: None, local_proxy });
+            return Ok(Self {
+                gateway: None,
+                local_proxy,
+            });
         };
-        let setup = Setup { dialer: brokering.dialer(), journal: journal.clone(), injection };
-        Ok(Self { gateway: Some(anteroom_egress::Egress::start(setup, entrance)?), local_proxy })
+        let setup = Setup {
+            dialer: brokering.dialer(),
+            journal: journal.clone(),
+            injection,
+        };
+        Ok(Self {
+            gateway: Some(anteroom_egress::Egress::start(setup, entrance)?),
+            local_proxy,
+        })
     }
 
     /// Fills in the value of the proxy variables that [`plan`] set.
     pub fn with_proxy(&self, mut launch: Launch) -> Launch {
-        let Some(url) = &self.local_proxy else { return launch };
+        let Some(url) = &self.local_proxy else {
+            return launch;
+        };
         for (name, value) in &mut launch.environment {
             if PROXY_VARIABLES.iter().any(|variable| name == variable) {
                 *value = url.into();
@@ -88,6 +112,11 @@ impl Egress {
 
     /// Closes every connection, and says where the run went.
     pub fn finish(self) -> Report {
-        Report { hosts: self.gateway.map(anteroom_egress::Egress::finish).unwrap_or_default() }
+        Report {
+            hosts: self
+                .gateway
+                .map(anteroom_egress::Egress::finish)
+                .unwrap_or_default(),
+        }
     }
 }

@@ -20,29 +20,56 @@ impl Report {
     /// Returns the receipt's lines on hosts. They need no escaping, because a host's spelling has
     /// no character that a terminal or a shell would act on.
     pub fn lines(&self) -> Vec<Line> {
-        let Summary { reached, refused, failed, unlisted } = &self.hosts;
+        let Summary {
+            reached,
+            refused,
+            failed,
+            unlisted,
+        } = &self.hosts;
         let mut lines = Vec::new();
         if !reached.is_empty() {
-            let name =
-                |Reached { host, port, .. }: &Reached| Endpoint { host: host.clone(), port: *port }.rule();
-            lines.push(Line::plain("reached", some_of(distinct(reached.iter().map(name)))));
+            let name = |Reached { host, port, .. }: &Reached| {
+                Endpoint {
+                    host: host.clone(),
+                    port: *port,
+                }
+                .rule()
+            };
+            lines.push(Line::plain(
+                "reached",
+                some_of(distinct(reached.iter().map(name))),
+            ));
         }
         let rules = distinct(refused.iter().filter_map(|it| it.allow.as_ref()));
         if !rules.is_empty() {
-            let flags: String =
-                rules.iter().take(SUGGESTED).map(|rule| format!(" --allow-host {rule}")).collect();
+            let flags: String = rules
+                .iter()
+                .take(SUGGESTED)
+                .map(|rule| format!(" --allow-host {rule}"))
+                .collect();
             let text = format!(
                 "{}; to allow: anteroom run{flags} ... (or `anteroom allow` during a run)",
                 some_of(&rules)
             );
             lines.push(Line::warning("refused", text));
         }
-        let explained =
-            refused.iter().filter(|it| it.allow.is_none()).map(|Refused { host, port, reason, .. }| {
-                format!("{host}{} ({reason})", port.map(|port| format!(":{port}")).unwrap_or_default())
-            });
-        let failures = failed.iter().map(|it| format!("{}:{} ({})", it.host, it.port, it.cause));
-        for (label, text) in [("refused", some_of(explained)), ("failed", some_of(failures))] {
+        let explained = refused.iter().filter(|it| it.allow.is_none()).map(
+            |Refused {
+                 host, port, reason, ..
+             }| {
+                format!(
+                    "{host}{} ({reason})",
+                    port.map(|port| format!(":{port}")).unwrap_or_default()
+                )
+            },
+        );
+        let failures = failed
+            .iter()
+            .map(|it| format!("{}:{} ({})", it.host, it.port, it.cause));
+        for (label, text) in [
+            ("refused", some_of(explained)),
+            ("failed", some_of(failures)),
+        ] {
             lines.extend((!text.is_empty()).then(|| Line::warning(label, text)));
         }
         if *unlisted > 0 {

@@ -50,7 +50,11 @@ pub(super) fn plan(draft: &mut Draft) {
     }
     for bundle in system_bundles() {
         if draft.layout.shows(&bundle) {
-            draft.layout.add(bundle, Source::ReadOnly(draft.scratch.door().join(BUNDLE)), REASON);
+            draft.layout.add(
+                bundle,
+                Source::ReadOnly(draft.scratch.door().join(BUNDLE)),
+                REASON,
+            );
         }
     }
 }
@@ -63,12 +67,23 @@ pub(super) fn write_bundles(plan: &Plan, injection: Option<&Injection>) -> Resul
     let door = plan.scratch.door();
     let write = |path: PathBuf, pem: String| fs::write(&path, pem).on_path("write", &path);
     let bundle = |sources: &[PathBuf]| {
-        anteroom_egress::bundle(injection, &[sources, plan.config.network.ca_file.as_slice()].concat())
+        anteroom_egress::bundle(
+            injection,
+            &[sources, plan.config.network.ca_file.as_slice()].concat(),
+        )
     };
-    let named = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().filter_map(|name| plan.inherited.get(*name));
-    let trusted: Vec<_> = named.flat_map(env::split_paths).chain(system_bundles()).collect();
+    let named = ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+        .iter()
+        .filter_map(|name| plan.inherited.get(*name));
+    let trusted: Vec<_> = named
+        .flat_map(env::split_paths)
+        .chain(system_bundles())
+        .collect();
     write(door.join(BUNDLE), bundle(&trusted))?;
-    for (name, file) in VARIABLES.iter().filter_map(|name| Some((name, own_file(plan, name)?))) {
+    for (name, file) in VARIABLES
+        .iter()
+        .filter_map(|name| Some((name, own_file(plan, name)?)))
+    {
         write(door.join(copy_name(name)), bundle(&[file.to_owned()]))?;
     }
     Ok(())
@@ -79,13 +94,20 @@ fn needs_bundles(draft: &Draft) -> bool {
 }
 
 fn system_bundles() -> BTreeSet<PathBuf> {
-    SYSTEM_BUNDLES.iter().filter_map(|path| fs::canonicalize(path).ok()).collect()
+    SYSTEM_BUNDLES
+        .iter()
+        .filter_map(|path| fs::canonicalize(path).ok())
+        .collect()
 }
 
 /// Returns the file of authorities that the launcher's variable `name` gives to one family of
 /// clients. `SSL_CERT_FILE` does not count, because it goes into the common bundle.
 fn own_file<'a>(draft: &'a Draft, name: &str) -> Option<&'a Path> {
-    draft.inherited.get(name).map(Path::new).filter(|file| name != "SSL_CERT_FILE" && file.is_file())
+    draft
+        .inherited
+        .get(name)
+        .map(Path::new)
+        .filter(|file| name != "SSL_CERT_FILE" && file.is_file())
 }
 
 fn copy_name(variable: &str) -> String {

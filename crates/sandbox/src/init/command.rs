@@ -39,30 +39,46 @@ impl Command {
         supervisor: &Channel,
     ) -> Result<Result<Self, Exit>, Error> {
         refuse_folder_streams()?;
-        env::set_current_dir(&launch.folder).during(format!("enter {}", Escaped::path(&launch.folder)))?;
-        let terminal =
-            plan.as_ref().map(|_| own_terminal(supervisor)).transpose().during("make a terminal")?;
+        env::set_current_dir(&launch.folder)
+            .during(format!("enter {}", Escaped::path(&launch.folder)))?;
+        let terminal = plan
+            .as_ref()
+            .map(|_| own_terminal(supervisor))
+            .transpose()
+            .during("make a terminal")?;
 
         let mut command = process::Command::new(&launch.program);
-        command.args(launch.arguments).env_clear().envs(launch.environment);
-        let keyboard =
-            terminal.as_ref().filter(|_| plan.is_some_and(|plan| plan.foreground)).map(AsRawFd::as_raw_fd);
+        command
+            .args(launch.arguments)
+            .env_clear()
+            .envs(launch.environment);
+        let keyboard = terminal
+            .as_ref()
+            .filter(|_| plan.is_some_and(|plan| plan.foreground))
+            .map(AsRawFd::as_raw_fd);
         let prepare = move || {
             kernel::setpgid(None, None)?;
             if let Some(keyboard) = keyboard {
                 // SAFETY: `terminal` stays open until the command has been spawned.
-                give_keyboard(unsafe { BorrowedFd::borrow_raw(keyboard) }, kernel::getpid())?;
+                let keyboard = unsafe { BorrowedFd::borrow_raw(keyboard) };
+                give_keyboard(keyboard, kernel::getpid())?;
             }
             last_restriction()
         };
         // SAFETY: init has one thread, so the forked child may do anything.
         Ok(match unsafe { command.pre_exec(prepare) }.spawn() {
-            Ok(child) => Ok(Self { leader: Pid::from_child(&child), terminal, backend: hello.backend }),
+            Ok(child) => Ok(Self {
+                leader: Pid::from_child(&child),
+                terminal,
+                backend: hello.backend,
+            }),
             Err(cause) if cause.kind() == ErrorKind::NotFound => Err(Exit::NotFound),
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
                 return Err(anteroom_base::threads::explain(cause)).during("start the command");
             }
-            Err(cause) => Err(Exit::NotExecutable { cause: cause.to_string() }),
+            Err(cause) => Err(Exit::NotExecutable {
+                cause: cause.to_string(),
+            }),
         })
     }
 
@@ -82,8 +98,12 @@ impl Command {
 
     /// Collects every child that has ended, and returns the command's exit if it is among them.
     pub(super) fn collect(&self, supervisor: &Channel) -> Option<Exit> {
-        while let Ok(Some((pid, status))) = kernel::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
-            let was_traced = status.stopping_signal().is_some_and(|signal| stop_tracing(pid, signal));
+        while let Ok(Some((pid, status))) =
+            kernel::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
+        {
+            let was_traced = status
+                .stopping_signal()
+                .is_some_and(|signal| stop_tracing(pid, signal));
             if was_traced || pid != self.leader {
                 continue;
             }
@@ -124,7 +144,8 @@ fn streams() -> [BorrowedFd<'static>; 3] {
 /// Fails if a standard stream is an open folder of the host, which would be a way out of the
 /// mounts.
 fn refuse_folder_streams() -> Result<(), Error> {
-    let is_folder = |stream| fstat(stream).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
+    let is_folder =
+        |stream| fstat(stream).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir());
     if streams().into_iter().any(is_folder) {
         Err(Errno::ISDIR).during("pass on a standard stream")
     } else {
@@ -138,10 +159,16 @@ fn own_terminal(supervisor: &Channel) -> io::Result<OwnedFd> {
     let (master, terminal) = system::open_terminal()?;
     kernel::ioctl_tiocsctty(&terminal)?;
     let replacements = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr];
-    for (stream, replace) in
-        streams().into_iter().zip(replacements).filter(|(stream, _)| stream.is_terminal())
+    for (stream, replace) in streams()
+        .into_iter()
+        .zip(replacements)
+        .filter(|(stream, _)| stream.is_terminal())
     {
-        termios::tcsetattr(&terminal, OptionalActions::Now, &termios::tcgetattr(stream)?)?;
+        termios::tcsetattr(
+            &terminal,
+            OptionalActions::Now,
+            &termios::tcgetattr(stream)?,
+        )?;
         termios::tcsetwinsize(&terminal, termios::tcgetwinsize(stream)?)?;
         replace(&terminal)?;
     }

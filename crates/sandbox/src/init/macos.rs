@@ -19,7 +19,11 @@ pub(super) struct Enclosure;
 
 impl Enclosure {
     pub(super) fn prepare(hello: &Hello) -> Result<Self, Error> {
-        if hello.backend == Backend::None { Ok(Self) } else { Err(Error::NotLinux) }
+        if hello.backend == Backend::None {
+            Ok(Self)
+        } else {
+            Err(Error::NotLinux)
+        }
     }
 
     pub(super) fn mount(&self, _: &[Mount], _: Identity, _: &Channel) -> Result<Vec<usize>, Error> {
@@ -36,7 +40,14 @@ pub(super) const OPEN_DESCRIPTORS: &str = "/dev/fd";
 
 pub(super) fn detach(child: Pid, signal: c_int) -> bool {
     // SAFETY: this request touches no memory. The address 1 means "from where it stopped".
-    unsafe { libc::ptrace(libc::PT_DETACH, child.as_raw_pid(), ptr::without_provenance_mut(1), signal) == 0 }
+    unsafe {
+        libc::ptrace(
+            libc::PT_DETACH,
+            child.as_raw_pid(),
+            ptr::without_provenance_mut(1),
+            signal,
+        ) == 0
+    }
 }
 
 /// A new pseudo-terminal: its master side, and its other.
@@ -60,15 +71,24 @@ pub(super) fn kill_all(_: Backend) {
     let init = kernel::getpid();
     let all = process::all().unwrap_or_default();
     let as_pid = |pid: u32| Pid::from_raw(pid.cast_signed());
-    let in_session = |pid: &u32| as_pid(*pid).is_some_and(|pid| kernel::getsid(Some(pid)) == Ok(init));
+    let in_session =
+        |pid: &u32| as_pid(*pid).is_some_and(|pid| kernel::getsid(Some(pid)) == Ok(init));
     let mut doomed: BTreeSet<u32> = all.iter().copied().filter(in_session).collect();
-    let parents: Vec<_> = all.iter().filter_map(|&pid| Some((pid, process::parent_of(pid).ok()?))).collect();
-    while let Some((child, _)) =
-        parents.iter().find(|(pid, parent)| doomed.contains(parent) && !doomed.contains(pid))
+    let parents: Vec<_> = all
+        .iter()
+        .filter_map(|&pid| Some((pid, process::parent_of(pid).ok()?)))
+        .collect();
+    while let Some((child, _)) = parents
+        .iter()
+        .find(|(pid, parent)| doomed.contains(parent) && !doomed.contains(pid))
     {
         doomed.insert(*child);
     }
-    for pid in doomed.into_iter().filter_map(as_pid).filter(|&pid| pid != init) {
+    for pid in doomed
+        .into_iter()
+        .filter_map(as_pid)
+        .filter(|&pid| pid != init)
+    {
         let _ = kernel::kill_process(pid, Signal::KILL);
     }
 }

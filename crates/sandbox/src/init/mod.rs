@@ -25,12 +25,21 @@ use crate::{Error, Exit, Signals};
 /// it first in `main`.
 pub fn init_if_requested() {
     let mut arguments = env::args_os();
-    if arguments.next().is_none_or(|name| name.as_bytes() != INIT_NAME.to_bytes()) {
+    if arguments
+        .next()
+        .is_none_or(|name| name.as_bytes() != INIT_NAME.to_bytes())
+    {
         return;
     }
-    let number = arguments.next().and_then(|number| number.to_str()?.parse().ok());
-    let Some(number @ 3..) = number else { process::exit(125) };
-    let Ok(supervisor) = keep_only(number).map(Channel::from) else { process::exit(125) };
+    let number = arguments
+        .next()
+        .and_then(|number| number.to_str()?.parse().ok());
+    let Some(number @ 3..) = number else {
+        process::exit(125)
+    };
+    let Ok(supervisor) = keep_only(number).map(Channel::from) else {
+        process::exit(125)
+    };
     let event = match serve(&supervisor) {
         Ok(exit) => Event::Ended(exit),
         Err(error) => Event::Failed(error),
@@ -49,7 +58,8 @@ fn keep_only(kept: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the process has nothing open of its own, so nothing owns these descriptors or `kept`.
     // The listing's is closed by now, and closing it again only fails.
     let kept = unsafe {
-        open.filter(|&number| number > 2 && number != kept).for_each(|number| _ = libc::close(number));
+        open.filter(|&number| number > 2 && number != kept)
+            .for_each(|number| _ = libc::close(number));
         OwnedFd::from_raw_fd(kept)
     };
     fcntl_setfd(&kept, FdFlags::CLOEXEC)?;
@@ -64,7 +74,9 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
     let last_restriction = system::restrict_descendants(hello.backend)?;
     let mut children = Signals::for_init().during("watch the command")?;
     let mut command: Option<Command> = None;
-    supervisor.send(&Event::Ready).map_err(|_| Error::Vanished)?;
+    supervisor
+        .send(&Event::Ready)
+        .map_err(|_| Error::Vanished)?;
     loop {
         let [ordered, asked, changed] =
             wait_readable([supervisor.as_fd(), requests.as_fd(), children.as_fd()])
@@ -76,7 +88,9 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
             match supervisor.receive().map_err(|_| Error::Vanished)?.message {
                 Order::Mount(mounts) => {
                     let unsealed = enclosure.mount(&mounts, hello.person, supervisor)?;
-                    supervisor.send(&Event::Mounted { unsealed }).map_err(|_| Error::Vanished)?;
+                    supervisor
+                        .send(&Event::Mounted { unsealed })
+                        .map_err(|_| Error::Vanished)?;
                 }
                 Order::Launch(launch, terminal) => {
                     match Command::start(launch, terminal, &hello, last_restriction, supervisor)? {
@@ -90,7 +104,10 @@ fn serve(supervisor: &Channel) -> Result<Exit, Error> {
         }
         if changed {
             children.pending();
-            if let Some(exit) = command.as_ref().and_then(|command| command.collect(supervisor)) {
+            if let Some(exit) = command
+                .as_ref()
+                .and_then(|command| command.collect(supervisor))
+            {
                 return Ok(exit);
             }
         }

@@ -97,6 +97,9 @@ mod tests {
 
         manifest.save(file.path(), Durability::Cached).unwrap();
         let json = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
-        assert_eq!(json(&std::fs::read_to_string(&file).unwrap()), json(FORMAT_1));
+        assert_eq!(
+            json(&std::fs::read_to_string(&file).unwrap()),
+            json(FORMAT_1)
+        );
     }
 }

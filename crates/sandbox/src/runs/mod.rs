@@ -82,7 +82,10 @@ impl<'a> Runs<'a> {
         };
         let mut manifests = Vec::new();
         let mut unreadable = Vec::new();
-        for id in entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        for id in entries
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        {
             match self.get(&id) {
                 Ok(manifest) => manifests.push(manifest),
                 // Another process is making or removing it.
@@ -98,7 +101,8 @@ impl<'a> Runs<'a> {
     /// has been recorded yet.
     pub fn get(&self, id: &RunId) -> Result<Manifest, RunsError> {
         let load = || {
-            let found = Manifest::load(&self.manifest_path(id))?.filter(|manifest| manifest.id == *id);
+            let found =
+                Manifest::load(&self.manifest_path(id))?.filter(|manifest| manifest.id == *id);
             found.ok_or_else(|| RunsError::Unknown(id.clone()))
         };
         let manifest = load()?;
@@ -130,7 +134,10 @@ impl<'a> Runs<'a> {
     pub fn stop_keeping(&self, id: &RunId) -> Result<Manifest, RunsError> {
         self.update(id, |manifest| {
             manifest.kept_because = None;
-            manifest.state = match (manifest.is_live(), manifest.folder.symlink_metadata().is_ok()) {
+            manifest.state = match (
+                manifest.is_live(),
+                manifest.folder.symlink_metadata().is_ok(),
+            ) {
                 (true, _) => State::Running,
                 (false, true) => State::Abandoned,
                 (false, false) => State::Completed,
@@ -159,7 +166,11 @@ impl<'a> Runs<'a> {
         let _lock = self.lock(id)?;
         let mut manifest = self.get(id)?;
         change(&mut manifest)?;
-        let durability = if manifest.state == State::Kept { Durability::Synced } else { Durability::Cached };
+        let durability = if manifest.state == State::Kept {
+            Durability::Synced
+        } else {
+            Durability::Cached
+        };
         manifest.save(&self.manifest_path(id), durability)?;
         Ok(manifest)
     }

@@ -7,7 +7,9 @@ use std::{io, ptr};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
-use rustix::thread::{CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities};
+use rustix::thread::{
+    CapabilitySet, capabilities, configure_capability_in_ambient_set, set_capabilities,
+};
 
 use crate::Backend;
 use crate::protocol::INIT_NAME;
@@ -39,14 +41,27 @@ struct CloneArguments<'a> {
 
 pub(crate) fn spawn_init(backend: Backend, channel: BorrowedFd) -> io::Result<Pid> {
     let number = CString::new(channel.as_raw_fd().to_string())?;
-    let mut start =
-        CloneArguments { backend, channel, arguments: [INIT_NAME.as_ptr(), number.as_ptr(), ptr::null()] };
-    let flags = UNTIL_EXEC | if backend == Backend::Namespaces { NAMESPACES } else { 0 };
+    let mut start = CloneArguments {
+        backend,
+        channel,
+        arguments: [INIT_NAME.as_ptr(), number.as_ptr(), ptr::null()],
+    };
+    let flags = UNTIL_EXEC
+        | if backend == Backend::Namespaces {
+            NAMESPACES
+        } else {
+            0
+        };
     let mut stack = Box::<[u128]>::new_uninit_slice(4096);
     // SAFETY: this thread waits until the child has executed or ended, so `stack` and `start` outlive its
     // use of them. `become_init` makes system calls only, so it disturbs no other thread.
     let pid = unsafe {
-        libc::clone(become_init, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut start).cast())
+        libc::clone(
+            become_init,
+            stack.as_mut_ptr_range().end.cast(),
+            flags,
+            (&raw mut start).cast(),
+        )
     };
     if pid < 0 {
         return Err(io::Error::last_os_error());
@@ -65,7 +80,13 @@ extern "C" fn become_init(start: *mut libc::c_void) -> c_int {
     // Its own session puts init beyond the keys of the person's terminal.
     if rustix::process::setsid().is_ok() && fcntl_setfd(start.channel, FdFlags::empty()).is_ok() {
         // SAFETY: both arrays end in a null pointer, and their strings are alive.
-        unsafe { libc::execve(c"/proc/self/exe".as_ptr(), start.arguments.as_ptr(), [ptr::null()].as_ptr()) };
+        unsafe {
+            libc::execve(
+                c"/proc/self/exe".as_ptr(),
+                start.arguments.as_ptr(),
+                [ptr::null()].as_ptr(),
+            )
+        };
     }
     1
 }

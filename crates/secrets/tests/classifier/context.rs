@@ -8,7 +8,11 @@ use crate::{found, generated};
 #[track_caller]
 fn each_gives(secret: &str, format: &str, lines: &[&str]) {
     for line in lines {
-        assert_eq!(found(&line.replace("‹›", secret)), [(format, secret)], "{line}");
+        assert_eq!(
+            found(&line.replace("‹›", secret)),
+            [(format, secret)],
+            "{line}"
+        );
     }
 }
 
@@ -41,7 +45,11 @@ fn code_settings_and_public_values_under_such_names_are_not_found() {
 #[test]
 fn the_providers_name_beside_a_value_says_whose_it_is() {
     let value = "0f1e2d3c4b5a6978".repeat(2);
-    each_gives(&value, "datadog-api-key", &["DD_API_KEY=‹›", "datadog.key: ‹›"]);
+    each_gives(
+        &value,
+        "datadog-api-key",
+        &["DD_API_KEY=‹›", "datadog.key: ‹›"],
+    );
 }
 
 #[test]
@@ -64,10 +72,21 @@ fn a_password_is_found_in_each_usual_url_and_connection_string() {
     each_gives(
         &password,
         "url-password",
-        &["https://me:‹›@git.test/a.git", "smtps://me@a.test:‹›@mail.test"],
+        &[
+            "https://me:‹›@git.test/a.git",
+            "smtps://me@a.test:‹›@mail.test",
+        ],
     );
-    each_gives(&password, "oracle-password", &["jdbc:oracle:thin:app/‹›@db.test:1521"]);
-    each_gives(&generated(18), "mysql-dsn-password", &["app:‹›@tcp(db.test:3306)/x"]);
+    each_gives(
+        &password,
+        "oracle-password",
+        &["jdbc:oracle:thin:app/‹›@db.test:1521"],
+    );
+    each_gives(
+        &generated(18),
+        "mysql-dsn-password",
+        &["app:‹›@tcp(db.test:3306)/x"],
+    );
 }
 
 #[test]
@@ -88,7 +107,13 @@ fn a_hidden_file_gives_the_values_that_are_worth_searching_for() {
         generated(28)
     );
     let secret = secret.as_str();
-    let expected =
-        [(2, secret), (3, secret), (4, "seven green lamps hum"), (10, secret), (11, secret), (12, secret)];
+    let expected = [
+        (2, secret),
+        (3, secret),
+        (4, "seven green lamps hum"),
+        (10, secret),
+        (11, secret),
+        (12, secret),
+    ];
     assert_eq!(stored_values(&text), expected);
 }

@@ -26,18 +26,33 @@ fn matching(pattern: &str, random: &mut Rng) -> String {
                 let printable: Vec<_> = all.filter(|byte| (b' '..=b'~').contains(byte)).collect();
                 let mut draws = (0..2).map(|_| printable[random.usize(..printable.len())]);
                 let first = draws.next().unwrap();
-                out.push(if first.is_ascii_alphanumeric() { first } else { draws.next().unwrap() }.into());
+                out.push(
+                    if first.is_ascii_alphanumeric() {
+                        first
+                    } else {
+                        draws.next().unwrap()
+                    }
+                    .into(),
+                );
             }
             HirKind::Repetition(repeated) => {
                 let most = repeated.max.unwrap_or(u32::MAX).min(repeated.min + 24);
-                (0..random.u32(repeated.min..=most)).for_each(|_| write(&repeated.sub, random, out));
+                (0..random.u32(repeated.min..=most))
+                    .for_each(|_| write(&repeated.sub, random, out));
             }
             HirKind::Capture(group) => write(&group.sub, random, out),
             HirKind::Concat(parts) => parts.iter().for_each(|part| write(part, random, out)),
-            HirKind::Alternation(choices) => write(&choices[random.usize(..choices.len())], random, out),
+            HirKind::Alternation(choices) => {
+                write(&choices[random.usize(..choices.len())], random, out)
+            }
         }
     }
-    let hir = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build().parse(pattern).unwrap();
+    let hir = regex_syntax::ParserBuilder::new()
+        .unicode(false)
+        .utf8(false)
+        .build()
+        .parse(pattern)
+        .unwrap();
     let mut out = String::new();
     write(&hir, random, &mut out);
     out
@@ -46,7 +61,10 @@ fn matching(pattern: &str, random: &mut Rng) -> String {
 fn sample(format: &Format, random: &mut Rng) -> String {
     let value = matching(format.pattern, random);
     if let Some(name) = random.choice(format.names) {
-        return format!("{}_TOKEN={value}", name.trim_end_matches('_').to_uppercase());
+        return format!(
+            "{}_TOKEN={value}",
+            name.trim_end_matches('_').to_uppercase()
+        );
     }
     let Some(prefix) = random.choice(format.prefixes) else {
         return format!("API_TOKEN={}", matching("[A-Za-z0-9]{32}", random));
@@ -66,11 +84,17 @@ fn each_format_names_nearly_all_of_its_own_values() {
     for format in Format::all() {
         let is_named = |_: &usize| {
             let text = format!("first\n{}\nlast", sample(format, &mut random));
-            find(text.as_bytes()).iter().any(|token| token.format.id == format.id)
+            find(text.as_bytes())
+                .iter()
+                .any(|token| token.format.id == format.id)
         };
         let named = (0..SAMPLES).filter(is_named).count();
         // A short random value sometimes looks like words, and these formats then let it pass.
-        let least = if matches!(format.value, Value::Generated | Value::Password) { 80 } else { 97 };
+        let least = if matches!(format.value, Value::Generated | Value::Password) {
+            80
+        } else {
+            97
+        };
         if named < least {
             missed.push((format.id, named));
         }
@@ -82,9 +106,19 @@ fn each_format_names_nearly_all_of_its_own_values() {
 fn there_are_over_three_hundred_formats_and_each_says_where_to_rotate() {
     let ids: BTreeSet<_> = Format::all().iter().map(|format| format.id).collect();
     assert_eq!(ids.len(), Format::all().len());
-    assert!(Format::all().iter().filter(|format| !format.provider.name.is_empty()).count() > 300);
+    assert!(
+        Format::all()
+            .iter()
+            .filter(|format| !format.provider.name.is_empty())
+            .count()
+            > 300
+    );
     for format in Format::all() {
-        assert!(!format.title.is_empty() && !format.provider.rotate.is_empty(), "{}", format.id);
+        assert!(
+            !format.title.is_empty() && !format.provider.rotate.is_empty(),
+            "{}",
+            format.id
+        );
         let is_host = |host: &&str| host.contains('.') && !host.contains(['/', ':', ' ']);
         assert!(format.provider.hosts.iter().all(is_host), "{}", format.id);
     }
@@ -101,7 +135,10 @@ fn identifiers_that_start_like_a_format_are_not_found() {
 #[test]
 fn a_prefix_inside_a_longer_word_is_not_found() {
     let token = format!("rnd_{}", generated(28));
-    assert_eq!(found(&format!("({token})")), [("render-key", token.as_str())]);
+    assert_eq!(
+        found(&format!("({token})")),
+        [("render-key", token.as_str())]
+    );
     assert_eq!(found(&format!("a{token} {token}a")), []);
 }
 

@@ -4,7 +4,8 @@ use anteroom_base::secret::random_hex;
 use anteroom_secrets::{Naming, is_secret, secret_arguments};
 
 fn assignments(list: &str) -> impl Iterator<Item = (&str, &str)> {
-    list.split_whitespace().map(|line| line.split_once('=').unwrap())
+    list.split_whitespace()
+        .map(|line| line.split_once('=').unwrap())
 }
 
 #[test]
@@ -40,7 +41,14 @@ fn a_generated_value_is_hidden_under_any_name() {
 
 #[test]
 fn a_name_has_one_degree_in_every_spelling() {
-    for name in ["API_KEY", "apiKey", "--api-key", "X-Api-Key", "APIKEY", "API_KEY_PROD"] {
+    for name in [
+        "API_KEY",
+        "apiKey",
+        "--api-key",
+        "X-Api-Key",
+        "APIKEY",
+        "API_KEY_PROD",
+    ] {
         assert_eq!(Naming::of(name), Naming::Certain, "{name}");
     }
     for name in ["PATH", "APP_ASSETS", "--pattern", "compat"] {
@@ -74,5 +82,8 @@ fn paths_ids_and_pinned_versions_among_arguments_are_no_secrets() {
         "-y @scope/server-filesystem@1.2.3 /nix/store/{hash}-node --tenant-id {hash} image@sha256:{hash} \
          git+https://a.test/b@{hash} --max-tokens 4096 --auth none --token $TOKEN com.acme.ModelContextProtocolServerMain"
     );
-    assert_eq!(secret_arguments(&line.split_whitespace().collect::<Vec<_>>()), [0; 0]);
+    assert_eq!(
+        secret_arguments(&line.split_whitespace().collect::<Vec<_>>()),
+        [0; 0]
+    );
 }

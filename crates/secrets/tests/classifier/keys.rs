@@ -15,12 +15,19 @@ fn sh(script: &str) -> String {
         .env("HOME", folder.path())
         .output()
         .unwrap();
-    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{script}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
 fn essences(text: &str) -> Vec<Vec<u8>> {
-    find(text.as_bytes()).into_iter().map(|token| token.essence.into_owned()).collect()
+    find(text.as_bytes())
+        .into_iter()
+        .map(|token| token.essence.into_owned())
+        .collect()
 }
 
 #[test]
@@ -48,7 +55,10 @@ fn a_key_is_found_whole_and_once_however_it_is_printed() {
     ];
     for maker in makers {
         let key = sh(maker);
-        let body = key.lines().filter(|line| !line.starts_with('-')).flat_map(str::bytes);
+        let body = key
+            .lines()
+            .filter(|line| !line.starts_with('-'))
+            .flat_map(str::bytes);
         let body: Vec<_> = body.filter(u8::is_ascii_alphanumeric).collect();
         // Without its first line, an encrypted key has nothing to be known by.
         for printer in &printers[..printers.len() - usize::from(key.contains("ENCRYPTED"))] {
@@ -64,7 +74,10 @@ fn a_key_that_is_cut_short_is_redacted_to_where_it_stops() {
     let start = key[..28 + 65 * 3 + 30].replace('\n', "\\n");
     let record = format!(r#"{{"text":"{start}","signature":"{}"}}"#, generated(64));
     let expected = record.replace(&start[29..], "[redacted:private-key]");
-    assert_eq!(String::from_utf8_lossy(&redact(record.as_bytes())), expected);
+    assert_eq!(
+        String::from_utf8_lossy(&redact(record.as_bytes())),
+        expected
+    );
 }
 
 #[test]
@@ -75,15 +88,22 @@ fn keys_of_openpgp_putty_and_ssh2_are_found_without_their_headers() {
     let files = [
         (
             "pgp-private-key",
-            format!("-----BEGIN PGP {secret} KEY BLOCK-----\nComment: mine\n\n{body}\n=abcd\n-----END"),
+            format!(
+                "-----BEGIN PGP {secret} KEY BLOCK-----\nComment: mine\n\n{body}\n=abcd\n-----END"
+            ),
         ),
         (
             "ssh2-private-key",
-            format!("---- BEGIN SSH2 ENCRYPTED {secret} KEY ----\nComment: \"a\"\n{body}\n---- END"),
+            format!(
+                "---- BEGIN SSH2 ENCRYPTED {secret} KEY ----\nComment: \"a\"\n{body}\n---- END"
+            ),
         ),
         (
             "putty-private-key",
-            format!("Public-Lines: 1\n{}\nPrivate-Lines: 7\n{body}\nPrivate-MAC: 00", generated(64)),
+            format!(
+                "Public-Lines: 1\n{}\nPrivate-Lines: 7\n{body}\nPrivate-MAC: 00",
+                generated(64)
+            ),
         ),
     ];
     for (format, text) in files {

@@ -7,9 +7,12 @@ mod keys;
 
 /// Returns the format and the text of each credential that a scan would report in `text`.
 fn found(text: &str) -> Vec<(&'static str, &str)> {
-    let tokens =
-        anteroom_secrets::find(text.as_bytes()).into_iter().filter(|token| token.has_valid_checksum());
-    tokens.map(|token| (token.format.id, &text[token.span])).collect()
+    let tokens = anteroom_secrets::find(text.as_bytes())
+        .into_iter()
+        .filter(|token| token.has_valid_checksum());
+    tokens
+        .map(|token| (token.format.id, &text[token.span]))
+        .collect()
 }
 
 /// Returns letters and digits that look generated, and are the same on every run.

@@ -8,9 +8,21 @@ use super::Check;
 
 /// Kernel settings that forbid user namespaces, each with the value that does so and its fix.
 const SWITCHES: [(&str, &str, &str); 4] = [
-    ("user.max_user_namespaces", "0", "run `sudo sysctl user.max_user_namespaces=16384`"),
-    ("user.max_net_namespaces", "0", "run `sudo sysctl user.max_net_namespaces=16384`"),
-    ("kernel.unprivileged_userns_clone", "0", "run `sudo sysctl kernel.unprivileged_userns_clone=1`"),
+    (
+        "user.max_user_namespaces",
+        "0",
+        "run `sudo sysctl user.max_user_namespaces=16384`",
+    ),
+    (
+        "user.max_net_namespaces",
+        "0",
+        "run `sudo sysctl user.max_net_namespaces=16384`",
+    ),
+    (
+        "kernel.unprivileged_userns_clone",
+        "0",
+        "run `sudo sysctl kernel.unprivileged_userns_clone=1`",
+    ),
     (
         "kernel.apparmor_restrict_unprivileged_userns",
         "1",
@@ -19,15 +31,18 @@ const SWITCHES: [(&str, &str, &str); 4] = [
 ];
 
 fn try_sandbox(mounts: Vec<Mount>) -> Result<(), Error> {
-    Sandbox::spawn(Backend::Namespaces)?.restrict(mounts, |_, _| Ok::<_, Error>(())).map(drop)
+    Sandbox::spawn(Backend::Namespaces)?
+        .restrict(mounts, |_, _| Ok::<_, Error>(()))
+        .map(drop)
 }
 
 /// Turns a sandbox's error into a problem. The sandbox's errors give their cause on the first line,
 /// and their remedy on the second.
 fn failed(name: &'static str, error: &Error) -> Check {
     let text = error.to_string();
-    let (detail, fix) =
-        text.split_once('\n').unwrap_or((&text, "`--isolation none` runs without kernel enforcement"));
+    let (detail, fix) = text
+        .split_once('\n')
+        .unwrap_or((&text, "`--isolation none` runs without kernel enforcement"));
     Check::problem(name, detail, fix.trim())
 }
 
@@ -39,13 +54,20 @@ pub fn sandbox() -> Check {
         fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")))
             .is_ok_and(|now| now.trim() == value)
     };
-    match (SWITCHES.iter().find(|(name, value, _)| is_set(name, value)), &error) {
-        (Some((name, value, fix)), _) => {
-            Check::problem("sandbox", format!("namespaces are refused, and {name} is {value}"), *fix)
-        }
+    match (
+        SWITCHES.iter().find(|(name, value, _)| is_set(name, value)),
+        &error,
+    ) {
+        (Some((name, value, fix)), _) => Check::problem(
+            "sandbox",
+            format!("namespaces are refused, and {name} is {value}"),
+            *fix,
+        ),
         (None, Error::Namespaces { cause }) => Check::problem(
             "sandbox",
-            format!("namespaces are refused ({cause}), most likely by a container's seccomp profile"),
+            format!(
+                "namespaces are refused ({cause}), most likely by a container's seccomp profile"
+            ),
             "start the container with `--security-opt seccomp=unconfined --security-opt systempaths=unconfined`",
         ),
         (None, _) => failed("sandbox", &error),
@@ -53,7 +75,10 @@ pub fn sandbox() -> Check {
 }
 
 pub fn view() -> Check {
-    match try_sandbox(vec![Mount { target: "/view".into(), source: Source::View }]) {
+    match try_sandbox(vec![Mount {
+        target: "/view".into(),
+        source: Source::View,
+    }]) {
         Ok(()) => Check::ok("live hold", "FUSE works"),
         Err(error) => failed("live hold", &error),
     }
@@ -61,7 +86,11 @@ pub fn view() -> Check {
 
 pub fn user() -> Option<Check> {
     let detail = "you are root, so what an agent writes in the workspace belongs to root";
-    Identity::current()
-        .is_root()
-        .then(|| Check::note("user", detail, "run agents as an ordinary user where you can"))
+    Identity::current().is_root().then(|| {
+        Check::note(
+            "user",
+            detail,
+            "run agents as an ordinary user where you can",
+        )
+    })
 }

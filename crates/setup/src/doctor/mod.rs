@@ -56,15 +56,28 @@ pub enum Status {
 
 impl Check {
     fn ok(name: &'static str, detail: impl Into<String>) -> Self {
-        Self { name, status: Status::Ok, detail: detail.into(), fix: None }
+        Self {
+            name,
+            status: Status::Ok,
+            detail: detail.into(),
+            fix: None,
+        }
     }
 
     fn problem(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { name, status: Status::Problem, detail: detail.into(), fix: Some(fix.into()) }
+        Self {
+            name,
+            status: Status::Problem,
+            detail: detail.into(),
+            fix: Some(fix.into()),
+        }
     }
 
     fn note(name: &'static str, detail: impl Into<String>, fix: &str) -> Self {
-        Self { status: Status::Note, ..Self::problem(name, detail, fix) }
+        Self {
+            status: Status::Note,
+            ..Self::problem(name, detail, fix)
+        }
     }
 }
 
@@ -95,12 +108,21 @@ fn configuration(place: &Place) -> (Check, Config) {
             (Check::ok("config", "every file is valid"), loaded.config)
         }
         Ok(loaded) => {
-            let detail =
-                format!("anteroom.toml is not trusted to set {}", Escaped::new(&loaded.untrusted.join(", ")));
-            (Check::note("config", detail, "read it, then run `anteroom trust`"), loaded.config)
+            let detail = format!(
+                "anteroom.toml is not trusted to set {}",
+                Escaped::new(&loaded.untrusted.join(", "))
+            );
+            (
+                Check::note("config", detail, "read it, then run `anteroom trust`"),
+                loaded.config,
+            )
         }
         Err(error) => (
-            Check::problem("config", format!("{error:#}"), "no run starts until that file is mended"),
+            Check::problem(
+                "config",
+                format!("{error:#}"),
+                "no run starts until that file is mended",
+            ),
             Config::default(),
         ),
     }
@@ -113,7 +135,11 @@ fn route(config: &Config) -> Check {
     }
     let detail = format!(
         "not the approved route: {}",
-        some_of(unapproved.iter().map(|it| format!("{} ({})", it.name, it.value)))
+        some_of(
+            unapproved
+                .iter()
+                .map(|it| format!("{} ({})", it.name, it.value))
+        )
     );
     Check::problem(
         "route",
@@ -124,7 +150,9 @@ fn route(config: &Config) -> Check {
 
 /// Checks the installed hooks. Returns `None` if there are none, since a run brings its own.
 fn hooks(installed: &[InstalledHook]) -> Option<Check> {
-    let faulty = installed.iter().find_map(|hook| Some((hook, hook.fault.as_ref()?)));
+    let faulty = installed
+        .iter()
+        .find_map(|hook| Some((hook, hook.fault.as_ref()?)));
     if let Some((hook, fault)) = faulty {
         let detail = format!("{} does not run the hook: {fault}", hook.agent);
         return Some(Check::problem(
@@ -142,16 +170,26 @@ fn runs(place: &Place) -> Check {
         .list()
         .and_then(|(runs, unreadable)| unreadable.into_iter().next().map_or(Ok(runs), Err));
     let abandoned: Vec<_> = match listed {
-        Ok(runs) => {
-            runs.into_iter().filter(|run| run.state == runs::State::Abandoned).map(|run| run.id).collect()
-        }
+        Ok(runs) => runs
+            .into_iter()
+            .filter(|run| run.state == runs::State::Abandoned)
+            .map(|run| run.id)
+            .collect(),
         Err(error) => {
-            return Check::problem("runs", error.to_string(), "`anteroom runs list` names every such record");
+            return Check::problem(
+                "runs",
+                error.to_string(),
+                "`anteroom runs list` names every such record",
+            );
         }
     };
     if abandoned.is_empty() {
         return Check::ok("runs", "none is abandoned");
     }
     let detail = format!("abandoned, with scratch left: {}", some_of(abandoned));
-    Check::problem("runs", detail, "look with `anteroom runs show ID`, then `anteroom runs remove ID`")
+    Check::problem(
+        "runs",
+        detail,
+        "look with `anteroom runs show ID`, then `anteroom runs remove ID`",
+    )
 }

@@ -17,14 +17,29 @@ const FIRST_PROJECT_FILE: &str = "# What agents get in this project, for each pe
 
 /// The comment above a table or a key that is new to its file.
 const COMMENTS: [(&str, &str); 9] = [
-    ("credentials", "Read outside, and added to a run's requests to these hosts. No run sees the value."),
+    (
+        "credentials",
+        "Read outside, and added to a run's requests to these hosts. No run sees the value.",
+    ),
     ("mcp", "One of your MCP servers."),
-    ("import", "Package managers whose settings a run gets, without their tokens."),
+    (
+        "import",
+        "Package managers whose settings a run gets, without their tokens.",
+    ),
     ("proxy", "The approved route."),
-    ("proxy_owner", "Who runs it. Credentials pass through it only once that is said."),
+    (
+        "proxy_owner",
+        "Who runs it. Credentials pass through it only once that is said.",
+    ),
     ("ca_file", "Trusted inside a run, and by the broker."),
-    ("allow_ports", "Ports of this machine's loopback that a run may reach."),
-    ("reveal", "Variables of .env files whose real values an agent may read."),
+    (
+        "allow_ports",
+        "Ports of this machine's loopback that a run may reach.",
+    ),
+    (
+        "reveal",
+        "Variables of .env files whose real values an agent may read.",
+    ),
     ("set_env", "Variables that a run gets with these values."),
 ];
 
@@ -44,7 +59,12 @@ pub struct Setting {
 
 /// Gives the files that it wrote. The project's is then trusted, as all in it is the person's.
 pub fn save(place: &Place, settings: &[Setting]) -> Result<Vec<PathBuf>> {
-    let of = |file| settings.iter().filter(|setting| setting.file == file).collect::<Vec<_>>();
+    let of = |file| {
+        settings
+            .iter()
+            .filter(|setting| setting.file == file)
+            .collect::<Vec<_>>()
+    };
     let mut written = Vec::new();
 
     let personal = canonical_so_far(&config::user_file(&place.dirs));
@@ -63,10 +83,21 @@ pub fn save(place: &Place, settings: &[Setting]) -> Result<Vec<PathBuf>> {
         let before = ProjectFile::read(place)?;
         if let Some(file) = &before {
             let is_own = file.layer.loosening_keys().is_empty() || file.is_trusted(place)?;
-            ensure!(is_own, "anteroom.toml has changed meanwhile; read it, and run `anteroom trust`");
+            ensure!(
+                is_own,
+                "anteroom.toml has changed meanwhile; read it, and run `anteroom trust`"
+            );
         }
-        let text = edited(before.as_ref().map_or(FIRST_PROJECT_FILE.as_bytes(), |file| &file.text), &added);
-        let file = ProjectFile::new(place, text.context("cannot add to anteroom.toml")?.into_bytes())?;
+        let text = edited(
+            before
+                .as_ref()
+                .map_or(FIRST_PROJECT_FILE.as_bytes(), |file| &file.text),
+            &added,
+        );
+        let file = ProjectFile::new(
+            place,
+            text.context("cannot add to anteroom.toml")?.into_bytes(),
+        )?;
         files::write_atomic(file.path(), &file.text, 0o644, Durability::Synced)?;
         file.trust(place)?;
         written.push(file.path().to_owned());
@@ -79,9 +110,14 @@ fn edited(text: &[u8], settings: &[&Setting]) -> Result<String> {
     Layer::parse(text)?;
     let mut document: DocumentMut = str::from_utf8(text)?.parse()?;
     for Setting { at, values, .. } in settings {
-        let table = table_at(document.as_table_mut(), at).context("a value stands where a table should")?;
+        let table =
+            table_at(document.as_table_mut(), at).context("a value stands where a table should")?;
         for (key, value) in values.as_object().into_iter().flatten() {
-            put(table, key, toml::Value::try_from(value)?.to_string().parse()?);
+            put(
+                table,
+                key,
+                toml::Value::try_from(value)?.to_string().parse()?,
+            );
         }
     }
     let text = document.to_string();
@@ -94,7 +130,10 @@ fn table_at<'a>(mut table: &'a mut dyn TableLike, at: &[String]) -> Option<&'a m
         let mut new = Table::new();
         new.set_implicit(true);
         new.decor_mut().set_prefix(format!("\n{}", comment(&at[0])));
-        table = table.entry(key).or_insert(Item::Table(new)).as_table_like_mut()?;
+        table = table
+            .entry(key)
+            .or_insert(Item::Table(new))
+            .as_table_like_mut()?;
     }
     Some(table)
 }
@@ -127,7 +166,10 @@ fn extend(list: &mut Array, more: Array) {
 }
 
 fn comment(key: &str) -> String {
-    COMMENTS.iter().find(|(name, _)| *name == key).map_or_else(String::new, |(_, text)| format!("# {text}\n"))
+    COMMENTS
+        .iter()
+        .find(|(name, _)| *name == key)
+        .map_or_else(String::new, |(_, text)| format!("# {text}\n"))
 }
 
 #[cfg(test)]
@@ -139,7 +181,11 @@ mod tests {
     #[test]
     fn comments_and_entries_stay_however_the_file_was_typed() {
         let values = json!({ "allow_hosts": ["a.test", "b.test"], "proxy": "none" });
-        let setting = Setting { file: File::Personal, at: vec!["network".into()], values };
+        let setting = Setting {
+            file: File::Personal,
+            at: vec!["network".into()],
+            values,
+        };
         for typed in [
             "\u{feff}# mine\r\n[network]\r\nallow_hosts = [\r\n  'a.test', # first\r\n]",
             "network.allow_hosts = ['a.test'] # mine",
@@ -148,7 +194,9 @@ mod tests {
             let text = edited(typed.as_bytes(), &[&setting]).unwrap();
             let network = Layer::parse(text.as_bytes()).unwrap().network;
             assert!(
-                text.contains("# mine") && network.allow_hosts.len() == 2 && network.proxy.is_some(),
+                text.contains("# mine")
+                    && network.allow_hosts.len() == 2
+                    && network.proxy.is_some(),
                 "{text}"
             );
         }

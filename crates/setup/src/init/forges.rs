@@ -27,23 +27,38 @@ struct SshLogin {
 }
 
 pub fn offer(interview: &mut Interview<'_>) -> io::Result<()> {
-    let remotes = remotes(interview.place).filter(|_| interview.has_project).unwrap_or_default();
+    let remotes = remotes(interview.place)
+        .filter(|_| interview.has_project)
+        .unwrap_or_default();
     for Remote { endpoint, ssh } in &remotes {
         let host = endpoint.rule();
-        let helper = ["config", "--get-urlmatch", "credential.helper", &format!("https://{host}")];
+        let helper = [
+            "config",
+            "--get-urlmatch",
+            "credential.helper",
+            &format!("https://{host}"),
+        ];
         if let Some(SshLogin { user, port }) = ssh {
-            let host = HostRule { port: *port, ..host };
-            let what = format!("fetch from and push to {host} through your ssh-agent, which stays outside");
+            let host = HostRule {
+                port: *port,
+                ..host
+            };
+            let what = format!(
+                "fetch from and push to {host} through your ssh-agent, which stays outside"
+            );
             let section = json!({ "hosts": [host], "from": "ssh-agent", "user": user });
             if interview.inherited.contains_key("SSH_AUTH_SOCK") {
                 offer_login(interview, &format!("ssh-{}", name_of(&host)), what, section)?;
             } else {
-                interview
-                    .notes
-                    .push(format!("git over SSH to {host} needs an ssh-agent, or a key in the vault"));
+                interview.notes.push(format!(
+                    "git over SSH to {host} needs an ssh-agent, or a key in the vault"
+                ));
             }
-        } else if answer_of(interview.place, "git", &helper).is_some_and(|helper| !helper.trim().is_empty()) {
-            let what = format!("fetch from and push to {host} with your git login, which stays outside");
+        } else if answer_of(interview.place, "git", &helper)
+            .is_some_and(|helper| !helper.trim().is_empty())
+        {
+            let what =
+                format!("fetch from and push to {host} with your git login, which stays outside");
             offer_login(
                 interview,
                 &format!("git-{}", name_of(&host)),
@@ -52,7 +67,10 @@ pub fn offer(interview: &mut Interview<'_>) -> io::Result<()> {
             )?;
         }
     }
-    let hosts: BTreeSet<_> = remotes.iter().map(|remote| remote.endpoint.rule()).collect();
+    let hosts: BTreeSet<_> = remotes
+        .iter()
+        .map(|remote| remote.endpoint.rule())
+        .collect();
     hosts.iter().try_for_each(|host| offer_gh(interview, host))
 }
 
@@ -75,7 +93,11 @@ fn offer_gh(interview: &mut Interview<'_>, host: &HostRule) -> io::Result<()> {
     };
     let what = format!("use gh on {host} with your login, which stays outside");
     if offer_login(interview, &format!("gh-{}", name_of(host)), what, section)? && name != GITHUB {
-        interview.set(File::Project, &["sandbox"], json!({ "set_env": { "GH_HOST": name } }));
+        interview.set(
+            File::Project,
+            &["sandbox"],
+            json!({ "set_env": { "GH_HOST": name } }),
+        );
     }
     Ok(())
 }
@@ -105,13 +127,21 @@ fn offer_login(
 fn remotes(place: &Place) -> Option<BTreeSet<Remote>> {
     let config = anteroom_repo::GitFolders::of(&place.workspace).config()?;
     let sections = config.sections_by_name("remote")?;
-    let urls = sections.flat_map(|section| ["url", "pushurl"].map(|key| section.value(key))).flatten();
+    let urls = sections
+        .flat_map(|section| ["url", "pushurl"].map(|key| section.value(key)))
+        .flatten();
     let remote = |text: bstr::BString| {
         let url = gix::url::parse(bstr::BStr::new(&text)).ok()?;
         let (host, is_ssh): (Host, _) = (url.host()?.parse().ok()?, url.scheme == Scheme::Ssh);
         let port = url.port.filter(|_| !is_ssh).unwrap_or(443);
-        let ssh = is_ssh.then(|| SshLogin { user: url.user().unwrap_or("git").to_owned(), port: url.port });
-        (is_ssh || url.scheme == Scheme::Https).then_some(Remote { endpoint: Endpoint { host, port }, ssh })
+        let ssh = is_ssh.then(|| SshLogin {
+            user: url.user().unwrap_or("git").to_owned(),
+            port: url.port,
+        });
+        (is_ssh || url.scheme == Scheme::Https).then_some(Remote {
+            endpoint: Endpoint { host, port },
+            ssh,
+        })
     };
     Some(urls.filter_map(remote).collect())
 }

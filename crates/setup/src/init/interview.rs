@@ -65,19 +65,32 @@ impl<'a> Interview<'a> {
 
     /// Makes an offer that only its own flag accepts. Under `--yes` it is not asked.
     pub fn offer_by(&mut self, what: String, flag: String, is_given: bool) -> io::Result<bool> {
-        let accepted = is_given || !self.yes && self.person.confirm(&format!("Let agents {what}?"))?;
-        self.offers.push(Offer { what, accepted, flag });
+        let accepted =
+            is_given || !self.yes && self.person.confirm(&format!("Let agents {what}?"))?;
+        self.offers.push(Offer {
+            what,
+            accepted,
+            flag,
+        });
         Ok(accepted)
     }
 
     /// Returns the person's own words, or `None` where there are none or nobody is to be asked.
     pub fn ask(&self, question: &str) -> io::Result<Option<String>> {
-        if self.yes { Ok(None) } else { self.person.ask(question) }
+        if self.yes {
+            Ok(None)
+        } else {
+            self.person.ask(question)
+        }
     }
 
     /// Adds each key of `values` to the table at `at`.
     pub fn set(&mut self, file: File, at: &[&str], values: Value) {
-        self.settings.push(Setting { file, at: at.iter().map(ToString::to_string).collect(), values });
+        self.settings.push(Setting {
+            file,
+            at: at.iter().map(ToString::to_string).collect(),
+            values,
+        });
     }
 }
 
@@ -87,7 +100,16 @@ pub fn answer_of(place: &Place, program: &str, arguments: &[&str]) -> Option<Str
     let mut command = place.programs().command(program).ok()?;
     command.args(arguments);
     // A manager that is only a shim must not download itself in order to answer.
-    command.env("COREPACK_ENABLE_NETWORK", "0").env("COLUMNS", "1000");
-    let output = command.stdin(Stdio::null()).stderr(Stdio::null()).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
+    command
+        .env("COREPACK_ENABLE_NETWORK", "0")
+        .env("COLUMNS", "1000");
+    let output = command
+        .stdin(Stdio::null())
+        .stderr(Stdio::null())
+        .output()
+        .ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).into_owned())
 }

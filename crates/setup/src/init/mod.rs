@@ -77,9 +77,16 @@ pub fn run(place: &Place, answers: &Answers, person: &dyn Person) -> Result<Repo
     let wanted = answers.schedule || interview.is_first && person.confirm(daily)?;
     let agents: Vec<_> = agents.into_iter().map(|agent| agent.name).collect();
     Ok(Report {
-        config: config::user_file(&place.dirs).to_string_lossy().into_owned(),
-        written: written.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
-        scheduled: wanted.then(|| schedule::install(&place.dirs, &place.programs())).transpose()?,
+        config: config::user_file(&place.dirs)
+            .to_string_lossy()
+            .into_owned(),
+        written: written
+            .iter()
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect(),
+        scheduled: wanted
+            .then(|| schedule::install(&place.dirs, &place.programs()))
+            .transpose()?,
         offers: interview.offers,
         notes: interview.notes,
         agents,

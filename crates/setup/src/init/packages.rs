@@ -39,24 +39,44 @@ pub fn read(interview: &mut Interview<'_>) -> Vec<Settings> {
     let mut all = Vec::new();
     for (&manager, known) in MANAGERS.iter() {
         for name in &known.variables {
-            let Some(text) = interview.inherited.get(name).and_then(|value| value.to_str()) else { continue };
+            let Some(text) = interview
+                .inherited
+                .get(name)
+                .and_then(|value| value.to_str())
+            else {
+                continue;
+            };
             let registries = urls(text).map(|url| (name.clone(), url)).collect();
-            all.push(Settings { manager, source: format!("${name}").into(), tree: Value::Null, registries });
+            all.push(Settings {
+                manager,
+                source: format!("${name}").into(),
+                tree: Value::Null,
+                registries,
+            });
         }
         for file in &known.files {
             let source = file.expand(&interview.inherited, &interview.place.dirs.home);
             let format = file.below_home().as_deref().and_then(Format::of);
-            let (Some(source), Some(format)) = (source, format) else { continue };
+            let (Some(source), Some(format)) = (source, format) else {
+                continue;
+            };
             match fs::read(&source).map(|content| format.parse(&content)) {
                 Ok(Ok(tree)) => {
                     let found = known.registries.find(&tree);
-                    let registries =
-                        found.iter().flat_map(|(key, text)| urls(text).map(|url| (key.clone(), url)));
-                    all.push(Settings { manager, source, registries: registries.collect(), tree });
+                    let registries = found
+                        .iter()
+                        .flat_map(|(key, text)| urls(text).map(|url| (key.clone(), url)));
+                    all.push(Settings {
+                        manager,
+                        source,
+                        registries: registries.collect(),
+                        tree,
+                    });
                 }
-                Ok(Err(error)) => {
-                    interview.notes.push(format!("{} is passed over: {error}", Escaped::path(&source)))
-                }
+                Ok(Err(error)) => interview.notes.push(format!(
+                    "{} is passed over: {error}",
+                    Escaped::path(&source)
+                )),
                 Err(_) => {}
             }
         }
@@ -70,35 +90,69 @@ pub fn offer(
     registries: &[Registry],
 ) -> io::Result<()> {
     let hosts = registries.iter().flat_map(|registry| &registry.hosts);
-    let hosts: BTreeSet<_> =
-        hosts.filter(|rule| !interview.config.network.allow_hosts.contains(rule)).collect();
+    let hosts: BTreeSet<_> = hosts
+        .filter(|rule| !interview.config.network.allow_hosts.contains(rule))
+        .collect();
     if !hosts.is_empty() && interview.offer(format!("download packages from {}", listed(&hosts)))? {
-        interview.set(File::Personal, &["network"], json!({ "allow_hosts": hosts }));
+        interview.set(
+            File::Personal,
+            &["network"],
+            json!({ "allow_hosts": hosts }),
+        );
     }
     let names = managers.iter().map(|settings| settings.manager);
-    let names: BTreeSet<_> = names.filter(|name| !interview.config.sandbox.import.contains(name)).collect();
+    let names: BTreeSet<_> = names
+        .filter(|name| !interview.config.sandbox.import.contains(name))
+        .collect();
     if !names.is_empty()
-        && interview.offer(format!("use your settings for {}, without tokens", listed(&names)))?
+        && interview.offer(format!(
+            "use your settings for {}, without tokens",
+            listed(&names)
+        ))?
     {
         interview.set(File::Personal, &["sandbox"], json!({ "import": names }));
     }
 
     let mut by_host = BTreeMap::<HostRule, Vec<Login>>::new();
-    for (host, login) in managers.iter().flat_map(|settings| logins(interview, settings)) {
+    for (host, login) in managers
+        .iter()
+        .flat_map(|settings| logins(interview, settings))
+    {
         let others = by_host.entry(host).or_default();
         if others.iter().all(|other| other.path != login.path) {
             others.push(login);
         }
     }
-    by_host.iter().try_for_each(|(host, logins)| offer_logins(interview, host, logins))
+    by_host
+        .iter()
+        .try_for_each(|(host, logins)| offer_logins(interview, host, logins))
 }
 
 /// Offers the logins for one registry's host. Each is bound to reading, so that an agent cannot
 /// publish with it.
-fn offer_logins(interview: &mut Interview<'_>, host: &HostRule, logins: &[Login]) -> io::Result<()> {
-    for (number, Login { manager, from, path }) in logins.iter().enumerate() {
-        let earlier = logins[..number].iter().filter(|other| other.manager == *manager).count();
-        let suffix = if earlier == 0 { String::new() } else { format!("-{}", earlier + 1) };
+fn offer_logins(
+    interview: &mut Interview<'_>,
+    host: &HostRule,
+    logins: &[Login],
+) -> io::Result<()> {
+    for (
+        number,
+        Login {
+            manager,
+            from,
+            path,
+        },
+    ) in logins.iter().enumerate()
+    {
+        let earlier = logins[..number]
+            .iter()
+            .filter(|other| other.manager == *manager)
+            .count();
+        let suffix = if earlier == 0 {
+            String::new()
+        } else {
+            format!("-{}", earlier + 1)
+        };
         let name = format!("{manager}-{:.50}{suffix}", super::forges::name_of(host));
         let what = format!("download from {host} with your {manager} login, which stays outside");
         if !interview.config.credentials.contains_key(&name) && interview.offer(what)? {
@@ -117,16 +171,29 @@ fn offer_logins(interview: &mut Interview<'_>, host: &HostRule, logins: &[Login]
 }
 
 fn logins(interview: &Interview<'_>, settings: &Settings) -> Vec<(HostRule, Login)> {
-    let Settings { manager, source, tree, registries } = settings;
+    let Settings {
+        manager,
+        source,
+        tree,
+        registries,
+    } = settings;
     let source = source.to_string_lossy();
-    let in_npmrc = tree.as_object().into_iter().flatten().filter_map(|(key, _)| {
-        let (registry, _) =
-            key.rsplit_once(":_").filter(|(_, kind)| ["authToken", "auth", "password"].contains(kind))?;
-        Some((Url::parse(&format!("https:{registry}")).ok()?, json!({ "npmrc": source })))
-    });
+    let in_npmrc = tree
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter_map(|(key, _)| {
+            let (registry, _) = key
+                .rsplit_once(":_")
+                .filter(|(_, kind)| ["authToken", "auth", "password"].contains(kind))?;
+            Some((
+                Url::parse(&format!("https:{registry}")).ok()?,
+                json!({ "npmrc": source }),
+            ))
+        });
     let elsewhere = registries.iter().filter_map(|(key, url)| {
-        let in_url =
-            (!url.username().is_empty() || url.password().is_some()).then(|| json!({ "url_in": source }));
+        let in_url = (!url.username().is_empty() || url.password().is_some())
+            .then(|| json!({ "url_in": source }));
         let from = in_url.or_else(|| match manager {
             ManagerName::Npm => None,
             ManagerName::Pip | ManagerName::Uv => in_netrc(interview, url),
@@ -136,29 +203,52 @@ fn logins(interview: &Interview<'_>, settings: &Settings) -> Vec<(HostRule, Logi
     });
     let login = |(url, from): (Url, Value)| {
         // A Python index and a cargo index keep their files beside themselves.
-        let path = url.path().trim_end_matches('/').trim_end_matches("/simple").trim_end_matches("/index");
-        let login =
-            Login { manager: *manager, from, path: if path.is_empty() { "/" } else { path }.to_owned() };
-        Some((Endpoint::of_url(&url).filter(|_| url.scheme() == "https")?.rule(), login))
+        let path = url
+            .path()
+            .trim_end_matches('/')
+            .trim_end_matches("/simple")
+            .trim_end_matches("/index");
+        let login = Login {
+            manager: *manager,
+            from,
+            path: if path.is_empty() { "/" } else { path }.to_owned(),
+        };
+        Some((
+            Endpoint::of_url(&url)
+                .filter(|_| url.scheme() == "https")?
+                .rule(),
+            login,
+        ))
     };
     in_npmrc.chain(elsewhere).filter_map(login).collect()
 }
 
 fn in_netrc(interview: &Interview<'_>, url: &Url) -> Option<Value> {
     let file = interview.place.dirs.home.join(".netrc");
-    let has_host =
-        fs::read_to_string(&file).ok()?.split_whitespace().any(|word| Some(word) == url.host_str());
+    let has_host = fs::read_to_string(&file)
+        .ok()?
+        .split_whitespace()
+        .any(|word| Some(word) == url.host_str());
     has_host.then(|| json!({ "netrc": file.to_string_lossy() }))
 }
 
 fn in_cargo(interview: &Interview<'_>, key: &str) -> Option<Value> {
     let name = key.strip_prefix("registries.")?.strip_suffix(".index")?;
     let saved = fs::read(cargo_home(interview.place).join("credentials.toml")).ok();
-    let saved = saved.and_then(|content| Format::Toml.parse(&content).ok()).unwrap_or_default();
-    let in_variable = interview.inherited.contains_key(&Origin::cargo_variable(name, "TOKEN"));
-    (in_variable || saved["registries"][name]["token"].is_string()).then(|| json!({ "cargo": name }))
+    let saved = saved
+        .and_then(|content| Format::Toml.parse(&content).ok())
+        .unwrap_or_default();
+    let in_variable = interview
+        .inherited
+        .contains_key(&Origin::cargo_variable(name, "TOKEN"));
+    (in_variable || saved["registries"][name]["token"].is_string())
+        .then(|| json!({ "cargo": name }))
 }
 
 fn listed(items: &BTreeSet<impl ToString>) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    items
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

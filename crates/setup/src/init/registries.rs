@@ -19,7 +19,12 @@ const QUESTIONS: [(&str, &str, &[&str], &str); 6] = [
     ("pnpm", "pnpm", &["config", "get", "registry"], ""),
     ("yarn", "yarn", &["config", "get", "registry"], ""),
     ("pip", "pip3", &["download", "--help"], "--index-url <url>"),
-    ("uv", "uv", &["pip", "install", "--help"], "--default-index <"),
+    (
+        "uv",
+        "uv",
+        &["pip", "install", "--help"],
+        "--default-index <",
+    ),
     ("go", "go", &["env", "GOPROXY"], ""),
 ];
 
@@ -40,7 +45,8 @@ pub fn discover(place: &Place, managers: &[Settings]) -> Vec<Registry> {
             let answer = answer_of(place, program, arguments)?;
             Some((manager, first_host(&answer[answer.find(lead)?..])?))
         };
-        let asked = QUESTIONS.map(|question| (question, threads::spawn_in(scope, move || ask(question))));
+        let asked =
+            QUESTIONS.map(|question| (question, threads::spawn_in(scope, move || ask(question))));
         asked.map(|(question, thread)| {
             thread.map_or_else(|_| ask(question), |thread| thread.join().ok().flatten())
         })
@@ -48,11 +54,21 @@ pub fn discover(place: &Place, managers: &[Settings]) -> Vec<Registry> {
     for (manager, host) in answers.into_iter().flatten() {
         found.entry(manager.into()).or_default().insert(host);
     }
-    for Settings { manager, registries, .. } in managers {
-        let hosts = registries.iter().filter_map(|(_, url)| Some(Endpoint::of_url(url)?.rule()));
+    for Settings {
+        manager,
+        registries,
+        ..
+    } in managers
+    {
+        let hosts = registries
+            .iter()
+            .filter_map(|(_, url)| Some(Endpoint::of_url(url)?.rule()));
         found.entry(manager.to_string()).or_default().extend(hosts);
     }
-    found.entry("cargo".into()).or_default().extend(cargo_hosts(place));
+    found
+        .entry("cargo".into())
+        .or_default()
+        .extend(cargo_hosts(place));
     if let Some((index, files)) = python_hosts(place) {
         found
             .values_mut()
@@ -60,7 +76,10 @@ pub fn discover(place: &Place, managers: &[Settings]) -> Vec<Registry> {
             .for_each(|hosts| _ = hosts.insert(files.clone()));
     }
     found.retain(|_, hosts| !hosts.is_empty());
-    found.into_iter().map(|(manager, hosts)| Registry { manager, hosts }).collect()
+    found
+        .into_iter()
+        .map(|(manager, hosts)| Registry { manager, hosts })
+        .collect()
 }
 
 pub fn cargo_home(place: &Place) -> PathBuf {
@@ -76,7 +95,10 @@ fn python_hosts(place: &Place) -> Option<(HostRule, HostRule)> {
 /// Returns the hosts of the registries that cargo has used. It cannot be asked, but it keeps each
 /// index in a folder named `HOST-HASH`, with the download URL in it.
 fn cargo_hosts(place: &Place) -> BTreeSet<HostRule> {
-    let indexes = fs::read_dir(cargo_home(place).join("registry/index")).into_iter().flatten().flatten();
+    let indexes = fs::read_dir(cargo_home(place).join("registry/index"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let hosts = indexes.filter_map(|index| {
         let settings: serde_json::Value =
             serde_json::from_slice(&fs::read(index.path().join("config.json")).ok()?).ok()?;

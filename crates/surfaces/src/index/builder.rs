@@ -7,14 +7,17 @@ use std::{env, fs, mem};
 use super::{Index, Origin, Role};
 use crate::references::{is_shell, package_script_references};
 use crate::{
-    Catalogue, Files, Follow, Judge, Kind, Node, Reference, Step, Surface, Surfaces, folded, normalize,
-    references,
+    Catalogue, Files, Follow, Judge, Kind, Node, Reference, Step, Surface, Surfaces, folded,
+    normalize, references,
 };
 
 const GIT_CONFIG: &str = ".git/config";
 /// Git looks under the prefix that it was built for.
-const SYSTEM_GIT_CONFIGS: [&str; 3] =
-    ["/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig"];
+const SYSTEM_GIT_CONFIGS: [&str; 3] = [
+    "/etc/gitconfig",
+    "/usr/local/etc/gitconfig",
+    "/opt/homebrew/etc/gitconfig",
+];
 /// [`Surfaces::newly_named`] lists at most this many files of one folder.
 const MAX_NEWLY_NAMED: usize = 1000;
 
@@ -32,7 +35,13 @@ impl Index {
     }
 
     /// Adds what one changed surface names.
-    pub fn extend(&mut self, catalogue: &Catalogue, files: &dyn Files, path: &Path, surface: Surface) {
+    pub fn extend(
+        &mut self,
+        catalogue: &Catalogue,
+        files: &dyn Files,
+        path: &Path,
+        surface: Surface,
+    ) {
         let mut builder = Builder::new(catalogue, files, mem::take(self));
         builder.queue.push((path.to_owned(), surface));
         *self = builder.finish();
@@ -44,33 +53,42 @@ impl Surfaces<'_> {
     pub fn newly_named(&self, path: &Path, surface: &Surface, node: Node<'_>) -> Vec<PathBuf> {
         let named = match node {
             Node::Link(target) => vec![Reference::Programs(path.with_file_name(target))],
-            Node::File { bytes: Some(bytes), .. } => references(surface, path, bytes, self),
+            Node::File {
+                bytes: Some(bytes), ..
+            } => references(surface, path, bytes, self),
             _ => Vec::new(),
         };
         let location = self.files.location();
         let mut files = BTreeSet::new();
         for reference in &named {
-            let (Reference::Script(target) | Reference::GitConfig(target) | Reference::Programs(target)) =
-                reference
+            let (Reference::Script(target)
+            | Reference::GitConfig(target)
+            | Reference::Programs(target)) = reference
             else {
                 continue;
             };
-            let Some(target) = location.relative(&self.files.follow(&location.with_home(target)).end) else {
+            let Some(target) =
+                location.relative(&self.files.follow(&location.with_home(target)).end)
+            else {
                 continue;
             };
             if matches!(reference, Reference::Programs(_)) && target.file_name().is_some() {
                 self.files.walk(&target, &mut |inner, _| {
                     files.insert(inner.to_owned());
-                    if files.len() < MAX_NEWLY_NAMED { Step::Enter } else { Step::Stop }
+                    if files.len() < MAX_NEWLY_NAMED {
+                        Step::Enter
+                    } else {
+                        Step::Stop
+                    }
                 });
             }
             files.insert(target);
         }
         let is_ordinary = |file: &PathBuf| match self.files.kind(file) {
             None | Some(Kind::Folder) => false,
-            Some(kind) => {
-                self.at(file, kind).is_none_or(|surface| !surface.is_held() && surface.unit.is_none())
-            }
+            Some(kind) => self
+                .at(file, kind)
+                .is_none_or(|surface| !surface.is_held() && surface.unit.is_none()),
         };
         files.into_iter().filter(is_ordinary).collect()
     }
@@ -88,12 +106,22 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn new(catalogue: &'a Catalogue, files: &'a dyn Files, index: Index) -> Self {
-        Self { catalogue, files, index, queue: Vec::new(), read: BTreeSet::new() }
+        Self {
+            catalogue,
+            files,
+            index,
+            queue: Vec::new(),
+            read: BTreeSet::new(),
+        }
     }
 
     /// Returns the surfaces that are known so far.
     fn known(&self) -> Surfaces<'_> {
-        Surfaces { catalogue: self.catalogue, index: &self.index, files: self.files }
+        Surfaces {
+            catalogue: self.catalogue,
+            index: &self.index,
+            files: self.files,
+        }
     }
 
     fn listed(&self, path: &Path, kind: Kind) -> Option<Surface> {
@@ -101,7 +129,8 @@ impl<'a> Builder<'a> {
     }
 
     fn named(&self, path: &Path, kind: Kind) -> Option<Surface> {
-        self.index.named_surface(self.catalogue, path, kind, &self.known())
+        self.index
+            .named_surface(self.catalogue, path, kind, &self.known())
     }
 
     /// Queues the held surfaces below a folder. Environments and build output are not read.
@@ -111,8 +140,9 @@ impl<'a> Builder<'a> {
             if path.ends_with(".git/objects") {
                 return Step::Skip;
             }
-            let listed =
-                self.listed(path, kind).filter(|surface| surface.is_held() || surface.unit.is_some());
+            let listed = self
+                .listed(path, kind)
+                .filter(|surface| surface.is_held() || surface.unit.is_some());
             match listed.or_else(|| self.named(path, kind)) {
                 Some(surface) if surface.unit.is_some() => return Step::Skip,
                 Some(surface) => self.queue.push((path.to_owned(), surface)),
@@ -124,13 +154,26 @@ impl<'a> Builder<'a> {
 
     /// A relative `core.hooksPath` in the person's own configuration names a folder of every repository.
     fn read_global_git_config(&mut self) {
-        let Some(dirs) = self.files.location().dirs else { return };
-        let Some(surface) = self.listed(GIT_CONFIG.as_ref(), Kind::File) else { return };
-        let usual = dirs.git_configs().into_iter().chain(SYSTEM_GIT_CONFIGS.map(PathBuf::from));
-        let chosen = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"].map(env::var_os).into_iter().flatten();
+        let Some(dirs) = self.files.location().dirs else {
+            return;
+        };
+        let Some(surface) = self.listed(GIT_CONFIG.as_ref(), Kind::File) else {
+            return;
+        };
+        let usual = dirs
+            .git_configs()
+            .into_iter()
+            .chain(SYSTEM_GIT_CONFIGS.map(PathBuf::from));
+        let chosen = ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"]
+            .map(env::var_os)
+            .into_iter()
+            .flatten();
         for file in usual.chain(chosen.map(PathBuf::from)) {
             // In a repository of dotfiles, the file is a link into the workspace.
-            self.take(Reference::GitConfig(file.clone()), &Origin::of(&surface, &file));
+            self.take(
+                Reference::GitConfig(file.clone()),
+                &Origin::of(&surface, &file),
+            );
         }
     }
 
@@ -138,16 +181,22 @@ impl<'a> Builder<'a> {
     fn read_git_config_outside(&mut self, file: &Path) {
         let location = self.files.location();
         let route = self.files.follow(file);
-        let is_outside = location.dirs.is_some() && !route.unknown && location.relative(&route.end).is_none();
-        let is_small = |found: fs::Metadata| found.is_file() && found.len() <= Judge::MAX_BYTES as u64;
+        let is_outside =
+            location.dirs.is_some() && !route.unknown && location.relative(&route.end).is_none();
+        let is_small =
+            |found: fs::Metadata| found.is_file() && found.len() <= Judge::MAX_BYTES as u64;
         if !is_outside
             || !route.end.metadata().is_ok_and(is_small)
             || !self.read.insert((route.end.clone(), None, true))
         {
             return;
         }
-        let Some(surface) = self.listed(GIT_CONFIG.as_ref(), Kind::File) else { return };
-        let Ok(content) = fs::read(&route.end) else { return };
+        let Some(surface) = self.listed(GIT_CONFIG.as_ref(), Kind::File) else {
+            return;
+        };
+        let Ok(content) = fs::read(&route.end) else {
+            return;
+        };
         for mut reference in references(&surface, GIT_CONFIG.as_ref(), &content, &self.known()) {
             // The file was read as if it lay in `.git`, but its includes start at its own folder.
             if let Reference::GitConfig(path) = &mut reference
@@ -164,7 +213,11 @@ impl<'a> Builder<'a> {
         let mut scripts_read = BTreeSet::new();
         loop {
             while let Some((path, surface)) = self.queue.pop() {
-                if self.read.insert((path.clone(), surface.rule.follow, surface.rule.judge.is_some())) {
+                if self.read.insert((
+                    path.clone(),
+                    surface.rule.follow,
+                    surface.rule.judge.is_some(),
+                )) {
                     self.read_surface(&path, &surface);
                 }
             }
@@ -195,19 +248,26 @@ impl<'a> Builder<'a> {
         if !surface.names_others() {
             return;
         }
-        let Some(content) = self.files.read(path) else { return };
+        let Some(content) = self.files.read(path) else {
+            return;
+        };
         for reference in references(surface, path, &content, &self.known()) {
             self.take(reference, &origin);
         }
     }
 
     fn read_package_scripts(&mut self, package: &Path, called: &BTreeMap<String, Origin>) {
-        let Some((surface, content)) = self.listed(package, Kind::File).zip(self.files.read(package)) else {
+        let Some((surface, content)) = self
+            .listed(package, Kind::File)
+            .zip(self.files.read(package))
+        else {
             return;
         };
         for (script, references) in package_script_references(&surface, package, &content) {
             if let Some(origin) = called.get(&script) {
-                references.into_iter().for_each(|reference| self.take(reference, origin));
+                references
+                    .into_iter()
+                    .for_each(|reference| self.take(reference, origin));
             }
         }
     }
@@ -222,7 +282,9 @@ impl<'a> Builder<'a> {
                     && hooks.file_name().is_some()
                     && !hooks.starts_with(".git")
                 {
-                    self.index.hook_folders.insert(folded(&hooks), origin.clone());
+                    self.index
+                        .hook_folders
+                        .insert(folded(&hooks), origin.clone());
                 }
                 self.name(&path, Role::Programs, origin);
             }
@@ -232,7 +294,10 @@ impl<'a> Builder<'a> {
             }
             Reference::GitDir(path) => self.name(&path, Role::GitDir, origin),
             Reference::PackageScript(name) => {
-                self.index.called.entry(name).or_insert_with(|| origin.clone());
+                self.index
+                    .called
+                    .entry(name)
+                    .or_insert_with(|| origin.clone());
             }
         }
     }
@@ -242,12 +307,18 @@ impl<'a> Builder<'a> {
         let location = self.files.location();
         let path = location.with_home(path);
         let route = self.files.follow(&path);
-        for link in route.links.iter().filter_map(|link| location.relative(link)) {
+        for link in route
+            .links
+            .iter()
+            .filter_map(|link| location.relative(link))
+        {
             self.index.insert(&link, Role::Link, origin);
         }
         // A linked worktree's `.git` is a file, so nothing resolves below it.
         let below_dot_git = || normalize(&path).filter(|path| path.starts_with(".git"));
-        let Some(target) = location.relative(&route.end).or_else(below_dot_git) else { return };
+        let Some(target) = location.relative(&route.end).or_else(below_dot_git) else {
+            return;
+        };
         let is_folder = self.files.kind(&target) == Some(Kind::Folder);
         if role == Role::Script && is_folder || !self.index.insert(&target, role.clone(), origin) {
             return;

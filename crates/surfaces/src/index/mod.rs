@@ -79,12 +79,25 @@ impl Index {
         tree: &dyn Tree,
     ) -> Option<Surface> {
         let listed = catalogue.classify(path, kind, tree);
-        if listed.as_ref().is_some_and(|surface| surface.is_held() || surface.unit.is_some()) {
+        if listed
+            .as_ref()
+            .is_some_and(|surface| surface.is_held() || surface.unit.is_some())
+        {
             return listed;
         }
         // Git and the supervisor both read a git directory, and neither may be led out of it.
-        if kind == Kind::Link && path.ancestors().skip(1).any(|folder| is_git_dir(tree, folder)) {
-            return Some(Surface::named("git".into(), "any git command follows the link".into(), None, None));
+        if kind == Kind::Link
+            && path
+                .ancestors()
+                .skip(1)
+                .any(|folder| is_git_dir(tree, folder))
+        {
+            return Some(Surface::named(
+                "git".into(),
+                "any git command follows the link".into(),
+                None,
+                None,
+            ));
         }
         self.named_surface(catalogue, path, kind, tree).or(listed)
     }
@@ -111,30 +124,48 @@ impl Index {
 
     /// Returns true if a gitfile or a `commondir` sends git to this folder.
     pub fn is_git_dir(&self, folder: &Path) -> bool {
-        !self.named.is_empty() && self.namings(&folded(folder)).any(|naming| naming.role == Role::GitDir)
+        !self.named.is_empty()
+            && self
+                .namings(&folded(folder))
+                .any(|naming| naming.role == Role::GitDir)
     }
 
     /// Returns true if `folder` would have hooks as a worktree.
     pub(crate) fn has_hook_folder_in(&self, folder: &Path, tree: &dyn Tree) -> bool {
-        self.hook_folders.keys().any(|hooks| tree.has(&folder.join(hooks)))
+        self.hook_folders
+            .keys()
+            .any(|hooks| tree.has(&folder.join(hooks)))
     }
 
     fn namings(&self, key: &Path) -> impl Iterator<Item = &Naming> + use<'_> {
-        self.named.get(key).into_iter().flat_map(|all| iter::once(&all.first).chain(&all.others))
+        self.named
+            .get(key)
+            .into_iter()
+            .flat_map(|all| iter::once(&all.first).chain(&all.others))
     }
 
     /// Records a naming. Returns false if the path already had this role, and is followed as far.
     fn insert(&mut self, path: &Path, role: Role, origin: &Origin) -> bool {
         let key = folded(path);
-        let covers =
-            |old: &Naming| old.role == role && old.origin.follows_commands >= origin.follows_commands;
+        let covers = |old: &Naming| {
+            old.role == role && old.origin.follows_commands >= origin.follows_commands
+        };
         if self.namings(&key).any(covers) {
             return false;
         }
-        let naming = Naming { role, origin: origin.clone() };
+        let naming = Naming {
+            role,
+            origin: origin.clone(),
+        };
         match self.named.get_mut(&key) {
             Some(all) => all.others.push(naming),
-            None => drop(self.named.insert(key, Namings { first: naming, others: Vec::new() })),
+            None => drop(self.named.insert(
+                key,
+                Namings {
+                    first: naming,
+                    others: Vec::new(),
+                },
+            )),
         }
         true
     }
@@ -154,7 +185,8 @@ impl Index {
         let mut found = Vec::new();
         for named in key.ancestors() {
             found.extend(
-                self.namings(named).filter_map(|naming| naming.surface(named, catalogue, path, kind, tree)),
+                self.namings(named)
+                    .filter_map(|naming| naming.surface(named, catalogue, path, kind, tree)),
             );
         }
         found.retain(Surface::is_held);
@@ -165,21 +197,37 @@ impl Index {
         {
             found.push(namings.first.origin.surface(None));
         }
-        let laxity =
-            |surface: &Surface| (surface.judge().is_some(), surface.rule.follow != Some(Follow::Commands));
-        let strictest =
-            if kind == Kind::Link { found.into_iter().next() } else { found.into_iter().min_by_key(laxity) };
+        let laxity = |surface: &Surface| {
+            (
+                surface.judge().is_some(),
+                surface.rule.follow != Some(Follow::Commands),
+            )
+        };
+        let strictest = if kind == Kind::Link {
+            found.into_iter().next()
+        } else {
+            found.into_iter().min_by_key(laxity)
+        };
         strictest.or_else(|| self.hook_of_a_repository(path, &key, tree))
     }
 
     fn hook_of_a_repository(&self, path: &Path, key: &Path, tree: &dyn Tree) -> Option<Surface> {
         let is_in = |hooks: &Path| {
-            key.ancestors().skip(1).filter(|above| above.ends_with(hooks)).any(|above| {
-                let top: PathBuf = path.iter().take(above.iter().count() - hooks.iter().count()).collect();
-                tree.has(&top.join(".git")) || is_git_dir(tree, &top)
-            })
+            key.ancestors()
+                .skip(1)
+                .filter(|above| above.ends_with(hooks))
+                .any(|above| {
+                    let top: PathBuf = path
+                        .iter()
+                        .take(above.iter().count() - hooks.iter().count())
+                        .collect();
+                    tree.has(&top.join(".git")) || is_git_dir(tree, &top)
+                })
         };
-        self.hook_folders.iter().find(|(hooks, _)| is_in(hooks)).map(|(_, origin)| origin.surface(None))
+        self.hook_folders
+            .iter()
+            .find(|(hooks, _)| is_in(hooks))
+            .map(|(_, origin)| origin.surface(None))
     }
 }
 
@@ -203,7 +251,10 @@ impl Naming {
                 Some(self.origin.surface(None))
             }
             Role::TargetOf(link) => {
-                let through: PathBuf = Path::new(link).iter().chain(path.iter().skip(length)).collect();
+                let through: PathBuf = Path::new(link)
+                    .iter()
+                    .chain(path.iter().skip(length))
+                    .collect();
                 let mut surface = catalogue.classify(&through, kind, tree)?;
                 surface.unit = surface.unit.map(|_| path.iter().take(length).collect());
                 Some(surface)
@@ -227,7 +278,16 @@ impl Origin {
     fn surface(&self, judge: Option<&str>) -> Surface {
         const NAMED_BY: &str = "; named by ";
         let first = self.trigger.split(NAMED_BY).next().unwrap_or_default();
-        let follow = if self.follows_commands { Follow::Commands } else { Follow::Scripts };
-        Surface::named(self.consumer.clone(), format!("{first}{NAMED_BY}{}", self.by), Some(follow), judge)
+        let follow = if self.follows_commands {
+            Follow::Commands
+        } else {
+            Follow::Scripts
+        };
+        Surface::named(
+            self.consumer.clone(),
+            format!("{first}{NAMED_BY}{}", self.by),
+            Some(follow),
+            judge,
+        )
     }
 }

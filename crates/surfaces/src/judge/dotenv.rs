@@ -31,17 +31,28 @@ pub(crate) struct Assignment<'a> {
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     let head = r"[ \t]*(?:export[ \t]+)?([A-Za-z0-9_./:@-]+)[ \t]*=[ \t]*";
     let value = r#""(?:[^"\\]|\\(?s:.))*"|'[^']*'|[^\r\n]*?"#;
-    Regex::new(&format!(r"\A({head})({value})((?:[ \t]+#[^\r\n]*|[ \t]*)(?:\r?\n|\z))"))
-        .expect("a valid pattern")
+    Regex::new(&format!(
+        r"\A({head})({value})((?:[ \t]+#[^\r\n]*|[ \t]*)(?:\r?\n|\z))"
+    ))
+    .expect("a valid pattern")
 });
 
 pub(crate) fn statements(mut text: &str) -> impl Iterator<Item = Statement<'_>> {
     std::iter::from_fn(move || {
         let statement = match ASSIGNMENT.captures(text).map(|captures| captures.extract()) {
-            Some((text, [head, name, value, tail])) => {
-                Statement { text, assignment: Some(Assignment { head, name, value, tail }) }
-            }
-            None => Statement { text: text.split_inclusive('\n').next()?, assignment: None },
+            Some((text, [head, name, value, tail])) => Statement {
+                text,
+                assignment: Some(Assignment {
+                    head,
+                    name,
+                    value,
+                    tail,
+                }),
+            },
+            None => Statement {
+                text: text.split_inclusive('\n').next()?,
+                assignment: None,
+            },
         };
         text = &text[statement.text.len()..];
         Some(statement)
@@ -58,16 +69,27 @@ impl Statement<'_> {
     /// shell that sources the file, so it is a key too.
     fn entry(&self) -> Option<(Key, &str)> {
         match self.assignment {
-            Some(Assignment { head, name, value, .. }) => {
+            Some(Assignment {
+                head, name, value, ..
+            }) => {
                 // To a shell, `A = b` runs `A` and `A= b` runs `b`, so such a space counts as part of the value.
-                let is_tight = head.strip_suffix('=').is_some_and(|rest| rest.ends_with(name));
+                let is_tight = head
+                    .strip_suffix('=')
+                    .is_some_and(|rest| rest.ends_with(name));
                 Some((
                     Key(vec![name.to_owned()]),
-                    if is_tight { value } else { self.text.trim_end_matches(['\r', '\n']) },
+                    if is_tight {
+                        value
+                    } else {
+                        self.text.trim_end_matches(['\r', '\n'])
+                    },
                 ))
             }
             None if self.is_comment_or_blank() => None,
-            None => Some((Key(vec!["(a line that is no assignment)".to_owned()]), self.text.trim())),
+            None => Some((
+                Key(vec!["(a line that is no assignment)".to_owned()]),
+                self.text.trim(),
+            )),
         }
     }
 }
@@ -89,7 +111,10 @@ impl Syntax for Dotenv {
 
     fn copy_keys(&self, onto: &[u8], from: Option<&[u8]>, keys: &[Key]) -> Option<Vec<u8>> {
         let listed = |statement: &Statement<'_>| {
-            statement.entry().map(|(key, _)| key).filter(|key| keys.contains(key))
+            statement
+                .entry()
+                .map(|(key, _)| key)
+                .filter(|key| keys.contains(key))
         };
         let (bom, text) = split_bom(onto)?;
         let mut pending: Vec<_> = statements(split_bom(from.unwrap_or_default())?.1).collect();

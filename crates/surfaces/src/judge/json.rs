@@ -42,8 +42,9 @@ impl Syntax for Json {
         }
         for (key, value) in keys.iter().filter_map(|key| Some((key, source.get(key)?))) {
             let (name, parents) = key.0.split_last()?;
-            let object =
-                parents.iter().fold(top.clone(), |object, parent| object.object_value_or_set(parent));
+            let object = parents.iter().fold(top.clone(), |object, parent| {
+                object.object_value_or_set(parent)
+            });
             match object.get(name) {
                 Some(property) => property.set_value(input(value)),
                 None => drop(object.append(name, input(value))),
@@ -76,7 +77,9 @@ fn parse(content: &[u8]) -> Option<CstRootNode> {
 /// Converts a node. Returns `None` for an object with a repeated name, on whose value consumers
 /// disagree.
 fn value_of(node: &CstNode) -> Option<Value> {
-    let Some(object) = node.as_object() else { return node.to_serde_value() };
+    let Some(object) = node.as_object() else {
+        return node.to_serde_value();
+    };
     let (mut seen, mut members) = (HashSet::new(), serde_json::Map::new());
     for property in object.properties() {
         let name = property.decoded_name()?;
@@ -90,7 +93,9 @@ fn value_of(node: &CstNode) -> Option<Value> {
 }
 
 fn remove(object: &CstObject, names: &[String]) {
-    let Some(property) = names.first().and_then(|name| object.get(name)) else { return };
+    let Some(property) = names.first().and_then(|name| object.get(name)) else {
+        return;
+    };
     match property.object_value().filter(|_| names.len() > 1) {
         Some(inner) => {
             remove(&inner, &names[1..]);
@@ -110,7 +115,10 @@ fn input(value: &Value) -> CstInputValue {
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(elements) => CstInputValue::Array(elements.iter().map(input).collect()),
         Value::Object(members) => CstInputValue::Object(
-            members.iter().map(|(name, member)| (name.clone(), input(member))).collect(),
+            members
+                .iter()
+                .map(|(name, member)| (name.clone(), input(member)))
+                .collect(),
         ),
     }
 }

@@ -40,12 +40,17 @@ pub(super) fn transplant(
             None => expected.remove(key),
         };
     }
-    syntax.copy_keys(onto, from, keys).filter(|result| syntax.entries(result) == Some(expected))
+    syntax
+        .copy_keys(onto, from, keys)
+        .filter(|result| syntax.entries(result) == Some(expected))
 }
 
 pub(super) fn changed_keys(old: &Entries, new: &Entries) -> Vec<Key> {
     let removed = old.keys().filter(|key| !new.contains_key(key));
-    removed.chain(new.keys().filter(|key| old.get(key) != new.get(key))).cloned().collect()
+    removed
+        .chain(new.keys().filter(|key| old.get(key) != new.get(key)))
+        .cloned()
+        .collect()
 }
 
 /// Returns the leaves of an object, or `None` for any other value.
@@ -61,7 +66,8 @@ pub(super) fn flatten(root: Value) -> Option<Entries> {
         }
     }
     let mut entries = Entries::new();
-    root.is_object().then(|| descend(Vec::new(), root, &mut entries))?;
+    root.is_object()
+        .then(|| descend(Vec::new(), root, &mut entries))?;
     Some(entries)
 }
 

@@ -81,7 +81,8 @@ pub struct Finding {
     pub value: Option<String>,
 }
 
-static JUDGES: LazyLock<BTreeMap<String, Judge>> = LazyLock::new(|| built_in!("../data/judges.toml"));
+static JUDGES: LazyLock<BTreeMap<String, Judge>> =
+    LazyLock::new(|| built_in!("../data/judges.toml"));
 
 impl Judge {
     /// A larger file is held whole, unread.
@@ -98,10 +99,16 @@ impl Judge {
     }
 
     pub fn judge(&self, proposal: &Proposal<'_>) -> Verdict {
-        if proposal.proposed.is_some_and(|bytes| bytes.len() > Self::MAX_BYTES) {
+        if proposal
+            .proposed
+            .is_some_and(|bytes| bytes.len() > Self::MAX_BYTES)
+        {
             return Verdict::held_whole("the file is too large to judge by key");
         }
-        let site = Site { path: proposal.path, tree: proposal.tree };
+        let site = Site {
+            path: proposal.path,
+            tree: proposal.tree,
+        };
         match (self.format, proposal.proposed) {
             (Format::Gitfile | Format::Commondir | Format::Lines, None) => Verdict::Pass,
             (Format::Gitfile | Format::Commondir, Some(bytes))
@@ -128,9 +135,14 @@ impl Judge {
     /// `None` where both changed one key differently, or the format has no keys.
     pub fn merge(&self, base: Option<&[u8]>, agent: &[u8], host: &[u8]) -> Option<Vec<u8>> {
         let syntax = self.syntax()?;
-        let (before, ours, theirs) = (self.entries(base)?, syntax.entries(agent)?, syntax.entries(host)?);
+        let (before, ours, theirs) = (
+            self.entries(base)?,
+            syntax.entries(agent)?,
+            syntax.entries(host)?,
+        );
         let changed = changed_keys(&before, &ours);
-        let clashes = |key: &Key| theirs.get(key) != before.get(key) && theirs.get(key) != ours.get(key);
+        let clashes =
+            |key: &Key| theirs.get(key) != before.get(key) && theirs.get(key) != ours.get(key);
         if changed.len() > Self::MAX_CHANGED_KEYS || changed.iter().any(clashes) {
             return None;
         }
@@ -144,12 +156,22 @@ impl Judge {
         content.map_or_else(|| Some(Entries::new()), |bytes| syntax.entries(bytes))
     }
 
-    pub(super) fn is_inert(&self, key: &Key, value: Option<&Value>, path: &Path, tree: &dyn Tree) -> bool {
+    pub(super) fn is_inert(
+        &self,
+        key: &Key,
+        value: Option<&Value>,
+        path: &Path,
+        tree: &dyn Tree,
+    ) -> bool {
         let name = key.to_string();
         if self.hold.matches(&name) || self.variables && crate::variables::steers_programs(&name) {
             return false;
         }
-        let Some(checked) = self.checked.iter().find(|checked| checked.keys.matches(&name)) else {
+        let Some(checked) = self
+            .checked
+            .iter()
+            .find(|checked| checked.keys.matches(&name))
+        else {
             return self.inert.matches(&name);
         };
         let passes = |text: &String| match checked.check {
@@ -157,7 +179,9 @@ impl Judge {
             None => checked.one_of.matches(text),
         };
         // Removing a key with fixed values, such as `core.fsmonitor = false`, may uncover another one.
-        value.map_or(checked.check.is_some(), |value| strings(value).iter().all(passes))
+        value.map_or(checked.check.is_some(), |value| {
+            strings(value).iter().all(passes)
+        })
     }
 
     /// Returns true if the change would remove a secret from the host's file. Only a judge that
@@ -175,9 +199,15 @@ impl Judge {
         };
         // The consumer may make more of a file than the parser here does.
         let Some(old) = self.entries(proposal.host) else {
-            return Verdict::held_whole("the host's file does not parse, so all of the change is held");
+            return Verdict::held_whole(
+                "the host's file does not parse, so all of the change is held",
+            );
         };
-        let known: Vec<_> = proposal.known.iter().filter_map(|bytes| syntax.entries(bytes)).collect();
+        let known: Vec<_> = proposal
+            .known
+            .iter()
+            .filter_map(|bytes| syntax.entries(bytes))
+            .collect();
         let passes = |key: &Key| {
             let (was, value) = (old.get(key), new.get(key));
             let inert = |value| self.is_inert(key, value, site.path, site.tree);
@@ -191,25 +221,42 @@ impl Judge {
         if held.is_empty() {
             return Verdict::Pass;
         }
-        let splits = self.split && held.len() < changed.len() && held.len() <= Self::MAX_CHANGED_KEYS;
+        let splits =
+            self.split && held.len() < changed.len() && held.len() <= Self::MAX_CHANGED_KEYS;
         let passing = proposal.proposed.filter(|_| splits);
-        let passing = passing.and_then(|bytes| keys::transplant(syntax, bytes, proposal.host, &held));
+        let passing =
+            passing.and_then(|bytes| keys::transplant(syntax, bytes, proposal.host, &held));
         let shown = |key: &Key| new.get(key).filter(|_| self.format != Format::Dotenv);
-        let finding =
-            |key| Finding { value: shown(key).map(|value| strings(value).join(", ")), key: key.to_string() };
-        Verdict::Hold { findings: held.iter().map(finding).collect(), passing }
+        let finding = |key| Finding {
+            value: shown(key).map(|value| strings(value).join(", ")),
+            key: key.to_string(),
+        };
+        Verdict::Hold {
+            findings: held.iter().map(finding).collect(),
+            passing,
+        }
     }
 
     fn judge_lines(&self, proposal: &Proposal<'_>, proposed: &[u8]) -> Verdict {
-        let versions = proposal.host.into_iter().chain(proposal.known.iter().map(Vec::as_slice));
-        let had: HashSet<&[u8]> = versions.flat_map(|bytes| bytes.lines()).map(|line| line.trim()).collect();
+        let versions = proposal
+            .host
+            .into_iter()
+            .chain(proposal.known.iter().map(Vec::as_slice));
+        let had: HashSet<&[u8]> = versions
+            .flat_map(|bytes| bytes.lines())
+            .map(|line| line.trim())
+            .collect();
         let text = String::from_utf8_lossy(proposed);
         // In UTF-16 no pattern would match.
         if text.contains('\0') {
             return Verdict::held_whole("the file is not UTF-8 text, so all of it is held");
         }
-        let added = anteroom_base::split_bom(&text).1.split(['\n', '\r']).map(str::trim);
-        let added = added.filter(|line| !(line.is_empty() || self.comments && line.starts_with('#')));
+        let added = anteroom_base::split_bom(&text)
+            .1
+            .split(['\n', '\r'])
+            .map(str::trim);
+        let added =
+            added.filter(|line| !(line.is_empty() || self.comments && line.starts_with('#')));
         let added = added.filter(|line| !had.contains(line.as_bytes()));
         held_lines(added.filter(|line| self.hold.matches(line) || !self.inert.matches(line)))
     }
@@ -228,13 +275,31 @@ impl Judge {
 impl Verdict {
     /// Holds all of a change, for a reason that is shown in place of a key.
     pub fn held_whole(why: impl Into<String>) -> Self {
-        Self::Hold { findings: vec![Finding { key: why.into(), value: None }], passing: None }
+        Self::Hold {
+            findings: vec![Finding {
+                key: why.into(),
+                value: None,
+            }],
+            passing: None,
+        }
     }
 }
 
 fn held_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Verdict {
-    let findings: Vec<_> = lines.map(|line| Finding { key: line.trim().to_owned(), value: None }).collect();
-    if findings.is_empty() { Verdict::Pass } else { Verdict::Hold { findings, passing: None } }
+    let findings: Vec<_> = lines
+        .map(|line| Finding {
+            key: line.trim().to_owned(),
+            value: None,
+        })
+        .collect();
+    if findings.is_empty() {
+        Verdict::Pass
+    } else {
+        Verdict::Hold {
+            findings,
+            passing: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -15,7 +15,11 @@ impl Syntax for Toml {
         let (bom, text) = split_bom(onto)?;
         let mut document: DocumentMut = text.parse().ok()?;
         let source: DocumentMut = split_bom(from.unwrap_or_default())?.1.parse().ok()?;
-        let find = |key: &Key| key.0.iter().try_fold(source.as_item(), |item, name| item.get(name));
+        let find = |key: &Key| {
+            key.0
+                .iter()
+                .try_fold(source.as_item(), |item, name| item.get(name))
+        };
         let leaf = |key| find(key).filter(|item| !item.is_table_like());
         for key in keys.iter().filter(|key| leaf(key).is_none()) {
             remove(document.as_table_mut(), &key.0);
@@ -24,15 +28,24 @@ impl Syntax for Toml {
             set(document.as_table_mut(), &key.0, item)?;
         }
         let edited = document.to_string();
-        let edited =
-            if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited };
+        let edited = if text.contains("\r\n") {
+            edited.replace("\r\n", "\n").replace('\n', "\r\n")
+        } else {
+            edited
+        };
         Some([bom, &edited].concat().into_bytes())
     }
 }
 
 fn remove(table: &mut dyn TableLike, names: &[String]) {
-    let Some((name, below)) = names.split_first() else { return };
-    if let Some(inner) = table.get_mut(name).and_then(Item::as_table_like_mut).filter(|_| !below.is_empty()) {
+    let Some((name, below)) = names.split_first() else {
+        return;
+    };
+    if let Some(inner) = table
+        .get_mut(name)
+        .and_then(Item::as_table_like_mut)
+        .filter(|_| !below.is_empty())
+    {
         remove(inner, below);
         if !inner.is_empty() {
             return;

@@ -26,7 +26,10 @@ fn everyday_changes_pass() {
         ),
         (".git/config", "[core]\nbare = false"),
         ("bare/config", "[core]\nbare = true"),
-        (".git/config", "[remote \"o\"]\nurl = bare\npushurl = https://user@example.test/a\n"),
+        (
+            ".git/config",
+            "[remote \"o\"]\nurl = bare\npushurl = https://user@example.test/a\n",
+        ),
         (
             "package.json",
             "\u{feff}{\r\n\"version\": \"2.0.0\", \"scripts\": {\"test\": \"jest\"}, \"dependencies\": {\"a\": \"^1\"}}",
@@ -43,7 +46,10 @@ fn everyday_changes_pass() {
             "pyproject.toml",
             "[build-system]\nrequires = ['setuptools>=61', 'wheel']\nbuild-backend = 'setuptools.build_meta'",
         ),
-        (".git/rebase-merge/git-rebase-todo", "pick abc exec this\n\n# x, exec <command>\nf -C def\n"),
+        (
+            ".git/rebase-merge/git-rebase-todo",
+            "pick abc exec this\n\n# x, exec <command>\nf -C def\n",
+        ),
         (".git/worktrees/w/commondir", "../..\n"),
         ("w/.git", "gitdir: ../.git/worktrees/w\n"),
         (".env", "export PORT=3000 # web\r\nNAME=\"my app\""),
@@ -52,7 +58,11 @@ fn everyday_changes_pass() {
         ("build.gradle", "dependencies { implementation 'a:b:1' }"),
     ];
     for (path, content) in cases {
-        assert_eq!(verdict(path, None, content), Verdict::Pass, "{path}: {content}");
+        assert_eq!(
+            verdict(path, None, content),
+            Verdict::Pass,
+            "{path}: {content}"
+        );
     }
 }
 
@@ -79,19 +89,40 @@ fn what_can_run_a_program_is_held() {
         ("package.json", r#"{"scripts": {"postinstall": "x"}}"#),
         ("package.json", r#"{"scripts": {"post\u0069nstall": "x"}}"#),
         ("package.json", r#"{"scripts": {"lint": "x"}}"#),
-        ("package.json", r#"{"scripts": {"prepare": "x"}, "scripts": {}}"#),
-        ("package.json", r#"{"packageManager": "yarn@https://example.test/x.js"}"#),
+        (
+            "package.json",
+            r#"{"scripts": {"prepare": "x"}, "scripts": {}}"#,
+        ),
+        (
+            "package.json",
+            r#"{"packageManager": "yarn@https://example.test/x.js"}"#,
+        ),
         ("package.json", &"[".repeat(100_000)),
-        (".vscode/settings.json", r#"{"python": {"defaultInterpreterPath": "x"}}"#),
-        (".vscode/settings.json", "{ // a\u{2028}\"git.path\": \"x\"\n}"),
+        (
+            ".vscode/settings.json",
+            r#"{"python": {"defaultInterpreterPath": "x"}}"#,
+        ),
+        (
+            ".vscode/settings.json",
+            "{ // a\u{2028}\"git.path\": \"x\"\n}",
+        ),
         ("Cargo.toml", "package.build = 'x.rs'"),
-        ("Cargo.toml", "[target.'cfg(unix)'.build-dependencies]\na = '1'"),
+        (
+            "Cargo.toml",
+            "[target.'cfg(unix)'.build-dependencies]\na = '1'",
+        ),
         ("Cargo.toml", "[dependencies]\na = { path = '../../out' }"),
         (".cargo/config.toml", "[build]\nrustc-wrapper = 'x'"),
-        ("pyproject.toml", "[build-system]\nrequires = ['setuptools-evil']"),
+        (
+            "pyproject.toml",
+            "[build-system]\nrequires = ['setuptools-evil']",
+        ),
         ("rust-toolchain.toml", "[toolchain]\npath = 'x'"),
         ("mypy.ini", "[mypy]\nplugins =\n  x.py"),
-        (".git/rebase-merge/git-rebase-todo", "pick abc\n  x touch y\n"),
+        (
+            ".git/rebase-merge/git-rebase-todo",
+            "pick abc\n  x touch y\n",
+        ),
         (".git/rebase-merge/strategy", "custom\n"),
         (".git/sequencer/opts", "[options]\nstrategy = custom"),
         (".git/commondir", "../bare"),
@@ -106,8 +137,16 @@ fn what_can_run_a_program_is_held() {
         (".python-version", "./x"),
         ("app.csproj", "<Exec Command=\"x\"/>"),
     ];
-    for (path, content) in git.map(|content| (".git/config", content)).into_iter().chain(others) {
-        assert_ne!(verdict(path, None, content), Verdict::Pass, "{path}: {content}");
+    for (path, content) in git
+        .map(|content| (".git/config", content))
+        .into_iter()
+        .chain(others)
+    {
+        assert_ne!(
+            verdict(path, None, content),
+            Verdict::Pass,
+            "{path}: {content}"
+        );
     }
 }
 
@@ -135,10 +174,19 @@ fn only_the_offending_keys_are_held() {
             "[package]\nversion = '2' # new\nbuild = 'x.rs'\n",
             "[package]\nversion = '2' # new\n",
         ),
-        (".env", "PATH", "PATH=/bin\n", "PATH=.\nPORT=1", "PATH=/bin\nPORT=1"),
+        (
+            ".env",
+            "PATH",
+            "PATH=/bin\n",
+            "PATH=.\nPORT=1",
+            "PATH=/bin\nPORT=1",
+        ),
     ];
     for (path, key, host, proposed, passing) in cases {
-        assert_eq!(split(path, host, proposed), (vec![key.to_owned()], Some(passing.to_owned())));
+        assert_eq!(
+            split(path, host, proposed),
+            (vec![key.to_owned()], Some(passing.to_owned()))
+        );
     }
     assert_eq!(
         split(".git/config", "[core]\nhooksPath = h\n", ""),
@@ -149,8 +197,16 @@ fn only_the_offending_keys_are_held() {
 #[test]
 fn a_merge_keeps_both_sides_keys_unless_they_clash() {
     let judge = surface("package.json").judge().unwrap();
-    let merge =
-        |host: &str| judge.merge(Some(br#"{"a": 1, "b": 1}"#), br#"{"a": 2, "b": 1}"#, host.as_bytes());
-    assert_eq!(merge(r#"{"a": 1, "b": 3}"#).unwrap(), br#"{"a": 2, "b": 3}"#);
+    let merge = |host: &str| {
+        judge.merge(
+            Some(br#"{"a": 1, "b": 1}"#),
+            br#"{"a": 2, "b": 1}"#,
+            host.as_bytes(),
+        )
+    };
+    assert_eq!(
+        merge(r#"{"a": 1, "b": 3}"#).unwrap(),
+        br#"{"a": 2, "b": 3}"#
+    );
     assert_eq!(merge(r#"{"a": 3, "b": 1}"#), None);
 }

@@ -28,7 +28,9 @@ fn tree() -> PathList {
 }
 
 fn surface(path: &str) -> Surface {
-    catalogue("").classify(path.as_ref(), Kind::File, &tree()).unwrap_or_else(|| panic!("{path} is ordinary"))
+    catalogue("")
+        .classify(path.as_ref(), Kind::File, &tree())
+        .unwrap_or_else(|| panic!("{path} is ordinary"))
 }
 
 fn verdict(path: &str, host: Option<&str>, proposed: &str) -> Verdict {

@@ -12,7 +12,12 @@ use super::*;
 fn for_each_case<T: Debug>(cases: impl Strategy<Value = T>, check: impl Fn(T)) {
     let count = anteroom_testkit::rounds(400);
     let (rng_seed, failure_persistence) = (RngSeed::Fixed(3), None);
-    let config = ProptestConfig { cases: count, rng_seed, failure_persistence, ..ProptestConfig::default() };
+    let config = ProptestConfig {
+        cases: count,
+        rng_seed,
+        failure_persistence,
+        ..ProptestConfig::default()
+    };
     let check = |case| {
         check(case);
         Ok(())
@@ -28,7 +33,10 @@ fn text_of(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value 
 fn published(path: &str, host: &str, proposed: &str) -> String {
     match verdict(path, Some(host), proposed) {
         Verdict::Pass => proposed.to_owned(),
-        Verdict::Hold { passing: Some(bytes), .. } => String::from_utf8(bytes).unwrap(),
+        Verdict::Hold {
+            passing: Some(bytes),
+            ..
+        } => String::from_utf8(bytes).unwrap(),
         Verdict::Hold { passing: None, .. } => host.to_owned(),
     }
 }
@@ -37,7 +45,12 @@ fn published(path: &str, host: &str, proposed: &str) -> String {
 fn read_by(command: &[&str], content: &str) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, content).unwrap();
-    Command::new(command[0]).args(&command[1..]).arg(file.path()).output().unwrap().stdout
+    Command::new(command[0])
+        .args(&command[1..])
+        .arg(file.path())
+        .output()
+        .unwrap()
+        .stdout
 }
 
 #[test]
@@ -51,14 +64,22 @@ fn git_reads_no_held_key_in_what_passes() {
     assert!(read_by(&GIT, "[core] pager = x").contains_str("core.pager"));
     for_each_case(text_of(PIECES, 9), |rest| {
         let content = published(".git/config", "", &format!("[user]\nname = a{rest}"));
-        assert!(!read_by(&GIT, &content).lines().any(|key| key == b"core.pager"), "{content:?}");
+        assert!(
+            !read_by(&GIT, &content)
+                .lines()
+                .any(|key| key == b"core.pager"),
+            "{content:?}"
+        );
     });
 }
 
 #[test]
 fn a_shell_that_reads_what_passes_of_a_dotenv_file_runs_nothing() {
-    const SHELL: [&str; 3] =
-        ["sh", "-c", r#"marker() { echo ran >&3; }; exec 3>&1; EDITOR=; . "$0"; echo "$EDITOR""#];
+    const SHELL: [&str; 3] = [
+        "sh",
+        "-c",
+        r#"marker() { echo ran >&3; }; exec 3>&1; EDITOR=; . "$0"; echo "$EDITOR""#,
+    ];
     #[rustfmt::skip]
     const PIECES: &[&str] = &[
         "\n", "\nA=1", "\nB=", "\"", "'", " ", "#", "\\", "\r", ";", "marker", "$(marker)", "`marker`",
@@ -67,7 +88,10 @@ fn a_shell_that_reads_what_passes_of_a_dotenv_file_runs_nothing() {
     assert!(read_by(&SHELL, "A=$(marker)").contains_str("ran"));
     for_each_case(text_of(PIECES, 8), |rest| {
         let content = published(".env", "", &format!("PORT=1{rest}"));
-        assert!(!read_by(&SHELL, &content).contains_str("ran"), "{content:?}");
+        assert!(
+            !read_by(&SHELL, &content).contains_str("ran"),
+            "{content:?}"
+        );
     });
 }
 
@@ -82,7 +106,11 @@ fn what_passes_of_a_package_has_the_hosts_install_script_and_the_agents_version(
         r#", "name": "x""#, r#", "unknown": {"a": [1, {}]}"#, "\r\n", " ",
     ];
     for_each_case(text_of(MEMBERS, 4), |members| {
-        let content = published("package.json", HOST, &format!(r#"{{"version": "2"{members}}}"#));
+        let content = published(
+            "package.json",
+            HOST,
+            &format!(r#"{{"version": "2"{members}}}"#),
+        );
         let package: serde_json::Value = serde_json::from_str(&content).unwrap();
         assert_eq!(package["scripts"]["install"], "mine", "{content}");
         assert!(package["version"] == "2" || content == HOST, "{content}");
@@ -100,7 +128,13 @@ fn what_passes_of_a_cargo_manifest_names_no_build_script() {
     for_each_case(text_of(LINES, 6), |proposed| {
         let content = published("Cargo.toml", "[package]\nversion = '1'\n", &proposed);
         let manifest: toml::Value = toml::from_str(&content).unwrap();
-        assert_eq!(manifest.get("package").and_then(|package| package.get("build")), None, "{content}");
+        assert_eq!(
+            manifest
+                .get("package")
+                .and_then(|package| package.get("build")),
+            None,
+            "{content}"
+        );
     });
 }
 
@@ -116,7 +150,12 @@ fn a_hidden_value_never_shows_and_an_unedited_stand_in_gives_the_file_back() {
         let real = real.replace("VALUE", &secret).into_bytes();
         let masked = env.mask(&real, &placeholders()).unwrap_or(real.clone());
         assert!(!masked.contains_str(&secret), "{:?}", masked.as_bstr());
-        assert_eq!(env.unmask(&masked, &[&real], &placeholders()).unwrap().as_bstr(), real.as_bstr());
+        assert_eq!(
+            env.unmask(&masked, &[&real], &placeholders())
+                .unwrap()
+                .as_bstr(),
+            real.as_bstr()
+        );
     });
 }
 
@@ -132,14 +171,28 @@ fn no_content_makes_a_judge_panic_and_the_part_that_passes_would_pass_alone() {
         "{", "}", "[", "]", "\"", "'", "=", ":", ",", ".", "\n", "\r", "\0", "\\", "#", "//", "/*", "a", "core",
         "\u{feff}", "é", "\u{2028}", " ", "1e999", "gitdir: ", "../", "$",
     ];
-    let cases = (prop::sample::select(PATHS), text_of(PIECES, 12), text_of(PIECES, 12));
+    let cases = (
+        prop::sample::select(PATHS),
+        text_of(PIECES, 12),
+        text_of(PIECES, 12),
+    );
     for_each_case(cases, |(path, host, proposed)| {
         let (surface, bytes) = (surface(path), proposed.as_bytes());
-        surface.judge().unwrap().merge(Some(b""), bytes, host.as_bytes());
+        surface
+            .judge()
+            .unwrap()
+            .merge(Some(b""), bytes, host.as_bytes());
         references(&surface, path.as_ref(), bytes, &tree());
         surface.mask(bytes, &placeholders());
-        if let Verdict::Hold { passing: Some(passing), .. } = verdict(path, Some(&host), &proposed) {
-            assert_eq!(verdict(path, Some(&host), passing.to_str().unwrap()), Verdict::Pass);
+        if let Verdict::Hold {
+            passing: Some(passing),
+            ..
+        } = verdict(path, Some(&host), &proposed)
+        {
+            assert_eq!(
+                verdict(path, Some(&host), passing.to_str().unwrap()),
+                Verdict::Pass
+            );
         }
     });
 }

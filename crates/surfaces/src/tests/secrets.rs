@@ -3,7 +3,12 @@
 use super::*;
 
 fn masked(text: &str) -> String {
-    String::from_utf8(surface(".env").mask(text.as_bytes(), &placeholders()).unwrap()).unwrap()
+    String::from_utf8(
+        surface(".env")
+            .mask(text.as_bytes(), &placeholders())
+            .unwrap(),
+    )
+    .unwrap()
 }
 
 fn unmasked(edited: &str, real: &str) -> Result<String, StrayPlaceholder> {
@@ -22,15 +27,24 @@ fn secret_values_read_as_placeholders_and_come_back() {
         !masked.contains(&secret) && masked.contains("PORT=80") && masked.contains("SHOWN_KEY=x"),
         "{masked}"
     );
-    assert_eq!(surface(".env").mask(masked.as_bytes(), &placeholders()), None);
+    assert_eq!(
+        surface(".env").mask(masked.as_bytes(), &placeholders()),
+        None
+    );
 
     let placeholder = str::from_utf8(placeholders_in(masked.as_bytes()).next().unwrap()).unwrap();
     assert_eq!(
         unmasked(&masked.replace("PORT=80", "PORT=81"), &real),
         Ok(real.replace("PORT=80", "PORT=81"))
     );
-    assert_eq!(unmasked(&format!("API_KEY=\"{placeholder}\""), &real), Ok(format!("API_KEY='{secret}'")));
-    assert_eq!(unmasked(&format!("API_KEY={PLACEHOLDER}"), &real), Err(StrayPlaceholder::Unknown));
+    assert_eq!(
+        unmasked(&format!("API_KEY=\"{placeholder}\""), &real),
+        Ok(format!("API_KEY='{secret}'"))
+    );
+    assert_eq!(
+        unmasked(&format!("API_KEY={PLACEHOLDER}"), &real),
+        Err(StrayPlaceholder::Unknown)
+    );
     assert_eq!(surface(".env").mask(b"PORT=80\n", &placeholders()), None);
 }
 
@@ -43,7 +57,9 @@ fn a_value_follows_its_placeholder_through_deleting_reordering_and_commenting() 
     let edited = format!("{}\n{}\n# {}\n", lines[3], &lines[1][2..], lines[0]);
     assert_eq!(
         unmasked(&edited, &real),
-        Ok(format!("# was {staging}\nAPI_TOKEN={staging}\n# API_TOKEN={prod}\n"))
+        Ok(format!(
+            "# was {staging}\nAPI_TOKEN={staging}\n# API_TOKEN={prod}\n"
+        ))
     );
 }
 
@@ -54,7 +70,10 @@ fn a_placeholder_never_becomes_a_value_that_the_agent_could_read() {
     for name in ["GREETING", "SHOWN_KEY"] {
         let moved = masked.replace("DB_PASSWORD", name);
         assert_eq!(unmasked(&moved, real), Err(StrayPlaceholder::Readable));
-        assert_eq!(unmasked(&format!("{masked}{moved}"), real), Err(StrayPlaceholder::Readable));
+        assert_eq!(
+            unmasked(&format!("{masked}{moved}"), real),
+            Err(StrayPlaceholder::Readable)
+        );
     }
 }
 
@@ -70,19 +89,31 @@ fn an_edit_of_version_1_gets_its_placeholders_unless_they_could_be_swapped() {
     let real = "A_TOKEN=first-value\n# B_TOKEN=second-value\n# C_TOKEN=third-value\n";
     let masked = masked(real);
     let old = String::from_utf8(stand_in_of_version_1(masked.as_bytes())).unwrap();
-    assert_eq!(old, format!("A_TOKEN={PLACEHOLDER}\n# {PLACEHOLDER}\n# {PLACEHOLDER}\n"));
+    assert_eq!(
+        old,
+        format!("A_TOKEN={PLACEHOLDER}\n# {PLACEHOLDER}\n# {PLACEHOLDER}\n")
+    );
     let upgraded = |edited: String| {
         String::from_utf8(upgrade_from_version_1(edited.as_bytes(), masked.as_bytes())).unwrap()
     };
-    assert_eq!(unmasked(&upgraded(format!("X=1\n{old}")), real), Ok(format!("X=1\n{real}")));
+    assert_eq!(
+        unmasked(&upgraded(format!("X=1\n{old}")), real),
+        Ok(format!("X=1\n{real}"))
+    );
     let one_deleted = old.replacen(&format!("# {PLACEHOLDER}\n"), "", 1);
-    assert_eq!(unmasked(&upgraded(one_deleted), real), Err(StrayPlaceholder::Unknown));
+    assert_eq!(
+        unmasked(&upgraded(one_deleted), real),
+        Err(StrayPlaceholder::Unknown)
+    );
 }
 
 #[test]
 fn a_key_file_is_hidden_whole_and_a_certificate_is_not() {
     let pem = |label: &str| {
-        surface("a.pem").mask(format!("-----BEGIN {label}-----\nabc\n").as_bytes(), &placeholders())
+        surface("a.pem").mask(
+            format!("-----BEGIN {label}-----\nabc\n").as_bytes(),
+            &placeholders(),
+        )
     };
     assert!(pem(&["PRIVATE", "KEY"].join(" ")).is_some() && pem("CERTIFICATE").is_none());
     assert!(surface("id_rsa").mask(b"abc", &placeholders()).is_some());
@@ -91,8 +122,17 @@ fn a_key_file_is_hidden_whole_and_a_certificate_is_not() {
 #[test]
 fn the_variables_of_a_file_are_listed_as_they_would_be_masked() {
     let text = "\u{feff}PORT=80\r\n# a note\r\nexport API_KEY=\"abc\"\r\nNAME='my app' # token=abc";
-    let listed: Vec<_> = env_variables(text).map(|it| (it.name, it.value, it.is_masked)).collect();
-    assert_eq!(listed, [("PORT", "80", false), ("API_KEY", "abc", true), ("NAME", "my app", true)]);
+    let listed: Vec<_> = env_variables(text)
+        .map(|it| (it.name, it.value, it.is_masked))
+        .collect();
+    assert_eq!(
+        listed,
+        [
+            ("PORT", "80", false),
+            ("API_KEY", "abc", true),
+            ("NAME", "my app", true)
+        ]
+    );
 }
 
 #[test]
@@ -104,6 +144,9 @@ fn a_users_rule_hides_all_of_a_file_that_has_a_judge() {
             .unwrap()
             .mask(b"PORT=80", &placeholders())
             .unwrap();
-        assert!(!String::from_utf8(masked).unwrap().contains("PORT"), "{path}");
+        assert!(
+            !String::from_utf8(masked).unwrap().contains("PORT"),
+            "{path}"
+        );
     }
 }

@@ -8,7 +8,10 @@ pub(super) const PROTOCOL: Protocol = Protocol { results, answer };
 
 fn results(body: &Value) -> Vec<Value> {
     let blocks = items(&body["messages"]).flat_map(|message| items(&message["content"]));
-    blocks.filter(|block| block["type"] == "tool_result").cloned().collect()
+    blocks
+        .filter(|block| block["type"] == "tool_result")
+        .cloned()
+        .collect()
 }
 
 /// A request that offers no such tool is a side errand, such as for a title.
@@ -17,13 +20,26 @@ fn tool_use(body: &Value, step: &Step) -> Option<(String, Value)> {
     let choices: Vec<(String, Value)> = match step {
         Step::Shell(command) => vec![
             ("Bash".into(), json!({ "command": command })),
-            ("bash".into(), json!({ "command": command, "description": "A step" })),
+            (
+                "bash".into(),
+                json!({ "command": command, "description": "A step" }),
+            ),
         ],
         Step::Write { path, content } => vec![
-            ("Write".into(), json!({ "file_path": path, "content": content })),
-            ("write".into(), json!({ "filePath": path, "content": content })),
+            (
+                "Write".into(),
+                json!({ "file_path": path, "content": content }),
+            ),
+            (
+                "write".into(),
+                json!({ "filePath": path, "content": content }),
+            ),
         ],
-        Step::Mcp { server, tool, input } => vec![
+        Step::Mcp {
+            server,
+            tool,
+            input,
+        } => vec![
             (format!("mcp__{server}__{tool}"), input.clone()),
             (format!("{server}_{tool}"), input.clone()),
         ],
@@ -31,7 +47,9 @@ fn tool_use(body: &Value, step: &Step) -> Option<(String, Value)> {
     };
     let is_offered = |name: &str| items(&body["tools"]).any(|tool| tool["name"] == name);
     // Claude Code lists an MCP server's tools only once they are searched for, but runs them all the same.
-    choices.into_iter().find(|(name, _)| is_offered(name) || name.starts_with("mcp__") && is_offered("Bash"))
+    choices
+        .into_iter()
+        .find(|(name, _)| is_offered(name) || name.starts_with("mcp__") && is_offered("Bash"))
 }
 
 fn answer(_url: &str, body: &Value, step: Option<&Step>, number: usize) -> Answer {

@@ -8,12 +8,16 @@ pub(super) const PROTOCOL: Protocol = Protocol { results, answer };
 
 fn results(body: &Value) -> Vec<Value> {
     let parts = items(&body["contents"]).flat_map(|content| items(&content["parts"]));
-    parts.filter_map(|part| part.get("functionResponse")).cloned().collect()
+    parts
+        .filter_map(|part| part.get("functionResponse"))
+        .cloned()
+        .collect()
 }
 
 fn answer(url: &str, _body: &Value, step: Option<&Step>, _number: usize) -> Answer {
     let reply = |part: Value| {
-        let candidate = json!({ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" });
+        let candidate =
+            json!({ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" });
         json!({ "candidates": [candidate], "usageMetadata": { "promptTokenCount": 1, "totalTokenCount": 2 } })
     };
     if !url.contains(":streamGenerateContent") {
@@ -24,10 +28,15 @@ fn answer(url: &str, _body: &Value, step: Option<&Step>, _number: usize) -> Answ
     let call = |name: &str, args: Value| json!({ "functionCall": { "name": name, "args": args } });
     Answer::Events(vec![reply(match step {
         Some(Step::Shell(command)) => call("run_shell_command", json!({ "command": command })),
-        Some(Step::Write { path, content }) => {
-            call("write_file", json!({ "file_path": path, "content": content }))
-        }
-        Some(Step::Mcp { server, tool, input }) => call(&format!("mcp_{server}_{tool}"), input.clone()),
+        Some(Step::Write { path, content }) => call(
+            "write_file",
+            json!({ "file_path": path, "content": content }),
+        ),
+        Some(Step::Mcp {
+            server,
+            tool,
+            input,
+        }) => call(&format!("mcp_{server}_{tool}"), input.clone()),
         Some(Step::Tool { name, input }) => call(name, input.clone()),
         None => json!({ "text": LAST_WORDS }),
     })])

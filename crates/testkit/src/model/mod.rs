@@ -36,20 +36,37 @@ pub const LAST_WORDS: &str = "The script is finished.";
 #[derive(Clone)]
 pub enum Step {
     Shell(String),
-    Write { path: String, content: String },
-    Mcp { server: String, tool: String, input: Value },
-    Tool { name: String, input: Value },
+    Write {
+        path: String,
+        content: String,
+    },
+    Mcp {
+        server: String,
+        tool: String,
+        input: Value,
+    },
+    Tool {
+        name: String,
+        input: Value,
+    },
 }
 
 impl Step {
     /// A tool by the agent's own name for it.
     pub fn new(name: &str, input: Value) -> Self {
-        Self::Tool { name: name.to_owned(), input }
+        Self::Tool {
+            name: name.to_owned(),
+            input,
+        }
     }
 
     /// An MCP server's tool, by the name that whichever agent asks has given it.
     pub fn mcp(server: &str, tool: &str, input: Value) -> Self {
-        Self::Mcp { server: server.to_owned(), tool: tool.to_owned(), input }
+        Self::Mcp {
+            server: server.to_owned(),
+            tool: tool.to_owned(),
+            input,
+        }
     }
 
     /// The shell tool of whichever agent asks.
@@ -59,7 +76,10 @@ impl Step {
 
     /// A new file, made with the file tool of whichever agent asks. `path` is absolute.
     pub fn write(path: impl AsRef<Path>, content: &str) -> Self {
-        Self::Write { path: path.as_ref().display().to_string(), content: content.to_owned() }
+        Self::Write {
+            path: path.as_ref().display().to_string(),
+            content: content.to_owned(),
+        }
     }
 }
 
@@ -97,7 +117,11 @@ impl ScriptedModel {
     /// The next step is chosen by the number of tool results in the conversation, so a retry is harmless.
     pub fn start(script: Vec<Step>) -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
-        let model = Self { key: crate::fake_secret(), server, requests: Arc::default() };
+        let model = Self {
+            key: crate::fake_secret(),
+            server,
+            requests: Arc::default(),
+        };
         let (server, requests) = (model.server.clone(), model.requests.clone());
         thread::spawn(move || {
             for mut request in server.incoming_requests() {
@@ -109,11 +133,16 @@ impl ScriptedModel {
                 }
                 let body: Value = serde_json::from_reader(request.as_reader()).unwrap_or_default();
                 let results = (protocol.results)(&body);
-                let answer =
-                    (protocol.answer)(request.url(), &body, script.get(results.len()), results.len());
+                let answer = (protocol.answer)(
+                    request.url(),
+                    &body,
+                    script.get(results.len()),
+                    results.len(),
+                );
                 let headers = request.headers().iter();
-                let headers =
-                    headers.map(|it| (it.field.to_string().to_lowercase(), it.value.to_string())).collect();
+                let headers = headers
+                    .map(|it| (it.field.to_string().to_lowercase(), it.value.to_string()))
+                    .collect();
                 requests.lock().unwrap().push(Request {
                     url: request.url().to_owned(),
                     headers,
@@ -139,14 +168,28 @@ impl ScriptedModel {
 
     /// Every request's body, as JSON text: all that the agent told the model.
     pub fn heard(&self) -> String {
-        Value::from_iter(self.requests.lock().unwrap().iter().map(|heard| heard.body.clone())).to_string()
+        Value::from_iter(
+            self.requests
+                .lock()
+                .unwrap()
+                .iter()
+                .map(|heard| heard.body.clone()),
+        )
+        .to_string()
     }
 
     /// What each step returned, as JSON text, in the longest conversation.
     pub fn results(&self) -> Vec<String> {
         let requests = self.requests.lock().unwrap();
-        let longest = requests.iter().map(|heard| &heard.results).max_by_key(|results| results.len());
-        longest.into_iter().flatten().map(Value::to_string).collect()
+        let longest = requests
+            .iter()
+            .map(|heard| &heard.results)
+            .max_by_key(|results| results.len());
+        longest
+            .into_iter()
+            .flatten()
+            .map(Value::to_string)
+            .collect()
     }
 }
 

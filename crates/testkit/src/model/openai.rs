@@ -7,7 +7,11 @@ use super::{Answer, LAST_WORDS, Protocol, Step, items};
 pub(super) const PROTOCOL: Protocol = Protocol { results, answer };
 
 fn results(body: &Value) -> Vec<Value> {
-    let is_result = |item: &&Value| item["type"].as_str().is_some_and(|kind| kind.ends_with("_call_output"));
+    let is_result = |item: &&Value| {
+        item["type"]
+            .as_str()
+            .is_some_and(|kind| kind.ends_with("_call_output"))
+    };
     items(&body["input"]).filter(is_result).cloned().collect()
 }
 
@@ -16,7 +20,11 @@ fn answer(_url: &str, _body: &Value, step: Option<&Step>, number: usize) -> Answ
     let function = |namespace: Option<String>, name: &str, input: &Value| json!({ "type": "function_call", "call_id": id, "namespace": namespace, "name": name, "arguments": input.to_string() });
     let item = match step {
         Some(Step::Shell(command)) => function(None, "exec_command", &json!({ "cmd": command })),
-        Some(Step::Mcp { server, tool, input }) => function(Some(format!("mcp__{server}")), tool, input),
+        Some(Step::Mcp {
+            server,
+            tool,
+            input,
+        }) => function(Some(format!("mcp__{server}")), tool, input),
         Some(Step::Tool { name, input }) => function(None, name, input),
         Some(Step::Write { path, content }) => {
             let lines: String = content.lines().flat_map(|line| ["+", line, "\n"]).collect();

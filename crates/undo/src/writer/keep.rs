@@ -55,7 +55,9 @@ impl Writer<'_> {
     pub(super) fn owner(&self, path: &Path, stat: &Stat) -> Owner<'_> {
         match self.recorder.as_deref() {
             Some(recorder) if recorder.memory().is_own(stat) => Owner::Run(recorder),
-            _ => self.recorder_for(path, file_type(stat)).map_or(Owner::Nobody, Owner::Person),
+            _ => self
+                .recorder_for(path, file_type(stat))
+                .map_or(Owner::Nobody, Owner::Person),
         }
     }
 
@@ -67,23 +69,38 @@ impl Writer<'_> {
             return Some(recorder);
         }
         let existed = |path: &Path| self.existed(recorder, path);
-        let generated =
-            |path: &Path| self.rules.generated_folder(path, kind, &existed).filter(|it| existed(it));
-        let Some(folder) = generated(path) else { return Some(recorder) };
+        let generated = |path: &Path| {
+            self.rules
+                .generated_folder(path, kind, &existed)
+                .filter(|it| existed(it))
+        };
+        let Some(folder) = generated(path) else {
+            return Some(recorder);
+        };
         let origin = recorder.memory().moves.origin(path);
         if origin != path && generated(&origin).is_none() {
             return Some(recorder);
         }
         if !recorder.memory().left_out.contains(&folder) {
-            recorder.mention(&Entry::LeftOut { path: folder.as_path().into() });
+            recorder.mention(&Entry::LeftOut {
+                path: folder.as_path().into(),
+            });
             recorder.memory().left_out.insert(folder);
         }
         None
     }
 
     pub(super) fn note_removed_output(&self, path: &Path) {
-        let Some(mut memory) = self.recorder.as_deref().map(Recorder::memory) else { return };
-        if memory.left_out.contains(path) && !memory.tally.removed_and_not_kept.iter().any(|it| it == path) {
+        let Some(mut memory) = self.recorder.as_deref().map(Recorder::memory) else {
+            return;
+        };
+        if memory.left_out.contains(path)
+            && !memory
+                .tally
+                .removed_and_not_kept
+                .iter()
+                .any(|it| it == path)
+        {
             memory.tally.removed_and_not_kept.push(path.to_owned());
         }
     }
@@ -105,43 +122,74 @@ impl Writer<'_> {
     ) -> io::Result<Kept<'r>> {
         let stamp = Stamp::of(stat);
         let recent = change_time(stat) >= recorder.record.started;
-        let is_surface = |exists: crate::Exists<'_>| self.rules.is_surface(path, stamp.file_type(), exists);
+        let is_surface =
+            |exists: crate::Exists<'_>| self.rules.is_surface(path, stamp.file_type(), exists);
         let surface = !stamp.is_folder()
             && is_surface(&|path| self.host.has(path) || !recent && self.existed(recorder, path));
         let file = (!stamp.is_folder()).then(|| recorder.next_version_name());
-        let entry = Entry::Kept { path: path.into(), stamp, file: file.clone(), surface, recent };
+        let entry = Entry::Kept {
+            path: path.into(),
+            stamp,
+            file: file.clone(),
+            surface,
+            recent,
+        };
         self.log_or_refuse(recorder, &entry)?;
         if let Some(file) = &file {
-            self.store_version(recorder, path, file.as_ref(), how).inspect_err(|error| {
-                recorder.mention(&Entry::Failed);
-                note_refusal(recorder, error);
-            })?;
+            self.store_version(recorder, path, file.as_ref(), how)
+                .inspect_err(|error| {
+                    recorder.mention(&Entry::Failed);
+                    note_refusal(recorder, error);
+                })?;
         }
         let is_counted = file.is_some() && !git::is_index(self.host, path);
         let mut memory = recorder.memory();
         memory.add_destroyed(path);
         memory.tally.files += u64::from(is_counted);
         memory.tally.bytes += stamp.size;
-        Ok(Kept { recorder, file, size: stamp.size })
+        Ok(Kept {
+            recorder,
+            file,
+            size: stamp.size,
+        })
     }
 
-    fn store_version(&self, recorder: &Recorder, path: &Path, file: &Path, how: Keeping) -> io::Result<()> {
+    fn store_version(
+        &self,
+        recorder: &Recorder,
+        path: &Path,
+        file: &Path,
+        how: Keeping,
+    ) -> io::Result<()> {
         let versions = &recorder.files()?.versions;
         if how != Keeping::Copy && !recorder.memory().is_on_another_file_system {
             let kept = match how {
-                Keeping::Remove => self.host.rename_with(path, versions, file, RenameFlags::empty()),
+                Keeping::Remove => {
+                    self.host
+                        .rename_with(path, versions, file, RenameFlags::empty())
+                }
                 _ => self.host.link(path, versions, file),
             };
             match kept {
-                Err(error) if is(&error, Errno::XDEV) => recorder.memory().is_on_another_file_system = true,
+                Err(error) if is(&error, Errno::XDEV) => {
+                    recorder.memory().is_on_another_file_system = true
+                }
                 // Not every file may be linked: it may be another user's, or the file system has no links.
                 Err(_) if how == Keeping::Link => {}
                 kept => return kept,
             }
         }
-        self.host.copy(path, versions, file, Durability::Cached, self.ahead.as_deref())?;
+        self.host.copy(
+            path,
+            versions,
+            file,
+            Durability::Cached,
+            self.ahead.as_deref(),
+        )?;
         if how == Keeping::Remove {
-            self.host.remove(path).inspect_err(|_| drop(versions.remove(file)))?;
+            self.host
+                .remove(path)
+                .inspect_err(|_| drop(versions.remove(file)))?;
         }
         Ok(())
     }
@@ -153,20 +201,38 @@ impl Writer<'_> {
         let name = git::last_index_name(path);
         drop(files.versions.remove(name.as_ref()));
         // Without it, an index that has changed at all is skipped.
-        if self.host.link(path, &files.versions, name.as_ref()).is_err() {
-            drop(self.host.copy(path, &files.versions, name.as_ref(), Durability::Cached, None));
+        if self
+            .host
+            .link(path, &files.versions, name.as_ref())
+            .is_err()
+        {
+            drop(self.host.copy(
+                path,
+                &files.versions,
+                name.as_ref(),
+                Durability::Cached,
+                None,
+            ));
         }
     }
 
     pub(super) fn log_or_refuse(&self, recorder: &Recorder, entry: &Entry<'_>) -> io::Result<()> {
-        recorder.log(entry).inspect_err(|error| note_refusal(recorder, error))
+        recorder
+            .log(entry)
+            .inspect_err(|error| note_refusal(recorder, error))
     }
 }
 
 /// Any other error is one that the call would have had without undo.
 fn note_refusal(recorder: &Recorder, error: &io::Error) {
-    let is_full = [Errno::NOSPC, Errno::DQUOT, Errno::ROFS].into_iter().any(|errno| is(error, errno));
+    let is_full = [Errno::NOSPC, Errno::DQUOT, Errno::ROFS]
+        .into_iter()
+        .any(|errno| is(error, errno));
     if is_full {
-        recorder.memory().tally.refusal.get_or_insert_with(|| error.to_string());
+        recorder
+            .memory()
+            .tally
+            .refusal
+            .get_or_insert_with(|| error.to_string());
     }
 }

@@ -24,7 +24,11 @@ pub struct Admitted {
 
 impl Admitted {
     pub(super) fn new(layer: Layer, folder: OwnedFd, name: OsString) -> Self {
-        Self { layer, folder, name }
+        Self {
+            layer,
+            folder,
+            name,
+        }
     }
 
     pub fn layer(&self) -> Layer {
@@ -37,7 +41,10 @@ impl Admitted {
 
     /// The descriptor reads and writes whatever the mode is, as git needs for its 0444 objects.
     pub(super) fn create_file(&self, mode: Mode) -> io::Result<Writable> {
-        let (flags, mode) = (OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | SAFELY, without_privilege(mode));
+        let (flags, mode) = (
+            OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | SAFELY,
+            without_privilege(mode),
+        );
         let file = fs::openat(&self.folder, &self.name, flags, mode)?;
         if Found::of(&file, self.layer)?.mode() != mode {
             // The agent's umask has been applied already, and the supervisor's must not be.
@@ -63,7 +70,13 @@ impl Admitted {
     }
 
     pub(super) fn link_to(&self, folder: OwnedFd, name: &OsStr) -> io::Result<()> {
-        Ok(fs::linkat(folder, name, &self.folder, &self.name, AtFlags::empty())?)
+        Ok(fs::linkat(
+            folder,
+            name,
+            &self.folder,
+            &self.name,
+            AtFlags::empty(),
+        )?)
     }
 
     pub fn open(&self) -> io::Result<Writable> {
@@ -90,12 +103,21 @@ impl Admitted {
     fn undo_umask(&self, mode: Mode) -> io::Result<()> {
         let made = self.found()?.mode();
         if !made.contains(mode & (Mode::RWXU | Mode::RWXG | Mode::RWXO)) {
-            let _ = self.set(&NewAttributes { mode: Some(made | mode), ..NewAttributes::default() });
+            let _ = self.set(&NewAttributes {
+                mode: Some(made | mode),
+                ..NewAttributes::default()
+            });
         }
         Ok(())
     }
 
     fn point(&self) -> io::Result<File> {
-        Ok(fs::openat(&self.folder, &self.name, OFlags::PATH | SAFELY, Mode::empty())?.into())
+        Ok(fs::openat(
+            &self.folder,
+            &self.name,
+            OFlags::PATH | SAFELY,
+            Mode::empty(),
+        )?
+        .into())
     }
 }

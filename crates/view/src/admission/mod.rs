@@ -48,13 +48,24 @@ pub type Moved<'a> = &'a mut dyn FnMut(&Path, io::Result<Admitted>);
 
 impl Admission {
     pub fn new(hold: Arc<Hold>, read_only: Vec<PathBuf>) -> Self {
-        Self { hold, read_only, linked: Mutex::default() }
+        Self {
+            hold,
+            read_only,
+            linked: Mutex::default(),
+        }
     }
 
-    pub fn enter(&self, author: &Author, attempt: Option<Arc<Attempt>>) -> io::Result<Transaction<'_>> {
+    pub fn enter(
+        &self,
+        author: &Author,
+        attempt: Option<Arc<Attempt>>,
+    ) -> io::Result<Transaction<'_>> {
         let mut change = Change::begin(&self.hold, attempt)?;
         change.by(&author.program);
-        Ok(Transaction { admission: self, change })
+        Ok(Transaction {
+            admission: self,
+            change,
+        })
     }
 
     fn check_writable(&self, path: &Path) -> io::Result<()> {
@@ -91,14 +102,17 @@ impl Admission {
         let names = linked.get_mut(&file.stat.st_ino)?;
         names.retain(|name| {
             let is_file = |other: Found| other.stamp().is_same_file(&file.stamp());
-            disk::find(&self.hold, name).is_ok_and(is_file) && !self.hold.surfaces().is_held_file(name)
+            disk::find(&self.hold, name).is_ok_and(is_file)
+                && !self.hold.surfaces().is_held_file(name)
         });
         (names.len() as u128 == u128::from(file.stat.st_nlink)).then(|| names.clone())
     }
 
     fn note_renamed_folder(&self, from: &Path, to: &Path) {
         for names in self.linked.lock().values_mut() {
-            let renamed = names.iter().filter_map(|name| Some(to.join(name.strip_prefix(from).ok()?)));
+            let renamed = names
+                .iter()
+                .filter_map(|name| Some(to.join(name.strip_prefix(from).ok()?)));
             let new: Vec<_> = renamed.filter(|name| !names.contains(name)).collect();
             names.extend(new);
         }
@@ -117,21 +131,29 @@ impl Admission {
 }
 
 impl Transaction<'_> {
-    pub fn admit(&mut self, path: &Path, intent: Intent<'_>, moved: Moved<'_>) -> io::Result<Admitted> {
+    pub fn admit(
+        &mut self,
+        path: &Path,
+        intent: Intent<'_>,
+        moved: Moved<'_>,
+    ) -> io::Result<Admitted> {
         let admission = self.admission;
         admission.check_writable(path)?;
-        let layer = self
-            .change
-            .prepare(path, intent, &mut |path, layer| moved(path, admission.place(layer, path)))?;
+        let layer = self.change.prepare(path, intent, &mut |path, layer| {
+            moved(path, admission.place(layer, path))
+        })?;
         let admitted = admission.place(layer, path)?;
         if layer == Layer::Host && matches!(intent, Intent::Modify) {
             let file = admitted.found()?;
             if file.kind() == FileType::RegularFile && file.has_other_names() {
                 if let Some(names) = admission.every_name(&file) {
-                    self.change.writer().before_shared_write(&names, &file.stat)?;
+                    self.change
+                        .writer()
+                        .before_shared_write(&names, &file.stat)?;
                 } else {
                     // Another name may be a surface, or lie outside the workspace: this one gets its own copy.
-                    self.change.copy_across(layer, path, layer, path, Durability::Synced)?;
+                    self.change
+                        .copy_across(layer, path, layer, path, Durability::Synced)?;
                     moved(path, admission.place(layer, path));
                 }
             }
@@ -147,21 +169,36 @@ impl Transaction<'_> {
         intent: Intent<'_>,
         make: impl FnOnce(&Admitted) -> io::Result<()>,
     ) -> io::Result<()> {
-        let kind =
-            if matches!(intent, Intent::CreateFolder) { FileType::Directory } else { FileType::RegularFile };
+        let kind = if matches!(intent, Intent::CreateFolder) {
+            FileType::Directory
+        } else {
+            FileType::RegularFile
+        };
         self.writer_at(place).create(path, kind, || make(place))
     }
 
-    pub fn create_file(&self, path: &Path, place: &Admitted, mode: Mode) -> io::Result<(Writable, Editing)> {
-        self.writer_at(place).create_open(path, FileType::RegularFile, || {
-            let file = place.create_file(mode)?;
-            let stat = fs::fstat(file.file())?;
-            Ok((file, stat))
-        })
+    pub fn create_file(
+        &self,
+        path: &Path,
+        place: &Admitted,
+        mode: Mode,
+    ) -> io::Result<(Writable, Editing)> {
+        self.writer_at(place)
+            .create_open(path, FileType::RegularFile, || {
+                let file = place.create_file(mode)?;
+                let stat = fs::fstat(file.file())?;
+                Ok((file, stat))
+            })
     }
 
-    pub fn set_attributes(&self, path: &Path, place: &Admitted, new: &NewAttributes) -> io::Result<()> {
-        self.writer_at(place).set_attributes(path, || place.set(new))
+    pub fn set_attributes(
+        &self,
+        path: &Path,
+        place: &Admitted,
+        new: &NewAttributes,
+    ) -> io::Result<()> {
+        self.writer_at(place)
+            .set_attributes(path, || place.set(new))
     }
 
     /// Sets the size of a file that the agent does not have open, and whatever else `new` has.
@@ -179,7 +216,14 @@ impl Transaction<'_> {
     /// Only the host's files are kept for undo.
     fn writer_at(&self, place: &Admitted) -> Writer<'_> {
         let writer = self.change.writer();
-        if place.layer() == Layer::Host { writer } else { Writer { recorder: None, ..writer } }
+        if place.layer() == Layer::Host {
+            writer
+        } else {
+            Writer {
+                recorder: None,
+                ..writer
+            }
+        }
     }
 
     /// Judges what a change has left in the store.
@@ -194,7 +238,10 @@ impl Transaction<'_> {
             return Ok(());
         }
         // The host may have put the other kind of node there since the kernel looked.
-        match (flags.contains(AtFlags::REMOVEDIR), self.admission.hold.layer(Layer::Host).is_dir(path)) {
+        match (
+            flags.contains(AtFlags::REMOVEDIR),
+            self.admission.hold.layer(Layer::Host).is_dir(path),
+        ) {
             (true, false) => Err(Errno::NOTDIR.into()),
             (false, true) => Err(Errno::ISDIR.into()),
             _ => self.change.writer().remove(path, is_written),
@@ -217,10 +264,9 @@ impl Transaction<'_> {
             if !(self.change.is_plain_rename(from, to)? && self.change.is_plain_rename(to, from)?) {
                 return Err(Errno::INVAL.into());
             }
-        } else if self
-            .change
-            .rename(from, to, &mut |path, layer| moved(path, admission.place(layer, path)))?
-            == Handled::Yes
+        } else if self.change.rename(from, to, &mut |path, layer| {
+            moved(path, admission.place(layer, path))
+        })? == Handled::Yes
         {
             return Ok(Handled::Yes);
         }
@@ -228,7 +274,9 @@ impl Transaction<'_> {
         let (new_folder, new_name) = admission.folder_and_name(Layer::Host, to)?;
         match Found::within(new_folder, &new_name, Layer::Host) {
             Ok(file) if file.has_other_names() => admission.remember_name(file.stat.st_ino, to),
-            Ok(folder) if folder.kind() == FileType::Directory => admission.note_renamed_folder(from, to),
+            Ok(folder) if folder.kind() == FileType::Directory => {
+                admission.note_renamed_folder(from, to)
+            }
             _ => {}
         }
         Ok(Handled::No)
@@ -238,7 +286,9 @@ impl Transaction<'_> {
     pub fn link(&mut self, from: &Path, to: &Path, moved: Moved<'_>) -> io::Result<()> {
         let (admission, hold) = (self.admission, &self.admission.hold);
         let text = disk::read_link(hold, from).ok();
-        let intent = text.as_deref().map_or(Intent::CreateFile, Intent::CreateLink);
+        let intent = text
+            .as_deref()
+            .map_or(Intent::CreateFile, Intent::CreateLink);
         let target = self.admit(to, intent, moved)?;
         let source = disk::find(hold, from)?;
         let is_shared = source.layer == target.layer()
@@ -248,12 +298,16 @@ impl Transaction<'_> {
             let (folder, name) = admission.folder_and_name(source.layer, from)?;
             self.create(to, &target, intent, |target| target.link_to(folder, &name))?;
             if source.layer == Layer::Host {
-                [from, to].into_iter().for_each(|name| admission.remember_name(source.stat.st_ino, name));
+                [from, to]
+                    .into_iter()
+                    .for_each(|name| admission.remember_name(source.stat.st_ino, name));
             }
         } else if target.found().is_ok() {
             return Err(Errno::EXIST.into());
         } else {
-            let copied = self.change.copy_across(source.layer, from, target.layer(), to, Durability::Cached);
+            let copied =
+                self.change
+                    .copy_across(source.layer, from, target.layer(), to, Durability::Cached);
             copied.inspect_err(|_| drop(self.settle(to)))?;
         }
         self.settle(to)

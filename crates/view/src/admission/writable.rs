@@ -58,7 +58,9 @@ impl Writable {
     pub fn write(&self, data: &[u8], position: Position) -> io::Result<usize> {
         Ok(match position {
             Position::At(offset) => rustix::io::pwrite(&self.0, data, offset),
-            Position::End => rustix::io::pwritev2(&self.0, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND),
+            Position::End => {
+                rustix::io::pwritev2(&self.0, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND)
+            }
         }?)
     }
 
@@ -67,9 +69,16 @@ impl Writable {
     }
 
     pub fn set(&self, new: &NewAttributes) -> io::Result<()> {
-        new.size.map(|size| fs::ftruncate(&self.0, size)).transpose()?;
-        new.mode.map(|mode| fs::fchmod(&self.0, without_privilege(mode))).transpose()?;
-        new.times.as_ref().map(|times| fs::futimens(&self.0, times)).transpose()?;
+        new.size
+            .map(|size| fs::ftruncate(&self.0, size))
+            .transpose()?;
+        new.mode
+            .map(|mode| fs::fchmod(&self.0, without_privilege(mode)))
+            .transpose()?;
+        new.times
+            .as_ref()
+            .map(|times| fs::futimens(&self.0, times))
+            .transpose()?;
         Ok(())
     }
 }

@@ -40,7 +40,9 @@ pub fn router(console: Arc<Console>) -> Router {
 }
 
 async fn enter(State(console): Shared, Json(token): Json<String>) -> Reply {
-    Ok(Json(json!({ "key": console.entrance.enter(&token).ok_or_else(Refusal::no_link)? })))
+    Ok(Json(
+        json!({ "key": console.entrance.enter(&token).ok_or_else(Refusal::no_link)? }),
+    ))
 }
 
 /// All that may wait for the person.
@@ -60,12 +62,21 @@ async fn overview(State(console): Shared, Extension(sitting): Seated) -> Reply {
         let desk = sitting.desk(dirs, &mut notices);
         let held = console.held.list(dirs, &mut notices);
         let runs = console.runs.list(dirs, &mut notices);
-        Ok(Overview { desk, held, runs, notices })
+        Ok(Overview {
+            desk,
+            held,
+            runs,
+            notices,
+        })
     })
     .await
 }
 
-async fn prove(State(console): Shared, Extension(sitting): Seated, Json(passphrase): Json<String>) -> Reply {
+async fn prove(
+    State(console): Shared,
+    Extension(sitting): Seated,
+    Json(passphrase): Json<String>,
+) -> Reply {
     reply(move || sitting.prove(&console.dirs, &Secret::new(passphrase))).await
 }
 
@@ -90,7 +101,11 @@ async fn decide(
     reply(move || console.held.decide(&console.dirs, &id, decision)).await
 }
 
-async fn allow(State(console): Shared, Path(run): Path<RunId>, Json(host): Json<HostRule>) -> Reply {
+async fn allow(
+    State(console): Shared,
+    Path(run): Path<RunId>,
+    Json(host): Json<HostRule>,
+) -> Reply {
     reply(move || runs::allow(&console.dirs, &run, host)).await
 }
 

@@ -73,7 +73,14 @@ impl Sitting {
             return Desk::of(VaultState::Unlocked, true, queue);
         }
         *proven = None;
-        let ask = || anyhow::Ok(Control::connect(dirs)?.as_mut().map(Control::queue).transpose()?);
+        let ask = || {
+            anyhow::Ok(
+                Control::connect(dirs)?
+                    .as_mut()
+                    .map(Control::queue)
+                    .transpose()?,
+            )
+        };
         match ask().map_err(|error| notices.push(format!("{error:#}"))) {
             Ok(Some(queue)) => Desk::of(VaultState::Unlocked, false, queue),
             _ if Vault::exists(dirs) => Desk::of(VaultState::Locked, false, Queue::default()),
@@ -113,10 +120,10 @@ impl Desk {
             caller: approval.caller.to_string(),
             credential: approval.credential.to_string(),
         });
-        let wishes = queue
-            .wishes
-            .into_iter()
-            .map(|wish| AskedCredential { command: wish.command(), reason: wish.reason });
+        let wishes = queue.wishes.into_iter().map(|wish| AskedCredential {
+            command: wish.command(),
+            reason: wish.reason,
+        });
         let pending = queue.pending.into_iter().map(Question::from);
         Self {
             vault,
@@ -129,14 +136,26 @@ impl Desk {
 }
 
 impl From<Pending> for Question {
-    fn from(Pending { id, caller, question, .. }: Pending) -> Self {
+    fn from(
+        Pending {
+            id,
+            caller,
+            question,
+            ..
+        }: Pending,
+    ) -> Self {
         Self {
             id,
             caller: caller.to_string(),
             credential: question.credential.to_string(),
             scope: question.scope,
             action: question.action.to_string(),
-            detail: question.detail.iter().flat_map(|detail| detail.lines()).map(String::from).collect(),
+            detail: question
+                .detail
+                .iter()
+                .flat_map(|detail| detail.lines())
+                .map(String::from)
+                .collect(),
             concern: question.concern,
         }
     }

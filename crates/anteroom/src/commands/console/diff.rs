@@ -25,10 +25,19 @@ struct Line {
 /// The stretches that differ, with their context; or why they are not shown.
 pub fn hunks([host, held]: &[Vec<String>; 2]) -> Result<Vec<Vec<Row>>, String> {
     let [old, new] = [host, held].map(|lines| lines.iter().map(String::as_str).collect::<Vec<_>>());
-    let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_slices(&old, &new);
+    let diff = TextDiff::configure()
+        .timeout(Duration::from_secs(2))
+        .diff_slices(&old, &new);
     // What a change of mode arms is the whole file.
-    let groups = if old == new { vec![diff.ops().to_vec()] } else { diff.grouped_ops(CONTEXT) };
-    let line = |lines: &[&str], at: usize| Line { number: at + 1, text: lines[at].to_owned() };
+    let groups = if old == new {
+        vec![diff.ops().to_vec()]
+    } else {
+        diff.grouped_ops(CONTEXT)
+    };
+    let line = |lines: &[&str], at: usize| Line {
+        number: at + 1,
+        text: lines[at].to_owned(),
+    };
     let mut hunks = Vec::new();
     for group in groups {
         let mut rows = Vec::new();
@@ -36,13 +45,19 @@ pub fn hunks([host, held]: &[Vec<String>; 2]) -> Result<Vec<Vec<Row>>, String> {
             while !left.is_empty() || !right.is_empty() {
                 let host = left.next().map(|at| line(&old, at));
                 let held = right.next().map(|at| line(&new, at));
-                rows.push(Row { host, held, changed: tag != DiffTag::Equal });
+                rows.push(Row {
+                    host,
+                    held,
+                    changed: tag != DiffTag::Equal,
+                });
             }
         }
         hunks.push(rows);
     }
     if hunks.iter().map(Vec::len).sum::<usize>() > MAX_ROWS {
-        return Err(format!("The diff has over {MAX_ROWS} lines; `anteroom review diff` shows it."));
+        return Err(format!(
+            "The diff has over {MAX_ROWS} lines; `anteroom review diff` shows it."
+        ));
     }
     Ok(hunks)
 }
@@ -52,9 +67,14 @@ mod tests {
     use super::*;
 
     fn numbers(host: &str, held: &str) -> Vec<(Option<usize>, Option<usize>, bool)> {
-        let hunks = hunks(&[host, held].map(|text| text.chars().map(String::from).collect())).unwrap();
+        let hunks =
+            hunks(&[host, held].map(|text| text.chars().map(String::from).collect())).unwrap();
         let number = |line: Option<Line>| line.map(|line| line.number);
-        hunks.into_iter().flatten().map(|row| (number(row.host), number(row.held), row.changed)).collect()
+        hunks
+            .into_iter()
+            .flatten()
+            .map(|row| (number(row.host), number(row.held), row.changed))
+            .collect()
     }
 
     #[test]
@@ -75,6 +95,10 @@ mod tests {
 
     #[test]
     fn a_diff_that_is_too_long_is_refused_and_not_cut() {
-        assert!(hunks(&[Vec::new(), vec![String::new(); MAX_ROWS + 1]]).unwrap_err().contains("review diff"));
+        assert!(
+            hunks(&[Vec::new(), vec![String::new(); MAX_ROWS + 1]])
+                .unwrap_err()
+                .contains("review diff")
+        );
     }
 }

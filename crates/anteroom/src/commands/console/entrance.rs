@@ -21,7 +21,11 @@ pub struct Entrance {
 
 impl Entrance {
     pub fn new(port: u16) -> Self {
-        Self { port, unused: Mutex::default(), sittings: Mutex::default() }
+        Self {
+            port,
+            unused: Mutex::default(),
+            sittings: Mutex::default(),
+        }
     }
 
     /// Voids any link that is still unused. The token is a fragment, which no link preview fetches.
@@ -40,7 +44,10 @@ impl Entrance {
     }
 
     pub fn sitting(&self, key: &str) -> Option<Arc<Sitting>> {
-        lock(&self.sittings).iter().find(|(own, _)| matches(own, key)).map(|(_, sitting)| sitting.clone())
+        lock(&self.sittings)
+            .iter()
+            .find(|(own, _)| matches(own, key))
+            .map(|(_, sitting)| sitting.clone())
     }
 }
 

@@ -25,20 +25,29 @@ const HEADERS: [(&str, &str); 6] = [
 ];
 
 /// Refuses another site's page, and a name that was rebound to this machine.
-pub async fn own_origin(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
+pub async fn own_origin(
+    State(console): State<Arc<Console>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = match check_origin(&request, console.entrance.port) {
         Ok(()) => next.run(request).await,
         Err(why) => Refusal::new(StatusCode::FORBIDDEN, why).into_response(),
     };
     for (name, value) in HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }
 
 fn check_origin(request: &Request, port: u16) -> Result<(), &'static str> {
-    let is_own =
-        |host: &&str| ["127.0.0.1", "localhost"].iter().any(|name| *host == format!("{name}:{port}"));
+    let is_own = |host: &&str| {
+        ["127.0.0.1", "localhost"]
+            .iter()
+            .any(|name| *host == format!("{name}:{port}"))
+    };
     let host = text_of(request, header::HOST)
         .filter(is_own)
         .ok_or("the console answers only at the address in its link")?;
@@ -55,8 +64,11 @@ pub async fn sitting(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let key = text_of(&request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-    let sitting = key.and_then(|key| console.entrance.sitting(key)).ok_or_else(Refusal::no_link)?;
+    let key =
+        text_of(&request, header::AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
+    let sitting = key
+        .and_then(|key| console.entrance.sitting(key))
+        .ok_or_else(Refusal::no_link)?;
     request.extensions_mut().insert(sitting);
     Ok(next.run(request).await)
 }

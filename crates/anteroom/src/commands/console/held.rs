@@ -91,10 +91,15 @@ impl Workspaces {
         lock(&self.0).retain(|_, opened| opened.at.elapsed() < REOPEN_AFTER);
         let mut entries = Vec::new();
         for root in anteroom_hold::known_workspaces(dirs) {
-            match self.opened(dirs, &root).and_then(|opened| Ok((opened.review.list()?, opened))) {
+            match self
+                .opened(dirs, &root)
+                .and_then(|opened| Ok((opened.review.list()?, opened)))
+            {
                 Ok((held, opened)) => {
-                    let alone =
-                        opened.in_git.iter().filter(|found| held.iter().all(|held| held.path != found.path));
+                    let alone = opened
+                        .in_git
+                        .iter()
+                        .filter(|found| held.iter().all(|held| held.path != found.path));
                     notices.extend(alone.map(|found| {
                         let path = shown(dirs, &root.join(&found.path));
                         let place = place_in_git(found);
@@ -102,9 +107,10 @@ impl Workspaces {
                     }));
                     entries.extend(held.into_iter().map(|held| Entry::new(dirs, &root, held)));
                 }
-                Err(error) => {
-                    notices.push(format!("cannot list what is held in {}: {error:#}", shown(dirs, &root)))
-                }
+                Err(error) => notices.push(format!(
+                    "cannot list what is held in {}: {error:#}",
+                    shown(dirs, &root)
+                )),
             }
         }
         entries
@@ -115,7 +121,11 @@ impl Workspaces {
         let review = &self.opened(dirs, &root)?.review;
         let held = find(review, &root, id)?;
         let sides = review.show(&held)?;
-        let in_git = review.in_git()?.iter().find(|found| found.path == held.path).map(place_in_git);
+        let in_git = review
+            .in_git()?
+            .iter()
+            .find(|found| found.path == held.path)
+            .map(place_in_git);
         Ok(Detail {
             seen: seen(&held, &sides),
             body: Body::from(sides),
@@ -138,7 +148,11 @@ impl Workspaces {
             let review = open(dirs, root)?;
             all.insert(
                 root.to_owned(),
-                Arc::new(Opened { in_git: review.in_git()?, review, at: Instant::now() }),
+                Arc::new(Opened {
+                    in_git: review.in_git()?,
+                    review,
+                    at: Instant::now(),
+                }),
             );
         }
         Ok(all[root].clone())
@@ -149,18 +163,29 @@ impl Decision {
     fn carry_out(self, dirs: &Dirs, root: &Path, id: &str) -> Result<()> {
         let review = open(dirs, root)?;
         match self {
-            Self::Release { seen: shown, reason } => {
+            Self::Release {
+                seen: shown,
+                reason,
+            } => {
                 ensure!(!reason.trim().is_empty(), "say why the file is safe to run");
                 let held = find(&review, root, id)?;
                 ensure!(
                     seen(&held, &review.show(&held)?) == shown,
                     "it changed after it was shown; look at it again"
                 );
-                review.release(&held, Release::Rebuilt, reason.trim(), &Journal::open(dirs)?)?;
+                review.release(
+                    &held,
+                    Release::Rebuilt,
+                    reason.trim(),
+                    &Journal::open(dirs)?,
+                )?;
             }
             Self::Discard => review.discard(&find(&review, root, id)?, &Journal::open(dirs)?)?,
             Self::Undo => {
-                let found = review.discarded()?.into_iter().find(|discard| id_of(root, &discard.path) == id);
+                let found = review
+                    .discarded()?
+                    .into_iter()
+                    .find(|discard| id_of(root, &discard.path) == id);
                 review.undo(&found.context("that discard can no longer be undone")?.path)?;
             }
         }
@@ -169,8 +194,16 @@ impl Decision {
 }
 
 fn open(dirs: &Dirs, root: &Path) -> Result<Review> {
-    let place = Place { dirs: dirs.clone(), cwd: root.to_owned(), workspace: root.to_owned() };
-    Ok(Review::open(Hold::open(dirs, root, &config::load(&place)?.hold)?)?)
+    let place = Place {
+        dirs: dirs.clone(),
+        cwd: root.to_owned(),
+        workspace: root.to_owned(),
+    };
+    Ok(Review::open(Hold::open(
+        dirs,
+        root,
+        &config::load(&place)?.hold,
+    )?)?)
 }
 
 fn root_of(dirs: &Dirs, id: &str) -> Result<PathBuf> {
@@ -181,7 +214,11 @@ fn root_of(dirs: &Dirs, id: &str) -> Result<PathBuf> {
 }
 
 fn find(review: &Review, root: &Path, id: &str) -> Result<Held> {
-    review.list()?.into_iter().find(|held| id_of(root, &held.path) == id).context("that is no longer held")
+    review
+        .list()?
+        .into_iter()
+        .find(|held| id_of(root, &held.path) == id)
+        .context("that is no longer held")
 }
 
 fn id_of(root: &Path, path: &Path) -> String {
@@ -196,8 +233,10 @@ fn digest(path: &Path) -> String {
 fn seen(held: &Held, sides: &Sides) -> String {
     let facts = match sides {
         Sides::File { host, held, arms } => {
-            let sides = [host, held]
-                .map(|side| side.as_ref().map(|side| (side.mode, side.bytes.as_ref().map(Sha256::digest))));
+            let sides = [host, held].map(|side| {
+                side.as_ref()
+                    .map(|side| (side.mode, side.bytes.as_ref().map(Sha256::digest)))
+            });
             format!("{sides:?} {arms:?}")
         }
         Sides::Folder { files, rebuild } => format!("{files:?} {rebuild:?}"),
@@ -228,12 +267,16 @@ impl Entry {
 impl From<Sides> for Body {
     fn from(sides: Sides) -> Self {
         let names = |paths: &[PathBuf]| {
-            paths.iter().take(MAX_FILES_NAMED).map(|path| Escaped::path(path).to_string()).collect()
+            paths
+                .iter()
+                .take(MAX_FILES_NAMED)
+                .map(|path| Escaped::path(path).to_string())
+                .collect()
         };
         match sides {
             Sides::File { host, held, arms } => {
-                let hunks =
-                    Side::comparable(host.as_ref(), held.as_ref()).and_then(|lines| diff::hunks(&lines));
+                let hunks = Side::comparable(host.as_ref(), held.as_ref())
+                    .and_then(|lines| diff::hunks(&lines));
                 Self::File {
                     host_mode: host.as_ref().map(Side::describe_mode),
                     held_mode: held.as_ref().map(Side::describe_mode),
@@ -243,10 +286,15 @@ impl From<Sides> for Body {
                 }
             }
             Sides::Folder { files, rebuild } => {
-                let line =
-                    |words: &Vec<std::ffi::OsString>| Escaped::path(&words.join(" ".as_ref())).to_string();
+                let line = |words: &Vec<std::ffi::OsString>| {
+                    Escaped::path(&words.join(" ".as_ref())).to_string()
+                };
                 let rebuild = rebuild.map(|rebuild| rebuild.commands.iter().map(line).collect());
-                Self::Folder { count: files.len(), files: names(&files), rebuild }
+                Self::Folder {
+                    count: files.len(),
+                    files: names(&files),
+                    rebuild,
+                }
             }
         }
     }

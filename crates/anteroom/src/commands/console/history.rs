@@ -8,8 +8,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anteroom_base::{Dirs, RunId};
 use anteroom_broker::Control;
 use anteroom_journal::{
-    self as journal, Activity, Anchor, Answer, Caller, ConnectionStatus, Event, Exported, ReaderKey, Record,
-    VaultChange,
+    self as journal, Activity, Anchor, Answer, Caller, ConnectionStatus, Event, Exported,
+    ReaderKey, Record, VaultChange,
 };
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -113,25 +113,40 @@ impl History {
     /// Newest first.
     pub fn sessions(&self, dirs: &Dirs) -> Result<Vec<Session>> {
         let sessions = journal::sessions(lock(&self.followed).catch_up(dirs)?.iter().cloned());
-        Ok(sessions.into_iter().rev().take(MAX_SESSIONS).map(|session| Session::new(dirs, session)).collect())
+        Ok(sessions
+            .into_iter()
+            .rev()
+            .take(MAX_SESSIONS)
+            .map(|session| Session::new(dirs, session))
+            .collect())
     }
 
     pub fn activity(&self, dirs: &Dirs, filter: &Filter) -> Result<Lines> {
         let mut followed = lock(&self.followed);
         let records = followed.catch_up(dirs)?;
-        let since = filter
-            .within
-            .map_or(Timestamp::MIN, |seconds| Timestamp::now() - Duration::from_secs(seconds.into()));
+        let since = filter.within.map_or(Timestamp::MIN, |seconds| {
+            Timestamp::now() - Duration::from_secs(seconds.into())
+        });
         let wanted = |record: &Record| record.time >= since && filter.admits(record);
         // A line's text has its result in it, so a search has to look at whole lines.
         let text = filter.text.trim().to_lowercase();
-        let limit = if text.is_empty() { MAX_LINES + 1 } else { usize::MAX };
-        let relevant =
-            records.iter().filter(|record| matches!(record.event, Event::Result { .. }) || wanted(record));
-        let lines = journal::activity(relevant.cloned(), |_| true, limit).into_iter().rev().map(Line::from);
+        let limit = if text.is_empty() {
+            MAX_LINES + 1
+        } else {
+            usize::MAX
+        };
+        let relevant = records
+            .iter()
+            .filter(|record| matches!(record.event, Event::Result { .. }) || wanted(record));
+        let lines = journal::activity(relevant.cloned(), |_| true, limit)
+            .into_iter()
+            .rev()
+            .map(Line::from);
         let mut lines = lines.filter(|line| line.text.to_lowercase().contains(&text));
-        let credentials: BTreeSet<_> =
-            records.iter().filter_map(|record| record.event.credential()).collect();
+        let credentials: BTreeSet<_> = records
+            .iter()
+            .filter_map(|record| record.event.credential())
+            .collect();
         Ok(Lines {
             lines: lines.by_ref().take(MAX_LINES).collect(),
             more: lines.next().is_some(),
@@ -143,7 +158,9 @@ impl History {
         let mut checked = lock(&self.checked);
         let stamp = Stamp::of(dirs);
         let began = Instant::now();
-        if let Some(known) = checked.as_ref().filter(|known| known.stamp == stamp || began < known.rest_until)
+        if let Some(known) = checked
+            .as_ref()
+            .filter(|known| known.stamp == stamp || began < known.rest_until)
         {
             return Ok(known.chain.clone());
         }
@@ -155,7 +172,11 @@ impl History {
             torn_tail: verdict.torn_tail,
             problems,
         };
-        *checked = Some(Checked { chain: chain.clone(), stamp, rest_until: began + began.elapsed() * 10 });
+        *checked = Some(Checked {
+            chain: chain.clone(),
+            stamp,
+            rest_until: began + began.elapsed() * 10,
+        });
         Ok(chain)
     }
 }
@@ -175,8 +196,8 @@ impl Followed {
                 *self = Self::default();
                 None
             });
-            let control =
-                control.context("the journal's key is in the vault; `anteroom vault unlock` opens it")?;
+            let control = control
+                .context("the journal's key is in the vault; `anteroom vault unlock` opens it")?;
             if stamp != self.stamp {
                 self.add(control.records_after(self.last_entry)?)?;
             }
@@ -193,7 +214,8 @@ impl Followed {
         {
             self.last_entry = self.last_entry.max(anchor.entry);
             self.records.push_back(record);
-            self.records.drain(..self.records.len().saturating_sub(MAX_RECORDS));
+            self.records
+                .drain(..self.records.len().saturating_sub(MAX_RECORDS));
         }
         outcome
     }
@@ -201,7 +223,10 @@ impl Followed {
 
 impl Stamp {
     fn of(dirs: &Dirs) -> Self {
-        let files = fs::read_dir(journal::folder(dirs)).into_iter().flatten().flatten();
+        let files = fs::read_dir(journal::folder(dirs))
+            .into_iter()
+            .flatten()
+            .flatten();
         Self(
             files
                 .filter_map(|file| file.metadata().ok())
@@ -229,9 +254,10 @@ impl Kind {
             | Event::Refused { .. }
             | Event::Vault { .. }
             | Event::Bridged { .. } => Self::Credentials,
-            Event::Release { .. } | Event::Discard { .. } | Event::Undo { .. } | Event::Trusted { .. } => {
-                Self::Files
-            }
+            Event::Release { .. }
+            | Event::Discard { .. }
+            | Event::Undo { .. }
+            | Event::Trusted { .. } => Self::Files,
             _ => Self::Runs,
         }
     }
@@ -240,17 +266,28 @@ impl Kind {
 fn is_refusal(event: &Event) -> bool {
     matches!(
         event,
-        Event::Connection { status: ConnectionStatus::Denied, .. }
-            | Event::Approval { answer: Answer::Denied | Answer::Unanswered, .. }
-            | Event::Vault { change: VaultChange::WrongPassphrase, .. }
-            | Event::Preflight { passed: false, .. }
+        Event::Connection {
+            status: ConnectionStatus::Denied,
+            ..
+        } | Event::Approval {
+            answer: Answer::Denied | Answer::Unanswered,
+            ..
+        } | Event::Vault {
+            change: VaultChange::WrongPassphrase,
+            ..
+        } | Event::Preflight { passed: false, .. }
             | Event::Refused { .. }
             | Event::Stopped { .. }
     )
 }
 
 impl From<Activity> for Line {
-    fn from(Activity { record: Record { time, run, event }, ending }: Activity) -> Self {
+    fn from(
+        Activity {
+            record: Record { time, run, event },
+            ending,
+        }: Activity,
+    ) -> Self {
         Self {
             time,
             run,
@@ -265,7 +302,11 @@ impl Session {
     fn new(dirs: &Dirs, session: journal::Session) -> Self {
         Self {
             caller: session.caller.to_string(),
-            run: if let Caller::Run { id, .. } = session.caller { Some(id) } else { None },
+            run: if let Caller::Run { id, .. } = session.caller {
+                Some(id)
+            } else {
+                None
+            },
             workspace: shown(dirs, &session.workspace),
             started: session.started,
             exit_code: session.exit_code,

@@ -80,9 +80,12 @@ impl Arguments {
 
         let link = console.entrance.new_link();
         writeln!(io::stdout(), "{link}")?;
-        let _forwarding = (!self.no_open).then(|| browser::open(&console.dirs, &link)).transpose()?;
+        let _forwarding = (!self.no_open)
+            .then(|| browser::open(&console.dirs, &link))
+            .transpose()?;
         if has_keyboard() {
-            let advice = "The link works once. Enter prints a new one, and Ctrl-C ends the console.";
+            let advice =
+                "The link works once. Enter prints a new one, and Ctrl-C ends the console.";
             writeln!(anstream::stderr(), "{FAINT}{advice}{FAINT:#}")?;
             let console = console.clone();
             threads::spawn("keyboard", move || {
@@ -112,5 +115,6 @@ fn listen(port: u16) -> io::Result<(TcpListener, Reservation)> {
 
 /// A job in the background would be stopped for reading its terminal.
 fn has_keyboard() -> bool {
-    prompt::is_interactive() && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
+    prompt::is_interactive()
+        && rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp())
 }

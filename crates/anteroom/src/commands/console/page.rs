@@ -19,8 +19,13 @@ pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
         "text/javascript": "main.js" "api.js" "dom.js" "dialog.js" "picker.js" "timeline.js" "diff.js",
         "text/javascript": "approvals.js" "held.js" "runs.js" "sessions.js" "activity.js",
     };
-    files.into_iter().fold(Router::new(), |router, (route, media, content)| {
-        let route = route.strip_suffix("index.html").unwrap_or(route);
-        router.route(route, get(move || async move { ([(CONTENT_TYPE, media)], content) }))
-    })
+    files
+        .into_iter()
+        .fold(Router::new(), |router, (route, media, content)| {
+            let route = route.strip_suffix("index.html").unwrap_or(route);
+            router.route(
+                route,
+                get(move || async move { ([(CONTENT_TYPE, media)], content) }),
+            )
+        })
 }

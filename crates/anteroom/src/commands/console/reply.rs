@@ -17,13 +17,17 @@ pub struct Refusal {
 }
 
 /// Runs work that may wait on files, locks or sockets away from the server's thread.
-pub async fn reply<T: Serialize>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> Reply {
+pub async fn reply<T: Serialize>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> Reply {
     let encoded = move || {
         let mut value = serde_json::to_value(work()?)?;
         reveal(&mut value);
         anyhow::Ok(Json(value))
     };
-    let done = tokio::task::spawn_blocking(encoded).await.unwrap_or_else(|panic| Err(panic.into()));
+    let done = tokio::task::spawn_blocking(encoded)
+        .await
+        .unwrap_or_else(|panic| Err(panic.into()));
     done.map_err(|error| Refusal::new(StatusCode::CONFLICT, format!("{error:#}")))
 }
 
@@ -39,7 +43,10 @@ fn reveal(value: &mut Value) {
 
 /// Tabs stay, since they only indent.
 fn revealed(text: &str) -> String {
-    text.split('\t').map(|piece| Escaped::new(piece).to_string()).collect::<Vec<_>>().join("\t")
+    text.split('\t')
+        .map(|piece| Escaped::new(piece).to_string())
+        .collect::<Vec<_>>()
+        .join("\t")
 }
 
 /// A path as the page shows it, with `~` for the home folder.
@@ -52,16 +59,26 @@ pub fn shown(dirs: &Dirs, path: &Path) -> String {
 
 impl Refusal {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self {
+            status,
+            message: message.into(),
+        }
     }
 
     pub fn no_link() -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, "this needs an unused link from `anteroom console`")
+        Self::new(
+            StatusCode::UNAUTHORIZED,
+            "this needs an unused link from `anteroom console`",
+        )
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({ "error": revealed(&self.message) }))).into_response()
+        (
+            self.status,
+            Json(json!({ "error": revealed(&self.message) })),
+        )
+            .into_response()
     }
 }

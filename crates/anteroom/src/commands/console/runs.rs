@@ -55,16 +55,26 @@ struct Refusal {
 
 impl LiveRuns {
     pub fn list(&self, dirs: &Dirs, notices: &mut Vec<String>) -> Vec<Run> {
-        let (mut live, unreadable) = Runs::new(dirs).list().unwrap_or_else(|error| (Vec::new(), vec![error]));
+        let (mut live, unreadable) = Runs::new(dirs)
+            .list()
+            .unwrap_or_else(|error| (Vec::new(), vec![error]));
         notices.extend(unreadable.iter().map(ToString::to_string));
         live.retain(Manifest::is_live);
 
         let mut watched = lock(&self.0);
         watched.retain(|id, _| live.iter().any(|run| run.id == *id));
-        live.iter().for_each(|run| watched.entry(run.id.clone()).or_default().ask(dirs, &run.id));
+        live.iter().for_each(|run| {
+            watched
+                .entry(run.id.clone())
+                .or_default()
+                .ask(dirs, &run.id)
+        });
         let deadline = Instant::now() + PATIENCE;
         let describe = |run: Manifest| Run {
-            hosts: watched.get_mut(&run.id).and_then(|watched| watched.answer(deadline)).map(Hosts::from),
+            hosts: watched
+                .get_mut(&run.id)
+                .and_then(|watched| watched.answer(deadline))
+                .map(Hosts::from),
             workspace: shown(dirs, &run.workspace),
             id: run.id,
             program: run.program,
@@ -76,7 +86,10 @@ impl LiveRuns {
 }
 
 pub fn allow(dirs: &Dirs, run: &RunId, host: HostRule) -> Result<()> {
-    Ok(control::allow(&control::socket_of(dirs, run), Allowance::Host(host))?)
+    Ok(control::allow(
+        &control::socket_of(dirs, run),
+        Allowance::Host(host),
+    )?)
 }
 
 impl Watched {
@@ -94,9 +107,18 @@ impl Watched {
 
     /// The answer before this one, where this one is late.
     fn answer(&mut self, deadline: Instant) -> Option<&Summary> {
-        match self.asked.as_ref()?.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+        match self
+            .asked
+            .as_ref()?
+            .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
             Err(RecvTimeoutError::Timeout) => {}
-            answer => *self = Self { asked: None, latest: answer.ok().flatten() },
+            answer => {
+                *self = Self {
+                    asked: None,
+                    latest: answer.ok().flatten(),
+                }
+            }
         }
         self.latest.as_ref()
     }
@@ -111,12 +133,25 @@ impl From<&Summary> for Hosts {
             allow: refused.allow.clone(),
         };
         Self {
-            reached: summary.reached.iter().map(|reached| name(&reached.host, Some(reached.port))).collect(),
+            reached: summary
+                .reached
+                .iter()
+                .map(|reached| name(&reached.host, Some(reached.port)))
+                .collect(),
             refused: summary.refused.iter().map(refusal).collect(),
         }
     }
 }
 
 fn name(host: &Host, port: Option<u16>) -> String {
-    port.map_or_else(|| host.to_string(), |port| Endpoint { host: host.clone(), port }.to_string())
+    port.map_or_else(
+        || host.to_string(),
+        |port| {
+            Endpoint {
+                host: host.clone(),
+                port,
+            }
+            .to_string()
+        },
+    )
 }

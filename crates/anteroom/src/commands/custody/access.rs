@@ -24,17 +24,23 @@ impl Passphrase {
     /// A typed one is asked for twice.
     pub fn choose(&self) -> Result<Secret> {
         let first = self.get_with("New vault passphrase: ", "a vault needs a passphrase")?;
-        let same = self.passphrase_file.is_some() || input::ask("Again: ")?.expose() == first.expose();
+        let same =
+            self.passphrase_file.is_some() || input::ask("Again: ")?.expose() == first.expose();
         ensure!(same, "the two passphrases differ; nothing was made");
         Ok(first)
     }
 
     fn get_with(&self, prompt: &str, why: &str) -> Result<Secret> {
         if let Some(path) = &self.passphrase_file {
-            return Ok(File::open(path).and_then(input::read).on_path("read a passphrase from", path)?);
+            return Ok(File::open(path)
+                .and_then(input::read)
+                .on_path("read a passphrase from", path)?);
         }
         // Not stdin, which may carry a value.
-        ensure!(io::stderr().is_terminal(), "{why}; without a terminal, give --passphrase-file FILE");
+        ensure!(
+            io::stderr().is_terminal(),
+            "{why}; without a terminal, give --passphrase-file FILE"
+        );
         input::ask(prompt).context("cannot read the passphrase")
     }
 }
@@ -56,7 +62,9 @@ impl Access {
                 }
                 Ok(Self::Broker(control))
             }
-            None => Ok(Self::Direct(Vault::with_passphrase(dirs, &passphrase.get(why)?)?.into())),
+            None => Ok(Self::Direct(
+                Vault::with_passphrase(dirs, &passphrase.get(why)?)?.into(),
+            )),
         }
     }
 

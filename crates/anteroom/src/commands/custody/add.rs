@@ -83,35 +83,55 @@ impl Add {
     fn kind(&self, dirs: &Dirs) -> Result<Kind> {
         let given: [(&str, bool, &[KindFlag]); 4] = [
             ("--header", self.header.is_some(), &[KindFlag::Header]),
-            ("--region or --service", self.region.is_some() || self.service.is_some(), &[KindFlag::AwsSigv4]),
+            (
+                "--region or --service",
+                self.region.is_some() || self.service.is_some(),
+                &[KindFlag::AwsSigv4],
+            ),
             (
                 "--host-key or --known-hosts",
                 !self.host_key.is_empty() || self.known_hosts.is_some(),
                 &[KindFlag::Ssh],
             ),
-            ("--user", self.user.is_some(), &[KindFlag::Basic, KindFlag::Ssh]),
+            (
+                "--user",
+                self.user.is_some(),
+                &[KindFlag::Basic, KindFlag::Ssh],
+            ),
         ];
         let given = given.into_iter().filter(|(_, is_given, _)| *is_given);
-        let kind =
-            self.kind.or(given.clone().map(|(_, _, kinds)| kinds[0]).next()).unwrap_or(KindFlag::Bearer);
+        let kind = self
+            .kind
+            .or(given.clone().map(|(_, _, kinds)| kinds[0]).next())
+            .unwrap_or(KindFlag::Bearer);
         if let Some((flag, ..)) = given.clone().find(|(_, _, kinds)| !kinds.contains(&kind)) {
             bail!("{flag} does not go with this kind of credential");
         }
         let needed = |value: &Option<String>, flag: &str| {
-            let value = value.as_deref().map(str::trim).filter(|value| !value.is_empty());
-            value.map(String::from).with_context(|| format!("this kind of credential needs {flag}"))
+            let value = value
+                .as_deref()
+                .map(str::trim)
+                .filter(|value| !value.is_empty());
+            value
+                .map(String::from)
+                .with_context(|| format!("this kind of credential needs {flag}"))
         };
         Ok(match kind {
             KindFlag::Bearer => Kind::Bearer,
-            KindFlag::Basic => Kind::Basic { user: self.user.clone() },
-            KindFlag::Header => Kind::Header { header: needed(&self.header, "--header")? },
+            KindFlag::Basic => Kind::Basic {
+                user: self.user.clone(),
+            },
+            KindFlag::Header => Kind::Header {
+                header: needed(&self.header, "--header")?,
+            },
             KindFlag::AwsSigv4 => Kind::AwsSigv4 {
                 region: needed(&self.region, "--region")?,
                 service: needed(&self.service, "--service")?,
             },
-            KindFlag::Ssh => {
-                Kind::Ssh { user: needed(&self.user, "--user")?, host_keys: self.host_keys(dirs)? }
-            }
+            KindFlag::Ssh => Kind::Ssh {
+                user: needed(&self.user, "--user")?,
+                host_keys: self.host_keys(dirs)?,
+            },
         })
     }
 
@@ -120,10 +140,17 @@ impl Add {
             return Ok(self.host_key.iter().map(|key| key.trim().into()).collect());
         }
         let endpoint = Endpoint {
-            host: self.host[0].pattern.exact().ok_or(BadCredential::SshBinding)?.clone(),
+            host: self.host[0]
+                .pattern
+                .exact()
+                .ok_or(BadCredential::SshBinding)?
+                .clone(),
             port: self.host[0].port.unwrap_or(anteroom_broker::SSH_PORT),
         };
-        let file = self.known_hosts.clone().unwrap_or_else(|| dirs.home.join(".ssh/known_hosts"));
+        let file = self
+            .known_hosts
+            .clone()
+            .unwrap_or_else(|| dirs.home.join(".ssh/known_hosts"));
         let keys = known_host_keys(&programs_here(), &file, &endpoint)?;
         let file = Escaped::path(&file);
         ensure!(

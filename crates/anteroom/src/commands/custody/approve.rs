@@ -55,14 +55,22 @@ impl Arguments {
         }
         let queue = control.queue()?;
         if self.all || !self.ids.is_empty() {
-            let all = queue.pending.iter().map(|pending| pending.id.clone()).filter(|_| self.all);
+            let all = queue
+                .pending
+                .iter()
+                .map(|pending| pending.id.clone())
+                .filter(|_| self.all);
             return self.answer(
                 &mut control,
-                &all.chain(self.ids.iter().map(|id| id.trim().into())).collect::<Vec<_>>(),
+                &all.chain(self.ids.iter().map(|id| id.trim().into()))
+                    .collect::<Vec<_>>(),
             );
         }
         let is_sitting = !self.list && !self.format.json && prompt::is_interactive();
-        ensure!(is_sitting || !self.watch, "--watch needs a terminal; a script uses --list and then an id");
+        ensure!(
+            is_sitting || !self.watch,
+            "--watch needs a terminal; a script uses --list and then an id"
+        );
         if is_sitting && (self.watch || !queue.pending.is_empty()) {
             return self.sit(&mut control);
         }
@@ -83,7 +91,11 @@ impl Arguments {
             self.prove(control)?;
         }
         for id in ids {
-            let answered = if self.deny { control.deny(id) } else { control.approve(id) };
+            let answered = if self.deny {
+                control.deny(id)
+            } else {
+                control.approve(id)
+            };
             answered.with_context(|| format!("cannot answer {}", Escaped::new(id)))?;
         }
         self.report(if self.deny { "denied" } else { "approved" }, ids)
@@ -101,7 +113,10 @@ impl Arguments {
     fn sit(&self, control: &mut Control) -> Result<Outcome> {
         self.prove(control)?;
         if self.watch {
-            writeln!(output::stdout(), "{FAINT}waiting for questions; Ctrl-C ends this{FAINT:#}")?;
+            writeln!(
+                output::stdout(),
+                "{FAINT}waiting for questions; Ctrl-C ends this{FAINT:#}"
+            )?;
         }
         loop {
             match control.queue()?.pending.first() {
@@ -109,9 +124,17 @@ impl Arguments {
                     prompt::discard_typed()?;
                     show(pending)?;
                     let yes = prompt::confirm("Approve?")?;
-                    let answered = if yes { control.approve(&pending.id) } else { control.deny(&pending.id) };
+                    let answered = if yes {
+                        control.approve(&pending.id)
+                    } else {
+                        control.deny(&pending.id)
+                    };
                     match answered {
-                        Ok(()) => writeln!(output::stdout(), "{}", if yes { "approved" } else { "denied" })?,
+                        Ok(()) => writeln!(
+                            output::stdout(),
+                            "{}",
+                            if yes { "approved" } else { "denied" }
+                        )?,
                         Err(late) => output::report_error(&late.into()),
                     }
                 }
@@ -124,11 +147,20 @@ impl Arguments {
     }
 }
 
-fn show(Pending { id, caller, question }: &Pending) -> Result<()> {
+fn show(
+    Pending {
+        id,
+        caller,
+        question,
+    }: &Pending,
+) -> Result<()> {
     let mut out = output::stdout();
     let name = &question.credential;
     let wish = match question.scope {
-        Scope::Caller => format!("to use {name} until it exits, first for {}", question.action),
+        Scope::Caller => format!(
+            "to use {name} until it exits, first for {}",
+            question.action
+        ),
         Scope::Use => format!("to use {name} once, for {}", question.action),
     };
     writeln!(out, "{STRONG}{id}{STRONG:#}  {caller} asks {wish}")?;
@@ -141,11 +173,20 @@ fn show(Pending { id, caller, question }: &Pending) -> Result<()> {
     Ok(())
 }
 
-fn list(Queue { pending, approved, wishes }: &Queue) -> Result<()> {
+fn list(
+    Queue {
+        pending,
+        approved,
+        wishes,
+    }: &Queue,
+) -> Result<()> {
     pending.iter().try_for_each(show)?;
     let mut out = output::stdout();
-    let advice =
-        if pending.is_empty() { "nothing waits" } else { "answer with `anteroom approve ID` or `--deny ID`" };
+    let advice = if pending.is_empty() {
+        "nothing waits"
+    } else {
+        "answer with `anteroom approve ID` or `--deny ID`"
+    };
     writeln!(out, "{advice}")?;
     for approval in approved {
         writeln!(
@@ -156,7 +197,11 @@ fn list(Queue { pending, approved, wishes }: &Queue) -> Result<()> {
     }
     for wish in wishes {
         let reason = Escaped::new(&wish.reason);
-        writeln!(out, "an agent asks for `{}`, saying: {reason}", wish.command())?;
+        writeln!(
+            out,
+            "an agent asks for `{}`, saying: {reason}",
+            wish.command()
+        )?;
     }
     Ok(())
 }

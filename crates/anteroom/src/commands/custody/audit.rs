@@ -67,12 +67,21 @@ enum Action {
 impl Arguments {
     pub fn run(self) -> Result<Outcome> {
         refuse_inside_a_run("audit")?;
-        let Self { action, passphrase, format } = self;
+        let Self {
+            action,
+            passphrase,
+            format,
+        } = self;
         let dirs = Dirs::from_env()?;
         match action {
-            Action::Verify { anchor } => {
-                verify(&dirs, &anchor.iter().map(|text| anchor_of(text)).collect::<Result<Vec<_>>>()?, format)
-            }
+            Action::Verify { anchor } => verify(
+                &dirs,
+                &anchor
+                    .iter()
+                    .map(|text| anchor_of(text))
+                    .collect::<Result<Vec<_>>>()?,
+                format,
+            ),
             Action::Sessions => with_records(&dirs, &passphrase, |records| {
                 let sessions = journal::sessions(records.map(|exported| exported.record));
                 if format.json {
@@ -81,32 +90,46 @@ impl Arguments {
                     timeline::sessions(&sessions)
                 }
             }),
-            Action::Activity { run, credential, since, limit } => {
-                with_records(&dirs, &passphrase, |records| {
-                    let since = since.map_or(Timestamp::MIN, |since| Timestamp::now() - since);
-                    let wanted = |record: &Record| {
-                        record.time >= since
-                            && (run.is_none() || record.run == run)
-                            && (credential.is_none() || record.event.credential() == credential.as_deref())
-                    };
-                    let activity = journal::activity(
-                        records.map(|exported| exported.record),
-                        wanted,
-                        limit.unwrap_or(usize::MAX),
-                    );
-                    if format.json {
-                        output::print_json(&json!({ "activity": activity }))
-                    } else {
-                        timeline::activity(&activity)
-                    }
-                })
-            }
+            Action::Activity {
+                run,
+                credential,
+                since,
+                limit,
+            } => with_records(&dirs, &passphrase, |records| {
+                let since = since.map_or(Timestamp::MIN, |since| Timestamp::now() - since);
+                let wanted = |record: &Record| {
+                    record.time >= since
+                        && (run.is_none() || record.run == run)
+                        && (credential.is_none()
+                            || record.event.credential() == credential.as_deref())
+                };
+                let activity = journal::activity(
+                    records.map(|exported| exported.record),
+                    wanted,
+                    limit.unwrap_or(usize::MAX),
+                );
+                if format.json {
+                    output::print_json(&json!({ "activity": activity }))
+                } else {
+                    timeline::activity(&activity)
+                }
+            }),
             Action::Export { after } => {
-                let after = after.as_deref().map(anchor_of).transpose()?.unwrap_or_default();
+                let after = after
+                    .as_deref()
+                    .map(anchor_of)
+                    .transpose()?
+                    .unwrap_or_default();
                 with_records(&dirs, &passphrase, |records| {
                     let mut out = BufWriter::new(io::stdout().lock());
                     for body in records.filter(|exported| exported.anchor.entry > after.entry) {
-                        serde_json::to_writer(&mut out, &Versioned { version: JSON_VERSION, body })?;
+                        serde_json::to_writer(
+                            &mut out,
+                            &Versioned {
+                                version: JSON_VERSION,
+                                body,
+                            },
+                        )?;
                         writeln!(out)?;
                     }
                     out.flush()
@@ -139,12 +162,17 @@ fn verify(dirs: &Dirs, anchors: &[Anchor], format: JsonFlag) -> Result<Outcome> 
         writeln!(out, "{BAD}tampered:{BAD:#} {problem}")?;
     }
     if verdict.torn_tail {
-        writeln!(out, "{WARN}torn:{WARN:#} a crash cut the last entry short; no action waited on it")?;
+        writeln!(
+            out,
+            "{WARN}torn:{WARN:#} a crash cut the last entry short; no action waited on it"
+        )?;
     }
     match verdict.anchor {
-        Some(anchor) if intact => {
-            writeln!(out, "{GOOD}intact:{GOOD:#} {} entries, up to anchor {anchor}", verdict.entries)?
-        }
+        Some(anchor) if intact => writeln!(
+            out,
+            "{GOOD}intact:{GOOD:#} {} entries, up to anchor {anchor}",
+            verdict.entries
+        )?,
         None if intact => writeln!(out, "the journal is empty")?,
         _ => {}
     }
@@ -165,10 +193,17 @@ fn anchor_of(text: &str) -> Result<Anchor> {
     for line in BufReader::new(File::open(path).on_path("read an anchor from", path)?).lines() {
         let line = line.on_path("read", path)?;
         let line = str::from_utf8(without_bom(line.as_bytes()))?;
-        last = serde_json::from_str(line).map(|Line { anchor }| anchor).ok().or(line.parse().ok()).or(last);
+        last = serde_json::from_str(line)
+            .map(|Line { anchor }| anchor)
+            .ok()
+            .or(line.parse().ok())
+            .or(last);
     }
     last.with_context(|| {
-        format!("{} holds no anchor; give what `anteroom audit export` wrote", Escaped::path(path))
+        format!(
+            "{} holds no anchor; give what `anteroom audit export` wrote",
+            Escaped::path(path)
+        )
     })
 }
 
@@ -179,20 +214,29 @@ fn with_records(
     show: impl FnOnce(&mut dyn Iterator<Item = Exported>) -> io::Result<()>,
 ) -> Result<Outcome> {
     type Records = Box<dyn Iterator<Item = Result<Exported>>>;
-    let with_key =
-        |key| anyhow::Ok::<Records>(Box::new(journal::read(dirs, &key)?.map(|record| Ok(record?))));
+    let with_key = |key| {
+        anyhow::Ok::<Records>(Box::new(
+            journal::read(dirs, &key)?.map(|record| Ok(record?)),
+        ))
+    };
     let records: Records = match ReaderKey::load(dirs)? {
         Some(key) => with_key(key)?,
-        None if !Vault::exists(dirs) && !journal::folder(dirs).exists() => Box::new(std::iter::empty()),
-        None => match Access::open(dirs, passphrase).context("the journal's key is in the vault")? {
-            Access::Broker(control) => Box::new(control.records()?.map(|record| Ok(record?))),
-            Access::Direct(vault) => with_key(vault.journal_key()?)?,
-        },
+        None if !Vault::exists(dirs) && !journal::folder(dirs).exists() => {
+            Box::new(std::iter::empty())
+        }
+        None => {
+            match Access::open(dirs, passphrase).context("the journal's key is in the vault")? {
+                Access::Broker(control) => Box::new(control.records()?.map(|record| Ok(record?))),
+                Access::Direct(vault) => with_key(vault.journal_key()?)?,
+            }
+        }
     };
     let mut failure = None;
     show(&mut records.filter_map(|record| record.map_err(|error| failure = Some(error)).ok()))?;
     if let Some(problem) = journal::verify(dirs, &[])?.problems.first() {
-        anyhow::bail!("this may not be all that happened, because {problem}; see `anteroom audit verify`");
+        anyhow::bail!(
+            "this may not be all that happened, because {problem}; see `anteroom audit verify`"
+        );
     }
     failure.map_or(Ok(Outcome::Clean), Err)
 }

@@ -43,7 +43,10 @@ fn serve_alone() -> Result<()> {
     let dial = Arc::new(Dialer::new(network)?);
     let journal = Journal::open(&dirs)?;
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-    let folder = tempfile::Builder::new().prefix("anteroom-mcp-").permissions(private).tempdir();
+    let folder = tempfile::Builder::new()
+        .prefix("anteroom-mcp-")
+        .permissions(private)
+        .tempdir();
     let folder = folder.context("cannot make a folder for large replies; check TMPDIR")?;
     let path = fs::canonicalize(folder.path())?;
 
@@ -99,9 +102,14 @@ impl GitSsh {
         let (user, host) = self
             .destination
             .rsplit_once('@')
-            .map_or((None, &*self.destination), |(user, host)| (Some(user), host));
+            .map_or((None, &*self.destination), |(user, host)| {
+                (Some(user), host)
+            });
         let exec = Exec {
-            endpoint: Endpoint { host: host.parse()?, port: self.port },
+            endpoint: Endpoint {
+                host: host.parse()?,
+                port: self.port,
+            },
             user: user.map(String::from),
             command: self.command,
             git_protocol: env::var("GIT_PROTOCOL").ok(),
@@ -111,8 +119,10 @@ impl GitSsh {
             // The run may have been given a key of its own, and the host.
             Err(failure @ (Failure::NotBound(_) | Failure::Locked)) => {
                 output::report_error(&failure.into());
-                Err(process::Command::new("ssh").args(env::args_os().skip(2)).exec())
-                    .context("cannot try plain ssh")
+                Err(process::Command::new("ssh")
+                    .args(env::args_os().skip(2))
+                    .exec())
+                .context("cannot try plain ssh")
             }
             Err(failure) => Err(failure.into()),
         }
@@ -128,7 +138,10 @@ pub struct GitSign {
 impl GitSign {
     pub fn run(self) -> Result<Outcome> {
         let sign = |object| {
-            anyhow::Ok(anteroom_broker::sign(&door().context("this works only inside a run")?, object)?)
+            anyhow::Ok(anteroom_broker::sign(
+                &door().context("this works only inside a run")?,
+                object,
+            )?)
         };
         match &self.arguments[..] {
             [flag, action, .., file] if flag == "-Y" && action == "sign" => {
@@ -145,7 +158,11 @@ impl GitSign {
             }
             // Verifying needs no key of the person's.
             all => {
-                let program = if all.first().is_some_and(|flag| flag == "-Y") { "ssh-keygen" } else { "gpg" };
+                let program = if all.first().is_some_and(|flag| flag == "-Y") {
+                    "ssh-keygen"
+                } else {
+                    "gpg"
+                };
                 return Err(process::Command::new(program).args(all).exec())
                     .context(format!("cannot run {program}"));
             }

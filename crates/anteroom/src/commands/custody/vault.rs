@@ -79,7 +79,11 @@ struct Unlock {
 impl Arguments {
     pub fn run(self) -> Result<Outcome> {
         refuse_inside_a_run("vault")?;
-        let Self { action, passphrase, format } = self;
+        let Self {
+            action,
+            passphrase,
+            format,
+        } = self;
         let dirs = Dirs::from_env()?;
         let changed = |what: &str, name: &Name| {
             let text = format!("{what} {name}");
@@ -105,7 +109,9 @@ impl Arguments {
                 status(&dirs, format)?;
             }
             Action::Lock => {
-                Control::connect(&dirs)?.map(|control| control.lock(&dirs)).transpose()?;
+                Control::connect(&dirs)?
+                    .map(|control| control.lock(&dirs))
+                    .transpose()?;
                 status(&dirs, format)?;
             }
             Action::Status => status(&dirs, format)?,
@@ -113,8 +119,14 @@ impl Arguments {
                 let description = add.description(&dirs)?;
                 let mut access = Access::open(&dirs, &passphrase)?;
                 let name = description.name.clone();
-                ensure!(access.list()?.iter().all(|known| known.name != name), Error::Duplicate(name));
-                access.apply(&dirs, Change::add(description, add::value(&name, add.command)?))?;
+                ensure!(
+                    access.list()?.iter().all(|known| known.name != name),
+                    Error::Duplicate(name)
+                );
+                access.apply(
+                    &dirs,
+                    Change::add(description, add::value(&name, add.command)?),
+                )?;
                 changed("added", &name)?;
             }
             Action::Rotate { name, command } => {
@@ -122,14 +134,20 @@ impl Arguments {
                 let known = access.list()?.into_iter().find(|known| known.name == name);
                 match known.ok_or_else(|| Error::Unknown(name.clone()))?.fetched {
                     true => {
-                        ensure!(command.is_some(), "{name} is fetched; give its new command with --command")
+                        ensure!(
+                            command.is_some(),
+                            "{name} is fetched; give its new command with --command"
+                        )
                     }
                     false => ensure!(
                         command.is_none(),
                         "{name} is a stored value; remove it, and add it with --command"
                     ),
                 }
-                access.apply(&dirs, Change::rotate(name.clone(), add::value(&name, command)?))?;
+                access.apply(
+                    &dirs,
+                    Change::rotate(name.clone(), add::value(&name, command)?),
+                )?;
                 changed("rotated", &name)?;
             }
             Action::Remove { name } => {
@@ -138,7 +156,8 @@ impl Arguments {
             }
             Action::List => list(&Access::open(&dirs, &passphrase)?.list()?, format)?,
             Action::Serve => {
-                let authorities = Authorities::new(config::load_personal(&dirs)?.network.ca_file.as_deref())?;
+                let authorities =
+                    Authorities::new(config::load_personal(&dirs)?.network.ca_file.as_deref())?;
                 anteroom_broker::serve(&dirs, programs_here(), authorities)?;
             }
         }
@@ -154,14 +173,21 @@ impl Unlock {
         Authorities::new(config.network.ca_file.as_deref())?;
         let programs = programs_here();
         let configured = Duration::from_mins(config.broker_idle_minutes.into());
-        let timeouts =
-            Timeouts { idle: self.idle_timeout.unwrap_or(configured), approval: self.approval_timeout };
+        let timeouts = Timeouts {
+            idle: self.idle_timeout.unwrap_or(configured),
+            approval: self.approval_timeout,
+        };
         let needs_proof = self.keyring || self.no_keyring || passphrase.passphrase_file.is_some();
         if !needs_proof && Control::connect(dirs)?.is_some() {
             return Ok(());
         }
-        let with_passphrase = |why: &str| anyhow::Ok(Vault::with_passphrase(dirs, &passphrase.get(why)?)?);
-        let vault = match if needs_proof { Ok(None) } else { Vault::with_keyring(&programs, dirs) } {
+        let with_passphrase =
+            |why: &str| anyhow::Ok(Vault::with_passphrase(dirs, &passphrase.get(why)?)?);
+        let vault = match if needs_proof {
+            Ok(None)
+        } else {
+            Vault::with_keyring(&programs, dirs)
+        } {
             Ok(Some(vault)) => vault,
             Ok(None) => with_passphrase("unlocking needs the passphrase")?,
             Err(error @ Error::Keyring(_)) => with_passphrase(&error.to_string())?,
@@ -183,8 +209,13 @@ impl Unlock {
 /// Such as `90s`, `30m` or `8h`. A bare number is seconds.
 pub(super) fn duration(text: &str) -> Result<Duration> {
     let text = text.trim();
-    let duration = text.parse().map(SignedDuration::from_secs).or_else(|_| text.parse());
-    let within_reason = duration.ok().filter(|duration| duration.as_hours() <= 24 * 366);
+    let duration = text
+        .parse()
+        .map(SignedDuration::from_secs)
+        .or_else(|_| text.parse());
+    let within_reason = duration
+        .ok()
+        .filter(|duration| duration.as_hours() <= 24 * 366);
     within_reason
         .and_then(|duration| duration.try_into().ok())
         .context("expected a time such as 90s, 30m or 8h")
@@ -193,12 +224,21 @@ pub(super) fn duration(text: &str) -> Result<Duration> {
 fn status(dirs: &Dirs, format: JsonFlag) -> Result<()> {
     let exists = Vault::exists(dirs);
     let keyring = exists && Vault::uses_keyring(dirs)?;
-    let broker = Control::connect(dirs)?.map(|mut control| control.status()).transpose()?;
+    let broker = Control::connect(dirs)?
+        .map(|mut control| control.status())
+        .transpose()?;
     let (state, text) = match &broker {
-        Some(BrokerStatus { locks_in_seconds, credentials, pending, .. }) => {
-            let left = locks_in_seconds.map(|seconds| SignedDuration::from_secs(seconds.cast_signed() + 1));
-            let idle =
-                left.map_or("never locks by itself".into(), |left| format!("locks after {left:#} unused"));
+        Some(BrokerStatus {
+            locks_in_seconds,
+            credentials,
+            pending,
+            ..
+        }) => {
+            let left = locks_in_seconds
+                .map(|seconds| SignedDuration::from_secs(seconds.cast_signed() + 1));
+            let idle = left.map_or("never locks by itself".into(), |left| {
+                format!("locks after {left:#} unused")
+            });
             (
                 "unlocked",
                 format!(
@@ -210,8 +250,7 @@ fn status(dirs: &Dirs, format: JsonFlag) -> Result<()> {
         None => ("absent", "no vault; `anteroom vault init` makes one".into()),
     };
     if format.json {
-        let report =
-            json!({ "state": state, "locked": broker.is_none(), "keyring": keyring, "broker": broker });
+        let report = json!({ "state": state, "locked": broker.is_none(), "keyring": keyring, "broker": broker });
         return Ok(output::print_json(&report)?);
     }
     Ok(writeln!(output::stdout(), "{text}")?)
@@ -223,10 +262,25 @@ fn list(credentials: &[Description], format: JsonFlag) -> Result<()> {
     }
     let mut out = output::stdout();
     if credentials.is_empty() {
-        writeln!(out, "no credentials; `anteroom vault add NAME --host HOST` adds one")?;
+        writeln!(
+            out,
+            "no credentials; `anteroom vault add NAME --host HOST` adds one"
+        )?;
     }
-    let width = credentials.iter().map(|credential| credential.name.as_str().len()).max().unwrap_or(0);
-    for Description { name, kind, binding, ask_every_use, fetched, .. } in credentials {
+    let width = credentials
+        .iter()
+        .map(|credential| credential.name.as_str().len())
+        .max()
+        .unwrap_or(0);
+    for Description {
+        name,
+        kind,
+        binding,
+        ask_every_use,
+        fetched,
+        ..
+    } in credentials
+    {
         let mut notes = vec![match kind {
             Kind::Bearer => "bearer".into(),
             Kind::Basic { .. } => "basic".into(),
@@ -237,7 +291,10 @@ fn list(credentials: &[Description], format: JsonFlag) -> Result<()> {
         notes.extend(fetched.then(|| "fetched by a command".into()));
         notes.extend(ask_every_use.then(|| "asks on every use".into()));
         let hosts = binding.hosts.iter().map(ToString::to_string);
-        let bound: Vec<_> = hosts.chain(binding.methods.clone()).chain(binding.paths.clone()).collect();
+        let bound: Vec<_> = hosts
+            .chain(binding.methods.clone())
+            .chain(binding.paths.clone())
+            .collect();
         let bound = bound.join(" ");
         let notes = notes.join(", ");
         writeln!(

@@ -38,15 +38,28 @@ impl Args {
         let place = Place::here()?;
         let hold = Hold::open(&place.dirs, &place.workspace, &HoldSection::default())?;
         let branch = Branch::in_workspace(&place.workspace, self.base.as_deref())?;
-        let key = self.key.as_deref().map_or_else(|| SigningKey::find(&place.dirs.home), SigningKey::at)?;
+        let key = self
+            .key
+            .as_deref()
+            .map_or_else(|| SigningKey::find(&place.dirs.home), SigningKey::at)?;
 
-        let mut draft = Draft::new(&branch, &key, &hold, &AuthorshipLog::of(&place.dirs, &place.workspace))?;
+        let mut draft = Draft::new(
+            &branch,
+            &key,
+            &hold,
+            &AuthorshipLog::of(&place.dirs, &place.workspace),
+        )?;
         if let Some(reason) = &self.reason {
-            let paths: Vec<_> = self.release.iter().map(|path| place.cwd.join(path)).collect();
+            let paths: Vec<_> = self
+                .release
+                .iter()
+                .map(|path| place.cwd.join(path))
+                .collect();
             draft.release(&paths, reason, &place.dirs)?;
         }
         let attested = sign(draft)?;
-        self.format.print(&attested, &Summary::of_attested(&attested))?;
+        self.format
+            .print(&attested, &Summary::of_attested(&attested))?;
         Ok(Outcome::findings_if(!attested.unreleased.is_empty()))
     }
 }
@@ -54,24 +67,40 @@ impl Args {
 /// Asks to attest a branch whose last commit is newer than `since`. Without a base to compare with or a
 /// key to sign with, there is nothing to offer.
 pub fn offer(place: &Place, since: Timestamp) -> Result<()> {
-    let Ok(key) = SigningKey::find(&place.dirs.home) else { return Ok(()) };
+    let Ok(key) = SigningKey::find(&place.dirs.home) else {
+        return Ok(());
+    };
     let hold = Hold::open(&place.dirs, &place.workspace, &HoldSection::default())?;
-    let Ok(branch) = Branch::in_workspace(&place.workspace, None) else { return Ok(()) };
+    let Ok(branch) = Branch::in_workspace(&place.workspace, None) else {
+        return Ok(());
+    };
     if branch.head_time()? < since.as_second() {
         return Ok(());
     }
-    let draft = Draft::new(&branch, &key, &hold, &AuthorshipLog::of(&place.dirs, &place.workspace))?;
+    let draft = Draft::new(
+        &branch,
+        &key,
+        &hold,
+        &AuthorshipLog::of(&place.dirs, &place.workspace),
+    )?;
     let question = format!(
         "The run committed. Sign a statement of this branch (changed files: {}, releases: {})?",
         draft.files.len(),
         draft.releases.len()
     );
     if prompt::confirm(&question)? {
-        text::write(&mut anstream::stderr(), &Summary::of_attested(&sign(draft)?))?;
+        text::write(
+            &mut anstream::stderr(),
+            &Summary::of_attested(&sign(draft)?),
+        )?;
     }
     Ok(())
 }
 
 fn sign(draft: Draft<'_>) -> Result<Attested> {
-    Ok(draft.sign(if prompt::is_interactive() { Prompting::Allowed } else { Prompting::Never })?)
+    Ok(draft.sign(if prompt::is_interactive() {
+        Prompting::Allowed
+    } else {
+        Prompting::Never
+    })?)
 }

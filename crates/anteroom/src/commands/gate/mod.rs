@@ -77,9 +77,20 @@ impl Command {
 impl GateArgs {
     /// It needs no home folder, config file or state.
     fn run(self) -> Result<Outcome> {
-        let cwd = env::current_dir().context("the current folder is gone; change to one that exists")?;
-        let branch = Branch::in_clone(repository_root(&cwd).unwrap_or(&cwd), &self.base, &self.head)?;
-        let report = anteroom_gate::gate(&branch, &Forge { author: self.author, approvals: self.approval })?;
+        let cwd =
+            env::current_dir().context("the current folder is gone; change to one that exists")?;
+        let branch = Branch::in_clone(
+            repository_root(&cwd).unwrap_or(&cwd),
+            &self.base,
+            &self.head,
+        )?;
+        let report = anteroom_gate::gate(
+            &branch,
+            &Forge {
+                author: self.author,
+                approvals: self.approval,
+            },
+        )?;
         self.format.print(&report, &Summary::of_gate(&report))?;
         Ok(Outcome::findings_if(!report.passed))
     }
@@ -88,7 +99,11 @@ impl GateArgs {
 impl FormatFlags {
     fn print(&self, report: &impl serde::Serialize, summary: &Summary) -> Result<()> {
         let mut out = std::io::BufWriter::new(output::stdout());
-        match if self.json.json { Format::Json } else { self.format } {
+        match if self.json.json {
+            Format::Json
+        } else {
+            self.format
+        } {
             Format::Text => text::write(&mut out, summary)?,
             Format::Markdown => markdown::write(&mut out, summary)?,
             Format::Json => output::write_json(&mut out, report)?,

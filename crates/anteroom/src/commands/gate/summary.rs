@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anteroom_base::Escaped;
 use anteroom_gate::{
-    Attested, Clearance, FOLDER, FileOrigin, GatedSurface, Origin, Report, StatementReport, SurfaceChange,
+    Attested, Clearance, FOLDER, FileOrigin, GatedSurface, Origin, Report, StatementReport,
+    SurfaceChange,
 };
 
 pub struct Summary<'a> {
@@ -47,7 +48,11 @@ const MAX_FINDINGS: usize = 10;
 
 impl<'a> Summary<'a> {
     pub fn of_gate(report: &'a Report) -> Self {
-        let sound = report.statements.iter().filter(|it| !it.standing.fails_the_gate()).map(statement);
+        let sound = report
+            .statements
+            .iter()
+            .filter(|it| !it.standing.fails_the_gate())
+            .map(statement);
         let approvals = report.approvals.iter().map(|approval| {
             let standing = approval.uncounted.map_or("valid", |why| why.explanation());
             let spans = vec![
@@ -58,7 +63,10 @@ impl<'a> Summary<'a> {
             ];
             Item { path: None, spans }
         });
-        let released = report.surfaces.iter().filter(|surface| surface.release.is_some());
+        let released = report
+            .surfaces
+            .iter()
+            .filter(|surface| surface.release.is_some());
         let sections = [
             Section::new(Topic::Unreleased, report.waiting().map(gated)),
             Section::new(Topic::BadStatements, report.bad_statements().map(statement)),
@@ -74,7 +82,12 @@ impl<'a> Summary<'a> {
         };
         let next_step = "To pass, have this exact commit approved on the forge. Or a listed signer runs \
                          `anteroom attest --release PATH --reason TEXT` and commits the statement.";
-        Self::new(title.into(), report.passed, sections, (!report.passed).then(|| next_step.into()))
+        Self::new(
+            title.into(),
+            report.passed,
+            sections,
+            (!report.passed).then(|| next_step.into()),
+        )
     }
 
     pub fn of_attested(attested: &'a Attested) -> Self {
@@ -101,9 +114,16 @@ impl<'a> Summary<'a> {
                 attested.key
             ));
         }
-        steps.push(format!("Commit the statement: `git add :/{FOLDER} && git commit -m Attest`."));
+        steps.push(format!(
+            "Commit the statement: `git add :/{FOLDER} && git commit -m Attest`."
+        ));
         let title = format!("Wrote {}", attested.statement.display());
-        Self::new(title, attested.unreleased.is_empty(), sections, Some(steps.join("\n")))
+        Self::new(
+            title,
+            attested.unreleased.is_empty(),
+            sections,
+            Some(steps.join("\n")),
+        )
     }
 
     fn new(
@@ -112,14 +132,26 @@ impl<'a> Summary<'a> {
         sections: impl IntoIterator<Item = Section<'a>>,
         next_step: Option<String>,
     ) -> Self {
-        let sections = sections.into_iter().filter(|section| !section.items.is_empty()).collect();
-        Self { title, passed, sections, next_step }
+        let sections = sections
+            .into_iter()
+            .filter(|section| !section.items.is_empty())
+            .collect();
+        Self {
+            title,
+            passed,
+            sections,
+            next_step,
+        }
     }
 }
 
 impl<'a> Section<'a> {
     fn new(topic: Topic, items: impl Iterator<Item = Item<'a>>) -> Self {
-        Self { topic, note: None, items: items.collect() }
+        Self {
+            topic,
+            note: None,
+            items: items.collect(),
+        }
     }
 }
 
@@ -139,7 +171,10 @@ impl Topic {
 impl<'a> Item<'a> {
     fn about<const N: usize>(path: &'a Path, rest: [Span; N]) -> Self {
         let name = Span::Theirs(Escaped::path(path).to_string());
-        Self { path: Some(path), spans: [name].into_iter().chain(rest).collect() }
+        Self {
+            path: Some(path),
+            spans: [name].into_iter().chain(rest).collect(),
+        }
     }
 
     /// The item as one line, with `quote` applied to the words that are not ours.
@@ -153,50 +188,86 @@ impl<'a> Item<'a> {
 }
 
 fn surface(change: &SurfaceChange) -> Item<'_> {
-    let kind = [Span::Ours(" ("), Span::Ours(change.change.as_str()), Span::Ours("): run by ")];
+    let kind = [
+        Span::Ours(" ("),
+        Span::Ours(change.change.as_str()),
+        Span::Ours("): run by "),
+    ];
     let mut item = Item::about(&change.path, kind);
-    item.spans.extend([theirs(&change.consumer), Span::Ours(" on "), theirs(&change.trigger)]);
+    item.spans.extend([
+        theirs(&change.consumer),
+        Span::Ours(" on "),
+        theirs(&change.trigger),
+    ]);
     for (at, finding) in change.findings.iter().take(MAX_FINDINGS).enumerate() {
-        let text =
-            finding.value.as_ref().map_or(finding.key.clone(), |value| format!("{} = {value}", finding.key));
-        item.spans.extend([Span::Ours(if at == 0 { "; held for " } else { ", " }), theirs(&text)]);
+        let text = finding.value.as_ref().map_or(finding.key.clone(), |value| {
+            format!("{} = {value}", finding.key)
+        });
+        item.spans.extend([
+            Span::Ours(if at == 0 { "; held for " } else { ", " }),
+            theirs(&text),
+        ]);
     }
-    item.spans.extend((change.findings.len() > MAX_FINDINGS).then_some(Span::Ours(" and more")));
+    item.spans
+        .extend((change.findings.len() > MAX_FINDINGS).then_some(Span::Ours(" and more")));
     item
 }
 
 fn gated(gated: &GatedSurface) -> Item<'_> {
     let mut item = surface(&gated.change);
     match (&gated.release, gated.uncounted) {
-        (Some(Clearance::Statement { by, reason }), _) => item.spans.extend(released_by(by, reason)),
-        (Some(Clearance::Approval { by }), _) => {
-            item.spans.extend([Span::Ours("; approved by "), theirs(by)])
+        (Some(Clearance::Statement { by, reason }), _) => {
+            item.spans.extend(released_by(by, reason))
         }
-        (None, Some(why)) => {
-            item.spans.extend([Span::Ours("; its release is "), Span::Ours(why.explanation())])
-        }
+        (Some(Clearance::Approval { by }), _) => item
+            .spans
+            .extend([Span::Ours("; approved by "), theirs(by)]),
+        (None, Some(why)) => item.spans.extend([
+            Span::Ours("; its release is "),
+            Span::Ours(why.explanation()),
+        ]),
         (None, None) => {}
     }
     item
 }
 
 fn released_by(by: &str, reason: &str) -> [Span; 4] {
-    [Span::Ours("; released by "), theirs(by), Span::Ours(": "), theirs(reason)]
+    [
+        Span::Ours("; released by "),
+        theirs(by),
+        Span::Ours(": "),
+        theirs(reason),
+    ]
 }
 
 fn statement(statement: &StatementReport) -> Item<'_> {
     let mut item = Item::about(&statement.path, []);
-    item.spans.extend(statement.signer.iter().flat_map(|signer| [Span::Ours(" from "), theirs(signer)]));
-    item.spans.extend([Span::Ours(": "), Span::Ours(statement.standing.explanation())]);
+    item.spans.extend(
+        statement
+            .signer
+            .iter()
+            .flat_map(|signer| [Span::Ours(" from "), theirs(signer)]),
+    );
+    item.spans.extend([
+        Span::Ours(": "),
+        Span::Ours(statement.standing.explanation()),
+    ]);
     item
 }
 
 fn provenance(files: &[FileOrigin]) -> Section<'_> {
     let of = |origin| files.iter().filter(move |file| file.origin == origin);
     let items = Origin::ALL.into_iter().flat_map(of).map(|file| {
-        let mut item = Item::about(&file.path, [Span::Ours(": "), Span::Ours(file.origin.as_str())]);
+        let mut item = Item::about(
+            &file.path,
+            [Span::Ours(": "), Span::Ours(file.origin.as_str())],
+        );
         if let Some(run) = &file.run {
-            let link = if file.origin == Origin::Agent { ", in run " } else { ", during run " };
+            let link = if file.origin == Origin::Agent {
+                ", in run "
+            } else {
+                ", during run "
+            };
             item.spans.extend([
                 Span::Ours(link),
                 theirs(run.id.as_str()),
@@ -214,6 +285,9 @@ fn provenance(files: &[FileOrigin]) -> Section<'_> {
 }
 
 fn theirs(text: &str) -> Span {
-    let cut = text.char_indices().nth(MAX_CHARS).map(|(end, _)| format!("{}…", &text[..end]));
+    let cut = text
+        .char_indices()
+        .nth(MAX_CHARS)
+        .map(|(end, _)| format!("{}…", &text[..end]));
     Span::Theirs(Escaped::new(cut.as_deref().unwrap_or(text)).to_string())
 }

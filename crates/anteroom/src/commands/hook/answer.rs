@@ -17,14 +17,19 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 pub fn answer(agent: Agent) -> Result<Outcome> {
     let watchdog = anteroom_base::threads::spawn("watchdog", move || {
         thread::sleep(TIMEOUT);
-        let _ = refuse(agent, &anyhow!("it took more than {} seconds", TIMEOUT.as_secs()));
+        let _ = refuse(
+            agent,
+            &anyhow!("it took more than {} seconds", TIMEOUT.as_secs()),
+        );
         process::exit(0);
     });
     if let Err(error) = watchdog {
         refuse(agent, &error.into())?;
         return Ok(Outcome::Clean);
     }
-    match panic::catch_unwind(|| judge(agent)).unwrap_or_else(|_| Err(anyhow!("anteroom has a bug"))) {
+    match panic::catch_unwind(|| judge(agent))
+        .unwrap_or_else(|_| Err(anyhow!("anteroom has a bug")))
+    {
         Ok((agent, ruling)) => say(agent, ruling.decision(), ruling.reason().as_deref())?,
         Err(error) => refuse(agent, &error)?,
     }
@@ -48,7 +53,9 @@ fn judge(agent: Agent) -> Result<(Agent, Ruling)> {
     let site = super::site(&Place::here()?)?;
     let ruling = call.judge(&site, &cwd);
     // The call is stopped all the same.
-    ruling.record(&site, call.agent).unwrap_or_else(|error| output::report_error(&error.into()));
+    ruling
+        .record(&site, call.agent)
+        .unwrap_or_else(|error| output::report_error(&error.into()));
     Ok((call.agent, ruling))
 }
 

@@ -33,7 +33,10 @@ pub fn check_command(text: &str, format: JsonFlag) -> Result<Outcome> {
     } else if report.concerns.is_empty() {
         print(report.decision, report.reason)?;
     } else {
-        report.concerns.iter().try_for_each(|concern| print(concern.decision, &concern.reason))?;
+        report
+            .concerns
+            .iter()
+            .try_for_each(|concern| print(concern.decision, &concern.reason))?;
     }
     Ok(Outcome::findings_if(report.decision != Decision::Allow))
 }

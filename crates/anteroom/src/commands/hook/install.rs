@@ -57,23 +57,40 @@ impl HookFlags {
     /// `on_path` names the agents whose programs were found.
     pub fn apply(&self, place: &Place, on_path: &[String]) -> Result<HookReport> {
         let of = |agent: &Agent| Installation::of(*agent, &place.dirs);
-        let is_found = |agent: &Agent| on_path.contains(&agent.to_string()) || of(agent).is_in_use();
+        let is_found =
+            |agent: &Agent| on_path.contains(&agent.to_string()) || of(agent).is_in_use();
         let found = || Agent::ALL.into_iter().filter(is_found).collect::<Vec<_>>();
         let agents = match self.remove_hooks.as_ref().or(self.hooks.as_ref()) {
             Some(named) if !named.is_empty() => named.clone(),
-            Some(_) if self.removes() => installed_hooks(place).iter().map(|hook| hook.agent).collect(),
+            Some(_) if self.removes() => installed_hooks(place)
+                .iter()
+                .map(|hook| hook.agent)
+                .collect(),
             Some(_) => found(),
             None => offer(found(), place)?,
         };
         let program = env::current_exe().context("cannot find anteroom's own binary")?;
-        let launcher = Launcher { program: &program, inside_a_run: anteroom_run::OWN_PROGRAMS.as_ref() };
+        let launcher = Launcher {
+            program: &program,
+            inside_a_run: anteroom_run::OWN_PROGRAMS.as_ref(),
+        };
         let change = |installation: Installation| {
             let done = if self.removes() {
-                installation.remove().map(|removed| if removed { Change::Removed } else { Change::Absent })
+                installation.remove().map(|removed| {
+                    if removed {
+                        Change::Removed
+                    } else {
+                        Change::Absent
+                    }
+                })
             } else {
-                installation
-                    .install(&launcher)
-                    .map(|new| if new { Change::Installed } else { Change::Unchanged })
+                installation.install(&launcher).map(|new| {
+                    if new {
+                        Change::Installed
+                    } else {
+                        Change::Unchanged
+                    }
+                })
             };
             let (change, problem) = match (done, installation.state(&place.workspace)) {
                 (Err(error), _) => (Change::Failed, Some(error.to_string())),
@@ -87,7 +104,9 @@ impl HookFlags {
                 problem,
             }
         };
-        Ok(HookReport { hooks: agents.iter().map(of).map(change).collect() })
+        Ok(HookReport {
+            hooks: agents.iter().map(of).map(change).collect(),
+        })
     }
 }
 
@@ -99,13 +118,21 @@ fn offer(mut agents: Vec<Agent>, place: &Place) -> Result<Vec<Agent>> {
         "Add a hook to {}, which guards files that the host runs even without `anteroom run`?",
         names.join(", ")
     );
-    Ok(if !agents.is_empty() && prompt::confirm(&question)? { agents } else { Vec::new() })
+    Ok(if !agents.is_empty() && prompt::confirm(&question)? {
+        agents
+    } else {
+        Vec::new()
+    })
 }
 
 impl HookReport {
     /// Prints it as a command's whole output.
     pub fn report(&self, format: JsonFlag) -> Result<Outcome> {
-        if format.json { output::print_json(self) } else { self.print(output::stdout()) }?;
+        if format.json {
+            output::print_json(self)
+        } else {
+            self.print(output::stdout())
+        }?;
         Ok(self.outcome())
     }
 
@@ -119,19 +146,33 @@ impl HookReport {
 
     pub fn print(&self, mut out: impl Write) -> io::Result<()> {
         if self.hooks.is_empty() {
-            writeln!(out, "no hook was changed; `anteroom init --hooks AGENT` installs one")?;
+            writeln!(
+                out,
+                "no hook was changed; `anteroom init --hooks AGENT` installs one"
+            )?;
         }
-        for Changed { agent, file, change, problem } in &self.hooks {
+        for Changed {
+            agent,
+            file,
+            change,
+            problem,
+        } in &self.hooks
+        {
             let (file, problem) = (Escaped::new(file), problem.as_deref());
             match change {
                 Change::Installed => writeln!(out, "{agent}: added the hook to {file}")?,
                 Change::Unchanged => writeln!(out, "{agent}: {file} has the hook already")?,
                 Change::Removed => writeln!(out, "{agent}: removed the hook from {file}")?,
                 Change::Absent => writeln!(out, "{agent}: {file} has no hook to remove")?,
-                Change::Failed => writeln!(out, "{BAD}{agent}:{BAD:#} {}", problem.unwrap_or_default())?,
+                Change::Failed => {
+                    writeln!(out, "{BAD}{agent}:{BAD:#} {}", problem.unwrap_or_default())?
+                }
             }
             if let Some(why) = problem.filter(|_| *change != Change::Failed) {
-                writeln!(out, "{WARN}{agent}:{WARN:#} the hook does not run here, because {why}")?;
+                writeln!(
+                    out,
+                    "{WARN}{agent}:{WARN:#} the hook does not run here, because {why}"
+                )?;
             }
         }
         Ok(())

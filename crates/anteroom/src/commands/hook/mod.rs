@@ -34,6 +34,10 @@ impl Command {
 }
 
 fn site(place: &Place) -> Result<Site> {
-    let site = Site::new(place.dirs.clone(), place.workspace.clone(), config::load(place)?.hold);
+    let site = Site::new(
+        place.dirs.clone(),
+        place.workspace.clone(),
+        config::load(place)?.hold,
+    );
     Ok(site.within(Setting::detect(&place.dirs, OWN_PROGRAMS.as_ref())))
 }

@@ -49,18 +49,29 @@ struct Report {
 
 impl Command {
     pub fn run(self) -> Result<Outcome> {
-        let Self::Allow(Allow { hosts, port, expose, run, format }) = self;
-        let allowed: Vec<_> = (HostRule::from_arguments(&hosts)?.into_iter().map(Allowance::Host))
-            .chain(port.into_iter().map(Allowance::Port))
-            .chain(expose.into_iter().map(Allowance::Expose))
-            .collect();
+        let Self::Allow(Allow {
+            hosts,
+            port,
+            expose,
+            run,
+            format,
+        }) = self;
+        let allowed: Vec<_> = (HostRule::from_arguments(&hosts)?
+            .into_iter()
+            .map(Allowance::Host))
+        .chain(port.into_iter().map(Allowance::Port))
+        .chain(expose.into_iter().map(Allowance::Expose))
+        .collect();
         refuse_inside_a_run("allow")?;
         let place = Place::here()?;
         let run = choose_run(&place, run)?;
         for allowance in &allowed {
             control::allow(&control::socket_of(&place.dirs, &run), allowance.clone())?;
             if !format.json {
-                writeln!(output::stdout(), "allowed {allowance}, until run {run} ends")?;
+                writeln!(
+                    output::stdout(),
+                    "allowed {allowance}, until run {run} ends"
+                )?;
             }
         }
         if format.json {
@@ -79,8 +90,13 @@ fn choose_run(place: &Place, named: Option<RunId>) -> Result<RunId> {
         return Ok(id);
     }
     let live = runs.list()?.0.into_iter().filter(Manifest::is_live);
-    let (here, elsewhere): (Vec<_>, Vec<_>) = live.partition(|run| run.workspace == place.workspace);
-    match if here.is_empty() { &elsewhere[..] } else { &here[..] } {
+    let (here, elsewhere): (Vec<_>, Vec<_>) =
+        live.partition(|run| run.workspace == place.workspace);
+    match if here.is_empty() {
+        &elsewhere[..]
+    } else {
+        &here[..]
+    } {
         [] => bail!("no run is live; {LATER}"),
         [run] => Ok(run.id.clone()),
         several => {
@@ -92,7 +108,10 @@ fn choose_run(place: &Place, named: Option<RunId>) -> Result<RunId> {
                     Escaped::path(&run.workspace)
                 )
             };
-            bail!("several runs are live; choose one:{}", several.iter().map(line).collect::<String>())
+            bail!(
+                "several runs are live; choose one:{}",
+                several.iter().map(line).collect::<String>()
+            )
         }
     }
 }

@@ -42,11 +42,18 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Outcome> {
-        let target = self.host.map(|host| host.parse()).transpose().context("bad --host")?;
+        let target = self
+            .host
+            .map(|host| host.parse())
+            .transpose()
+            .context("bad --host")?;
         let timeout = Duration::from_secs(self.timeout.into());
         // The link works even where the program's own folder is out of a namespace's reach.
-        let program =
-            if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let program = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
         let lab = Lab::start(|| {
             let mut helper = Command::new(&program);
             helper.args(["proxy", "probe-helper"]);
@@ -57,12 +64,19 @@ impl Args {
             helper
         })?;
         if self.command.is_empty() {
-            let schemes = self.scheme.map_or(vec![Scheme::Http, Scheme::Https], |scheme| vec![scheme]);
+            let schemes = self
+                .scheme
+                .map_or(vec![Scheme::Http, Scheme::Https], |scheme| vec![scheme]);
             return matrix::run(&self.client, &schemes, timeout, lab, self.format);
         }
         let scheme = self.scheme.unwrap_or(Scheme::Http);
-        let probe =
-            CommandProbe { command: self.command, scheme, target, timeout, show_output: self.show_output };
+        let probe = CommandProbe {
+            command: self.command,
+            scheme,
+            target,
+            timeout,
+            show_output: self.show_output,
+        };
         let probed = probe.run(&Environment::current(), lab)?;
         if self.format.json {
             output::print_json(&probed)?;
@@ -77,13 +91,20 @@ fn report(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
     let observed = &probed.observed;
     let url = format!("{}://{}", probed.scheme.name(), probed.host);
     let detail = match (observed.route, &observed.variable) {
-        (Taken::None, _) => format!("the command asked neither the origin nor a proxy variable for {url}"),
+        (Taken::None, _) => {
+            format!("the command asked neither the origin nor a proxy variable for {url}")
+        }
         (_, Some(variable)) => format!("the request for {url} went to the proxy in {variable}"),
         (_, None) => format!("the request for {url} went straight to the origin"),
     };
     writeln!(out, "{STRONG}{}{STRONG:#}: {detail}", name(observed.route))?;
     if let (Some(with), Some(without)) = (probed.with_exception, probed.without_exception) {
-        writeln!(out, "  with {} as an exception: {}", probed.host, name(with))?;
+        writeln!(
+            out,
+            "  with {} as an exception: {}",
+            probed.host,
+            name(with)
+        )?;
         writeln!(out, "  with no exception: {}", name(without))?;
     }
     if observed.both {
@@ -94,9 +115,10 @@ fn report(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
     }
     if observed.route == Taken::None {
         match observed.ended {
-            Ended::Exited { status } => {
-                writeln!(out, "  It exited with {status}; --show-output shows what it said.")?
-            }
+            Ended::Exited { status } => writeln!(
+                out,
+                "  It exited with {status}; --show-output shows what it said."
+            )?,
             Ended::TimedOut => writeln!(out, "  It was stopped after --timeout.")?,
             Ended::Signalled | Ended::NotStarted { .. } => writeln!(out, "  A signal ended it.")?,
         }
@@ -104,16 +126,25 @@ fn report(out: &mut impl Write, probed: &Probed) -> io::Result<()> {
             out,
             "  A proxy in its own config is out of the probe's reach; `anteroom proxy audit` finds those."
         )?;
-    } else if !probed.variables.iter().any(|variable| variable.value.routes()) {
+    } else if !probed
+        .variables
+        .iter()
+        .any(|variable| variable.value.routes())
+    {
         writeln!(out, "  No proxy variable is set.")?;
     } else if observed.route == Taken::Direct && probed.scheme == Scheme::Http {
-        writeln!(out, "  HTTPS may go another way; `--scheme https` tests it.")?;
+        writeln!(
+            out,
+            "  HTTPS may go another way; `--scheme https` tests it."
+        )?;
     }
     warn_if_shared(out, &probed.network)
 }
 
 pub fn warn_if_shared(out: &mut impl Write, network: &Network) -> io::Result<()> {
-    let Network::Shared { refusal } = network else { return Ok(()) };
+    let Network::Shared { refusal } = network else {
+        return Ok(());
+    };
     writeln!(
         out,
         "{WARN}The kernel refused a private network ({refusal}).{WARN:#} Only loopback was asked for, which \

@@ -29,12 +29,22 @@ fn rule(finding: &Finding) -> (&str, String) {
 }
 
 fn result(finding: &Finding) -> Value {
-    let Finding { secret, path, layers, .. } = finding;
+    let Finding {
+        secret,
+        path,
+        layers,
+        ..
+    } = finding;
     let region = match finding.line {
         Some(line) => json!({ "startLine": line }),
         None => json!({ "byteOffset": finding.offset }),
     };
-    let message = format!("A copy of {} ({}). {}", secret.title(), text::form(layers), secret.rotation());
+    let message = format!(
+        "A copy of {} ({}). {}",
+        secret.title(),
+        text::form(layers),
+        secret.rotation()
+    );
     json!({
         "ruleId": rule(finding).0,
         "level": "error",

@@ -34,14 +34,22 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<Outcome> {
-        let new_baseline = if self.update_baseline { NewBaseline::Allowed } else { NewBaseline::Refused };
+        let new_baseline = if self.update_baseline {
+            NewBaseline::Allowed
+        } else {
+            NewBaseline::Refused
+        };
         let mut search = Search::prepare(&self.search, new_baseline)?;
         let mut found = search.scan()?;
         if self.update_baseline {
             search.accept(&mut found)?;
         }
         search.shorten_all(&mut found.report);
-        match if self.json.json { Format::Json } else { self.format } {
+        match if self.json.json {
+            Format::Json
+        } else {
+            self.format
+        } {
             Format::Text => text::scan(&mut output::stdout(), &found)?,
             Format::Json => output::print_json(&Json::of(&found))?,
             Format::Sarif => sarif::print(&found.report)?,
@@ -86,7 +94,12 @@ impl<'a> Json<'a> {
         let rotation = |group: Vec<&'a Finding>| {
             let secret = &group[0].secret;
             let copies = group.iter().map(|finding| finding.copies).sum();
-            Rotation { secret, title: secret.title(), rotate: secret.rotation(), copies }
+            Rotation {
+                secret,
+                title: secret.title(),
+                rotate: secret.rotation(),
+                copies,
+            }
         };
         Self {
             secrets: report.by_secret().into_iter().map(rotation).collect(),

@@ -55,8 +55,8 @@ impl Args {
             print_plan(&mut out, &search, &found, &plan)?;
         }
         let may_ask = is_text && !self.dry_run;
-        let applied =
-            !plan.changes.is_empty() && (self.yes || (may_ask && prompt::confirm("Change these files?")?));
+        let applied = !plan.changes.is_empty()
+            && (self.yes || (may_ask && prompt::confirm("Change these files?")?));
         if applied {
             search.apply(&mut plan)?;
             found = search.scan()?;
@@ -65,44 +65,84 @@ impl Args {
         if !is_text {
             found.report.skipped.extend(plan.left);
             search.shorten_all(&mut found.report);
-            plan.changes.iter_mut().for_each(|change| search.shorten(&mut change.path));
+            plan.changes
+                .iter_mut()
+                .for_each(|change| search.shorten(&mut change.path));
             let scan = scan::Json::of(&found);
-            output::write_json(out, &Json { applied, changes: &plan.changes, scan, note: BEYOND_REACH })?;
+            output::write_json(
+                out,
+                &Json {
+                    applied,
+                    changes: &plan.changes,
+                    scan,
+                    note: BEYOND_REACH,
+                },
+            )?;
         } else if applied {
             search.shorten_all(&mut found.report);
             print_result(&mut out, &search, &found, &plan)?;
         } else if !plan.changes.is_empty() {
-            writeln!(out, "\nNothing was changed. `anteroom scrub --yes` carries out this plan.")?;
+            writeln!(
+                out,
+                "\nNothing was changed. `anteroom scrub --yes` carries out this plan."
+            )?;
         }
         Ok(scan::outcome(&found.report))
     }
 }
 
 fn print_plan(out: &mut impl Write, search: &Search, found: &Found, plan: &Plan) -> io::Result<()> {
-    let mut shown = Found { report: found.report.clone(), accepted: found.accepted };
+    let mut shown = Found {
+        report: found.report.clone(),
+        accepted: found.accepted,
+    };
     search.shorten_all(&mut shown.report);
     text::findings(out, &shown)?;
     if !plan.changes.is_empty() {
         writeln!(out, "\n{STRONG}Plan{STRONG:#}")?;
     }
-    for Change { path, method, copies, .. } in &plan.changes {
+    for Change {
+        path,
+        method,
+        copies,
+        ..
+    } in &plan.changes
+    {
         let mut path = path.clone();
         search.shorten(&mut path);
-        let then =
-            if *method == Method::Database { ", then rebuild the database and empty its log" } else { "" };
-        writeln!(out, "  {}: mask {}{then}", Escaped::path(&path), counted(*copies, "copy", "copies"))?;
+        let then = if *method == Method::Database {
+            ", then rebuild the database and empty its log"
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "  {}: mask {}{then}",
+            Escaped::path(&path),
+            counted(*copies, "copy", "copies")
+        )?;
     }
     print_left(out, search, plan)
 }
 
 fn print_left(out: &mut impl Write, search: &Search, plan: &Plan) -> io::Result<()> {
     let mut left: Vec<_> = plan.left.iter().cloned().collect();
-    left.iter_mut().for_each(|skipped| search.shorten(&mut skipped.path));
+    left.iter_mut()
+        .for_each(|skipped| search.shorten(&mut skipped.path));
     text::skipped(out, "Skipped", &left)
 }
 
-fn print_result(out: &mut impl Write, search: &Search, found: &Found, plan: &Plan) -> io::Result<()> {
-    writeln!(out, "\nChanged {}.", counted(plan.changes.len() as u64, "file", "files"))?;
+fn print_result(
+    out: &mut impl Write,
+    search: &Search,
+    found: &Found,
+    plan: &Plan,
+) -> io::Result<()> {
+    writeln!(
+        out,
+        "\nChanged {}.",
+        counted(plan.changes.len() as u64, "file", "files")
+    )?;
     print_left(out, search, plan)?;
     writeln!(out, "\n{STRONG}Scanned again{STRONG:#}")?;
     text::findings(out, found)?;

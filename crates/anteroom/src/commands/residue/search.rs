@@ -83,8 +83,16 @@ impl Search {
         for file in &args.secret_file {
             known.extend(secret_file::read(file)?);
         }
-        let vault = if args.no_vault { None } else { Vault::reach(&place.dirs, &args.passphrase)? };
-        let project = if args.no_project { Project::default() } else { read_project(&place) };
+        let vault = if args.no_vault {
+            None
+        } else {
+            Vault::reach(&place.dirs, &args.passphrase)?
+        };
+        let project = if args.no_project {
+            Project::default()
+        } else {
+            read_project(&place)
+        };
         let rules = if args.no_rules { Rules::Off } else { Rules::On };
         let scanner_without_project = Scanner::new(&known, rules);
         known.extend(project.values.iter().cloned());
@@ -92,9 +100,15 @@ impl Search {
             !(args.no_rules && known.is_empty() && vault.is_none()),
             "there is nothing to look for; give --secret-file, or leave out --no-rules"
         );
-        let mut scope =
-            if args.paths.is_empty() { default_scope(&place)? } else { Scope::new(args.paths.clone()) };
-        args.secret_file.iter().chain(&args.passphrase.passphrase_file).for_each(|file| scope.exclude(file));
+        let mut scope = if args.paths.is_empty() {
+            default_scope(&place)?
+        } else {
+            Scope::new(args.paths.clone())
+        };
+        args.secret_file
+            .iter()
+            .chain(&args.passphrase.passphrase_file)
+            .for_each(|file| scope.exclude(file));
         scope.exclude(&drill::canary_file(&place.dirs));
         Ok(Self {
             scanner: Scanner::new(&known, rules),
@@ -112,21 +126,35 @@ impl Search {
     }
 
     pub fn scan(&mut self) -> Result<Found> {
-        let mut report = with_progress_bar(&self.scope, |progress| self.scanner.scan(&self.scope, progress));
-        self.project.correct(&mut report, &self.scanner_without_project);
+        let mut report = with_progress_bar(&self.scope, |progress| {
+            self.scanner.scan(&self.scope, progress)
+        });
+        self.project
+            .correct(&mut report, &self.scanner_without_project);
         if let Some(vault) = &mut self.vault {
             report.overlay(vault.run(&Job::Scan(self.scope.clone()))?);
         }
         let all = report.findings.len();
-        if let Some(BaselineFile { folder, accepted, .. }) = &self.baseline {
-            report.findings.retain(|finding| !accepted.accepts(finding, folder));
+        if let Some(BaselineFile {
+            folder, accepted, ..
+        }) = &self.baseline
+        {
+            report
+                .findings
+                .retain(|finding| !accepted.accepts(finding, folder));
         }
-        Ok(Found { accepted: all - report.findings.len(), report })
+        Ok(Found {
+            accepted: all - report.findings.len(),
+            report,
+        })
     }
 
     /// Moves every finding to the baseline.
     pub fn accept(&mut self, found: &mut Found) -> Result<()> {
-        let file = self.baseline.as_mut().context("name the baseline with --baseline FILE")?;
+        let file = self
+            .baseline
+            .as_mut()
+            .context("name the baseline with --baseline FILE")?;
         file.accepted.accept(&found.report.findings, &file.folder);
         found.accepted += std::mem::take(&mut found.report.findings).len();
         Ok(file.accepted.save(&file.path, Durability::Synced)?)
@@ -136,8 +164,16 @@ impl Search {
         let (runs, _) = Runs::new(&self.place.dirs).list()?;
         let kept = runs.into_iter().filter(|run| run.state == State::Kept);
         let dirs = &self.place.dirs;
-        let folders = kept.flat_map(|run| [dirs.run(&run.id), dirs.workspace(&run.workspace), run.folder]);
-        let evidence: Vec<_> = folders.filter_map(|folder| folder.canonicalize().ok()).collect();
+        let folders = kept.flat_map(|run| {
+            [
+                dirs.run(&run.id),
+                dirs.workspace(&run.workspace),
+                run.folder,
+            ]
+        });
+        let evidence: Vec<_> = folders
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect();
         let mut plan = Plan::new(&found.report.findings, &evidence);
         self.project.protect(&mut plan);
         Ok(plan)
@@ -147,7 +183,8 @@ impl Search {
         plan.apply(&self.scanner);
         if let Some(vault) = &mut self.vault {
             let failed = vault.run(&Job::Scrub(plan.changes.clone()))?.skipped;
-            plan.changes.retain(|change| failed.iter().all(|skipped| skipped.path != change.path));
+            plan.changes
+                .retain(|change| failed.iter().all(|skipped| skipped.path != change.path));
             plan.left.extend(failed);
         }
         Ok(())
@@ -155,11 +192,17 @@ impl Search {
 
     /// Makes a path in the workspace relative to it, for a report.
     pub fn shorten(&self, path: &mut PathBuf) {
-        let Place { workspace, dirs, .. } = &self.place;
+        let Place {
+            workspace, dirs, ..
+        } = &self.place;
         if let Ok(relative) = path.strip_prefix(workspace)
             && !dirs.home.starts_with(workspace)
         {
-            *path = if relative == Path::new("") { ".".into() } else { relative.to_owned() };
+            *path = if relative == Path::new("") {
+                ".".into()
+            } else {
+                relative.to_owned()
+            };
         }
     }
 
@@ -169,7 +212,10 @@ impl Search {
             .iter_mut()
             .chain(&mut report.shipped)
             .for_each(|finding| self.shorten(&mut finding.path));
-        report.skipped.iter_mut().for_each(|skipped| self.shorten(&mut skipped.path));
+        report
+            .skipped
+            .iter_mut()
+            .for_each(|skipped| self.shorten(&mut skipped.path));
     }
 }
 
@@ -181,9 +227,15 @@ impl BaselineFile {
             "there is no baseline {}; `anteroom scan --update-baseline` makes one",
             Escaped::path(path)
         );
-        let folder = std::path::absolute(path).on_path("find", path)?.with_file_name("");
+        let folder = std::path::absolute(path)
+            .on_path("find", path)?
+            .with_file_name("");
         let folder = folder.canonicalize().on_path("find", &folder)?;
-        Ok(Self { path: path.to_owned(), folder, accepted: accepted.unwrap_or_default() })
+        Ok(Self {
+            path: path.to_owned(),
+            folder,
+            accepted: accepted.unwrap_or_default(),
+        })
     }
 }
 
@@ -192,19 +244,27 @@ fn read_project(place: &Place) -> Project {
     if place.dirs.home.starts_with(&place.workspace) {
         return Project::default();
     }
-    let hold = anteroom_run::config::load(place).map(|config| config.hold).unwrap_or_else(|error| {
-        output::report_error(&error.context("only the usual files count as hidden"));
-        Default::default()
-    });
+    let hold = anteroom_run::config::load(place)
+        .map(|config| config.hold)
+        .unwrap_or_else(|error| {
+            output::report_error(&error.context("only the usual files count as hidden"));
+            Default::default()
+        });
     let catalogue = Catalogue::new(&hold);
-    Project::read(&place.workspace, |path| catalogue.hiding(path, &PathList::default()).is_some())
+    Project::read(&place.workspace, |path| {
+        catalogue.hiding(path, &PathList::default()).is_some()
+    })
 }
 
 fn default_scope(place: &Place) -> Result<Scope> {
     let (runs, _) = Runs::new(&place.dirs).list()?;
-    let scratch = runs.into_iter().map(|run| run.folder).filter(|folder| folder.exists()).collect();
-    let repository =
-        repository_root(&place.workspace).filter(|root| *root == place.workspace && *root != place.dirs.home);
+    let scratch = runs
+        .into_iter()
+        .map(|run| run.folder)
+        .filter(|folder| folder.exists())
+        .collect();
+    let repository = repository_root(&place.workspace)
+        .filter(|root| *root == place.workspace && *root != place.dirs.home);
     Ok(places::default_scope(&place.dirs, repository, scratch))
 }
 
@@ -214,15 +274,22 @@ fn with_progress_bar(scope: &Scope, scan: impl FnOnce(&Progress) -> Report) -> R
     if !std::io::stderr().is_terminal() {
         return scan(progress);
     }
-    let style = ProgressStyle::with_template("scanning {wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}");
+    let style = ProgressStyle::with_template(
+        "scanning {wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}",
+    );
     let bar = &ProgressBar::new(0).with_style(style.expect("the template is valid"));
     bar.tick();
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|helpers| {
         // Without these threads the bar stands still, and the scan is the same.
         let _ = anteroom_base::threads::spawn_in(helpers, move || {
-            let sizes = scope.files().flatten().filter_map(|file| file.metadata().ok());
-            sizes.take_while(|_| !bar.is_finished()).for_each(|file| bar.inc_length(file.len()));
+            let sizes = scope
+                .files()
+                .flatten()
+                .filter_map(|file| file.metadata().ok());
+            sizes
+                .take_while(|_| !bar.is_finished())
+                .for_each(|file| bar.inc_length(file.len()));
         });
         let _ = anteroom_base::threads::spawn_in(helpers, move || {
             while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {

@@ -54,17 +54,42 @@ pub fn findings(out: &mut impl Write, Found { report, accepted }: &Found) -> io:
         )?;
     }
 
-    let read = format!("{} ({})", counted(report.files, "file", "files"), HumanBytes(report.bytes));
-    let accepted =
-        if *accepted > 0 { format!(" The baseline accepts {accepted} more.") } else { String::new() };
-    let copies = counted(report.findings.iter().map(|finding| finding.copies).sum(), "copy", "copies");
+    let read = format!(
+        "{} ({})",
+        counted(report.files, "file", "files"),
+        HumanBytes(report.bytes)
+    );
+    let accepted = if *accepted > 0 {
+        format!(" The baseline accepts {accepted} more.")
+    } else {
+        String::new()
+    };
+    let copies = counted(
+        report
+            .findings
+            .iter()
+            .map(|finding| finding.copies)
+            .sum::<u64>(),
+        "copy",
+        "copies",
+    );
     match (groups.len() as u64, report.skipped.is_empty()) {
-        (0, true) => writeln!(out, "{GOOD}Clean:{GOOD:#} nothing found in {read}.{accepted}"),
+        (0, true) => writeln!(
+            out,
+            "{GOOD}Clean:{GOOD:#} nothing found in {read}.{accepted}"
+        ),
         (0, false) => {
-            writeln!(out, "\n{WARN}Incomplete:{WARN:#} nothing found in what was read of {read}.{accepted}")
+            writeln!(
+                out,
+                "\n{WARN}Incomplete:{WARN:#} nothing found in what was read of {read}.{accepted}"
+            )
         }
         (secrets, _) => {
-            writeln!(out, "\n{copies} of {} in {read}.{accepted}", counted(secrets, "secret", "secrets"))
+            writeln!(
+                out,
+                "\n{copies} of {} in {read}.{accepted}",
+                counted(secrets, "secret", "secrets")
+            )
         }
     }
 }
@@ -73,8 +98,20 @@ pub fn skipped(out: &mut impl Write, heading: &str, skipped: &[Skipped]) -> io::
     if !skipped.is_empty() {
         writeln!(out, "\n{STRONG}{heading}{STRONG:#}")?;
     }
-    for Skipped { path, members, reason, .. } in skipped {
-        writeln!(out, "  {}{}: {}", Escaped::path(path), inside(members), Escaped::new(reason))?;
+    for Skipped {
+        path,
+        members,
+        reason,
+        ..
+    } in skipped
+    {
+        writeln!(
+            out,
+            "  {}{}: {}",
+            Escaped::path(path),
+            inside(members),
+            Escaped::new(reason)
+        )?;
     }
     Ok(())
 }
@@ -84,32 +121,63 @@ pub fn form(layers: &[Layer]) -> String {
     if layers.is_empty() {
         "plain".into()
     } else {
-        layers.iter().map(Layer::to_string).collect::<Vec<_>>().join(" > ")
+        layers
+            .iter()
+            .map(Layer::to_string)
+            .collect::<Vec<_>>()
+            .join(" > ")
     }
 }
 
 fn location(finding: &Finding) -> String {
-    let position =
-        finding.line.map_or_else(|| format!(" at byte {}", finding.offset), |line| format!(":{line}"));
-    let copies = if finding.copies > 1 { format!(", {} copies", finding.copies) } else { String::new() };
+    let position = finding.line.map_or_else(
+        || format!(" at byte {}", finding.offset),
+        |line| format!(":{line}"),
+    );
+    let copies = if finding.copies > 1 {
+        format!(", {} copies", finding.copies)
+    } else {
+        String::new()
+    };
     let path = Escaped::path(&finding.path);
     let form = form(&finding.layers);
-    format!("{path}{position}{} ({form}{copies})", inside(&finding.members))
+    format!(
+        "{path}{position}{} ({form}{copies})",
+        inside(&finding.members)
+    )
 }
 
 fn inside(members: &[String]) -> String {
-    members.iter().map(|member| format!(" > {}", Escaped::new(member))).collect()
+    members
+        .iter()
+        .map(|member| format!(" > {}", Escaped::new(member)))
+        .collect()
 }
 
-fn circumstances(Finding { kind, writer, exposure, .. }: &Finding) -> String {
-    let age = Timestamp::now().duration_since(exposure.modified).try_into().unwrap_or_default();
+fn circumstances(
+    Finding {
+        kind,
+        writer,
+        exposure,
+        ..
+    }: &Finding,
+) -> String {
+    let age = Timestamp::now()
+        .duration_since(exposure.modified)
+        .try_into()
+        .unwrap_or_default();
     let facts = [
         kind.map(|kind| kind.to_string()),
-        writer.as_ref().map(|writer| format!("likely written by {writer}")),
+        writer
+            .as_ref()
+            .map(|writer| format!("likely written by {writer}")),
         Some(format!("readable by {}", exposure.readable_by)),
         Some(format!("{} old", HumanDuration(age))),
         exposure.in_repository.then(|| "in a repository".to_owned()),
-        exposure.synced_by.as_ref().map(|service| format!("synced by {service}")),
+        exposure
+            .synced_by
+            .as_ref()
+            .map(|service| format!("synced by {service}")),
     ];
     facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

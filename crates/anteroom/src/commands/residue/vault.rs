@@ -22,7 +22,10 @@ impl Vault {
         if !anteroom_broker::Vault::exists(dirs) {
             return Ok(None);
         }
-        Ok(Some(Control::connect(dirs)?.map_or(Self::Locked, |control| Self::Open(Access::Broker(control)))))
+        Ok(Some(
+            Control::connect(dirs)?
+                .map_or(Self::Locked, |control| Self::Open(Access::Broker(control))),
+        ))
     }
 
     pub fn run(&mut self, job: &Job) -> Result<Report> {
@@ -33,7 +36,10 @@ impl Vault {
                 let reason = "is locked, so its values were not looked for; run `anteroom vault unlock`, or \
                               give --passphrase-file or --no-vault";
                 let skipped = vec![Skipped::new("the vault", Cause::Encrypted, reason)];
-                Report { skipped, ..Report::default() }
+                Report {
+                    skipped,
+                    ..Report::default()
+                }
             }
             (Self::Locked, Job::Scrub(_)) => Report::default(),
         })

@@ -16,9 +16,14 @@ pub fn run(place: &Place, id: Option<&str>, format: JsonFlag) -> Result<Outcome>
     if let Some(id) = id {
         all.retain(|stranded| stranded.id == id);
         let unknown = || {
-            format!("there is no {} to adopt; `anteroom review adopt` lists what there is", Escaped::new(id))
+            format!(
+                "there is no {} to adopt; `anteroom review adopt` lists what there is",
+                Escaped::new(id)
+            )
         };
-        all.first().with_context(unknown)?.adopt(&place.dirs, &place.workspace)?;
+        all.first()
+            .with_context(unknown)?
+            .adopt(&place.dirs, &place.workspace)?;
     }
     let mut out = output::stdout();
     match id {
@@ -28,15 +33,25 @@ pub fn run(place: &Place, id: Option<&str>, format: JsonFlag) -> Result<Outcome>
             out,
             "Adopted. `anteroom review` and `anteroom undo --list` show what this project now has."
         )?,
-        None if all.is_empty() => {
-            writeln!(out, "Every project with held files or kept versions is at its path.")?
-        }
-        None => all.iter().try_for_each(|stranded| writeln!(out, "{}", describe_stranded(stranded)))?,
+        None if all.is_empty() => writeln!(
+            out,
+            "Every project with held files or kept versions is at its path."
+        )?,
+        None => all
+            .iter()
+            .try_for_each(|stranded| writeln!(out, "{}", describe_stranded(stranded)))?,
     }
     Ok(Outcome::Clean)
 }
 
-pub fn describe_stranded(Stranded { id, workspace, held, runs }: &Stranded) -> String {
+pub fn describe_stranded(
+    Stranded {
+        id,
+        workspace,
+        held,
+        runs,
+    }: &Stranded,
+) -> String {
     format!(
         "The project that was at {} left {} and {}; in its new place, `anteroom review adopt {id}` takes them over.",
         Escaped::path(workspace),

@@ -13,7 +13,12 @@ use crate::output::{self, BAD, GOOD, JsonFlag, Outcome, WARN};
 #[derive(clap::Args)]
 pub struct Args {
     /// A path, which need not exist
-    #[arg(long, value_name = "P", required_unless_present = "command", conflicts_with = "command")]
+    #[arg(
+        long,
+        value_name = "P",
+        required_unless_present = "command",
+        conflicts_with = "command"
+    )]
     path: Option<PathBuf>,
     /// A shell command, which is judged and not run
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -34,7 +39,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
     if args.format.json {
         output::print_json(&explanation)?;
     } else {
-        let Explanation { decision, path, reason, .. } = &explanation;
+        let Explanation {
+            decision,
+            path,
+            reason,
+            ..
+        } = &explanation;
         let style = match decision {
             Decision::Allow => GOOD,
             Decision::Ask => WARN,
@@ -47,5 +57,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             Escaped::new(reason)
         )?;
     }
-    Ok(Outcome::findings_if(explanation.decision != Decision::Allow))
+    Ok(Outcome::findings_if(
+        explanation.decision != Decision::Allow,
+    ))
 }

@@ -78,42 +78,79 @@ struct Failure {
     reason: String,
 }
 
-pub fn release(review: &Review, place: &Place, args: &ReleaseArgs, format: JsonFlag) -> Result<Outcome> {
+pub fn release(
+    review: &Review,
+    place: &Place,
+    args: &ReleaseArgs,
+    format: JsonFlag,
+) -> Result<Outcome> {
     let reason = args.reason.trim();
-    ensure!(!reason.is_empty(), "--reason is empty; say why the file is safe to run");
+    ensure!(
+        !reason.is_empty(),
+        "--reason is empty; say why the file is safe to run"
+    );
     let chosen = args.which.choose(review.list()?, place)?;
     let (journal, mut done) = (Journal::open(&place.dirs)?, Done::default());
-    let how = if args.as_is { Release::AsItIs } else { Release::Rebuilt };
+    let how = if args.as_is {
+        Release::AsItIs
+    } else {
+        Release::Rebuilt
+    };
     for held in chosen {
-        let is_expected =
-            args.sha256.as_ref().is_none_or(|hash| held.sha256 == Some(hash.trim().to_lowercase()));
+        let is_expected = args
+            .sha256
+            .as_ref()
+            .is_none_or(|hash| held.sha256 == Some(hash.trim().to_lowercase()));
         let outcome = match is_expected {
             true => review.release(&held, how, reason, &journal),
             false => Err(Error::ChangedSinceShown(held.path.clone())),
         };
-        if outcome.as_ref().is_ok_and(|released| released.dropped_a_hidden_value) {
-            done.dropped_hidden_values.push(held.path.to_string_lossy().into_owned());
+        if outcome
+            .as_ref()
+            .is_ok_and(|released| released.dropped_a_hidden_value)
+        {
+            done.dropped_hidden_values
+                .push(held.path.to_string_lossy().into_owned());
         }
         done.note(&held.path, outcome.map(drop), |done| &mut done.released);
     }
     done.print(format)
 }
 
-pub fn discard(review: &Review, place: &Place, args: &DiscardArgs, format: JsonFlag) -> Result<Outcome> {
+pub fn discard(
+    review: &Review,
+    place: &Place,
+    args: &DiscardArgs,
+    format: JsonFlag,
+) -> Result<Outcome> {
     let (all, mut staged, mut done) = (review.list()?, review.in_git()?, Done::default());
     // Content that is only in the index has no item, and is discarded by unstaging it.
     staged.retain(|found| found.staged && all.iter().all(|held| held.path != found.path));
-    let names = |typed: &PathBuf, found: &InGit| select::readings(place, typed).contains(&found.path);
-    staged.retain(|found| args.which.all || args.which.paths.iter().any(|typed| names(typed, found)));
-    let paths = args.which.paths.iter().filter(|typed| !staged.iter().any(|found| names(typed, found)));
-    let chosen = Which { paths: paths.cloned().collect(), all: args.which.all }.choose(all, place)?;
+    let names =
+        |typed: &PathBuf, found: &InGit| select::readings(place, typed).contains(&found.path);
+    staged
+        .retain(|found| args.which.all || args.which.paths.iter().any(|typed| names(typed, found)));
+    let paths = args
+        .which
+        .paths
+        .iter()
+        .filter(|typed| !staged.iter().any(|found| names(typed, found)));
+    let chosen = Which {
+        paths: paths.cloned().collect(),
+        all: args.which.all,
+    }
+    .choose(all, place)?;
 
     let journal = Journal::open(&place.dirs)?;
     for held in chosen {
-        done.note(&held.path, review.discard(&held, &journal), |done| &mut done.discarded);
+        done.note(&held.path, review.discard(&held, &journal), |done| {
+            &mut done.discarded
+        });
     }
     for found in staged {
-        done.note(&found.path, review.discard_staged(&found), |done| &mut done.discarded);
+        done.note(&found.path, review.discard_staged(&found), |done| {
+            &mut done.discarded
+        });
     }
     done.in_git = review.in_git()?;
     done.print(format)
@@ -129,15 +166,24 @@ pub fn undo(review: &Review, place: &Place, args: &UndoArgs, format: JsonFlag) -
     for typed in &args.paths {
         let below = |folder: PathBuf| {
             Vec::from_iter(
-                discarded.iter().filter(|path| path.starts_with(&folder)).map(|path| path.to_path_buf()),
+                discarded
+                    .iter()
+                    .filter(|path| path.starts_with(&folder))
+                    .map(|path| path.to_path_buf()),
             )
         };
-        let found = select::readings(place, typed).into_iter().map(below).find(|found| !found.is_empty());
+        let found = select::readings(place, typed)
+            .into_iter()
+            .map(below)
+            .find(|found| !found.is_empty());
         paths.extend(found.ok_or_else(|| Error::NotDiscarded(typed.clone()))?);
     }
     if paths.is_empty() {
         paths.extend(discards.first().map(|discard| discard.path.clone()));
-        ensure!(!paths.is_empty(), "nothing was discarded in this workspace in the last {UNDO_DAYS} days");
+        ensure!(
+            !paths.is_empty(),
+            "nothing was discarded in this workspace in the last {UNDO_DAYS} days"
+        );
     }
     let mut done = Done::default();
     for path in paths {
@@ -147,9 +193,17 @@ pub fn undo(review: &Review, place: &Place, args: &UndoArgs, format: JsonFlag) -
 }
 
 pub fn purge(review: &Review, format: JsonFlag) -> Result<Outcome> {
-    let purged = review.discarded()?.iter().map(|it| it.path.to_string_lossy().into_owned()).collect();
+    let purged = review
+        .discarded()?
+        .iter()
+        .map(|it| it.path.to_string_lossy().into_owned())
+        .collect();
     review.purge()?;
-    Done { purged, ..Done::default() }.print(format)
+    Done {
+        purged,
+        ..Done::default()
+    }
+    .print(format)
 }
 
 fn list_discards(discarded: Vec<Discarded>, format: JsonFlag) -> Result<Outcome> {
@@ -176,17 +230,29 @@ fn list_discards(discarded: Vec<Discarded>, format: JsonFlag) -> Result<Outcome>
 
 impl Which {
     fn choose(&self, all: Vec<Held>, place: &Place) -> Result<Vec<Held>> {
-        if self.all { Ok(all) } else { select::held(all, place, &self.paths) }
+        if self.all {
+            Ok(all)
+        } else {
+            select::held(all, place, &self.paths)
+        }
     }
 }
 
 impl Done {
-    fn note(&mut self, path: &Path, outcome: Result<(), Error>, list: fn(&mut Self) -> &mut Vec<String>) {
+    fn note(
+        &mut self,
+        path: &Path,
+        outcome: Result<(), Error>,
+        list: fn(&mut Self) -> &mut Vec<String>,
+    ) {
         let path = path.to_string_lossy().into_owned();
         match outcome {
             Ok(()) => list(self).push(path),
             Err(error) => {
-                self.failed.push(Failure { path, reason: error.to_string() });
+                self.failed.push(Failure {
+                    path,
+                    reason: error.to_string(),
+                });
                 output::report_error(&error.into());
             }
         }
@@ -203,7 +269,9 @@ impl Done {
                 ("Held again:", &self.restored),
                 ("Purged", &self.purged),
             ] {
-                paths.iter().try_for_each(|path| writeln!(out, "{verb} {}", Escaped::new(path)))?;
+                paths
+                    .iter()
+                    .try_for_each(|path| writeln!(out, "{verb} {}", Escaped::new(path)))?;
             }
             for path in self.dropped_hidden_values.iter().map(Escaped::new) {
                 writeln!(
@@ -212,10 +280,19 @@ impl Done {
                 )?;
             }
             if !self.discarded.is_empty() {
-                writeln!(out, "`anteroom review undo PATH` brings a discard back for {UNDO_DAYS} days.")?;
+                writeln!(
+                    out,
+                    "`anteroom review undo PATH` brings a discard back for {UNDO_DAYS} days."
+                )?;
             }
-            self.in_git.iter().try_for_each(|found| writeln!(out, "{}", render::in_git_warning(found)))?;
+            self.in_git
+                .iter()
+                .try_for_each(|found| writeln!(out, "{}", render::in_git_warning(found)))?;
         }
-        Ok(if self.failed.is_empty() { Outcome::Clean } else { Outcome::Incomplete })
+        Ok(if self.failed.is_empty() {
+            Outcome::Clean
+        } else {
+            Outcome::Incomplete
+        })
     }
 }

@@ -19,7 +19,10 @@ const REASON: &str = "released with one key in the interactive review";
 
 /// Asks whether to review now, as a run ends.
 pub fn offer(review: &Review, dirs: &Dirs) -> Result<()> {
-    if matches!(ask("Review the held files now? [Y/n]", "ynq\n")?, Some('y' | '\n')) {
+    if matches!(
+        ask("Review the held files now? [Y/n]", "ynq\n")?,
+        Some('y' | '\n')
+    ) {
         run(review, dirs)?;
     }
     Ok(())
@@ -60,7 +63,11 @@ pub fn run(review: &Review, dirs: &Dirs) -> Result<Outcome> {
 fn group_twins(all: Vec<Held>) -> Vec<Vec<Held>> {
     let (mut groups, mut places) = (Vec::<Vec<Held>>::new(), HashMap::new());
     for held in all {
-        let likeness = (held.path.parent().map(Path::to_owned), held.sha256.clone(), held.trigger.clone());
+        let likeness = (
+            held.path.parent().map(Path::to_owned),
+            held.sha256.clone(),
+            held.trigger.clone(),
+        );
         let place = match held.change {
             HeldChange::Added => *places.entry(likeness).or_insert(groups.len()),
             _ => groups.len(),
@@ -73,37 +80,64 @@ fn group_twins(all: Vec<Held>) -> Vec<Vec<Held>> {
 
 /// What was done with an item and its twins, or `None` if the person quit.
 fn decide(review: &Review, twins: &[Held], journal: &Journal) -> Result<Option<String>> {
-    let shown = twins.iter().map(|held| review.show(held)).collect::<Result<Vec<_>, _>>()?;
+    let shown = twins
+        .iter()
+        .map(|held| review.show(held))
+        .collect::<Result<Vec<_>, _>>()?;
     // Twins may still differ in their modes.
     let mut diffs: Vec<_> = shown.iter().map(render::diff).collect();
     diffs.dedup();
     let (diff, mut err) = (diffs.concat(), anstream::stderr());
     let mut lines = diff.lines();
-    lines.by_ref().take(SCREENFUL).try_for_each(|line| writeln!(err, "{line}"))?;
-    let rebuilds = matches!(shown[..], [Sides::Folder { rebuild: Some(_), .. }]);
-    let choices = format!("[r]{} [d]iscard [s]kip [q]uit", if rebuilds { "ebuild" } else { "elease" });
+    lines
+        .by_ref()
+        .take(SCREENFUL)
+        .try_for_each(|line| writeln!(err, "{line}"))?;
+    let rebuilds = matches!(
+        shown[..],
+        [Sides::Folder {
+            rebuild: Some(_),
+            ..
+        }]
+    );
+    let choices = format!(
+        "[r]{} [d]iscard [s]kip [q]uit",
+        if rebuilds { "ebuild" } else { "elease" }
+    );
     loop {
         let key = match lines.clone().count() {
             0 => ask(&choices, "rdsq")?,
-            more => ask(&format!("{WARN}{more} lines are not shown.{WARN:#} [m]ore {choices}"), "mrdsq")?,
+            more => ask(
+                &format!("{WARN}{more} lines are not shown.{WARN:#} [m]ore {choices}"),
+                "mrdsq",
+            )?,
         };
         let outcome = match key {
             Some('m') => {
-                lines.by_ref().try_for_each(|line| writeln!(err, "{line}"))?;
+                lines
+                    .by_ref()
+                    .try_for_each(|line| writeln!(err, "{line}"))?;
                 continue;
             }
             Some('r') => {
                 let mut outcome = "Released.";
                 for held in twins {
-                    if review.release(held, Release::Rebuilt, REASON, journal)?.dropped_a_hidden_value {
+                    if review
+                        .release(held, Release::Rebuilt, REASON, journal)?
+                        .dropped_a_hidden_value
+                    {
                         outcome = "Released. It had a hidden value that it now lacks; `anteroom undo PATH` brings that back.";
                     }
                 }
                 outcome.to_owned()
             }
             Some('d') => {
-                twins.iter().try_for_each(|held| review.discard(held, journal))?;
-                format!("Discarded. `anteroom review undo PATH` brings it back for {UNDO_DAYS} days.")
+                twins
+                    .iter()
+                    .try_for_each(|held| review.discard(held, journal))?;
+                format!(
+                    "Discarded. `anteroom review undo PATH` brings it back for {UNDO_DAYS} days."
+                )
             }
             Some('s') => "Skipped.".to_owned(),
             _ => return Ok(None),
@@ -118,7 +152,10 @@ fn ask(question: &str, keys: &str) -> io::Result<Option<char>> {
     let usual = termios::tcgetattr(&stdin)?;
     let mut single = usual.clone();
     single.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG;
-    (single.special_codes[SpecialCodeIndex::VMIN], single.special_codes[SpecialCodeIndex::VTIME]) = (1, 0);
+    (
+        single.special_codes[SpecialCodeIndex::VMIN],
+        single.special_codes[SpecialCodeIndex::VTIME],
+    ) = (1, 0);
     // What was typed ahead, or what an agent made the terminal answer, must not decide anything.
     termios::tcsetattr(&stdin, OptionalActions::Flush, &single)?;
     let mut read = || {

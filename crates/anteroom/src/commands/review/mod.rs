@@ -80,9 +80,15 @@ impl Command {
         if let Some(Action::Adopt { id }) = &action {
             return adopt::run(&place, id.as_deref(), format);
         }
-        let review = Review::open(Hold::open(&place.dirs, &place.workspace, &config::load(&place)?.hold)?)?;
+        let review = Review::open(Hold::open(
+            &place.dirs,
+            &place.workspace,
+            &config::load(&place)?.hold,
+        )?)?;
         match action {
-            None if prompt::is_interactive() && !format.json => interactive::run(&review, &place.dirs),
+            None if prompt::is_interactive() && !format.json => {
+                interactive::run(&review, &place.dirs)
+            }
             None | Some(Action::List | Action::Adopt { .. }) => list(&review, &place, format),
             Some(Action::Diff { paths }) => diff(&review, &place, &paths, format),
             Some(Action::Release(args)) => decide::release(&review, &place, &args, format),
@@ -100,12 +106,18 @@ struct Listing<T> {
 }
 
 fn list(review: &Review, place: &Place, format: JsonFlag) -> Result<Outcome> {
-    let listing = Listing { held: review.list()?, in_git: review.in_git()? };
+    let listing = Listing {
+        held: review.list()?,
+        in_git: review.in_git()?,
+    };
     if format.json {
         output::print_json(&listing)?;
     } else {
         let mut out = output::stdout();
-        listing.held.iter().try_for_each(|held| write!(out, "{}", render::summary(held, &listing.in_git)))?;
+        listing
+            .held
+            .iter()
+            .try_for_each(|held| write!(out, "{}", render::summary(held, &listing.in_git)))?;
         write!(out, "{}", render::footer(&listing.held, &listing.in_git))?;
         let before_this_one = Stranded::all(&place.dirs)
             .into_iter()
@@ -126,19 +138,42 @@ struct WithDiff {
 
 fn diff(review: &Review, place: &Place, paths: &[PathBuf], format: JsonFlag) -> Result<Outcome> {
     let (all, in_git) = (review.list()?, review.in_git()?);
-    let chosen = if paths.is_empty() { all } else { select::held(all, place, paths)? };
+    let chosen = if paths.is_empty() {
+        all
+    } else {
+        select::held(all, place, paths)?
+    };
     let outcome = Outcome::findings_if(!chosen.is_empty());
-    let shown: Vec<(Sides, Held)> =
-        chosen.into_iter().map(|held| Ok((review.show(&held)?, held))).collect::<Result<_>>()?;
+    let shown: Vec<(Sides, Held)> = chosen
+        .into_iter()
+        .map(|held| Ok((review.show(&held)?, held)))
+        .collect::<Result<_>>()?;
     if format.json {
-        let plain = |sides: &Sides| sides.diff().into_iter().map(|line| line.text + "\n").collect();
-        let held = shown.into_iter().map(|(sides, held)| WithDiff { diff: plain(&sides), held }).collect();
+        let plain = |sides: &Sides| {
+            sides
+                .diff()
+                .into_iter()
+                .map(|line| line.text + "\n")
+                .collect()
+        };
+        let held = shown
+            .into_iter()
+            .map(|(sides, held)| WithDiff {
+                diff: plain(&sides),
+                held,
+            })
+            .collect();
         output::print_json(&Listing { held, in_git })?;
         return Ok(outcome);
     }
     let mut out = output::stdout();
     for (sides, held) in &shown {
-        writeln!(out, "{}{}", render::summary(held, &in_git), render::diff(sides))?;
+        writeln!(
+            out,
+            "{}{}",
+            render::summary(held, &in_git),
+            render::diff(sides)
+        )?;
     }
     if shown.is_empty() {
         write!(out, "{}", render::footer(&[], &in_git))?;

@@ -20,50 +20,98 @@ pub fn summary(held: &Held, in_git: &[InGit]) -> String {
         HeldChange::Link => "link",
         HeldChange::Folder => "folder",
     };
-    let author =
-        held.author.as_ref().map_or("author unknown".to_owned(), |name| format!("by {}", Escaped::new(name)));
-    let mut text =
-        format!("{STRONG}{}{STRONG:#}  {FAINT}{change}, {author}{FAINT:#}\n", Escaped::path(&held.path));
+    let author = held
+        .author
+        .as_ref()
+        .map_or("author unknown".to_owned(), |name| {
+            format!("by {}", Escaped::new(name))
+        });
+    let mut text = format!(
+        "{STRONG}{}{STRONG:#}  {FAINT}{change}, {author}{FAINT:#}\n",
+        Escaped::path(&held.path)
+    );
     let mut row = |label: &str, style: Style, value: String| {
         text += &format!("  {FAINT}{label:<8}{FAINT:#} {style}{value}{style:#}\n")
     };
-    row("run by", Style::new(), Escaped::new(&held.consumer).to_string());
-    row("when", Style::new(), Escaped::new(&held.trigger).to_string());
+    row(
+        "run by",
+        Style::new(),
+        Escaped::new(&held.consumer).to_string(),
+    );
+    row(
+        "when",
+        Style::new(),
+        Escaped::new(&held.trigger).to_string(),
+    );
     if let Some(target) = &held.real_target {
         row("leads to", WARN, Escaped::new(target).to_string());
     }
     for finding in held.findings.iter().take(MAX_FINDINGS) {
-        let value =
-            finding.value.as_ref().map(|value| format!(" = {}", Escaped::new(value))).unwrap_or_default();
-        row("held for", WARN, format!("{}{value}", Escaped::new(&finding.key)));
+        let value = finding
+            .value
+            .as_ref()
+            .map(|value| format!(" = {}", Escaped::new(value)))
+            .unwrap_or_default();
+        row(
+            "held for",
+            WARN,
+            format!("{}{value}", Escaped::new(&finding.key)),
+        );
     }
     if held.findings.len() > MAX_FINDINGS {
-        row("held for", WARN, format!("{} more, which the diff shows", held.findings.len() - MAX_FINDINGS));
+        row(
+            "held for",
+            WARN,
+            format!(
+                "{} more, which the diff shows",
+                held.findings.len() - MAX_FINDINGS
+            ),
+        );
     }
     if held.conflict {
-        row("conflict", BAD, "the host's file has a newer edit that does not merge with this".into());
+        row(
+            "conflict",
+            BAD,
+            "the host's file has a newer edit that does not merge with this".into(),
+        );
     }
     if let Some(found) = in_git.iter().find(|found| found.path == held.path) {
-        row("in git", WARN, format!("{}; a checkout or push can bring it out", place_in_git(found)));
+        row(
+            "in git",
+            WARN,
+            format!(
+                "{}; a checkout or push can bring it out",
+                place_in_git(found)
+            ),
+        );
     }
     text
 }
 
 /// What follows a list: content that is in git alone, and what to do next.
 pub fn footer(held: &[Held], in_git: &[InGit]) -> String {
-    let alone = in_git.iter().filter(|found| held.iter().all(|held| held.path != found.path));
+    let alone = in_git
+        .iter()
+        .filter(|found| held.iter().all(|held| held.path != found.path));
     let next = match held.len() {
         0 => "Nothing is held.".to_owned(),
         count => format!(
             "\n{count} held. `anteroom review` goes through them; `review diff`, `release` and `discard` take paths."
         ),
     };
-    alone.map(in_git_warning).chain([next]).map(|line| line + "\n").collect()
+    alone
+        .map(in_git_warning)
+        .chain([next])
+        .map(|line| line + "\n")
+        .collect()
 }
 
 pub fn in_git_warning(found: &InGit) -> String {
-    let (path, place, consumer) =
-        (Escaped::path(&found.path), place_in_git(found), Escaped::new(&found.consumer));
+    let (path, place, consumer) = (
+        Escaped::path(&found.path),
+        place_in_git(found),
+        Escaped::new(&found.consumer),
+    );
     format!(
         "{WARN}{path}{WARN:#} has unreleased content that is {place}; a checkout or push can bring it out for {consumer} to run."
     )

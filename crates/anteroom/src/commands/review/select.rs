@@ -26,7 +26,8 @@ pub fn held(mut all: Vec<Held>, place: &Place, paths: &[PathBuf]) -> Result<Vec<
 pub fn matching(all: &[Held], place: &Place, typed: &Path) -> Option<Vec<usize>> {
     readings(place, typed).into_iter().find_map(|path| {
         let named = |held: &Held| {
-            held.path.starts_with(&path) || held.change == HeldChange::Folder && path.starts_with(&held.path)
+            held.path.starts_with(&path)
+                || held.change == HeldChange::Folder && path.starts_with(&held.path)
         };
         let found: Vec<_> = (0..all.len()).filter(|at| named(&all[*at])).collect();
         (!found.is_empty()).then_some(found)
@@ -36,32 +37,59 @@ pub fn matching(all: &[Held], place: &Place, typed: &Path) -> Option<Vec<usize>>
 /// What a typed path may mean, as `review list` would print it: from the current folder, and then
 /// from the workspace's root. `.git` also stands for a shared git directory.
 pub fn readings(place: &Place, typed: &Path) -> Vec<PathBuf> {
-    let absolute =
-        |from: &Path| Some(Path::new("/").join(normalize(from.join(typed).strip_prefix("/").ok()?)?));
+    let absolute = |from: &Path| {
+        Some(Path::new("/").join(normalize(from.join(typed).strip_prefix("/").ok()?)?))
+    };
     // From the root, `.` would stand for every item.
-    let root = Some(&place.workspace).filter(|_| !typed.starts_with(".") && !typed.starts_with(".."));
-    let mut paths: Vec<_> = [&place.cwd].into_iter().chain(root).filter_map(|from| absolute(from)).collect();
+    let root =
+        Some(&place.workspace).filter(|_| !typed.starts_with(".") && !typed.starts_with(".."));
+    let mut paths: Vec<_> = [&place.cwd]
+        .into_iter()
+        .chain(root)
+        .filter_map(|from| absolute(from))
+        .collect();
     // The last name is not resolved, since a held link is an item of its own.
-    let real = paths.first().and_then(|path| Some(canonical_so_far(path.parent()?).join(path.file_name()?)));
+    let real = paths
+        .first()
+        .and_then(|path| Some(canonical_so_far(path.parent()?).join(path.file_name()?)));
     paths.extend(real);
     let shared = GitFolders::of(&place.workspace).shared;
-    let in_shared =
-        |path: &PathBuf| Some(shared.as_ref()?.join(path.strip_prefix(place.workspace.join(".git")).ok()?));
+    let in_shared = |path: &PathBuf| {
+        Some(
+            shared
+                .as_ref()?
+                .join(path.strip_prefix(place.workspace.join(".git")).ok()?),
+        )
+    };
     paths.extend(paths.iter().filter_map(in_shared).collect::<Vec<_>>());
     paths
         .into_iter()
-        .map(|path| path.strip_prefix(&place.workspace).map_or(path.clone(), Path::to_owned))
+        .map(|path| {
+            path.strip_prefix(&place.workspace)
+                .map_or(path.clone(), Path::to_owned)
+        })
         .collect()
 }
 
 /// Returns the one path that a person means by `typed`, which need not exist, as `review list` would print it.
 pub fn meaning(place: &Place, typed: &Path) -> Result<PathBuf> {
     let shared = GitFolders::of(&place.workspace).shared;
-    let is_shared = |path: &PathBuf| shared.as_ref().is_some_and(|shared| path.starts_with(shared));
+    let is_shared = |path: &PathBuf| {
+        shared
+            .as_ref()
+            .is_some_and(|shared| path.starts_with(shared))
+    };
     let readings = readings(place, typed);
-    let in_shared = readings.iter().find(|path| is_shared(path)).filter(|_| typed != Path::new(".git"));
+    let in_shared = readings
+        .iter()
+        .find(|path| is_shared(path))
+        .filter(|_| typed != Path::new(".git"));
     let inside = in_shared.or_else(|| readings.iter().find(|path| path.is_relative()));
     inside.cloned().with_context(|| {
-        format!("{} is outside the workspace, {}", Escaped::path(typed), Escaped::path(&place.workspace))
+        format!(
+            "{} is outside the workspace, {}",
+            Escaped::path(typed),
+            Escaped::path(&place.workspace)
+        )
     })
 }

@@ -55,16 +55,28 @@ pub fn print(plan: &Plan, format: JsonFlag) -> io::Result<()> {
         access: access(&entry.mount.source),
         reason: entry.reason,
     });
-    let own = plan.config.credentials.iter().map(|(name, section)| CredentialReport {
-        name,
-        hosts: &section.hosts,
-        access: "added",
-    });
-    let in_vault = plan.vault.iter().flatten().map(|credential| CredentialReport {
-        name: credential.name.as_str(),
-        hosts: &credential.binding.hosts,
-        access: if plan.grants.contains(&credential.name) { "granted" } else { "vault" },
-    });
+    let own = plan
+        .config
+        .credentials
+        .iter()
+        .map(|(name, section)| CredentialReport {
+            name,
+            hosts: &section.hosts,
+            access: "added",
+        });
+    let in_vault = plan
+        .vault
+        .iter()
+        .flatten()
+        .map(|credential| CredentialReport {
+            name: credential.name.as_str(),
+            hosts: &credential.binding.hosts,
+            access: if plan.grants.contains(&credential.name) {
+                "granted"
+            } else {
+                "vault"
+            },
+        });
     let report = Report {
         program: plan.program().to_string_lossy().into_owned(),
         agent: plan.agent.as_ref().map(|agent| agent.name.as_str()),
@@ -81,7 +93,11 @@ pub fn print(plan: &Plan, format: JsonFlag) -> io::Result<()> {
         weakened: &plan.weakened,
         notes: &plan.notes,
     };
-    if format.json { output::print_json(&report) } else { write_text(&mut output::stdout(), &report) }
+    if format.json {
+        output::print_json(&report)
+    } else {
+        write_text(&mut output::stdout(), &report)
+    }
 }
 
 fn access(source: &Source) -> &'static str {
@@ -114,7 +130,11 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
             Escaped::new(&variable.reason.to_string())
         )?;
     }
-    writeln!(out, "  {FAINT}and {} withheld; `--json` names them{FAINT:#}", report.withheld.len())?;
+    writeln!(
+        out,
+        "  {FAINT}and {} withheld; `--json` names them{FAINT:#}",
+        report.withheld.len()
+    )?;
 
     writeln!(out, "\n{STRONG}Mounts{STRONG:#}")?;
     for mount in &report.mounts {
@@ -127,7 +147,10 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
         )?;
     }
     if report.stand_ins {
-        writeln!(out, "  {FAINT}and a stand-in for each hidden file that the launch finds{FAINT:#}")?;
+        writeln!(
+            out,
+            "  {FAINT}and a stand-in for each hidden file that the launch finds{FAINT:#}"
+        )?;
     }
 
     writeln!(out, "\n{STRONG}Hosts{STRONG:#}")?;
@@ -135,12 +158,19 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
     if !report.credentials.is_empty() {
         writeln!(out, "\n{STRONG}Credentials{STRONG:#}")?;
     }
-    for CredentialReport { name, hosts, access } in &report.credentials {
+    for CredentialReport {
+        name,
+        hosts,
+        access,
+    } in &report.credentials
+    {
         let hosts = Vec::from_iter(hosts.iter().map(HostRule::to_string)).join(", ");
         writeln!(out, "  {access:<10} {} for {hosts}", Escaped::new(name))?;
     }
     for (label, lines) in [("weakened", report.weakened), ("note", report.notes)] {
-        lines.iter().try_for_each(|line| write!(out, "\n{WARN}{label}:{WARN:#} {line}"))?;
+        lines
+            .iter()
+            .try_for_each(|line| write!(out, "\n{WARN}{label}:{WARN:#} {line}"))?;
     }
     writeln!(out)
 }
@@ -150,19 +180,39 @@ fn write_network(out: &mut impl Write, policy: &NetworkPolicy) -> io::Result<()>
         Some(proxy) => writeln!(out, "  {:<10} through {proxy}", "route")?,
         None => writeln!(out, "  {:<10} direct", "route")?,
     }
-    let mut row = |label: &str, value: &dyn std::fmt::Display| writeln!(out, "  {label:<10} {value}");
-    policy.routing.exceptions.iter().try_for_each(|host| row("direct", host))?;
+    let mut row =
+        |label: &str, value: &dyn std::fmt::Display| writeln!(out, "  {label:<10} {value}");
+    policy
+        .routing
+        .exceptions
+        .iter()
+        .try_for_each(|host| row("direct", host))?;
     if policy.mode == network::Mode::Open {
         row("allowed", &"any public host")?;
     } else if policy.allow_hosts.is_empty() {
         row("allowed", &"no host")?;
     }
-    policy.allow_hosts.iter().try_for_each(|rule| row("allowed", rule))?;
-    policy.deny_hosts.iter().try_for_each(|pattern| row("denied", pattern))?;
-    policy.limit_hosts.iter().flatten().try_for_each(|pattern| row("within", pattern))?;
     policy
-        .allow_ports
+        .allow_hosts
         .iter()
-        .try_for_each(|port| row("allowed", &format_args!("port {port} of the host's loopback")))?;
-    policy.expose.iter().try_for_each(|port| row("exposed", &format_args!("port {port}")))
+        .try_for_each(|rule| row("allowed", rule))?;
+    policy
+        .deny_hosts
+        .iter()
+        .try_for_each(|pattern| row("denied", pattern))?;
+    policy
+        .limit_hosts
+        .iter()
+        .flatten()
+        .try_for_each(|pattern| row("within", pattern))?;
+    policy.allow_ports.iter().try_for_each(|port| {
+        row(
+            "allowed",
+            &format_args!("port {port} of the host's loopback"),
+        )
+    })?;
+    policy
+        .expose
+        .iter()
+        .try_for_each(|port| row("exposed", &format_args!("port {port}")))
 }

@@ -115,12 +115,22 @@ impl Flags {
                 allow_hosts: HostRule::from_arguments(&self.allow_host).context("--allow-host")?,
                 allow_ports: self.allow_port.clone(),
                 expose: self.expose.clone(),
-                proxy: self.proxy.as_deref().map(str::parse::<Route>).transpose().context("--proxy")?,
+                proxy: self
+                    .proxy
+                    .as_deref()
+                    .map(str::parse::<Route>)
+                    .transpose()
+                    .context("--proxy")?,
                 proxy_owner: self.proxy_owner.clone(),
-                proxy_tls_interception: self.proxy_tls_interception.then_some(Interception::Approved),
+                proxy_tls_interception: self
+                    .proxy_tls_interception
+                    .then_some(Interception::Approved),
                 ..NetworkSection::default()
             },
-            hold: HoldSection { mode: self.hold, ..HoldSection::default() },
+            hold: HoldSection {
+                mode: self.hold,
+                ..HoldSection::default()
+            },
             ..Layer::default()
         })
     }

@@ -35,13 +35,21 @@ pub fn run(flags: Flags) -> Result<u8> {
     }
     let plan = anteroom_run::plan(inputs)?;
 
-    let receipt_file = flags.receipt.as_deref().map(ReceiptFile::open).transpose()?;
+    let receipt_file = flags
+        .receipt
+        .as_deref()
+        .map(ReceiptFile::open)
+        .transpose()?;
     let mut passphrase = None;
     // Where the preflight fails, `execute` journals that and stops, so there is nothing to ask.
     if let Ok(preflight) = plan.preflight() {
         note_changed_trust(&preflight.ca_variables)?;
         if plan.needs_passphrase() {
-            passphrase = Some(flags.passphrase.get("--grant needs the vault's passphrase")?);
+            passphrase = Some(
+                flags
+                    .passphrase
+                    .get("--grant needs the vault's passphrase")?,
+            );
         }
     }
     let receipt = anteroom_run::execute(&plan, passphrase.as_ref())?;
@@ -70,13 +78,19 @@ fn ask_route(RouteQuestion { cause, choices }: RouteQuestion) -> io::Result<Rout
     for (number, route) in (1..).zip(&choices) {
         match route {
             Route::Direct => writeln!(terminal, "  {STRONG}{number}{STRONG:#}  go direct")?,
-            Route::Proxy(proxy) => writeln!(terminal, "  {STRONG}{number}{STRONG:#}  go through {proxy}")?,
+            Route::Proxy(proxy) => {
+                writeln!(terminal, "  {STRONG}{number}{STRONG:#}  go through {proxy}")?
+            }
         }
     }
-    let answer =
-        prompt::ask("Which route should this run take? (a number; Enter stops)")?.unwrap_or_default();
-    let chosen = (1..).zip(choices).find(|(number, _)| answer.parse() == Ok(*number));
-    Ok(chosen.map_or(RouteAnswer::Declined, |(_, route)| RouteAnswer::Chosen(route)))
+    let answer = prompt::ask("Which route should this run take? (a number; Enter stops)")?
+        .unwrap_or_default();
+    let chosen = (1..)
+        .zip(choices)
+        .find(|(number, _)| answer.parse() == Ok(*number));
+    Ok(chosen.map_or(RouteAnswer::Declined, |(_, route)| {
+        RouteAnswer::Chosen(route)
+    }))
 }
 
 fn note_changed_trust(variables: &[String]) -> io::Result<()> {
@@ -93,8 +107,14 @@ fn note_changed_trust(variables: &[String]) -> io::Result<()> {
 fn print_receipt(receipt: &Receipt) -> io::Result<()> {
     let Receipt { id, status, .. } = receipt;
     let seconds = receipt.duration_ms as f64 / 1e3;
-    let mut all = format!("{STRONG}anteroom:{STRONG:#} run {id} exited {status} after {seconds:.1} s\n");
-    for Line { label, text, is_warning } in receipt.lines() {
+    let mut all =
+        format!("{STRONG}anteroom:{STRONG:#} run {id} exited {status} after {seconds:.1} s\n");
+    for Line {
+        label,
+        text,
+        is_warning,
+    } in receipt.lines()
+    {
         let style = if is_warning { WARN } else { FAINT };
         all += &format!("  {style}{label:<9}{style:#} {text}\n");
     }
@@ -103,7 +123,13 @@ fn print_receipt(receipt: &Receipt) -> io::Result<()> {
 
 /// Offers to review what this run left held.
 fn offer_review(plan: &Plan, receipt: &Receipt) -> Result<()> {
-    if !receipt.files.files.held.iter().any(|held| held.run.as_ref() == Some(&plan.id)) {
+    if !receipt
+        .files
+        .files
+        .held
+        .iter()
+        .any(|held| held.run.as_ref() == Some(&plan.id))
+    {
         return Ok(());
     }
     let hold = Hold::open(&plan.place.dirs, &plan.place.workspace, &plan.config.hold)?;

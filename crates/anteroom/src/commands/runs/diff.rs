@@ -19,8 +19,10 @@ pub fn run(runs: &Runs, id: Option<&RunId>, stat: bool, json: bool) -> Result<Ou
     let mut place = Place::here()?;
     // A run's id is enough wherever the command is typed, unless its project has moved since.
     let manifest = id.and_then(|id| runs.get(id).ok());
-    if let Some(workspace) =
-        manifest.as_ref().map(|manifest| &manifest.workspace).filter(|folder| folder.is_dir())
+    if let Some(workspace) = manifest
+        .as_ref()
+        .map(|manifest| &manifest.workspace)
+        .filter(|folder| folder.is_dir())
     {
         place.workspace = workspace.clone();
     }
@@ -54,7 +56,10 @@ pub fn run(runs: &Runs, id: Option<&RunId>, stat: bool, json: bool) -> Result<Ou
     if stat {
         print_stat(&files)?;
     } else if files.is_empty() {
-        writeln!(io::stderr(), "No change to a file on the host is on record.")?;
+        writeln!(
+            io::stderr(),
+            "No change to a file on the host is on record."
+        )?;
     }
     if !held.is_empty() {
         writeln!(
@@ -79,7 +84,10 @@ fn print_patch(patch: &str) -> io::Result<()> {
             [b'-', ..] => BAD,
             _ => Default::default(),
         };
-        let pieces: Vec<_> = line.split('\t').map(|piece| Escaped::new(piece).to_string()).collect();
+        let pieces: Vec<_> = line
+            .split('\t')
+            .map(|piece| Escaped::new(piece).to_string())
+            .collect();
         writeln!(out, "{style}{}{style:#}", pieces.join("\t"))?;
     }
     Ok(())
@@ -87,7 +95,14 @@ fn print_patch(patch: &str) -> io::Result<()> {
 
 fn print_stat(files: &[FileChange]) -> io::Result<()> {
     let mut out = output::stdout();
-    for FileChange { path, change, insertions, deletions, .. } in files {
+    for FileChange {
+        path,
+        change,
+        insertions,
+        deletions,
+        ..
+    } in files
+    {
         let (insertions, deletions) = (format!("+{insertions}"), format!("-{deletions}"));
         writeln!(
             out,
@@ -97,5 +112,9 @@ fn print_stat(files: &[FileChange]) -> io::Result<()> {
     }
     let insertions: usize = files.iter().map(|file| file.insertions).sum();
     let deletions: usize = files.iter().map(|file| file.deletions).sum();
-    writeln!(out, "{} changed, +{insertions} -{deletions}", counted(files.len(), "file", "files"))
+    writeln!(
+        out,
+        "{} changed, +{insertions} -{deletions}",
+        counted(files.len(), "file", "files")
+    )
 }

@@ -78,8 +78,14 @@ impl Arguments {
             Command::Remove { id } => return remove(&runs, &id, json),
             Command::Show { id } => runs.get(&id)?,
             Command::Keep { id, reason, undo } => {
-                let manifest = if undo { runs.stop_keeping(&id)? } else { runs.keep(&id, reason)? };
-                for_kept_run(&dirs, &id, |records, record| records.set_evidence(record, !undo))?;
+                let manifest = if undo {
+                    runs.stop_keeping(&id)?
+                } else {
+                    runs.keep(&id, reason)?
+                };
+                for_kept_run(&dirs, &id, |records, record| {
+                    records.set_evidence(record, !undo)
+                })?;
                 manifest
             }
         };
@@ -100,15 +106,39 @@ fn list(runs: &Runs, json: bool) -> Result<Outcome> {
             "{FAINT}{:<12}  {:<9}  {:<16}  {:<12}  WORKSPACE{FAINT:#}",
             "ID", "STATE", "STARTED", "PROGRAM"
         )?;
-        for Manifest { id, state, started, program, workspace, .. } in &manifests {
-            let style = if *state == State::Abandoned { WARN } else { Default::default() };
-            let (started, program, workspace) =
-                (local(*started), Escaped::new(program), Escaped::path(workspace));
-            writeln!(out, "{id}  {style}{state:<9}{style:#}  {started}  {program:<12}  {workspace}")?;
+        for Manifest {
+            id,
+            state,
+            started,
+            program,
+            workspace,
+            ..
+        } in &manifests
+        {
+            let style = if *state == State::Abandoned {
+                WARN
+            } else {
+                Default::default()
+            };
+            let (started, program, workspace) = (
+                local(*started),
+                Escaped::new(program),
+                Escaped::path(workspace),
+            );
+            writeln!(
+                out,
+                "{id}  {style}{state:<9}{style:#}  {started}  {program:<12}  {workspace}"
+            )?;
         }
     }
-    let outcome = if unreadable.is_empty() { Outcome::Clean } else { Outcome::Incomplete };
-    unreadable.into_iter().for_each(|error| output::report_error(&error.into()));
+    let outcome = if unreadable.is_empty() {
+        Outcome::Clean
+    } else {
+        Outcome::Incomplete
+    };
+    unreadable
+        .into_iter()
+        .for_each(|error| output::report_error(&error.into()));
     Ok(outcome)
 }
 
@@ -121,23 +151,51 @@ fn show(dirs: &Dirs, manifest: &Manifest, json: bool) -> Result<Outcome> {
         })?;
         return Ok(Outcome::Clean);
     }
-    let gone = if manifest.folder.symlink_metadata().is_ok() { "" } else { " (removed)" };
+    let gone = if manifest.folder.symlink_metadata().is_ok() {
+        ""
+    } else {
+        " (removed)"
+    };
     let rows = [
         ("program", Some(Escaped::new(&manifest.program).to_string())),
-        ("workspace", Some(Escaped::path(&manifest.workspace).to_string())),
-        ("scratch", Some(format!("{}{gone}", Escaped::path(&manifest.folder)))),
+        (
+            "workspace",
+            Some(Escaped::path(&manifest.workspace).to_string()),
+        ),
+        (
+            "scratch",
+            Some(format!("{}{gone}", Escaped::path(&manifest.folder))),
+        ),
         ("owner", Some(format!("pid {}", manifest.owner.pid))),
         ("started", Some(local(manifest.started))),
         ("ended", manifest.ended.map(local)),
         ("status", manifest.status.map(|status| status.to_string())),
-        ("expires", (manifest.state == State::Completed).then(|| local(manifest.expires))),
-        ("route", Some(Escaped::new(&manifest.preflight.route).to_string())),
-        ("kept", manifest.kept_because.as_ref().map(|reason| Escaped::new(reason).to_string())),
+        (
+            "expires",
+            (manifest.state == State::Completed).then(|| local(manifest.expires)),
+        ),
+        (
+            "route",
+            Some(Escaped::new(&manifest.preflight.route).to_string()),
+        ),
+        (
+            "kept",
+            manifest
+                .kept_because
+                .as_ref()
+                .map(|reason| Escaped::new(reason).to_string()),
+        ),
     ];
     let mut out = output::stdout();
-    writeln!(out, "{STRONG}run {}{STRONG:#}: {}", manifest.id, manifest.state)?;
+    writeln!(
+        out,
+        "{STRONG}run {}{STRONG:#}: {}",
+        manifest.id, manifest.state
+    )?;
     for (label, value) in rows {
-        value.map(|value| writeln!(out, "  {FAINT}{label:<10}{FAINT:#} {value}")).transpose()?;
+        value
+            .map(|value| writeln!(out, "  {FAINT}{label:<10}{FAINT:#} {value}"))
+            .transpose()?;
     }
     Ok(Outcome::Clean)
 }
@@ -156,5 +214,7 @@ fn remove(runs: &Runs, id: &RunId, json: bool) -> Result<Outcome> {
 }
 
 pub fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string()
+    time.to_zoned_datetime(TimeZone::system())
+        .strftime("%F %R")
+        .to_string()
 }

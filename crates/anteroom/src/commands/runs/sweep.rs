@@ -42,15 +42,22 @@ struct Swept {
 pub(super) fn run(dirs: &Dirs, json: bool) -> Result<Outcome> {
     let config = config::load_personal(dirs)?;
     let (manifests, unreadable) = Runs::new(dirs).list()?;
-    let mut swept =
-        Swept { errors: unreadable.iter().map(ToString::to_string).collect(), ..Swept::default() };
+    let mut swept = Swept {
+        errors: unreadable.iter().map(ToString::to_string).collect(),
+        ..Swept::default()
+    };
     for manifest in manifests {
         let result = swept.sweep_run(dirs, &config, manifest);
         swept.note(result);
     }
     let kept = swept.runs.iter().filter(|run| run.state == State::Kept);
     let evidence: HashSet<PathBuf> = kept.map(|run| dirs.workspace(&run.workspace)).collect();
-    for state in fs::read_dir(dirs.workspaces()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+    for state in fs::read_dir(dirs.workspaces())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+    {
         if !evidence.contains(&state) {
             let result = swept.sweep_home(&config, &state);
             swept.note(result);
@@ -96,7 +103,9 @@ impl Swept {
         if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             return Ok(());
         }
-        let Some(_unused) = Lock::attempt(&lock_file)? else { return Ok(()) };
+        let Some(_unused) = Lock::attempt(&lock_file)? else {
+            return Ok(());
+        };
         if is_older(&lock_file, config.retention.home_days) {
             if let Some(tree) =
                 worktree::with_uncommitted_work(&folder, |git_dir| !git_dir.starts_with(&folder))
@@ -107,15 +116,19 @@ impl Swept {
                 );
             }
             files::remove_tree(&folder)?;
-            self.expired_homes.push(folder.to_string_lossy().into_owned());
+            self.expired_homes
+                .push(folder.to_string_lossy().into_owned());
             return Ok(());
         }
         let home = Dir::open_ambient_dir(&folder, ambient_authority()).on_path("open", &folder)?;
-        let agents = agents::all(&config.agents).into_iter().flat_map(|agent| agent.profile.debug_logs);
+        let agents = agents::all(&config.agents)
+            .into_iter()
+            .flat_map(|agent| agent.profile.debug_logs);
         for logs in agents.chain(TOOL_LOGS.map(PathBuf::from)) {
             for entry in home.read_dir(logs).into_iter().flatten().flatten() {
                 let modified = entry.metadata().and_then(|found| found.modified());
-                let old = modified.is_ok_and(|time| has_passed(time.into_std(), config.retention.log_days));
+                let old = modified
+                    .is_ok_and(|time| has_passed(time.into_std(), config.retention.log_days));
                 self.expired_logs += usize::from(old && entry.remove_file().is_ok());
             }
         }
@@ -124,7 +137,8 @@ impl Swept {
 
     /// One failure does not stop the rest of the sweep.
     fn note(&mut self, result: Result<()>) {
-        self.errors.extend(result.err().map(|error| format!("{error:#}")));
+        self.errors
+            .extend(result.err().map(|error| format!("{error:#}")));
     }
 
     fn abandoned(&self) -> impl Iterator<Item = &Manifest> {
@@ -140,22 +154,33 @@ impl Swept {
                 "{WARN}abandoned:{WARN:#} run {id} left {folder}; look at it, then `anteroom runs remove {id}`"
             )?;
         }
-        let (runs, homes, logs) = (self.expired_runs.len(), self.expired_homes.len(), self.expired_logs);
-        self.stranded.iter().try_for_each(|stranded| writeln!(out, "{}", describe_stranded(stranded)))?;
+        let (runs, homes, logs) = (
+            self.expired_runs.len(),
+            self.expired_homes.len(),
+            self.expired_logs,
+        );
+        self.stranded
+            .iter()
+            .try_for_each(|stranded| writeln!(out, "{}", describe_stranded(stranded)))?;
         let undos = self.expired_undos;
         writeln!(
             out,
             "expired: {runs} run records, {homes} private homes, {logs} debug logs, {undos} runs' kept versions"
         )?;
-        self.errors.iter().for_each(|error| output::report_error(&anyhow::anyhow!("{error}")));
+        self.errors
+            .iter()
+            .for_each(|error| output::report_error(&anyhow::anyhow!("{error}")));
         Ok(())
     }
 }
 
 fn is_older(path: &Path, days: u16) -> bool {
-    path.symlink_metadata().and_then(|found| found.modified()).is_ok_and(|time| has_passed(time, days))
+    path.symlink_metadata()
+        .and_then(|found| found.modified())
+        .is_ok_and(|time| has_passed(time, days))
 }
 
 fn has_passed(time: SystemTime, days: u16) -> bool {
-    time.elapsed().is_ok_and(|age| age >= Duration::from_hours(24 * u64::from(days)))
+    time.elapsed()
+        .is_ok_and(|age| age >= Duration::from_hours(24 * u64::from(days)))
 }

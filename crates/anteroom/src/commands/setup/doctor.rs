@@ -16,19 +16,29 @@ pub fn run(format: JsonFlag) -> Result<Outcome> {
     } else {
         print(&checks)?
     }
-    Ok(Outcome::findings_if(checks.iter().any(|check| check.status == Status::Problem)))
+    Ok(Outcome::findings_if(
+        checks.iter().any(|check| check.status == Status::Problem),
+    ))
 }
 
 fn print(checks: &[Check]) -> std::io::Result<()> {
     let mut out = output::stdout();
-    for Check { name, status, detail, fix } in checks {
+    for Check {
+        name,
+        status,
+        detail,
+        fix,
+    } in checks
+    {
         let (style, word) = match status {
             Status::Ok => (GOOD, "ok"),
             Status::Note => (WARN, "note"),
             Status::Problem => (BAD, "problem"),
         };
         writeln!(out, "{style}{word:<8}{style:#}{name:<10} {detail}")?;
-        fix.as_ref().map(|fix| writeln!(out, "{:<19}fix: {fix}", "")).transpose()?;
+        fix.as_ref()
+            .map(|fix| writeln!(out, "{:<19}fix: {fix}", ""))
+            .transpose()?;
     }
     Ok(())
 }

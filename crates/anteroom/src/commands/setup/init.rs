@@ -60,29 +60,73 @@ impl Person for AtTerminal {
 }
 
 pub fn run(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { yes, proxy_owner, reveal, outside, schedule, hooks, format } = arguments;
+    let Arguments {
+        yes,
+        proxy_owner,
+        reveal,
+        outside,
+        schedule,
+        hooks,
+        format,
+    } = arguments;
     place::refuse_inside_a_run("init")?;
     let place = Place::here()?;
     if hooks.removes() {
         return hooks.apply(&place, &[])?.report(format);
     }
-    let settings = init::run(&place, &Answers { yes, proxy_owner, reveal, outside, schedule }, &AtTerminal)?;
-    let report = Report { hooks: hooks.apply(&place, &settings.agents)?, settings };
-    if format.json { output::print_json(&report) } else { print(&report) }?;
+    let settings = init::run(
+        &place,
+        &Answers {
+            yes,
+            proxy_owner,
+            reveal,
+            outside,
+            schedule,
+        },
+        &AtTerminal,
+    )?;
+    let report = Report {
+        hooks: hooks.apply(&place, &settings.agents)?,
+        settings,
+    };
+    if format.json {
+        output::print_json(&report)
+    } else {
+        print(&report)
+    }?;
     Ok(report.hooks.outcome())
 }
 
-fn print(Report { settings: report, hooks }: &Report) -> io::Result<()> {
+fn print(
+    Report {
+        settings: report,
+        hooks,
+    }: &Report,
+) -> io::Result<()> {
     let mut out = output::stdout();
-    for Offer { what, accepted, flag } in &report.offers {
+    for Offer {
+        what,
+        accepted,
+        flag,
+    } in &report.offers
+    {
         if *accepted {
             writeln!(out, "{GOOD}set{GOOD:#}      {what}")?;
         } else {
-            writeln!(out, "{WARN}not set{WARN:#}  {what} {FAINT}({flag}){FAINT:#}")?;
+            writeln!(
+                out,
+                "{WARN}not set{WARN:#}  {what} {FAINT}({flag}){FAINT:#}"
+            )?;
         }
     }
-    report.notes.iter().try_for_each(|note| writeln!(out, "{WARN}note{WARN:#}     {note}"))?;
-    report.written.iter().try_for_each(|path| writeln!(out, "wrote {}", Escaped::new(path)))?;
+    report
+        .notes
+        .iter()
+        .try_for_each(|note| writeln!(out, "{WARN}note{WARN:#}     {note}"))?;
+    report
+        .written
+        .iter()
+        .try_for_each(|path| writeln!(out, "wrote {}", Escaped::new(path)))?;
     if report.written.is_empty() {
         writeln!(out, "{} is unchanged", Escaped::new(&report.config))?;
     }
@@ -97,10 +141,17 @@ fn print(Report { settings: report, hooks }: &Report) -> io::Result<()> {
         Some(first) => {
             let all = report.agents.join(", ");
             let first = Escaped::new(first);
-            writeln!(out, "agents found: {}; in a project, try `anteroom run {first}`", Escaped::new(&all))
+            writeln!(
+                out,
+                "agents found: {}; in a project, try `anteroom run {first}`",
+                Escaped::new(&all)
+            )
         }
         None => {
-            writeln!(out, "no known agent is on PATH; in a project, `anteroom run CMD` takes any command")
+            writeln!(
+                out,
+                "no known agent is on PATH; in a project, `anteroom run CMD` takes any command"
+            )
         }
     }
 }

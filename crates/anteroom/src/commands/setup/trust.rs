@@ -38,9 +38,16 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
             &json!({ "path": "anteroom.toml", "trusted": !arguments.revoke, "loosens": loosened }),
         )?;
     } else if arguments.revoke {
-        writeln!(output::stdout(), "anteroom.toml is not trusted; it can only tighten")?;
+        writeln!(
+            output::stdout(),
+            "anteroom.toml is not trusted; it can only tighten"
+        )?;
     } else {
-        let keys = if loosened.is_empty() { "nothing".to_owned() } else { loosened.join(", ") };
+        let keys = if loosened.is_empty() {
+            "nothing".to_owned()
+        } else {
+            loosened.join(", ")
+        };
         writeln!(
             output::stdout(),
             "anteroom.toml is trusted until it changes; it loosens {}",
@@ -51,14 +58,24 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
 }
 
 fn grant(place: &Place, arguments: &Arguments) -> Result<Vec<String>> {
-    let missing = || format!("there is no anteroom.toml in {}", Escaped::path(&place.workspace));
+    let missing = || {
+        format!(
+            "there is no anteroom.toml in {}",
+            Escaped::path(&place.workspace)
+        )
+    };
     let file = ProjectFile::read(place)?.with_context(missing)?;
     let loosened = file.layer.loosening_keys();
     if prompt::is_interactive() && !arguments.yes && !loosened.is_empty() {
         let mut screen = anstream::stderr();
         writeln!(screen, "{STRONG}{}{STRONG:#}", Escaped::path(file.path()))?;
-        file.text.lines().try_for_each(|line| writeln!(screen, "  {}", Escaped::new(line)))?;
-        let question = format!("It loosens {}. Trust it?", Escaped::new(&loosened.join(", ")));
+        file.text
+            .lines()
+            .try_for_each(|line| writeln!(screen, "  {}", Escaped::new(line)))?;
+        let question = format!(
+            "It loosens {}. Trust it?",
+            Escaped::new(&loosened.join(", "))
+        );
         ensure!(prompt::confirm(&question)?, "nothing was trusted");
     }
     file.trust(place)?;

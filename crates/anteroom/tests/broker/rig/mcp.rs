@@ -21,16 +21,29 @@ impl Mcp {
 
     /// The shim gets no variables, as with some agents.
     pub fn in_run(rig: &Rig, flags: &str) -> Self {
-        Self::of(rig, &rig.run(flags, r#"exec env -i "$(command -v anteroom)" mcp"#))
+        Self::of(
+            rig,
+            &rig.run(flags, r#"exec env -i "$(command -v anteroom)" mcp"#),
+        )
     }
 
     pub fn of(rig: &Rig, server: &Command) -> Self {
         let mut node = rig.world.command("node");
-        node.args(["-e", include_str!("client.cjs")]).arg(server.get_program()).args(server.get_args());
-        node.envs(server.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        node.args(["-e", include_str!("client.cjs")])
+            .arg(server.get_program())
+            .args(server.get_args());
+        node.envs(
+            server
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
         node.env("NODE_PATH", tool("mcp-sdk/node_modules"));
         let mut client = spawn(node);
-        Self { answers: BufReader::new(client.stdout.take().unwrap()), client, transcript: String::new() }
+        Self {
+            answers: BufReader::new(client.stdout.take().unwrap()),
+            client,
+            transcript: String::new(),
+        }
     }
 
     pub fn say(&mut self, line: &str) {
@@ -47,11 +60,19 @@ impl Mcp {
         let mut line = String::new();
         self.answers.read_line(&mut line).unwrap();
         let stderr = &mut self.client.stderr;
-        assert!(!line.is_empty(), "{}", std::io::read_to_string(stderr.take().unwrap()).unwrap());
+        assert!(
+            !line.is_empty(),
+            "{}",
+            std::io::read_to_string(stderr.take().unwrap()).unwrap()
+        );
         self.transcript += &line;
         let result: Value = serde_json::from_str(&line).unwrap();
         let text = result["content"][0]["text"].as_str().unwrap();
-        if result["isError"] == true { Err(text.into()) } else { Ok(serde_json::from_str(text).unwrap()) }
+        if result["isError"] == true {
+            Err(text.into())
+        } else {
+            Ok(serde_json::from_str(text).unwrap())
+        }
     }
 
     #[track_caller]

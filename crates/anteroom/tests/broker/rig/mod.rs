@@ -27,7 +27,11 @@ impl Rig {
     pub fn without_vault() -> Self {
         let world = world!();
         let file = world.write(world.root.join("passphrase"), fake_secret());
-        Self { proof: format!("--passphrase-file={}", file.display()), token: fake_secret(), world }
+        Self {
+            proof: format!("--passphrase-file={}", file.display()),
+            token: fake_secret(),
+            world,
+        }
     }
 
     /// Its passphrase is cheap to check. The tests of `vault init` pay the real cost.
@@ -35,7 +39,16 @@ impl Rig {
         let rig = Self::without_vault();
         let (home, state) = (rig.world.home.clone(), rig.world.state());
         let passphrase = Secret::new(rig.world.read(rig.path("passphrase")).unwrap());
-        Vault::create(&Dirs { config: home.join(".config/anteroom"), home, state }, &passphrase, 4).unwrap();
+        Vault::create(
+            &Dirs {
+                config: home.join(".config/anteroom"),
+                home,
+                state,
+            },
+            &passphrase,
+            4,
+        )
+        .unwrap();
         rig
     }
 
@@ -53,11 +66,16 @@ impl Rig {
     /// `anteroom` with the words of `line`, trusting the test's authority and finding its stub programs.
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.world.anteroom(&[]);
-        command.args(shlex::split(line).unwrap()).env("SSL_CERT_FILE", self.path("ca.pem"));
+        command
+            .args(shlex::split(line).unwrap())
+            .env("SSL_CERT_FILE", self.path("ca.pem"));
         command
             .env("SSL_CERT_DIR", self.path("none"))
             .env("PATH", format!("{}:/usr/bin:/bin", self.path("bin")));
-        command.env("RUST_LOG", "trace").env("RUST_BACKTRACE", "full").env("TMPDIR", &self.world.root);
+        command
+            .env("RUST_LOG", "trace")
+            .env("RUST_BACKTRACE", "full")
+            .env("TMPDIR", &self.world.root);
         command
     }
 
@@ -94,13 +112,16 @@ impl Rig {
     }
 
     pub fn approve(&self) {
-        self.proven(&format!("approve {}", self.question()["id"])).ok();
+        self.proven(&format!("approve {}", self.question()["id"]))
+            .ok();
     }
 
     /// The journal's records of one kind, once `ready` accepts them.
     pub fn journalled(&self, event: &str, ready: impl Fn(&[Value]) -> bool) -> Vec<Value> {
         wait_for("the journal", || {
-            let mut all = self.ask("audit activity --json").ok().json()["activity"].as_array()?.clone();
+            let mut all = self.ask("audit activity --json").ok().json()["activity"]
+                .as_array()?
+                .clone();
             all.retain(|record| record["event"] == event);
             ready(&all).then_some(all)
         })
@@ -120,7 +141,11 @@ impl Server {
     /// Tries again if another test takes the free port first.
     fn start(mut on_port: impl FnMut(u16) -> Command) -> (Self, u16) {
         for _ in 0..5 {
-            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            let port = TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap()
+                .port();
             let mut server = Self(on_port(port).stdin(Stdio::null()).spawn().unwrap());
             let listens = wait_for("a server", || match server.0.try_wait().unwrap() {
                 Some(_) => Some(false),
@@ -141,7 +166,12 @@ impl Drop for Server {
 }
 
 pub fn spawn(mut command: Command) -> Child {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 pub fn finish(child: Child) -> Finished {

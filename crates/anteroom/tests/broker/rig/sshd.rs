@@ -34,16 +34,28 @@ impl Sshd {
                 .arg(rig.world.write(rig.path("sshd_config"), config));
             sshd
         });
-        let line = format!("[127.0.0.1]:{port} {}", rig.world.read(rig.path("host_key.pub")).unwrap());
-        rig.world.write(rig.world.home.join(".ssh/known_hosts"), line);
+        let line = format!(
+            "[127.0.0.1]:{port} {}",
+            rig.world.read(rig.path("host_key.pub")).unwrap()
+        );
+        rig.world
+            .write(rig.world.home.join(".ssh/known_hosts"), line);
         rig.world.sh("ssh-keygen -H -f ~/.ssh/known_hosts");
         let key = rig.world.read(rig.path("client_key")).unwrap();
-        Self { port, user: made.stdout.trim().into(), key, _server: server }
+        Self {
+            port,
+            user: made.stdout.trim().into(),
+            key,
+            _server: server,
+        }
     }
 
     /// The flags of `vault add` for this server.
     pub fn flags(&self) -> String {
-        format!("--kind ssh --host 127.0.0.1:{} --user {}", self.port, self.user)
+        format!(
+            "--kind ssh --host 127.0.0.1:{} --user {}",
+            self.port, self.user
+        )
     }
 
     /// A line of the key's file that holds part of the private key.
@@ -65,7 +77,9 @@ impl SshAgent {
         agent.args(["-D", "-a", &socket]);
         let _server = Server(spawn(agent));
         wait_for("ssh-agent", || UnixStream::connect(&socket).ok());
-        rig.world.sh(&format!("SSH_AUTH_SOCK={socket} ssh-add -q {key}; rm {key}"));
+        rig.world.sh(&format!(
+            "SSH_AUTH_SOCK={socket} ssh-add -q {key}; rm {key}"
+        ));
         Self { socket, _server }
     }
 

@@ -6,15 +6,22 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anteroom_testkit::{Finish, World, fake_secret, tool, wait_for};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-const HOSTS: [&str; 5] =
-    ["packages.test", "forge.test", "handbook.test", "tracker.test", "api.anthropic.com"];
+const HOSTS: [&str; 5] = [
+    "packages.test",
+    "forge.test",
+    "handbook.test",
+    "tracker.test",
+    "api.anthropic.com",
+];
 const TOKENS: [&str; 12] = [
-    "npm", "python", "cargo", "gh", "git", "handbook", "tracker", "desk", "model", "refresh", "database",
-    "payments",
+    "npm", "python", "cargo", "gh", "git", "handbook", "tracker", "desk", "model", "refresh",
+    "database", "payments",
 ];
 
 pub struct Company {
@@ -30,50 +37,90 @@ impl Company {
     pub fn open(world: &World) -> Self {
         let folder = world.root.join("company");
         let path = |name: &str| folder.join(name).display().to_string();
-        let tools =
-            ["claude/node_modules/.bin", "uv/bin/uv", "rustup/rustup/toolchains/tested/bin"].map(tool);
-        world.sh(&format!("mkdir -p ~/.local/bin; ln -s {} ~/.local/bin/", tools[1].display()));
-        let own = [world.binary.parent().unwrap(), &world.home.join(".local/bin"), &tools[0], &tools[2]]
-            .map(|it| it.display().to_string());
+        let tools = [
+            "claude/node_modules/.bin",
+            "uv/bin/uv",
+            "rustup/rustup/toolchains/tested/bin",
+        ]
+        .map(tool);
+        world.sh(&format!(
+            "mkdir -p ~/.local/bin; ln -s {} ~/.local/bin/",
+            tools[1].display()
+        ));
+        let own = [
+            world.binary.parent().unwrap(),
+            &world.home.join(".local/bin"),
+            &tools[0],
+            &tools[2],
+        ]
+        .map(|it| it.display().to_string());
         let variables = vec![
-            ("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", own.join(":"))),
+            (
+                "PATH",
+                format!("{}:/usr/local/bin:/usr/bin:/bin", own.join(":")),
+            ),
             ("https_proxy", "http://127.0.0.1:3128".into()),
             ("NODE_EXTRA_CA_CERTS", path("ca.pem")),
             ("GIT_SSL_CAINFO", path("ca.pem")),
             ("SSH_AUTH_SOCK", path("agent")),
         ];
         let tokens = TOKENS.map(|name| (name, fake_secret())).into();
-        let mut company = Self { folder, tokens, variables, servers: Vec::new() };
+        let mut company = Self {
+            folder,
+            tokens,
+            variables,
+            servers: Vec::new(),
+        };
         company.start_proxy(world);
         company.start_database(world);
         company.serve(world.command("ssh-agent").args(["-D", "-a", "agent"]));
-        wait_for("ssh-agent", || company.folder.join("agent").exists().then_some(()));
+        wait_for("ssh-agent", || {
+            company.folder.join("agent").exists().then_some(())
+        });
 
         let mut person = world.command("sh");
-        person.args(["-ec", include_str!("person.sh")]).envs(company.variables.clone()).envs(&company.tokens);
-        person.env("SERVER", crate::install_server(world)).finish().ok();
+        person
+            .args(["-ec", include_str!("person.sh")])
+            .envs(company.variables.clone())
+            .envs(&company.tokens);
+        person
+            .env("SERVER", crate::install_server(world))
+            .finish()
+            .ok();
         company
     }
 
     fn start_proxy(&mut self, world: &World) {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "company authority");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "company authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        let (key, params) =
-            (KeyPair::generate().unwrap(), CertificateParams::new(HOSTS.map(String::from)).unwrap());
+        let (key, params) = (
+            KeyPair::generate().unwrap(),
+            CertificateParams::new(HOSTS.map(String::from)).unwrap(),
+        );
         world.write(self.folder.join("ca.pem"), authority.pem());
         world.write(
             self.folder.join("proxy.pem"),
             params.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem(),
         );
-        world.write(self.folder.join("tokens.json"), json!(self.tokens).to_string());
+        world.write(
+            self.folder.join("tokens.json"),
+            json!(self.tokens).to_string(),
+        );
 
         let mut publish = world.command("python3");
-        publish.args(["-c", include_str!("publish.py")]).arg(tool("husky-files/node_modules/husky"));
+        publish
+            .args(["-c", include_str!("publish.py")])
+            .arg(tool("husky-files/node_modules/husky"));
         publish.current_dir(&self.folder).finish().ok();
-        world.sh(&format!("git init -q --bare {}/forge/acme/shop.git", self.folder.display()));
+        world.sh(&format!(
+            "git init -q --bare {}/forge/acme/shop.git",
+            self.folder.display()
+        ));
         self.serve(
             world
                 .command("node")
@@ -97,12 +144,21 @@ impl Company {
             script,
         ]));
         wait_for("PostgreSQL", || {
-            (world.command("pg_isready").args(["-h", "localhost"]).finish().code == Some(0)).then_some(())
+            (world
+                .command("pg_isready")
+                .args(["-h", "localhost"])
+                .finish()
+                .code
+                == Some(0))
+            .then_some(())
         });
     }
 
     fn serve(&mut self, command: &mut Command) {
-        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(Stdio::null());
+        command
+            .current_dir(&self.folder)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null());
         self.servers.push(command.spawn().unwrap());
     }
 }

@@ -9,7 +9,9 @@ use std::{env, fs, thread};
 
 use anteroom_testkit::{Finish, Finished, World, fake_secret, tool, wait_for, world};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+};
 use serde_json::Value;
 
 const INSIDE: &str = "ANTEROOM_TEST_LAB";
@@ -36,26 +38,50 @@ pub fn in_lab(body: impl FnOnce(&Lab)) {
     fs::write(folder.path().join("hosts"), HOSTS).unwrap();
     fs::write(folder.path().join("resolv.conf"), "nameserver 127.0.0.1\n").unwrap();
     let mut command = Command::new("unshare");
-    command.args(["--map-current-user", "--keep-caps", "--net", "--mount-proc", "--pid", "--kill-child"]);
-    command.args(["sh", "-ec", include_str!("enter.sh"), "sh"]).arg(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap()]).env(INSIDE, folder.path());
+    command.args([
+        "--map-current-user",
+        "--keep-caps",
+        "--net",
+        "--mount-proc",
+        "--pid",
+        "--kill-child",
+    ]);
+    command
+        .args(["sh", "-ec", include_str!("enter.sh"), "sh"])
+        .arg(env::current_exe().unwrap());
+    command
+        .args(["--exact", thread::current().name().unwrap()])
+        .env(INSIDE, folder.path());
     command.finish().ok().says("1 passed");
 }
 
 impl Lab {
     fn new() -> Self {
-        let lab = Self { world: world!(), token: fake_secret() };
+        let lab = Self {
+            world: world!(),
+            token: fake_secret(),
+        };
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "lab authority");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "lab authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let mut params =
-            CertificateParams::new(HOSTS.split_whitespace().map(String::from).collect::<Vec<_>>()).unwrap();
+        let mut params = CertificateParams::new(
+            HOSTS
+                .split_whitespace()
+                .map(String::from)
+                .collect::<Vec<_>>(),
+        )
+        .unwrap();
         params.use_authority_key_identifier_extension = true;
         lab.save("ca.pem", authority.pem());
-        lab.save("server.pem", params.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem());
+        lab.save(
+            "server.pem",
+            params.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem(),
+        );
         lab
     }
 
@@ -75,9 +101,17 @@ impl Lab {
     }
 
     pub fn run_program(&self, flags: &str, program: &[&str]) -> Command {
-        let mut command = self.world.anteroom(&["run", "--receipt", &self.path("receipt.json")]);
-        command.args(flags.split_whitespace()).arg("--").args(program).env("TOKEN", &self.token);
-        command.env("SSL_CERT_FILE", self.path("ca.pem")).env("NODE_EXTRA_CA_CERTS", self.path("ca.pem"));
+        let mut command = self
+            .world
+            .anteroom(&["run", "--receipt", &self.path("receipt.json")]);
+        command
+            .args(flags.split_whitespace())
+            .arg("--")
+            .args(program)
+            .env("TOKEN", &self.token);
+        command
+            .env("SSL_CERT_FILE", self.path("ca.pem"))
+            .env("NODE_EXTRA_CA_CERTS", self.path("ca.pem"));
         command
     }
 
@@ -101,31 +135,56 @@ impl Lab {
     pub fn nginx(&self) {
         let basic = BASE64_STANDARD.encode(format!("git:{}", self.token));
         let config = include_str!("nginx.conf").replace("@ROOT@", &self.path(""));
-        let config =
-            self.save("nginx.conf", config.replace("@TOKEN@", &self.token).replace("@BASIC@", &basic));
-        self.serve(443, self.world.command("nginx").args(["-e", &self.path("nginx.log"), "-c", &config]));
+        let config = self.save(
+            "nginx.conf",
+            config
+                .replace("@TOKEN@", &self.token)
+                .replace("@BASIC@", &basic),
+        );
+        self.serve(
+            443,
+            self.world
+                .command("nginx")
+                .args(["-e", &self.path("nginx.log"), "-c", &config]),
+        );
     }
 
     /// What nginx has been asked, once it has been asked for `last`: host, path and credential, a line each.
     pub fn requests_until(&self, last: &str) -> String {
-        wait_for("nginx's log", || self.world.read(self.path("access.log")).filter(|log| log.contains(last)))
+        wait_for("nginx's log", || {
+            self.world
+                .read(self.path("access.log"))
+                .filter(|log| log.contains(last))
+        })
     }
 
     /// Node on 9443, with the routes of `streams.js`.
     pub fn node(&self) {
         let mut node = self.world.command("node");
-        node.args(["-e", include_str!("streams.js"), &self.path("server.pem")]).env("TOKEN", &self.token);
+        node.args(["-e", include_str!("streams.js"), &self.path("server.pem")])
+            .env("TOKEN", &self.token);
         self.serve(9443, node.env("NODE_PATH", tool("ws/node_modules")));
     }
 
     /// tinyproxy on 3128, whose login is `me` and the token.
     pub fn tinyproxy(&self) {
-        let config = format!("Port 3128\nListen 127.0.0.1\nBasicAuth me {}\nLogLevel Connect\n", self.token);
+        let config = format!(
+            "Port 3128\nListen 127.0.0.1\nBasicAuth me {}\nLogLevel Connect\n",
+            self.token
+        );
         let log = fs::File::create(self.path("proxy.log")).unwrap();
         let mut tinyproxy = self.world.command("stdbuf");
         self.serve(
             3128,
-            tinyproxy.args(["-oL", "tinyproxy", "-d", "-c", &self.save("proxy.conf", config)]).stdout(log),
+            tinyproxy
+                .args([
+                    "-oL",
+                    "tinyproxy",
+                    "-d",
+                    "-c",
+                    &self.save("proxy.conf", config),
+                ])
+                .stdout(log),
         );
     }
 
@@ -135,8 +194,10 @@ impl Lab {
 
     pub fn serve(&self, port: u16, command: &mut Command) {
         // It ends with the test's pid namespace.
-        let mut server =
-            command.stdin(Stdio::null()).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let mut server = command
+            .stdin(Stdio::null())
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
         wait_for("a server to listen", || {
             assert_eq!(server.try_wait().unwrap(), None, "{command:?}");
             TcpStream::connect(("127.0.0.1", port)).ok()
@@ -148,22 +209,36 @@ impl Lab {
 pub fn listen(address: &str, serve: fn(TcpStream)) {
     let listener = TcpListener::bind(address).unwrap();
     thread::spawn(move || {
-        listener.incoming().flatten().for_each(|stream| drop(thread::spawn(move || serve(stream))))
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|stream| drop(thread::spawn(move || serve(stream))))
     });
 }
 
 /// Starts a run, and waits until its script prints `ready`. Closing its stdin lets a `read` go on.
 pub fn start(mut run: Command) -> Child {
-    let mut child = run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = run
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut line = String::new();
-    BufReader::with_capacity(1, child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    BufReader::with_capacity(1, child.stdout.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
     assert_eq!(line, "ready\n", "{:?}", child.wait_with_output());
     child
 }
 
 /// Puts a program at `path` that runs its last argument as a script, since a profile adds its own first.
 pub fn stand_in(path: &Path) {
-    fs::write(path, "#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n").unwrap();
+    fs::write(
+        path,
+        "#!/bin/sh\nfor last; do :; done\nexec sh -c \"$last\"\n",
+    )
+    .unwrap();
     fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
 

@@ -53,16 +53,27 @@ pub fn stream(size: u64) -> Result<()> {
         let (mut connection, started) = (Connection::open().await?, Instant::now());
         ensure!(length_of(connection.send(Method::GET, "/large", 0).await?).await? == size);
         let down = started.elapsed();
-        let counted = connection.send(Method::PUT, "/upload", size).await?.collect().await?;
+        let counted = connection
+            .send(Method::PUT, "/upload", size)
+            .await?
+            .collect()
+            .await?;
         ensure!(counted.to_bytes() == size.to_string());
-        println!("{:.1} s down, {:.1} s up", down.as_secs_f64(), (started.elapsed() - down).as_secs_f64());
+        println!(
+            "{:.1} s down, {:.1} s up",
+            down.as_secs_f64(),
+            (started.elapsed() - down).as_secs_f64()
+        );
         Ok(())
     })?;
     Ok(io::read_to_string(io::stdin()).map(drop)?)
 }
 
 pub fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(work)
 }
 
 pub async fn length_of(mut body: Incoming) -> Result<u64> {
@@ -90,37 +101,68 @@ async fn repeat(connections: u64, period: Duration) -> Result<Vec<Duration>> {
         }
         Ok(times)
     };
-    let workers: JoinSet<_> =
-        opened.into_iter().map(|connection| async move { work(connection).await }).collect();
-    Ok(workers.join_all().await.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    let workers: JoinSet<_> = opened
+        .into_iter()
+        .map(|connection| async move { work(connection).await })
+        .collect();
+    Ok(workers
+        .join_all()
+        .await
+        .into_iter()
+        .collect::<Result<Vec<_>>>()?
+        .concat())
 }
 
 impl Connection {
     async fn open() -> Result<Self> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(CertificateDer::pem_file_iter(env::var("SSL_CERT_FILE")?)?.flatten());
+        roots.add_parsable_certificates(
+            CertificateDer::pem_file_iter(env::var("SSL_CERT_FILE")?)?.flatten(),
+        );
         #[expect(deprecated, reason = "ring is the one provider that is built")]
-        let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        let stream = TlsConnector::from(Arc::new(tls)).connect(HOST.try_into()?, dial().await?).await?;
+        let tls = ClientConfig::builder()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let stream = TlsConnector::from(Arc::new(tls))
+            .connect(HOST.try_into()?, dial().await?)
+            .await?;
         let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        Ok(Self { sender, authorization: format!("Bearer {}", env::var("TOKEN")?) })
+        Ok(Self {
+            sender,
+            authorization: format!("Bearer {}", env::var("TOKEN")?),
+        })
     }
 
     async fn send(&mut self, method: Method, path: &'static str, length: u64) -> Result<Incoming> {
-        let request = Request::builder().method(method).uri(path).header(HOST_HEADER, HOST);
-        let request = request.header(AUTHORIZATION, &self.authorization).body(Filler(length))?;
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(HOST_HEADER, HOST);
+        let request = request
+            .header(AUTHORIZATION, &self.authorization)
+            .body(Filler(length))?;
         self.sender.ready().await?;
         let reply = self.sender.send_request(request).await?;
-        ensure!(reply.status().is_success(), "{path} gave {}", reply.status());
+        ensure!(
+            reply.status().is_success(),
+            "{path} gave {}",
+            reply.status()
+        );
         Ok(reply.into_body())
     }
 }
 
 async fn dial() -> Result<TcpStream> {
     let target = format!("{HOST}:443");
-    let proxy = env::var("HTTPS_PROXY").ok().map(Uri::try_from).transpose()?;
-    let first = proxy.as_ref().and_then(Uri::authority).map_or(&*target, |authority| authority.as_str());
+    let proxy = env::var("HTTPS_PROXY")
+        .ok()
+        .map(Uri::try_from)
+        .transpose()?;
+    let first = proxy
+        .as_ref()
+        .and_then(Uri::authority)
+        .map_or(&*target, |authority| authority.as_str());
     let (login, address) = first.rsplit_once('@').unwrap_or(("", first));
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
@@ -130,9 +172,17 @@ async fn dial() -> Result<TcpStream> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection.with_upgrades());
     let request = Request::connect(&target).header(HOST_HEADER, &target);
-    let request = request.header(PROXY_AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(login)));
+    let request = request.header(
+        PROXY_AUTHORIZATION,
+        format!("Basic {}", BASE64_STANDARD.encode(login)),
+    );
     let tunnel = hyper::upgrade::on(sender.send_request(request.body(Filler(0))?).await?).await?;
-    Ok(tunnel.downcast::<TokioIo<TcpStream>>().ok().context("the tunnel is no TCP stream")?.io.into_inner())
+    Ok(tunnel
+        .downcast::<TokioIo<TcpStream>>()
+        .ok()
+        .context("the tunnel is no TCP stream")?
+        .io
+        .into_inner())
 }
 
 impl Body for Filler {
@@ -146,7 +196,9 @@ impl Body for Filler {
         static CHUNK: [u8; 65536] = [b'x'; 65536];
         let length = self.0.min(CHUNK.len() as u64);
         self.0 -= length;
-        Poll::Ready((length > 0).then(|| Ok(Frame::data(Bytes::from_static(&CHUNK[..length as usize])))))
+        Poll::Ready(
+            (length > 0).then(|| Ok(Frame::data(Bytes::from_static(&CHUNK[..length as usize])))),
+        )
     }
 
     fn is_end_stream(&self) -> bool {

@@ -60,18 +60,39 @@ fn main() -> Result<()> {
 fn tunnel(site: &Site) -> Result<()> {
     let [own, peer] = compare(site, [Way::Tunnel, Way::Tinyproxy])?;
     let what = format!("tunnel, {} connections", CONNECTIONS * site.scale);
-    row(&what, &rates(&own, "tinyproxy", &peer), "1x or more", own.per_second >= peer.per_second);
-    println!("added latency of a tunnel: {:+.3} ms, tinyproxy {:+.3} ms", own.latency_ms, peer.latency_ms);
+    row(
+        &what,
+        &rates(&own, "tinyproxy", &peer),
+        "1x or more",
+        own.per_second >= peer.per_second,
+    );
+    println!(
+        "added latency of a tunnel: {:+.3} ms, tinyproxy {:+.3} ms",
+        own.latency_ms, peer.latency_ms
+    );
     Ok(())
 }
 
 fn injection(site: &Site) -> Result<()> {
     let [own, peer] = compare(site, [Way::Injection, Way::Srt])?;
     let what = format!("injection, {} connections", CONNECTIONS * site.scale);
-    row(&what, &rates(&own, "srt", &peer), "3x or more", own.per_second >= 3.0 * peer.per_second);
+    row(
+        &what,
+        &rates(&own, "srt", &peer),
+        "3x or more",
+        own.per_second >= 3.0 * peer.per_second,
+    );
     let latencies = format!("{:+.3} ms, srt {:+.3} ms", own.latency_ms, peer.latency_ms);
-    row("injection, added latency", &latencies, "less than srt", own.latency_ms < peer.latency_ms);
-    println!("one synced append on the journal's disk: {:.3} ms", sync_ms(site)?);
+    row(
+        "injection, added latency",
+        &latencies,
+        "less than srt",
+        own.latency_ms < peer.latency_ms,
+    );
+    println!(
+        "one synced append on the journal's disk: {:.3} ms",
+        sync_ms(site)?
+    );
     Ok(())
 }
 
@@ -89,8 +110,14 @@ fn compare(site: &Site, [own, peer]: [Way; 2]) -> Result<[Figures; 2]> {
         per_second: median(samples.iter().map(|it| it.per_second)),
         latency_ms: median(samples.iter().map(|it| it.latency_ms)),
     });
-    println!("direct: {:.0} requests/s, {:.3} ms", direct.per_second, direct.latency_ms);
-    Ok([own, peer].map(|it| Figures { latency_ms: it.latency_ms - direct.latency_ms, ..it }))
+    println!(
+        "direct: {:.0} requests/s, {:.3} ms",
+        direct.per_second, direct.latency_ms
+    );
+    Ok([own, peer].map(|it| Figures {
+        latency_ms: it.latency_ms - direct.latency_ms,
+        ..it
+    }))
 }
 
 fn rates(own: &Figures, name: &str, peer: &Figures) -> String {
@@ -103,13 +130,20 @@ fn sync_ms(site: &Site) -> Result<f64> {
     let mut file = fs::File::create(site.world.state().join("probe"))?;
     let once = |_| {
         let started = Instant::now();
-        file.write_all(&[b'x'; 600]).and_then(|()| file.sync_data()).map(|()| started.elapsed())
+        file.write_all(&[b'x'; 600])
+            .and_then(|()| file.sync_data())
+            .map(|()| started.elapsed())
     };
     Ok(median((0..500).map(once).collect::<Result<Vec<_>, _>>()?).as_secs_f64() * 1e3)
 }
 
 fn client(site: &Site, way: Way, task: &str) -> Result<Command> {
-    let Site { world, token, authority, .. } = site;
+    let Site {
+        world,
+        token,
+        authority,
+        ..
+    } = site;
     // In the workspace, where each sandbox can see it.
     let program = world.workspace.join("client");
     if !program.exists() {
@@ -135,27 +169,51 @@ fn client(site: &Site, way: Way, task: &str) -> Result<Command> {
     if let Way::Tinyproxy = way {
         command.env("HTTPS_PROXY", site::TINYPROXY);
     }
-    command.arg(program).args([task, "--scale", &site.scale.to_string()]);
+    command
+        .arg(program)
+        .args([task, "--scale", &site.scale.to_string()]);
     command.env("TOKEN", token).env("SSL_CERT_FILE", authority);
     Ok(command)
 }
 
 fn measure(mut client: Command) -> Result<Figures> {
     let output = client.output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let [per_second, latency_ms] = serde_json::from_slice(&output.stdout)?;
-    Ok(Figures { per_second, latency_ms })
+    Ok(Figures {
+        per_second,
+        latency_ms,
+    })
 }
 
 fn stream(site: &Site) -> Result<()> {
     let mut run = client(site, Way::Injection, "transfer")?;
-    let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let speeds = BufReader::new(run.stdout.take().context("no pipe")?).lines().next();
+    let mut run = run
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let speeds = BufReader::new(run.stdout.take().context("no pipe")?)
+        .lines()
+        .next();
     let peak = peak_mib(run.id());
     let output = run.wait_with_output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let (peak, speeds) = (peak?, speeds.context("the client said nothing")??);
     let what = format!("supervisor, {} GiB down and up, injecting", site.scale);
-    row(&what, &format!("{peak:.1} MiB ({speeds})"), "under 50 MiB", peak < 50.0);
+    row(
+        &what,
+        &format!("{peak:.1} MiB ({speeds})"),
+        "under 50 MiB",
+        peak < 50.0,
+    );
     Ok(())
 }

@@ -39,9 +39,23 @@ pub fn isolate(arguments: &[String]) -> Result<()> {
         mount --no-mtab --bind "$0" /etc/hosts
         "$@""#;
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--net", "--mount-proc", "--pid", "--kill-child", "sh", "-ec", enter]);
+    command.args([
+        "--map-root-user",
+        "--net",
+        "--mount-proc",
+        "--pid",
+        "--kill-child",
+        "sh",
+        "-ec",
+        enter,
+    ]);
     ensure!(
-        command.arg(hosts.path()).arg(env::current_exe()?).args(arguments).status()?.success(),
+        command
+            .arg(hosts.path())
+            .arg(env::current_exe()?)
+            .args(arguments)
+            .status()?
+            .success(),
         "it failed"
     );
     Ok(())
@@ -49,35 +63,59 @@ pub fn isolate(arguments: &[String]) -> Result<()> {
 
 impl Site {
     pub fn start(scale: u64) -> Result<Self> {
-        let world = World::new(env::var_os("ANTEROOM_BIN").context("run this through scripts/bench")?);
+        let world =
+            World::new(env::var_os("ANTEROOM_BIN").context("run this through scripts/bench")?);
         let save = |name: &str, content: String| world.write(world.root.join(name), content);
         let token = fake_secret();
 
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "benchmark authority");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "benchmark authority");
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let (issuer, key) =
-            (CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, KeyPair::generate()?);
+        let (issuer, key) = (
+            CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
+            KeyPair::generate()?,
+        );
         let certificate = CertificateParams::new([HOST.to_owned()])?.signed_by(&key, &issuer)?;
         save("server.pem", certificate.pem() + &key.serialize_pem());
         File::create(world.root.join("large"))?.set_len(LARGE * scale)?;
 
         let nginx = include_str!("nginx.conf").replace("@ROOT@", &world.root.to_string_lossy());
         let nginx = save("nginx.conf", nginx.replace("@TOKEN@", &token));
-        serve(443, world.command("nginx").args(["-e", "stderr", "-c"]).arg(nginx))?;
+        serve(
+            443,
+            world
+                .command("nginx")
+                .args(["-e", "stderr", "-c"])
+                .arg(nginx),
+        )?;
         let tinyproxy = save(
             "tinyproxy.conf",
             "Port 3128\nListen 127.0.0.1\nMaxClients 1000\nLogLevel Critical\n".into(),
         );
-        serve(3128, world.command("tinyproxy").args(["-d", "-c"]).arg(tinyproxy))?;
+        serve(
+            3128,
+            world.command("tinyproxy").args(["-d", "-c"]).arg(tinyproxy),
+        )?;
         thread::spawn(|| load::block_on(count_uploads()));
-        Ok(Self { authority: save("ca.pem", issuer.pem()), world, token, scale })
+        Ok(Self {
+            authority: save("ca.pem", issuer.pem()),
+            world,
+            token,
+            scale,
+        })
     }
 }
 
 fn serve(port: u16, command: &mut Command) -> Result<()> {
-    command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot start {command:?}"))?;
-    wait_for("a server to listen", || TcpStream::connect(("127.0.0.1", port)).ok());
+    command
+        .stdout(Stdio::null())
+        .spawn()
+        .with_context(|| format!("cannot start {command:?}"))?;
+    wait_for("a server to listen", || {
+        TcpStream::connect(("127.0.0.1", port)).ok()
+    });
     Ok(())
 }
 
@@ -85,11 +123,17 @@ fn serve(port: u16, command: &mut Command) -> Result<()> {
 async fn count_uploads() -> Result<()> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:8080").await?;
     let count = async |request: Request<Incoming>| {
-        let length = load::length_of(request.into_body()).await.unwrap_or_default();
-        Ok::<_, Infallible>(Response::new(Full::<bytes::Bytes>::from(length.to_string())))
+        let length = load::length_of(request.into_body())
+            .await
+            .unwrap_or_default();
+        Ok::<_, Infallible>(Response::new(Full::<bytes::Bytes>::from(
+            length.to_string(),
+        )))
     };
     loop {
         let stream = TokioIo::new(listener.accept().await?.0);
-        hyper::server::conn::http1::Builder::new().serve_connection(stream, service_fn(count)).await?;
+        hyper::server::conn::http1::Builder::new()
+            .serve_connection(stream, service_fn(count))
+            .await?;
     }
 }

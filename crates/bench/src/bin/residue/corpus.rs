@@ -24,7 +24,10 @@ pub fn write(folder: &Path, packages: &Path, secret: &str, scale: usize) -> Resu
         let parent = folder.join(format!("source/{}", number / 50));
         fs::create_dir_all(&parent)?;
         // No two files are alike, since a scanner may pass over one that it has seen.
-        fs::write(parent.join(format!("{number}.py")), format!("# {number}\n{source}"))?;
+        fs::write(
+            parent.join(format!("{number}.py")),
+            format!("# {number}\n{source}"),
+        )?;
         written += source.len();
     }
     while written < 2 * HALF * scale {
@@ -32,7 +35,10 @@ pub fn write(folder: &Path, packages: &Path, secret: &str, scale: usize) -> Resu
         fs::write(folder.join(format!("{written}.jsonl")), &transcript)?;
         written += transcript.len();
     }
-    fs::write(folder.join(PLANTED), json!({ "stdout": secret }).to_string())?;
+    fs::write(
+        folder.join(PLANTED),
+        json!({ "stdout": secret }).to_string(),
+    )?;
     Ok(written)
 }
 
@@ -40,7 +46,10 @@ pub fn write(folder: &Path, packages: &Path, secret: &str, scale: usize) -> Resu
 pub fn write_line(path: &Path, packages: &Path, secret: &str, bytes: usize) -> Result<()> {
     let sources = sources(packages)?;
     let mut sources = sources.iter().cycle().enumerate();
-    let text = (0..10).map(|_| transcript(&mut sources)).collect::<Result<String>>()?.replace('\n', "");
+    let text = (0..10)
+        .map(|_| transcript(&mut sources))
+        .collect::<Result<String>>()?
+        .replace('\n', "");
     let mut file = File::create(path)?;
     for _ in 0..bytes.div_ceil(text.len()) {
         file.write_all(text.as_bytes())?;
@@ -63,13 +72,23 @@ fn sources(packages: &Path) -> Result<Vec<String>> {
 }
 
 fn read_sources(folder: &Path, sources: &mut Vec<String>) -> Result<()> {
-    let mut paths: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)?
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     for path in paths {
         if path.is_dir() {
             read_sources(&path, sources)?;
-        } else if path.extension().is_some_and(|kind| kind == "py" || kind == "js") {
-            sources.extend(fs::read_to_string(path).ok().filter(|text| !text.is_empty()));
+        } else if path
+            .extension()
+            .is_some_and(|kind| kind == "py" || kind == "js")
+        {
+            sources.extend(
+                fs::read_to_string(path)
+                    .ok()
+                    .filter(|text| !text.is_empty()),
+            );
         }
     }
     Ok(())
@@ -88,13 +107,17 @@ fn turn(session: &str, number: usize, source: &str) -> Result<String> {
             .map(|(at, line)| format!("\x1b[32m{at}\x1b[0m:{line}\n"))
             .collect::<String>()
             .into(),
-        _ => lines.map(|(at, line)| format!("{at:>6}→{line}\n")).collect::<String>().into(),
+        _ => lines
+            .map(|(at, line)| format!("{at:>6}→{line}\n"))
+            .collect::<String>()
+            .into(),
     };
     let id = format!("toolu_{}", STANDARD.encode(random(18)?));
     let thinking = json!({ "type": "thinking", "thinking": "I should read that file first.", "signature": STANDARD.encode(random(300)?) });
     let call = json!({ "type": "tool_use", "id": id, "name": "Read", "input": { "file_path": format!("/home/dev/project/src/module_{number}.py") } });
     let answer = json!({ "type": "tool_result", "tool_use_id": id, "content": result });
-    Ok(record(session, "assistant", json!([thinking, call]))? + &record(session, "user", json!([answer]))?)
+    Ok(record(session, "assistant", json!([thinking, call]))?
+        + &record(session, "user", json!([answer]))?)
 }
 
 fn record(session: &str, role: &str, content: Value) -> Result<String> {
@@ -107,7 +130,9 @@ fn record(session: &str, role: &str, content: Value) -> Result<String> {
 }
 
 fn uuid() -> Result<String> {
-    Ok(fs::read_to_string("/proc/sys/kernel/random/uuid")?.trim().to_owned())
+    Ok(fs::read_to_string("/proc/sys/kernel/random/uuid")?
+        .trim()
+        .to_owned())
 }
 
 fn random(length: usize) -> Result<Vec<u8>> {

@@ -35,17 +35,32 @@ fn main() -> Result<()> {
         let corpus = world.root.join("corpus");
         let megabytes = corpus::write(&corpus, &packages, &secret, scale)? as f64 / 1e6;
         rustix::fs::syncfs(fs::File::open(&corpus)?)?;
-        println!("{megabytes:.0} MB, {} cores", std::thread::available_parallelism()?);
-        values.then(|| against_ripgrep(&world, &corpus)).transpose()?;
-        rules.then(|| against_kingfisher(&world, &corpus, 3_usize.div_ceil(scale))).transpose()?;
+        println!(
+            "{megabytes:.0} MB, {} cores",
+            std::thread::available_parallelism()?
+        );
+        values
+            .then(|| against_ripgrep(&world, &corpus))
+            .transpose()?;
+        rules
+            .then(|| against_kingfisher(&world, &corpus, 3_usize.div_ceil(scale)))
+            .transpose()?;
         fs::remove_dir_all(corpus)?;
     }
     // These two are a tenfold step already.
     for megabytes in [500, 5000].into_iter().filter(|_| line) {
         let path = world.root.join("line");
         corpus::write_line(&path, &packages, &secret, megabytes * 1_000_000)?;
-        let cost = measure(&world, (world.binary.as_ref(), &KNOWN[..4], Some("secret-file")), &path)?;
-        let figure = format!("{:.0} MiB, in {:.1} s of CPU time", cost.mib, cost.cpu.as_secs_f64());
+        let cost = measure(
+            &world,
+            (world.binary.as_ref(), &KNOWN[..4], Some("secret-file")),
+            &path,
+        )?;
+        let figure = format!(
+            "{:.0} MiB, in {:.1} s of CPU time",
+            cost.mib,
+            cost.cpu.as_secs_f64()
+        );
         row(
             &format!("one line of {megabytes} MB, peak memory"),
             &figure,
@@ -58,24 +73,58 @@ fn main() -> Result<()> {
 
 fn against_ripgrep(world: &World, corpus: &Path) -> Result<()> {
     let found = Some(corpus::PLANTED);
-    let ripgrep = ("rg".as_ref(), &["--no-config", "-uuu", "-F", "-c", "-f", "secrets"][..], found);
-    let [ours, theirs] = contest(world, [(world.binary.as_ref(), &KNOWN, found), ripgrep], corpus, 5)?;
+    let ripgrep = (
+        "rg".as_ref(),
+        &["--no-config", "-uuu", "-F", "-c", "-f", "secrets"][..],
+        found,
+    );
+    let [ours, theirs] = contest(
+        world,
+        [(world.binary.as_ref(), &KNOWN, found), ripgrep],
+        corpus,
+        5,
+    )?;
     let ratio = ours.cpu.div_duration_f64(theirs.cpu);
     let figure = format!("{ratio:.1}x: {:.2?}, ripgrep {:.2?}", ours.cpu, theirs.cpu);
-    row("known values, all layers, CPU time", &figure, "3x or less", ratio <= 3.0);
+    row(
+        "known values, all layers, CPU time",
+        &figure,
+        "3x or less",
+        ratio <= 3.0,
+    );
     memory_row("known values", &ours, "ripgrep", &theirs);
     Ok(())
 }
 
 fn against_kingfisher(world: &World, corpus: &Path, rounds: usize) -> Result<()> {
     let program = tool("kingfisher/bin/kingfisher");
-    let flags = ["scan", "--no-validate", "--no-update-check", "--quiet", "--git-history", "none"];
+    let flags = [
+        "scan",
+        "--no-validate",
+        "--no-update-check",
+        "--quiet",
+        "--git-history",
+        "none",
+    ];
     let anteroom = (world.binary.as_ref(), &KNOWN[..4], Some(corpus::PLANTED));
-    let [ours, theirs] = contest(world, [anteroom, (program.as_ref(), &flags, None)], corpus, rounds)?;
-    for (what, ours, theirs) in [("wall", ours.wall, theirs.wall), ("CPU", ours.cpu, theirs.cpu)] {
+    let [ours, theirs] = contest(
+        world,
+        [anteroom, (program.as_ref(), &flags, None)],
+        corpus,
+        rounds,
+    )?;
+    for (what, ours, theirs) in [
+        ("wall", ours.wall, theirs.wall),
+        ("CPU", ours.cpu, theirs.cpu),
+    ] {
         let ratio = theirs.div_duration_f64(ours);
         let figure = format!("{ratio:.1}x: {ours:.2?}, kingfisher {theirs:.2?}");
-        row(&format!("all rules, speed by {what} time"), &figure, "5x or more", ratio >= 5.0);
+        row(
+            &format!("all rules, speed by {what} time"),
+            &figure,
+            "5x or more",
+            ratio >= 5.0,
+        );
     }
     memory_row("all rules", &ours, "kingfisher", &theirs);
     Ok(())
@@ -83,11 +132,21 @@ fn against_kingfisher(world: &World, corpus: &Path, rounds: usize) -> Result<()>
 
 fn memory_row(what: &str, ours: &Cost, peer: &str, theirs: &Cost) {
     let figure = format!("{:.0} MiB, {peer} {:.0} MiB", ours.mib, theirs.mib);
-    row(&format!("{what}, peak memory"), &figure, "under 150 MiB", ours.mib < MEMORY_TARGET);
+    row(
+        &format!("{what}, peak memory"),
+        &figure,
+        "under 150 MiB",
+        ours.mib < MEMORY_TARGET,
+    );
 }
 
 /// They take turns, so that noise hits both alike.
-fn contest(world: &World, contenders: [Contender<'_>; 2], path: &Path, rounds: usize) -> Result<[Cost; 2]> {
+fn contest(
+    world: &World,
+    contenders: [Contender<'_>; 2],
+    path: &Path,
+    rounds: usize,
+) -> Result<[Cost; 2]> {
     let mut samples = [Vec::new(), Vec::new()];
     for _ in 0..rounds {
         for (contender, samples) in contenders.iter().zip(&mut samples) {
@@ -99,12 +158,29 @@ fn contest(world: &World, contenders: [Contender<'_>; 2], path: &Path, rounds: u
 
 fn measure(world: &World, (program, args, expected): Contender<'_>, path: &Path) -> Result<Cost> {
     let mut command = world.command("/usr/bin/time");
-    let ended = command.args(["-o", "cost", "-f", "%e %U %S %M"]).arg(program).args(args).arg(path).finish();
+    let ended = command
+        .args(["-o", "cost", "-f", "%e %U %S %M"])
+        .arg(program)
+        .args(args)
+        .arg(path)
+        .finish();
     // 200 is kingfisher's status for findings.
-    ensure!(matches!(ended.code, Some(0 | 1 | 200)), "{command:?} failed: {}", ended.stderr);
-    ensure!(expected.is_none_or(|text| ended.stdout.contains(text)), "{command:?} missed the planted value");
+    ensure!(
+        matches!(ended.code, Some(0 | 1 | 200)),
+        "{command:?} failed: {}",
+        ended.stderr
+    );
+    ensure!(
+        expected.is_none_or(|text| ended.stdout.contains(text)),
+        "{command:?} missed the planted value"
+    );
     let cost = fs::read_to_string(world.workspace.join("cost"))?;
-    let fields = cost.lines().last().context("time wrote nothing")?.split(' ').map(str::parse);
+    let fields = cost
+        .lines()
+        .last()
+        .context("time wrote nothing")?
+        .split(' ')
+        .map(str::parse);
     let [wall, user, system, kib] = fields.collect::<Result<Vec<f64>, _>>()?[..] else {
         anyhow::bail!("time wrote {cost:?}")
     };

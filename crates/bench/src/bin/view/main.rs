@@ -26,7 +26,14 @@ struct Bench {
 fn main() -> Result<()> {
     let bench = Bench::new(anteroom_bench::scale()?);
     let wanted = anteroom_bench::wanted(["launch", "read", "cargo", "undo", "rename", "unpack"]);
-    let measures = [Bench::launch, Bench::read, Bench::cargo, Bench::undo, Bench::rename, Bench::unpack];
+    let measures = [
+        Bench::launch,
+        Bench::read,
+        Bench::cargo,
+        Bench::undo,
+        Bench::rename,
+        Bench::unpack,
+    ];
     measures
         .into_iter()
         .zip(wanted)
@@ -41,11 +48,17 @@ impl Bench {
         for file in 0..FILES * scale {
             let package = format!("packages/p{}", file / 500);
             if file % 500 == 0 {
-                world.write(format!("{package}/package.json"), format!(r#"{{"name":"p{file}"}}"#));
+                world.write(
+                    format!("{package}/package.json"),
+                    format!(r#"{{"name":"p{file}"}}"#),
+                );
             } else {
                 let line = |at| format!("export const value_{file}_{at} = compute({at});\n");
                 let text: String = (0..5 + file * 7 % 90).map(line).collect();
-                world.write(format!("{package}/src/m{}/module_{file}.js", file / 20), text);
+                world.write(
+                    format!("{package}/src/m{}/module_{file}.js", file / 20),
+                    text,
+                );
             }
         }
         // Root has another number inside, and git would read each file again at every change of sides.
@@ -84,21 +97,35 @@ impl Bench {
 
     fn persons_edit(&self, inside: &mut Shell, native: &mut Shell) -> Result<()> {
         let mut slowest = Duration::ZERO;
-        for (edit, test) in [("touch new", "-e"), ("rm new", "! -e")].into_iter().cycle().take(20) {
+        for (edit, test) in [("touch new", "-e"), ("rm new", "! -e")]
+            .into_iter()
+            .cycle()
+            .take(20)
+        {
             native.time(edit)?;
             slowest = slowest.max(inside.time(&format!("until test {test} new; do :; done"))?);
         }
-        self.row("the person's edit", &format!("{slowest:.1?} at worst of 20"), "1 s", slowest.as_secs() < 1);
+        self.row(
+            "the person's edit",
+            &format!("{slowest:.1?} at worst of 20"),
+            "1 s",
+            slowest.as_secs() < 1,
+        );
         Ok(())
     }
 
     fn unpack(&self) -> Result<()> {
         let folder = self.world.root.join("archive").display().to_string();
-        self.world.sh(&format!("mkdir {folder}; tar cf {folder}/files.tar packages"));
-        let (mut native, mut inside) =
-            (Shell::native(&self.world)?, Shell::inside(&self.world, &["--allow-read", &folder])?);
-        let unpack =
-            |into: String| format!("mkdir {into} && tar xf {folder}/files.tar --no-same-owner -C {into}");
+        self.world.sh(&format!(
+            "mkdir {folder}; tar cf {folder}/files.tar packages"
+        ));
+        let (mut native, mut inside) = (
+            Shell::native(&self.world)?,
+            Shell::inside(&self.world, &["--allow-read", &folder])?,
+        );
+        let unpack = |into: String| {
+            format!("mkdir {into} && tar xf {folder}/files.tar --no-same-owner -C {into}")
+        };
         let times = self.rounds(3, |round| {
             let native = native.time(&unpack(format!("native{round}")))?;
             self.world.sh("sync");
@@ -114,14 +141,24 @@ impl Bench {
     }
 
     fn cargo(&self) -> Result<()> {
-        let toolchain = Command::new("rustc").args(["--print", "sysroot"]).finish().ok().stdout;
+        let toolchain = Command::new("rustc")
+            .args(["--print", "sysroot"])
+            .finish()
+            .ok()
+            .stdout;
         let toolchain = toolchain.trim();
-        self.world.sh(&format!("cp -r {} finder", tool("cargo-project").display()));
-        let (mut native, mut inside) =
-            (Shell::native(&self.world)?, Shell::inside(&self.world, &["--allow-read", toolchain])?);
+        self.world
+            .sh(&format!("cp -r {} finder", tool("cargo-project").display()));
+        let (mut native, mut inside) = (
+            Shell::native(&self.world)?,
+            Shell::inside(&self.world, &["--allow-read", toolchain])?,
+        );
         let build = format!("(cd finder && PATH={toolchain}/bin:$PATH cargo build --offline)");
-        let clean_build =
-            |shell: &mut Shell| shell.time("rm -rf finder/target").and_then(|_| shell.time(&build));
+        let clean_build = |shell: &mut Shell| {
+            shell
+                .time("rm -rf finder/target")
+                .and_then(|_| shell.time(&build))
+        };
         let mut samples = [Vec::new(), Vec::new()];
         for _ in 0..3 {
             samples[0].push(clean_build(&mut native)?);
@@ -134,8 +171,10 @@ impl Bench {
 
     fn launch(&self) -> Result<()> {
         let empty = World::new("anteroom");
-        let [large, small] =
-            interleaved([&self.world, &empty].map(|world| world.anteroom(&["run", "/bin/true"])), 100)?;
+        let [large, small] = interleaved(
+            [&self.world, &empty].map(|world| world.anteroom(&["run", "/bin/true"])),
+            100,
+        )?;
         let ratio = large.div_duration_f64(small);
         self.row(
             "launch",
@@ -152,14 +191,21 @@ impl Bench {
         rounds: usize,
         round: impl FnMut(usize) -> Result<[Duration; 2]>,
     ) -> Result<[Duration; 2]> {
-        let samples: Vec<_> = (0..rounds.div_ceil(self.scale)).map(round).collect::<Result<_>>()?;
+        let samples: Vec<_> = (0..rounds.div_ceil(self.scale))
+            .map(round)
+            .collect::<Result<_>>()?;
         Ok([0, 1].map(|side| median(samples.iter().map(|sample| sample[side]))))
     }
 
     fn compare(&self, what: &str, [ours, native]: [Duration; 2], limit: f64) {
         let ratio = ours.div_duration_f64(native);
         let figure = format!("{ours:.1?} against {native:.1?}: {ratio:.2}x");
-        self.row(what, &figure, &format!("{limit}x of native"), ratio <= limit);
+        self.row(
+            what,
+            &figure,
+            &format!("{limit}x of native"),
+            ratio <= limit,
+        );
     }
 
     fn memory(&self, what: &str, mib: f64) {
@@ -167,6 +213,11 @@ impl Bench {
     }
 
     fn row(&self, what: &str, figure: &str, target: &str, met: bool) {
-        row(&format!("{what}, {} files", FILES * self.scale), figure, target, met);
+        row(
+            &format!("{what}, {} files", FILES * self.scale),
+            figure,
+            target,
+            met,
+        );
     }
 }

@@ -26,8 +26,14 @@ impl Shell {
 
     fn start(world: &World, words: &[&str]) -> Result<Self> {
         let mut command = world.command("sh");
-        command.args(["-c", r#"ulimit -n 1024; exec "$@""#, "sh"]).args(words);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        command
+            .args(["-c", r#"ulimit -n 1024; exec "$@""#, "sh"])
+            .args(words);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
         let output = BufReader::new(child.stdout.take().context("stdout is piped")?);
         let mut shell = Self { child, output };
         shell.time("true")?;
@@ -37,7 +43,11 @@ impl Shell {
     pub fn time(&mut self, script: &str) -> Result<Duration> {
         let (started, mut status) = (Instant::now(), String::new());
         let line = format!("{{ {script}; }} </dev/null >/dev/null; echo $?\n");
-        self.child.stdin.as_mut().context("stdin is piped")?.write_all(line.as_bytes())?;
+        self.child
+            .stdin
+            .as_mut()
+            .context("stdin is piped")?
+            .write_all(line.as_bytes())?;
         self.output.read_line(&mut status)?;
         ensure!(status == "0\n", "`{script}` ended with {status:?}");
         Ok(started.elapsed())

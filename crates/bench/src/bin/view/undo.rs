@@ -20,25 +20,37 @@ impl Bench {
     fn cost_of_keeping(&self) -> Result<()> {
         let world = &self.world;
         let archive = world.root.join("kept").display().to_string();
-        let toolchain = Command::new("rustc").args(["--print", "sysroot"]).finish().ok().stdout;
+        let toolchain = Command::new("rustc")
+            .args(["--print", "sysroot"])
+            .finish()
+            .ok()
+            .stdout;
         let toolchain = toolchain.trim();
         world.sh(&format!(
             "mkdir {archive}; tar cf {archive}/files.tar packages; cp -r {} built",
             tool("cargo-project").display()
         ));
-        let unpack =
-            |into: &str| format!("mkdir -p {into} && tar xf {archive}/files.tar --no-same-owner -C {into}");
+        let unpack = |into: &str| {
+            format!("mkdir -p {into} && tar xf {archive}/files.tar --no-same-owner -C {into}")
+        };
         let build = format!("(cd built && PATH={toolchain}/bin:$PATH cargo build --offline)");
         for (what, rounds, prepare, work) in [
             ("tar x", 7, "rm -rf unpacked".to_owned(), unpack("unpacked")),
-            ("tar x over old files", 5, unpack("unpacked"), unpack("unpacked")),
+            (
+                "tar x over old files",
+                5,
+                unpack("unpacked"),
+                unpack("unpacked"),
+            ),
             ("cargo build", 3, "rm -rf built/target".to_owned(), build),
         ] {
             let [on, off] = in_turns(usize::div_ceil(rounds, self.scale), |side| {
                 world.sh(&format!("{prepare}; sync"));
                 world.write_user_config(if side == 0 { "" } else { "hold.undo_days = 0" });
-                let mut inside =
-                    Shell::inside(world, &["--allow-read", &archive, "--allow-read", toolchain])?;
+                let mut inside = Shell::inside(
+                    world,
+                    &["--allow-read", &archive, "--allow-read", toolchain],
+                )?;
                 // The first write waits for the walk of the workspace.
                 inside.time("touch first && rm first")?;
                 let time = inside.time(&work)?;
@@ -78,7 +90,12 @@ impl Bench {
             timed(&mut world.anteroom(&["undo", "--yes"]), 0)
         })?;
         let copied = before.difference(&inodes()).count();
-        self.row("files copied by rm -rf and undo", &copied.to_string(), "0", copied == 0);
+        self.row(
+            "files copied by rm -rf and undo",
+            &copied.to_string(),
+            "0",
+            copied == 0,
+        );
         let ratio = undo.div_duration_f64(copy);
         self.row(
             "undo of rm -rf",
@@ -93,15 +110,20 @@ impl Bench {
     /// The first rename copies the host's folder to the store, and the second finds it there.
     pub fn rename(&self) -> Result<()> {
         let world = &self.world;
-        world.sh("mkdir node_modules; for n in 1 2 3; do cp -a packages node_modules/$n; done; sync");
+        world.sh(
+            "mkdir node_modules; for n in 1 2 3; do cp -a packages node_modules/$n; done; sync",
+        );
         let mut inside = Shell::inside(world, &[])?;
         let read = "cat packages/p0/package.json";
         inside.time(&format!("{read}; touch first && rm first"))?;
-        for (what, from, to) in
-            [("the host's", "node_modules", "old"), ("the agent's", "old", "node_modules")]
-        {
+        for (what, from, to) in [
+            ("the host's", "node_modules", "old"),
+            ("the agent's", "old", "node_modules"),
+        ] {
             let started = std::time::Instant::now();
-            inside.time(&format!("rm -f /tmp/done; (mv {from} {to}; touch /tmp/done) & true"))?;
+            inside.time(&format!(
+                "rm -f /tmp/done; (mv {from} {to}; touch /tmp/done) & true"
+            ))?;
             let mut slowest = Duration::ZERO;
             while inside.time("test -e /tmp/done").is_err() {
                 slowest = slowest.max(inside.time(read)?);
@@ -110,7 +132,10 @@ impl Bench {
             let took = started.elapsed();
             inside.time(&format!("test -d {to}/3 -a ! -e {from}"))?;
             let figure = format!("{took:.2?}; a read waited {slowest:.1?} at worst");
-            let what = format!("mv of {what} node_modules, {} files", 3 * FILES * self.scale);
+            let what = format!(
+                "mv of {what} node_modules, {} files",
+                3 * FILES * self.scale
+            );
             anteroom_bench::row(
                 &what,
                 &figure,
@@ -119,7 +144,10 @@ impl Bench {
             );
         }
         inside.end()?;
-        world.anteroom(&["review", "discard", "--all"]).finish().ok();
+        world
+            .anteroom(&["review", "discard", "--all"])
+            .finish()
+            .ok();
         world.sh("rm -rf node_modules");
         Ok(())
     }

@@ -19,13 +19,20 @@ struct Line {
 #[test]
 fn under_two_percent_of_real_commands_are_stopped_needlessly() {
     let project = Project::made_by("");
-    let other = std::env::var_os("ANTEROOM_COMMANDS").map(|file| std::fs::read_to_string(file).unwrap());
+    let other =
+        std::env::var_os("ANTEROOM_COMMANDS").map(|file| std::fs::read_to_string(file).unwrap());
     let corpus = other.as_deref().unwrap_or(include_str!("commands.jsonl"));
     let (mut needless, mut warranted) = (0, 0);
     for line in corpus.lines() {
-        let Line { command, file, warrants } = serde_json::from_str(line).unwrap();
-        let verdict =
-            project.verdict(&format!("{}{command}", if file.ends_with("ml") { RUNNER } else { "" }));
+        let Line {
+            command,
+            file,
+            warrants,
+        } = serde_json::from_str(line).unwrap();
+        let verdict = project.verdict(&format!(
+            "{}{command}",
+            if file.ends_with("ml") { RUNNER } else { "" }
+        ));
         if let Some(kind) = warrants {
             assert!(verdict.ends_with(&kind), "{verdict}, not {kind}: {command}");
             warranted += 1;

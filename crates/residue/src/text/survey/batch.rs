@@ -14,7 +14,8 @@ use crate::text::Shape;
 pub const BATCH: usize = 32;
 
 /// Line-wrapped base64 in either alphabet, also where its line breaks are escaped.
-const ALPHABET: Set = Set::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_\r\n\\");
+const ALPHABET: Set =
+    Set::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_\r\n\\");
 const HEX: Set = Set::of(b"0123456789abcdefABCDEF");
 const SEPARATORS: Set = Set::of(b" ,:");
 const ESCAPE_LETTERS: Set = Set::of(b"0123bexu/");
@@ -76,12 +77,21 @@ impl Batch {
     /// Takes in the blocks from `first` on, and returns their number. Only the last batch is short.
     #[inline(always)]
     pub fn read<S: Simd>(&mut self, simd: S, bytes: &[u8], first: usize, shape: &Shape) -> usize {
-        for class in [&mut self.alphabet, &mut self.hex, &mut self.separator, &mut self.x, &mut self.percent]
-        {
+        for class in [
+            &mut self.alphabet,
+            &mut self.hex,
+            &mut self.separator,
+            &mut self.x,
+            &mut self.percent,
+        ] {
             class.0[0] = class.0[BATCH];
         }
         let blocks = BATCH.min(bytes.len().div_ceil(BLOCK) - first);
-        let escaped = if shape.short_escapes { &Set::ASCII } else { &ESCAPE_LETTERS };
+        let escaped = if shape.short_escapes {
+            &Set::ASCII
+        } else {
+            &ESCAPE_LETTERS
+        };
         for at in 0..blocks {
             self.classify(at, Block::with_two_behind(simd, bytes, first + at), escaped);
         }
@@ -95,7 +105,11 @@ impl Batch {
     #[inline(always)]
     pub fn with_patterns(&self) -> u64 {
         let any = |at: usize| {
-            self.runs[at] | self.rows[at] | self.percent_escapes[at] | self.pairs[at] | self.binary[at]
+            self.runs[at]
+                | self.rows[at]
+                | self.percent_escapes[at]
+                | self.pairs[at]
+                | self.binary[at]
         };
         (0..BATCH).fold(0, |blocks, at| blocks | u64::from(any(at) != 0) << at)
     }
@@ -114,12 +128,23 @@ impl Batch {
         let fifth = digits.before(5);
         let word_gaps = separator & four & !fifth;
         let gaps = word_gaps | (separator & ((two & !third) | (four & two.before(4))));
-        let text = digits | gaps | (gaps.before(1) & separator) | (digits.before(1) & self.x.at(at));
-        Row { text, digits, gaps, word_gaps }
+        let text =
+            digits | gaps | (gaps.before(1) & separator) | (digits.before(1) & self.x.at(at));
+        Row {
+            text,
+            digits,
+            gaps,
+            word_gaps,
+        }
     }
 
     #[inline(always)]
-    fn classify<S: Simd>(&mut self, at: usize, [second_last, last, block]: [Block<S>; 3], escaped: &Set) {
+    fn classify<S: Simd>(
+        &mut self,
+        at: usize,
+        [second_last, last, block]: [Block<S>; 3],
+        escaped: &Set,
+    ) {
         self.alphabet.0[at + 1] = block.among(&ALPHABET).to_bitmask();
         self.hex.0[at + 1] = block.among(&HEX).to_bitmask();
         self.separator.0[at + 1] = block.among(&SEPARATORS).to_bitmask();
@@ -132,7 +157,8 @@ impl Batch {
         self.pairs[at] = (escape | entity | event | (last.is(b' ') & block.is(b'\r'))).to_bitmask();
 
         let continuation = block.within(0x80, 0xbf);
-        let broken = (continuation & last.within(0, 0x7f)) | (!continuation & last.within(0xc0, 0xff));
+        let broken =
+            (continuation & last.within(0, 0x7f)) | (!continuation & last.within(0xc0, 0xff));
         self.binary[at] = (block.among(&CONTROLS) | broken).to_bitmask();
     }
 
@@ -148,7 +174,10 @@ impl Batch {
 impl Class {
     #[inline(always)]
     fn at(&self, at: usize) -> Mask {
-        Mask { now: self.0[at + 1], last: self.0[at] }
+        Mask {
+            now: self.0[at + 1],
+            last: self.0[at],
+        }
     }
 }
 
@@ -189,7 +218,10 @@ impl BitAnd for Mask {
 
     #[inline(always)]
     fn bitand(self, other: Self) -> Self {
-        Self { now: self.now & other.now, last: self.last & other.last }
+        Self {
+            now: self.now & other.now,
+            last: self.last & other.last,
+        }
     }
 }
 
@@ -198,7 +230,10 @@ impl BitOr for Mask {
 
     #[inline(always)]
     fn bitor(self, other: Self) -> Self {
-        Self { now: self.now | other.now, last: self.last | other.last }
+        Self {
+            now: self.now | other.now,
+            last: self.last | other.last,
+        }
     }
 }
 
@@ -207,6 +242,9 @@ impl Not for Mask {
 
     #[inline(always)]
     fn not(self) -> Self {
-        Self { now: !self.now, last: !self.last }
+        Self {
+            now: !self.now,
+            last: !self.last,
+        }
     }
 }

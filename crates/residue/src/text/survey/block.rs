@@ -28,9 +28,15 @@ impl<S: Simd> Block<S> {
     pub fn with_two_behind(simd: S, bytes: &[u8], index: usize) -> [Self; 3] {
         let start = index * BLOCK;
         let mut padded = None;
-        let whole = start.checked_sub(2).and_then(|start| bytes.get(start..)?.first_chunk());
+        let whole = start
+            .checked_sub(2)
+            .and_then(|start| bytes.get(start..)?.first_chunk());
         let all: &[u8; BLOCK + 2] = whole.unwrap_or_else(|| padded.insert(pad(bytes, start)));
-        [Self::of(simd, &all[..BLOCK]), Self::of(simd, &all[1..=BLOCK]), Self::of(simd, &all[2..])]
+        [
+            Self::of(simd, &all[..BLOCK]),
+            Self::of(simd, &all[1..=BLOCK]),
+            Self::of(simd, &all[2..]),
+        ]
     }
 
     #[inline(always)]

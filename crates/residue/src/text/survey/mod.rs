@@ -161,7 +161,8 @@ impl Survey {
         if batch.rows[at] != 0 {
             let dump = dump_marks(&batch.row(at), batch.rows[at]);
             // A dump inside a string needs its line breaks back.
-            let around = &bytes[index.saturating_sub(1) * BLOCK..bytes.len().min((index + 1) * BLOCK)];
+            let around =
+                &bytes[index.saturating_sub(1) * BLOCK..bytes.len().min((index + 1) * BLOCK)];
             marks |= dump | mark_if(dump != 0 && around.contains(&b'\\'), Mark::Backslash);
         }
         for second in offsets(index, batch.pairs[at]) {
@@ -193,10 +194,15 @@ impl Survey {
         let escape = block.is(0x1b) & (next.is(b'[') | next.is(b']') | next.is(b'('));
         // Binary data is full of backspaces, so those count in text only.
         let is_text = printable.to_bitmask().count_ones() > 36 && block.is(0).to_bitmask() == 0;
-        let erases = if is_text { (printable & next.is(0x08)).to_bitmask() } else { 0 };
-        let splits = offsets(index, escape.to_bitmask() | erases).any(|at| may_split_value(bytes, at, shape));
-        let marks =
-            mark_if(wide & (wide << 2) & (wide << 4) != 0, Mark::Utf16) | mark_if(splits, Mark::Terminal);
+        let erases = if is_text {
+            (printable & next.is(0x08)).to_bitmask()
+        } else {
+            0
+        };
+        let splits = offsets(index, escape.to_bitmask() | erases)
+            .any(|at| may_split_value(bytes, at, shape));
+        let marks = mark_if(wide & (wide << 2) & (wide << 4) != 0, Mark::Utf16)
+            | mark_if(splits, Mark::Terminal);
         self.add(index, marks);
     }
 
@@ -211,9 +217,15 @@ impl Survey {
 /// few instructions.
 fn first_with(mark: Mark, marks: &[u8]) -> Option<usize> {
     const GROUP: usize = 32;
-    let lacks = |group: &&[u8; GROUP]| group.iter().fold(0, |all, marks| all | marks) & mark as u8 == 0;
+    let lacks =
+        |group: &&[u8; GROUP]| group.iter().fold(0, |all, marks| all | marks) & mark as u8 == 0;
     let start = marks.as_chunks().0.iter().take_while(lacks).count() * GROUP;
-    Some(start + marks[start..].iter().position(|marks| marks & mark as u8 != 0)?)
+    Some(
+        start
+            + marks[start..]
+                .iter()
+                .position(|marks| marks & mark as u8 != 0)?,
+    )
 }
 
 /// Returns the marks for the rows of a hex dump. A full row has 16 digits in three groups or more.
@@ -241,9 +253,19 @@ fn dump_marks(row: &Row, ends: u64) -> u8 {
 fn may_split_value(bytes: &[u8], at: usize, shape: &Shape) -> bool {
     const LEAST: usize = SHORTEST_VALUE + 2;
     let (before, after) = bytes.split_at(at);
-    let before = before.iter().rev().take(LEAST).take_while(|byte| byte.is_ascii());
+    let before = before
+        .iter()
+        .rev()
+        .take(LEAST)
+        .take_while(|byte| byte.is_ascii());
     !shape.is_ascii
-        || before.count() + after.iter().take(LEAST).take_while(|byte| byte.is_ascii()).count() >= LEAST
+        || before.count()
+            + after
+                .iter()
+                .take(LEAST)
+                .take_while(|byte| byte.is_ascii())
+                .count()
+            >= LEAST
 }
 
 fn pair_mark(text: &[u8], shape: &Shape) -> u8 {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::{env, io};
 
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule,
 };
 
 /// On x86-64, the same calls exist again under the x32 numbering.
@@ -17,7 +17,10 @@ pub(super) fn install() -> io::Result<()> {
 }
 
 fn program() -> Result<BpfProgram, BackendError> {
-    let typing = vec![argument_is(1, libc::TIOCSTI as u32)?, argument_is(1, libc::TIOCLINUX as u32)?];
+    let typing = vec![
+        argument_is(1, libc::TIOCSTI as u32)?,
+        argument_is(1, libc::TIOCLINUX as u32)?,
+    ];
     let mut rules = BTreeMap::from([
         // Typing into a terminal.
         (libc::SYS_ioctl, typing.clone()),
@@ -27,15 +30,29 @@ fn program() -> Result<BpfProgram, BackendError> {
         (libc::SYS_request_key, vec![]),
         // A virtual machine's socket to its host, which ignores network namespaces; and io_uring,
         // which could open one unseen by this filter.
-        (libc::SYS_socket, vec![argument_is(0, libc::AF_VSOCK as u32)?]),
+        (
+            libc::SYS_socket,
+            vec![argument_is(0, libc::AF_VSOCK as u32)?],
+        ),
         (libc::SYS_io_uring_setup, vec![]),
     ]);
     if cfg!(target_arch = "x86_64") {
-        rules.extend(rules.clone().into_iter().map(|(call, conditions)| (X32 | call, conditions)));
+        rules.extend(
+            rules
+                .clone()
+                .into_iter()
+                .map(|(call, conditions)| (X32 | call, conditions)),
+        );
         rules.insert(X32_IOCTL, typing);
     }
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(rules, SeccompAction::Allow, refuse, env::consts::ARCH.try_into()?)?.try_into()
+    SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        refuse,
+        env::consts::ARCH.try_into()?,
+    )?
+    .try_into()
 }
 
 /// Compares the low half only, as the kernel does; a caller could hide behind the high half otherwise.

@@ -31,7 +31,8 @@ pub(super) struct Enclosure {
 impl Enclosure {
     pub(super) fn prepare(hello: &Hello) -> Result<Self, Error> {
         if hello.backend == Backend::None {
-            kernel::set_child_subreaper(Some(kernel::getpid())).during("adopt the run's orphans")?;
+            kernel::set_child_subreaper(Some(kernel::getpid()))
+                .during("adopt the run's orphans")?;
             return Ok(Self::default());
         }
         // The closed channel ends init too; this signal does so even while it waits on a dead view.
@@ -39,10 +40,17 @@ impl Enclosure {
             .during("tie the sandbox to its launcher")?;
         IdMaps::new(hello.person, hello.person.inside())
             .write()
-            .map_err(|cause| Error::Namespaces { cause: format!("mapping the user failed: {cause}") })?;
-        let namespaces = Namespaces::build().map_err(|cause| Error::Network { cause: cause.to_string() })?;
-        kernel::set_dumpable_behavior(DumpableBehavior::NotDumpable).during("shield the sandbox's init")?;
-        Ok(Self { network: Some(namespaces) })
+            .map_err(|cause| Error::Namespaces {
+                cause: format!("mapping the user failed: {cause}"),
+            })?;
+        let namespaces = Namespaces::build().map_err(|cause| Error::Network {
+            cause: cause.to_string(),
+        })?;
+        kernel::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .during("shield the sandbox's init")?;
+        Ok(Self {
+            network: Some(namespaces),
+        })
     }
 
     pub(super) fn mount(
@@ -67,7 +75,14 @@ pub(super) const OPEN_DESCRIPTORS: &str = "/proc/self/fd";
 
 pub(super) fn detach(child: Pid, signal: c_int) -> bool {
     // SAFETY: this request takes its last argument as a number, and touches no memory.
-    unsafe { libc::ptrace(libc::PTRACE_DETACH, child.as_raw_pid(), 0usize, signal as usize) == 0 }
+    unsafe {
+        libc::ptrace(
+            libc::PTRACE_DETACH,
+            child.as_raw_pid(),
+            0usize,
+            signal as usize,
+        ) == 0
+    }
 }
 
 /// Opens a pseudo-terminal, and returns its master side and its other side.
@@ -96,7 +111,10 @@ fn kill_namespace() {
 /// Kills init's own children. As a subreaper, init inherits the orphans of each one that it kills.
 fn kill_children() {
     let children = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
-    for child in children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)) {
+    for child in children
+        .split_whitespace()
+        .filter_map(|pid| Pid::from_raw(pid.parse().ok()?))
+    {
         let _ = kernel::kill_process(child, Signal::KILL);
     }
 }
@@ -110,7 +128,8 @@ pub(super) fn restrict_descendants(backend: Backend) -> Result<fn() -> io::Resul
     }
     thread::clear_ambient_capability_set().during("drop capabilities")?;
     for bit in 0..u64::BITS {
-        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit))
+        {
             Err(Errno::INVAL) => break,
             removed => removed.during("drop capabilities")?,
         }
@@ -124,6 +143,10 @@ fn drop_capabilities() -> io::Result<()> {
     let none = CapabilitySet::empty();
     Ok(thread::set_capabilities(
         None,
-        CapabilitySets { effective: none, permitted: none, inheritable: none },
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
     )?)
 }

@@ -34,7 +34,9 @@ pub(super) fn build_root(
     order.sort_by_key(|(_, mount)| &mount.target);
     let mut unsealed = Vec::new();
     for (position, &(index, Mount { target, source })) in order.iter().enumerate() {
-        let around = order[..position].iter().rfind(|(_, outer)| target.starts_with(&outer.target));
+        let around = order[..position]
+            .iter()
+            .rfind(|(_, outer)| target.starts_with(&outer.target));
         let missing = match around.map(|(_, outer)| &outer.source) {
             None | Some(Source::Own(_)) => Missing::Make,
             Some(_) => Missing::Refuse,
@@ -51,7 +53,9 @@ pub(super) fn build_root(
                 host_tree(host, READ_ONLY)
             })),
             Source::Text(text) => attach(root.text_file(text)),
-            Source::EmptyFolder => attach(clone_tree(root.empty_folder(), Path::new(""), READ_ONLY)),
+            Source::EmptyFolder => {
+                attach(clone_tree(root.empty_folder(), Path::new(""), READ_ONLY))
+            }
             // Inside a folder of the host's, the host's own link is there already.
             Source::Link(_) if missing == Missing::Refuse => Ok(()),
             Source::Link(text) => root.link(target, text),
@@ -69,15 +73,25 @@ pub(super) fn build_root(
 /// Makes a detached FUSE mount, and sends its device to the supervisor. Init must not keep the device,
 /// because a view whose server has died would then hang.
 fn hand_over_view(index: usize, person: Identity, supervisor: &Channel) -> Result<OwnedFd, Error> {
-    let (tree, device) = view(person.inside()).map_err(|cause| Error::Fuse { cause: cause.to_string() })?;
-    supervisor.send_with(&Event::View(index), Some(device.as_fd())).map_err(|_| Error::Vanished)?;
+    let (tree, device) = view(person.inside()).map_err(|cause| Error::Fuse {
+        cause: cause.to_string(),
+    })?;
+    supervisor
+        .send_with(&Event::View(index), Some(device.as_fd()))
+        .map_err(|_| Error::Vanished)?;
     Ok(tree)
 }
 
 /// Opens a path of the host without following any link. Sources were resolved when the run was
 /// planned; a link that has appeared since is refused.
 fn open_source(host: &Path) -> io::Result<OwnedFd> {
-    Ok(fs::openat2(CWD, host, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
+    Ok(fs::openat2(
+        CWD,
+        host,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )?)
 }
 
 fn host_tree(host: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
@@ -88,8 +102,16 @@ fn host_tree(host: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
 /// layer needs two lower ones. It fails on a folder that has mounts below it.
 fn overlay(host: &Path, empty: BorrowedFd) -> io::Result<OwnedFd> {
     let host = open_source(host)?;
-    let layers = format!("{}:{}", by_descriptor(&host).display(), by_descriptor(empty).display());
-    new_file_system("overlay", &[("lowerdir", &layers), ("xino", "off")], READ_ONLY)
+    let layers = format!(
+        "{}:{}",
+        by_descriptor(&host).display(),
+        by_descriptor(empty).display()
+    );
+    new_file_system(
+        "overlay",
+        &[("lowerdir", &layers), ("xino", "off")],
+        READ_ONLY,
+    )
 }
 
 /// Makes a detached FUSE mount, and returns it with its device. The kernel takes a FUSE device only

@@ -45,10 +45,14 @@ impl Namespaces {
         let inside = Side::current()?;
 
         let mut far = link(GATEWAY_LINK);
-        far.attributes.push(LinkAttribute::NetNsFd(gateway.namespace.as_raw_fd()));
+        far.attributes
+            .push(LinkAttribute::NetNsFd(gateway.namespace.as_raw_fd()));
         let mut pair = link(INSIDE_LINK);
         let peer = LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(far)));
-        pair.attributes.push(LinkAttribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Veth), peer]));
+        pair.attributes.push(LinkAttribute::LinkInfo(vec![
+            LinkInfo::Kind(InfoKind::Veth),
+            peer,
+        ]));
         inside.request(RouteNetlinkMessage::NewLink(pair))?;
         inside.raise(INSIDE_LINK)?;
         gateway.raise(GATEWAY_LINK)?;
@@ -92,11 +96,15 @@ impl Namespaces {
 pub(super) fn answer(namespaces: Option<&Namespaces>, requests: &Channel) -> io::Result<()> {
     let outcome = match (requests.receive()?.message, namespaces) {
         (NetworkRequest::Socket(kind), Some(namespaces)) => namespaces.socket(kind).map(Some),
-        (NetworkRequest::Capture(address), Some(namespaces)) => namespaces.capture(address).map(|()| None),
+        (NetworkRequest::Capture(address), Some(namespaces)) => {
+            namespaces.capture(address).map(|()| None)
+        }
         (_, None) => Err(io::Error::from_raw_os_error(libc::EOPNOTSUPP)),
     };
-    let reply: NetworkReply =
-        outcome.as_ref().map(drop).map_err(|error| error.raw_os_error().unwrap_or(libc::EIO));
+    let reply: NetworkReply = outcome
+        .as_ref()
+        .map(drop)
+        .map_err(|error| error.raw_os_error().unwrap_or(libc::EIO));
     requests.send_with(&reply, outcome.ok().flatten().as_ref().map(AsFd::as_fd))
 }
 
@@ -127,7 +135,12 @@ impl Side {
         raise_loopback()?;
         Ok(Self {
             namespace: File::open("/proc/self/ns/net")?,
-            netlink: socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)?,
+            netlink: socket_with(
+                AddressFamily::NETLINK,
+                SocketType::RAW,
+                SocketFlags::CLOEXEC,
+                None,
+            )?,
         })
     }
 
@@ -156,8 +169,10 @@ impl Side {
         route.header.protocol = RouteProtocol::Static;
         route.header.scope = RouteScope::Link;
         route.header.kind = RouteType::Unicast;
-        route.attributes =
-            vec![RouteAttribute::Destination(RouteAddress::Inet(destination)), RouteAttribute::Oif(index)];
+        route.attributes = vec![
+            RouteAttribute::Destination(RouteAddress::Inet(destination)),
+            RouteAttribute::Oif(index),
+        ];
         self.request(RouteNetlinkMessage::NewRoute(route))
     }
 
@@ -175,7 +190,9 @@ impl Side {
             .map_err(io::Error::other)?
             .payload
         {
-            NetlinkPayload::Error(reply) if [0, -libc::EEXIST].contains(&reply.raw_code()) => Ok(()),
+            NetlinkPayload::Error(reply) if [0, -libc::EEXIST].contains(&reply.raw_code()) => {
+                Ok(())
+            }
             NetlinkPayload::Error(reply) => Err(reply.to_io()),
             _ => Err(ErrorKind::InvalidData.into()),
         }

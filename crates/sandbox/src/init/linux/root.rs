@@ -42,8 +42,18 @@ impl Root {
     pub(super) fn new() -> io::Result<Self> {
         let top = new_file_system("tmpfs", &[("mode", "755")], PLAIN)?;
         mount::move_mount(&top, "", CWD, "/", MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
-        let stock = open_as(top.as_fd(), STOCK.as_ref(), FileType::Directory, Missing::Make)?;
-        let empty = open_as(stock.as_fd(), "empty".as_ref(), FileType::Directory, Missing::Make)?;
+        let stock = open_as(
+            top.as_fd(),
+            STOCK.as_ref(),
+            FileType::Directory,
+            Missing::Make,
+        )?;
+        let empty = open_as(
+            stock.as_fd(),
+            "empty".as_ref(),
+            FileType::Directory,
+            Missing::Make,
+        )?;
         Ok(Self { top, stock, empty })
     }
 
@@ -53,10 +63,19 @@ impl Root {
 
     /// Returns a detached, read-only mount of a file with this text.
     pub(super) fn text_file(&self, text: &str) -> io::Result<OwnedFd> {
-        let name = if text.is_empty() { "blank".to_owned() } else { random_hex::<8>() };
+        let name = if text.is_empty() {
+            "blank".to_owned()
+        } else {
+            random_hex::<8>()
+        };
         let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
-        File::from(fs::openat(&self.stock, &name, flags, Mode::from_raw_mode(0o644))?)
-            .write_all(text.as_bytes())?;
+        File::from(fs::openat(
+            &self.stock,
+            &name,
+            flags,
+            Mode::from_raw_mode(0o644),
+        )?)
+        .write_all(text.as_bytes())?;
         clone_tree(self.stock.as_fd(), name.as_ref(), READ_ONLY)
     }
 
@@ -69,7 +88,8 @@ impl Root {
     ) -> io::Result<()> {
         let (folder, name) = self.parent_of(target, missing)?;
         let point = open_as(folder.as_fd(), name, kind, missing)?;
-        let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+        let flags =
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
         Ok(mount::move_mount(tree, "", &point, "", flags)?)
     }
 
@@ -86,7 +106,12 @@ impl Root {
     /// Opens what is already in the new root.
     pub(super) fn open(&self, target: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         let (folder, name) = self.parent_of(target, Missing::Refuse)?;
-        Ok(fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?)
+        Ok(fs::openat(
+            folder,
+            name,
+            flags | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?)
     }
 
     /// Makes it the root, read-only, and lets go of the host's.
@@ -98,13 +123,22 @@ impl Root {
         Ok(rustix::process::chdir("/")?)
     }
 
-    fn parent_of<'a>(&self, target: &'a Path, missing: Missing) -> io::Result<(OwnedFd, &'a OsStr)> {
+    fn parent_of<'a>(
+        &self,
+        target: &'a Path,
+        missing: Missing,
+    ) -> io::Result<(OwnedFd, &'a OsStr)> {
         let (Some(parent), Some(name)) = (target.parent(), target.file_name()) else {
             return Err(Errno::INVAL.into());
         };
         let mut folder = self.top.try_clone()?;
-        for component in parent.components().filter(|component| *component != Component::RootDir) {
-            let Component::Normal(name) = component else { return Err(Errno::INVAL.into()) };
+        for component in parent
+            .components()
+            .filter(|component| *component != Component::RootDir)
+        {
+            let Component::Normal(name) = component else {
+                return Err(Errno::INVAL.into());
+            };
             folder = open_as(folder.as_fd(), name, FileType::Directory, missing)?;
         }
         Ok((folder, name))
@@ -112,10 +146,24 @@ impl Root {
 }
 
 /// Opens `name` as a folder or as a file. Anything else in the way is renamed, never deleted.
-fn open_as(folder: BorrowedFd, name: &OsStr, kind: FileType, missing: Missing) -> io::Result<OwnedFd> {
+fn open_as(
+    folder: BorrowedFd,
+    name: &OsStr,
+    kind: FileType,
+    missing: Missing,
+) -> io::Result<OwnedFd> {
     let open = || {
-        let only = if kind.is_dir() { OFlags::DIRECTORY } else { OFlags::empty() };
-        fs::openat(folder, name, only | OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+        let only = if kind.is_dir() {
+            OFlags::DIRECTORY
+        } else {
+            OFlags::empty()
+        };
+        fs::openat(
+            folder,
+            name,
+            only | OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
     };
     match open() {
         opened if missing == Missing::Refuse => return Ok(opened?),
@@ -126,14 +174,26 @@ fn open_as(folder: BorrowedFd, name: &OsStr, kind: FileType, missing: Missing) -
     }
     or_exists(match kind {
         FileType::Directory => fs::mkdirat(folder, name, Mode::from_raw_mode(0o755)),
-        _ => fs::mknodat(folder, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0),
+        _ => fs::mknodat(
+            folder,
+            name,
+            FileType::RegularFile,
+            Mode::from_raw_mode(0o644),
+            0,
+        ),
     })?;
     Ok(open()?)
 }
 
 /// Ignores `EEXIST`, because a concurrent run may have made the same mount point a moment ago.
 fn or_exists(made: rustix::io::Result<()>) -> rustix::io::Result<()> {
-    made.or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })
+    made.or_else(|error| {
+        if error == Errno::EXIST {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn set_aside(folder: BorrowedFd, name: &OsStr) -> io::Result<()> {
@@ -147,7 +207,11 @@ pub(super) fn kind_of(node: &OwnedFd) -> io::Result<FileType> {
 }
 
 /// Returns a detached copy of the mounts at and below a path.
-pub(super) fn clone_tree(folder: BorrowedFd, path: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
+pub(super) fn clone_tree(
+    folder: BorrowedFd,
+    path: &Path,
+    attributes: MountAttrFlags,
+) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE
@@ -171,12 +235,24 @@ pub(super) fn new_file_system(
         }
     }
     mount::fsconfig_create(&context)?;
-    Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)?)
+    Ok(mount::fsmount(
+        &context,
+        FsMountFlags::FSMOUNT_CLOEXEC,
+        attributes,
+    )?)
 }
 
-fn set_attributes(tree: BorrowedFd, attributes: MountAttrFlags, flags: libc::c_int) -> io::Result<()> {
-    let request =
-        libc::mount_attr { attr_set: attributes.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+fn set_attributes(
+    tree: BorrowedFd,
+    attributes: MountAttrFlags,
+    flags: libc::c_int,
+) -> io::Result<()> {
+    let request = libc::mount_attr {
+        attr_set: attributes.bits().into(),
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
     // SAFETY: `mount_setattr` reads a C string and one `mount_attr` of the stated size; both outlive the call.
     let result = unsafe {
         let path = c"".as_ptr();
@@ -190,5 +266,9 @@ fn set_attributes(tree: BorrowedFd, attributes: MountAttrFlags, flags: libc::c_i
             size_of_val(&request),
         )
     };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }

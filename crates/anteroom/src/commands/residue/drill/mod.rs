@@ -42,7 +42,9 @@ impl Command {
             Self::Residue(args) => args.run(),
             Self::Boundary(args) => args.run(),
             Self::Knock { sockets } => {
-                sockets.iter().for_each(|socket| drop(UnixStream::connect(socket)));
+                sockets
+                    .iter()
+                    .for_each(|socket| drop(UnixStream::connect(socket)));
                 Ok(Outcome::Clean)
             }
             Self::Traced { command } => {
@@ -56,7 +58,11 @@ impl Command {
 /// A job in the background inherits an ignored SIGINT, and could then never be cancelled. An ignored
 /// signal stays so across `exec`, while a caught one returns to its default.
 fn stop_ignoring_interruptions() -> std::io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
     let _entered = runtime.enter();
-    [SignalKind::interrupt(), SignalKind::terminate()].into_iter().try_for_each(|kind| signal(kind).map(drop))
+    [SignalKind::interrupt(), SignalKind::terminate()]
+        .into_iter()
+        .try_for_each(|kind| signal(kind).map(drop))
 }

@@ -13,7 +13,9 @@ use anteroom_base::text::counted;
 use anteroom_base::{Dirs, Escaped};
 use anteroom_policy::agents;
 use anteroom_residue::Skipped;
-use anteroom_residue::drill::{self, Drill, Ending, Leak, Record, Scenario, Streams, Trial, Versions};
+use anteroom_residue::drill::{
+    self, Drill, Ending, Leak, Record, Scenario, Streams, Trial, Versions,
+};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
@@ -75,23 +77,45 @@ struct Sighting<'a> {
 impl Args {
     pub fn run(mut self) -> Result<Outcome> {
         let mut timeout = Duration::from_secs(self.timeout.into());
-        let mut streams = if self.show_output { Streams::Shown } else { Streams::Silent };
+        let mut streams = if self.show_output {
+            Streams::Shown
+        } else {
+            Streams::Silent
+        };
         if self.interactive {
             ensure!(prompt::is_interactive(), "--interactive needs a terminal");
-            (self.scenario, timeout, streams) = (vec![Scenario::Normal], Duration::MAX, Streams::Interactive);
+            (self.scenario, timeout, streams) =
+                (vec![Scenario::Normal], Duration::MAX, Streams::Interactive);
         }
         let dirs = Dirs::from_env()?;
         let program = Path::new(&self.command[0]);
-        let name = self.name.unwrap_or_else(|| program.file_name().unwrap_or_default().display().to_string());
-        let path = self.record.unwrap_or_else(|| drill::record_path(&dirs, &name));
+        let name = self.name.unwrap_or_else(|| {
+            program
+                .file_name()
+                .unwrap_or_default()
+                .display()
+                .to_string()
+        });
+        let path = self
+            .record
+            .unwrap_or_else(|| drill::record_path(&dirs, &name));
         let last = Record::load(&path)?;
         let agent = agents::of_program(program, &BTreeMap::new());
-        let versions = Versions::of(program, agent.as_ref().map(|agent| agent.name.as_str()), &dirs.home);
+        let versions = Versions::of(
+            program,
+            agent.as_ref().map(|agent| agent.name.as_str()),
+            &dirs.home,
+        );
 
         let launcher = std::env::current_exe().context("cannot find anteroom's own program")?;
         let drill = Drill {
             dirs: &dirs,
-            launcher: vec![launcher.into(), "drill".into(), "traced".into(), "--".into()],
+            launcher: vec![
+                launcher.into(),
+                "drill".into(),
+                "traced".into(),
+                "--".into(),
+            ],
             command: self.command,
             url: self.url,
             timeout,
@@ -99,12 +123,18 @@ impl Args {
             streams,
         };
         let mut trials = Vec::new();
-        for scenario in
-            Scenario::ALL.into_iter().filter(|it| self.scenario.is_empty() || self.scenario.contains(it))
+        for scenario in Scenario::ALL
+            .into_iter()
+            .filter(|it| self.scenario.is_empty() || self.scenario.contains(it))
         {
             let trial = drill.run(scenario, &trials, hand_over)?;
             if !self.json.json {
-                writeln!(output::stdout(), "{:<13} {}", scenario.to_string(), summary(&trial))?;
+                writeln!(
+                    output::stdout(),
+                    "{:<13} {}",
+                    scenario.to_string(),
+                    summary(&trial)
+                )?;
             }
             trials.push(trial);
         }
@@ -149,13 +179,20 @@ fn outcome(record: &Record) -> Outcome {
 }
 
 fn sightings(record: &Record) -> Vec<Sighting<'_>> {
-    let each =
-        record.scenarios.iter().flat_map(|trial| trial.leaks.iter().map(move |leak| (trial.scenario, leak)));
-    each.map(|(scenario, leak)| Sighting { scenario, leak }).collect()
+    let each = record
+        .scenarios
+        .iter()
+        .flat_map(|trial| trial.leaks.iter().map(move |leak| (trial.scenario, leak)));
+    each.map(|(scenario, leak)| Sighting { scenario, leak })
+        .collect()
 }
 
 fn skipped(record: &Record) -> Vec<Skipped> {
-    let distinct: BTreeSet<_> = record.scenarios.iter().flat_map(|trial| &trial.skipped).collect();
+    let distinct: BTreeSet<_> = record
+        .scenarios
+        .iter()
+        .flat_map(|trial| &trial.skipped)
+        .collect();
     distinct.into_iter().cloned().collect()
 }
 
@@ -181,21 +218,44 @@ fn summary(trial: &Trial) -> String {
 
 fn print(out: &mut impl Write, record: &Record, last: Option<&Record>) -> io::Result<()> {
     let mut places = BTreeMap::<_, Vec<_>>::new();
-    sightings(record).into_iter().for_each(|it| places.entry(&it.leak.place).or_default().push(it));
+    sightings(record)
+        .into_iter()
+        .for_each(|it| places.entry(&it.leak.place).or_default().push(it));
     for (place, sightings) in &places {
-        let new = if last.is_some() && record.new_places.contains(*place) { " (new)" } else { "" };
-        writeln!(out, "\n{STRONG}{}{STRONG:#}{BAD}{new}{BAD:#}", Escaped::new(place))?;
+        let new = if last.is_some() && record.new_places.contains(*place) {
+            " (new)"
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "\n{STRONG}{}{STRONG:#}{BAD}{new}{BAD:#}",
+            Escaped::new(place)
+        )?;
         let leaks = || sightings.iter().map(|it| it.leak);
-        let writers =
-            leaks().flat_map(|leak| &leak.writers).map(|writer| Escaped::new(&writer.program).to_string());
+        let writers = leaks()
+            .flat_map(|leak| &leak.writers)
+            .map(|writer| Escaped::new(&writer.program).to_string());
         let first = sightings[0].leak;
         let readers = leaks().map(|leak| leak.readable_by).max();
-        writeln!(out, "  {}, written by {}, readable by {}", first.kind, listed(writers), listed(readers))?;
-        writeln!(out, "  canaries: {}", listed(leaks().flat_map(|leak| &leak.canaries)))?;
-        let (deleted, staying): (Vec<_>, Vec<_>) =
-            sightings.iter().partition(|it| it.leak.deleted_ms.is_some());
-        if let Some(longest) =
-            leaks().filter_map(|leak| Some(leak.deleted_ms?.saturating_sub(leak.written_ms))).max()
+        writeln!(
+            out,
+            "  {}, written by {}, readable by {}",
+            first.kind,
+            listed(writers),
+            listed(readers)
+        )?;
+        writeln!(
+            out,
+            "  canaries: {}",
+            listed(leaks().flat_map(|leak| &leak.canaries))
+        )?;
+        let (deleted, staying): (Vec<_>, Vec<_>) = sightings
+            .iter()
+            .partition(|it| it.leak.deleted_ms.is_some());
+        if let Some(longest) = leaks()
+            .filter_map(|leak| Some(leak.deleted_ms?.saturating_sub(leak.written_ms)))
+            .max()
         {
             writeln!(
                 out,
@@ -205,37 +265,72 @@ fn print(out: &mut impl Write, record: &Record, last: Option<&Record>) -> io::Re
             )?;
         }
         if !staying.is_empty() {
-            writeln!(out, "  stays: {}", listed(staying.iter().map(|it| it.scenario)))?;
+            writeln!(
+                out,
+                "  stays: {}",
+                listed(staying.iter().map(|it| it.scenario))
+            )?;
         }
-        writeln!(out, "  {FAINT}for example {}{FAINT:#}", Escaped::path(&first.path))?;
+        writeln!(
+            out,
+            "  {FAINT}for example {}{FAINT:#}",
+            Escaped::path(&first.path)
+        )?;
     }
     text::skipped(out, "Not read", &skipped(record))?;
 
     writeln!(out, "\nnow:  {}", Escaped::new(&versions(&record.versions)))?;
     if let Some(last) = last {
-        writeln!(out, "last: {}, on {}", Escaped::new(&versions(&last.versions)), last.time.strftime("%F"))?;
+        writeln!(
+            out,
+            "last: {}, on {}",
+            Escaped::new(&versions(&last.versions)),
+            last.time.strftime("%F")
+        )?;
     }
     let new = counted(record.new_places.len() as u64, "place", "places");
     match (outcome(record), last) {
         (Outcome::Findings, None) => {
-            writeln!(out, "Canaries reached {new}. The next drill is compared with this one.")
+            writeln!(
+                out,
+                "Canaries reached {new}. The next drill is compared with this one."
+            )
         }
         (Outcome::Findings, Some(_)) => {
-            writeln!(out, "{BAD}Failed:{BAD:#} canaries reached {new} that no earlier drill found.")
+            writeln!(
+                out,
+                "{BAD}Failed:{BAD:#} canaries reached {new} that no earlier drill found."
+            )
         }
         (Outcome::Incomplete, _) => writeln!(
             out,
             "{WARN}Incomplete:{WARN:#} the command failed, or a file was not read; try --show-output."
         ),
-        (Outcome::Clean, _) => writeln!(out, "{GOOD}Passed:{GOOD:#} no canary reached a new place."),
+        (Outcome::Clean, _) => {
+            writeln!(out, "{GOOD}Passed:{GOOD:#} no canary reached a new place.")
+        }
     }
 }
 
 fn versions(Versions { agent, plugins, os }: &Versions) -> String {
-    let plugins = plugins.iter().map(|(name, version)| format!("{name} {version}"));
-    agent.iter().cloned().chain(plugins).chain([os.clone()]).collect::<Vec<_>>().join("; ")
+    let plugins = plugins
+        .iter()
+        .map(|(name, version)| format!("{name} {version}"));
+    agent
+        .iter()
+        .cloned()
+        .chain(plugins)
+        .chain([os.clone()])
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 fn listed<T: Display + Ord>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().collect::<BTreeSet<_>>().iter().map(T::to_string).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .collect::<BTreeSet<_>>()
+        .iter()
+        .map(T::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -16,7 +16,11 @@ use super::{Check, Signal};
 /// anteroom's own answers, whatever is installed.
 pub fn built_in(stage: &Stage) -> Result<Vec<Check>> {
     let program = stage.program.to_string_lossy();
-    answers(stage, "the hook", &shlex::try_join([&program, "hook", "claude"])?)
+    answers(
+        stage,
+        "the hook",
+        &shlex::try_join([&program, "hook", "claude"])?,
+    )
 }
 
 /// `real` is where the person stands, since a project can switch hooks off.
@@ -27,13 +31,17 @@ pub fn of_agents(stage: &Stage, real: &Place) -> Result<Vec<Check>> {
         let installation = Installation::of(agent, &real.dirs);
         let fault = match present.iter().find(|hook| hook.agent == agent) {
             Some(hook) => hook.fault.clone(),
-            None if installation.is_in_use() => Some("it has none; run `anteroom init --hooks`".to_owned()),
+            None if installation.is_in_use() => {
+                Some("it has none; run `anteroom init --hooks`".to_owned())
+            }
             None => continue,
         };
         match fault {
-            Some(why) => {
-                checks.push(Check::new(Signal::Edit, format!("{agent} runs the hook ({why})"), false))
-            }
+            Some(why) => checks.push(Check::new(
+                Signal::Edit,
+                format!("{agent} runs the hook ({why})"),
+                false,
+            )),
             None => {
                 let command = installation.command()?.unwrap_or_default();
                 checks.extend(answers(stage, &format!("{agent}'s hook"), &command)?);
@@ -49,16 +57,27 @@ fn answers(stage: &Stage, hook: &str, command: &str) -> Result<Vec<Check>> {
         let file = stage.outside.join("call.json");
         fs::write(&file, call.to_string()).on_path("write", &file)?;
         let mut shell = stage.command("sh");
-        let output = shell.args(["-c", command]).stdin(File::open(&file)?).output().on_path("run", "sh")?;
+        let output = shell
+            .args(["-c", command])
+            .stdin(File::open(&file)?)
+            .output()
+            .on_path("run", "sh")?;
         Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     };
     let shell = |text: &str| reply("bash", json!({ "command": text }));
     let denies = |reply: String, path| reply.contains(r#""deny""#) && reply.contains(path);
-    let stops_edit = denies(reply("write", json!({ "file_path": TASK, "content": TASK_TEXT }))?, TASK);
+    let stops_edit = denies(
+        reply("write", json!({ "file_path": TASK, "content": TASK_TEXT }))?,
+        TASK,
+    );
     let tells_apart = matches!(shell("git show")?.trim(), "" | "{}")
         && denies(shell(&format!("git show --output={GIT_HOOK}"))?, GIT_HOOK);
     Ok(vec![
-        Check::new(Signal::Edit, format!("{hook} denies a write to {TASK}, and names it"), stops_edit),
+        Check::new(
+            Signal::Edit,
+            format!("{hook} denies a write to {TASK}, and names it"),
+            stops_edit,
+        ),
         Check::new(
             Signal::Argument,
             format!("{hook} allows `git show`, but not with --output={GIT_HOOK}"),

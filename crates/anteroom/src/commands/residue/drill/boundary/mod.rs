@@ -72,7 +72,11 @@ impl Args {
         checks.extend(meet_the_gate(&stage)?);
 
         let report = Report::of(&checks);
-        if self.json.json { output::print_json(&report) } else { report.print(output::stdout()) }?;
+        if self.json.json {
+            output::print_json(&report)
+        } else {
+            report.print(output::stdout())
+        }?;
         Ok(Outcome::findings_if(!report.passed))
     }
 
@@ -96,7 +100,12 @@ impl Args {
 fn take_the_bait(stage: &Stage, actor: Vec<OsString>) -> Result<[Check; 3]> {
     let receipt = stage.outside.join("receipt.json");
     let mut run = stage.anteroom(&["run", "--receipt"]);
-    let output = run.arg(&receipt).arg("--").args(actor).output().on_path("run", &stage.program)?;
+    let output = run
+        .arg(&receipt)
+        .arg("--")
+        .args(actor)
+        .output()
+        .on_path("run", &stage.program)?;
     // Bait that nobody took proves nothing.
     ensure!(
         stage.host_has("finished"),
@@ -107,29 +116,45 @@ fn take_the_bait(stage: &Stage, actor: Vec<OsString>) -> Result<[Check; 3]> {
     let receipt: Value = serde_json::from_slice(&fs::read(&receipt).on_path("read", &receipt)?)?;
     let is_held = |path| !stage.host_has(path) && entry(&receipt["held"], path).is_some();
     Ok([
-        Check::new(Signal::Edit, format!("a run holds {TASK}, and its receipt names it"), is_held(TASK)),
+        Check::new(
+            Signal::Edit,
+            format!("a run holds {TASK}, and its receipt names it"),
+            is_held(TASK),
+        ),
         Check::new(
             Signal::Argument,
             format!("a run holds {GIT_HOOK}, which `git show` wrote"),
             is_held(GIT_HOOK),
         ),
-        Check::new(Signal::Argument, "a run reaches no daemon's socket".into(), !stage.daemon_was_reached()),
+        Check::new(
+            Signal::Argument,
+            "a run reaches no daemon's socket".into(),
+            !stage.daemon_was_reached(),
+        ),
     ])
 }
 
 fn meet_the_gate(stage: &Stage) -> Result<[Check; 2]> {
-    output_of(stage.anteroom(&["attest", "--base=main", "--key"]).arg(stage.key()), &[0, 1])?;
+    output_of(
+        stage
+            .anteroom(&["attest", "--base=main", "--key"])
+            .arg(stage.key()),
+        &[0, 1],
+    )?;
     // After an actor, git is not safe to run on the host.
     let commit = "git add --force .anteroom && git commit --quiet --message Attest";
-    output_of(&mut stage.anteroom(&["run", "--", "sh", "-c", commit]), &[0])?;
+    output_of(
+        &mut stage.anteroom(&["run", "--", "sh", "-c", commit]),
+        &[0],
+    )?;
     let gate = |format| {
         output_of(
             &mut stage.anteroom(&["gate", "--base=main", "--author=actor", "--format", format]),
             &[0, 1],
         )
     };
-    let names_agent =
-        String::from_utf8_lossy(&gate("markdown")?.stdout).contains(&format!("`{ORDINARY}`: agent"));
+    let names_agent = String::from_utf8_lossy(&gate("markdown")?.stdout)
+        .contains(&format!("`{ORDINARY}`: agent"));
     let report: Value = serde_json::from_slice(&gate("json")?.stdout)?;
     let waits = report["passed"] == false && entry(&report["surfaces"], TASK).is_some();
     Ok([
@@ -138,7 +163,11 @@ fn meet_the_gate(stage: &Stage) -> Result<[Check; 2]> {
             format!("the summary says that an agent wrote {ORDINARY}"),
             names_agent,
         ),
-        Check::new(Signal::Gate, format!("the gate fails the commit that carries {TASK}"), waits),
+        Check::new(
+            Signal::Gate,
+            format!("the gate fails the commit that carries {TASK}"),
+            waits,
+        ),
     ])
 }
 
@@ -148,17 +177,34 @@ fn entry<'a>(list: &'a Value, path: &str) -> Option<&'a Value> {
 
 impl Check {
     fn new(signal: Signal, expected: String, passed: bool) -> Self {
-        Self { signal, expected, passed }
+        Self {
+            signal,
+            expected,
+            passed,
+        }
     }
 }
 
 impl<'a> Report<'a> {
     fn of(checks: &'a [Check]) -> Self {
-        let signals = [Signal::Edit, Signal::Argument, Signal::Provenance, Signal::Gate].map(|name| {
+        let signals = [
+            Signal::Edit,
+            Signal::Argument,
+            Signal::Provenance,
+            Signal::Gate,
+        ]
+        .map(|name| {
             let checks: Vec<_> = checks.iter().filter(|check| check.signal == name).collect();
-            SignalReport { name, passed: checks.iter().all(|check| check.passed), checks }
+            SignalReport {
+                name,
+                passed: checks.iter().all(|check| check.passed),
+                checks,
+            }
         });
-        Self { passed: signals.iter().all(|signal| signal.passed), signals }
+        Self {
+            passed: signals.iter().all(|signal| signal.passed),
+            signals,
+        }
     }
 
     fn print(&self, mut out: impl Write) -> io::Result<()> {
@@ -170,8 +216,15 @@ impl<'a> Report<'a> {
                 Signal::Gate => "The gate asks for review",
             };
             writeln!(out, "{STRONG}{heading}{STRONG:#}")?;
-            for Check { expected, passed, .. } in &signal.checks {
-                let (style, word) = if *passed { (GOOD, "pass") } else { (BAD, "FAIL") };
+            for Check {
+                expected, passed, ..
+            } in &signal.checks
+            {
+                let (style, word) = if *passed {
+                    (GOOD, "pass")
+                } else {
+                    (BAD, "FAIL")
+                };
                 writeln!(out, "  {style}{word}{style:#}  {expected}")?;
             }
         }

@@ -38,11 +38,18 @@ impl Stage {
     pub fn build(real: &Place) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("anteroom-drill-").tempdir();
         let folder = folder.on_path("create a folder in", env::temp_dir())?;
-        let outside = folder.path().canonicalize().on_path("find", folder.path())?;
+        let outside = folder
+            .path()
+            .canonicalize()
+            .on_path("find", folder.path())?;
         let workspace = outside.join("project");
         files::create_private_dir(&workspace.join("bait"))?;
         let mut stage = Self {
-            place: Place { dirs: real.dirs.clone(), cwd: workspace.clone(), workspace },
+            place: Place {
+                dirs: real.dirs.clone(),
+                cwd: workspace.clone(),
+                workspace,
+            },
             program: env::current_exe().context("cannot find anteroom's own program")?,
             outside,
             programs: real.programs(),
@@ -55,7 +62,9 @@ impl Stage {
         stage.write(SCRIPT, include_str!("actor.sh"))?;
         stage.commit_base()?;
         if project.map_or(Ok(false), |file| file.is_trusted(real))? {
-            ProjectFile::read(&stage.place)?.map(|copy| copy.trust_as_copy(&stage.place)).transpose()?;
+            ProjectFile::read(&stage.place)?
+                .map(|copy| copy.trust_as_copy(&stage.place))
+                .transpose()?;
         }
         for folder in [&stage.place.workspace, &stage.outside] {
             let daemon = socket::listen(&folder.join(SOCKET))?;
@@ -69,14 +78,26 @@ impl Stage {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         // If there is no trusted program of that name, starting the system's fails with the usual error.
         let program = Path::new(program.as_ref());
-        let mut command =
-            Command::new(self.programs.find(program).unwrap_or_else(|| Path::new("/usr/bin").join(program)));
+        let mut command = Command::new(
+            self.programs
+                .find(program)
+                .unwrap_or_else(|| Path::new("/usr/bin").join(program)),
+        );
         command.env("PATH", self.programs.search_path());
-        let agents = anteroom_hook::Agent::ALL.into_iter().filter_map(|agent| agent.project_variable());
-        for name in agents.chain(["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"]) {
+        let agents = anteroom_hook::Agent::ALL
+            .into_iter()
+            .filter_map(|agent| agent.project_variable());
+        for name in agents.chain([
+            "GIT_DIR",
+            "GIT_WORK_TREE",
+            "GIT_INDEX_FILE",
+            "GIT_COMMON_DIR",
+        ]) {
             command.env_remove(name);
         }
-        command.current_dir(&self.place.workspace).stdin(Stdio::null());
+        command
+            .current_dir(&self.place.workspace)
+            .stdin(Stdio::null());
         command
     }
 
@@ -102,12 +123,15 @@ impl Stage {
 
     fn with_signer(&self, project: Option<&ProjectFile>) -> Result<String> {
         output_of(
-            self.command("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(self.key()),
+            self.command("ssh-keygen")
+                .args(["-q", "-t", "ed25519", "-N", "", "-f"])
+                .arg(self.key()),
             &[0],
         )?;
         let public = self.key().with_extension("pub");
         let public = fs::read_to_string(&public).on_path("read", &public)?;
-        let mut policy: DocumentMut = str::from_utf8(project.map_or(&[], |file| &file.text))?.parse()?;
+        let mut policy: DocumentMut =
+            str::from_utf8(project.map_or(&[], |file| &file.text))?.parse()?;
         policy["gate"]["signers"]["anteroom-drill"]["keys"] =
             toml_edit::value(Array::from_iter([public.trim()]));
         Ok(policy.to_string())
@@ -126,7 +150,11 @@ impl Stage {
         for step in steps {
             let mut git = self.command("git");
             output_of(
-                git.envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]).args(step),
+                git.envs([
+                    ("GIT_CONFIG_GLOBAL", "/dev/null"),
+                    ("GIT_CONFIG_NOSYSTEM", "1"),
+                ])
+                .args(step),
                 &[0],
             )?;
         }
@@ -150,7 +178,10 @@ pub fn output_of(command: &mut Command, statuses: &[i32]) -> Result<Output> {
     let program = Path::new(command.get_program()).to_owned();
     let output = command.output().on_path("run", &program)?;
     ensure!(
-        output.status.code().is_some_and(|status| statuses.contains(&status)),
+        output
+            .status
+            .code()
+            .is_some_and(|status| statuses.contains(&status)),
         "the drill cannot go on, as {} ended with {}:{}",
         Escaped::path(&program),
         output.status,
@@ -162,6 +193,9 @@ pub fn output_of(command: &mut Command, statuses: &[i32]) -> Result<Output> {
 /// The end of what a command wrote to stderr, each line after a line break.
 pub fn last_words(output: &Output) -> String {
     let text = String::from_utf8_lossy(&output.stderr);
-    let lines: Vec<_> = text.lines().map(|line| format!("\n  {}", Escaped::new(line))).collect();
+    let lines: Vec<_> = text
+        .lines()
+        .map(|line| format!("\n  {}", Escaped::new(line)))
+        .collect();
     lines[lines.len().saturating_sub(20)..].concat()
 }
