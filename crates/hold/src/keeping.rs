@@ -1,10 +1,12 @@
 //! How a workspace's changes are kept for undo, and what undo is told about its files.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anteroom_base::{FileError, RunId};
 use anteroom_policy::config::HoldSection;
+use anteroom_repo::{ObjectId, Repository};
 use anteroom_surfaces::{Resolved, Tree};
 use anteroom_undo::{Bounds, Exists, Record, Recorder, Records, Rules};
 use rustix::fs::FileType;
@@ -19,6 +21,8 @@ const MIB: u32 = 10 * 1024;
 pub(crate) struct Keeping {
     pub records: Arc<Records>,
     pub bounds: Bounds,
+    /// Whether git tracks files in each folder that looks like build output.
+    tracked: parking_lot::Mutex<HashMap<PathBuf, bool>>,
 }
 
 impl Keeping {
@@ -26,6 +30,7 @@ impl Keeping {
         Ok(Self {
             records: Arc::new(Records::open(&store.join("undo"))?),
             bounds: Self::bounds(section),
+            tracked: Default::default(),
         })
     }
 
@@ -52,6 +57,17 @@ impl Keeping {
                 .unwrap_or_else(|| Record::new(id)),
         )
     }
+}
+
+/// Returns whether git tracks files in `folder`. People edit such a `vendor` or `dist` by hand, so it is kept.
+fn is_tracked(hold: &Hold, folder: &Path) -> bool {
+    let mut tracked = hold.keeping.tracked.lock();
+    if let Some(known) = tracked.get(folder) {
+        return *known;
+    }
+    *tracked
+        .entry(folder.to_owned())
+        .or_insert(hold.history().tracks(folder))
 }
 
 /// The workspace with the paths that `exists` says it has.
@@ -85,7 +101,9 @@ impl Rules for Hold {
             .catalogue
             .classify(path, kind_of(file_type), &Supposed { hold: self, exists })?
             .unit?;
-        Some(folder).filter(|folder| !crate::environment::shares_its_folder(self, folder))
+        Some(folder).filter(|folder| {
+            !crate::environment::shares_its_folder(self, folder) && !is_tracked(self, folder)
+        })
     }
 
     fn is_surface(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> bool {
@@ -116,6 +134,12 @@ impl Rules for Hold {
                 });
         }
         armed
+    }
+
+    fn lacks_an_object(&self, git_dir: &Path, ids: &[&str]) -> bool {
+        let mut ids = ids.iter().filter_map(|id| id.parse::<ObjectId>().ok());
+        Repository::open_git_dir(&self.root().join(git_dir))
+            .is_ok_and(|repository| ids.any(|id| !id.is_null() && !repository.has_object(id)))
     }
 
     fn stage_the_same(&self, first: &Content, second: &Content) -> bool {

@@ -1,6 +1,7 @@
 //! What a run did to the workspace, for its receipt.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -214,10 +215,23 @@ impl Closing<'_> {
         if let Some(run) = self.hold.run.get().filter(|_| has_used_git) {
             report.lost = Lost::since(&run.refs_before);
         }
-        report.changed = self.summarise(written, &mut flagged);
         moved.retain(|moved| {
             self.hold.host.is_dir(&moved.to) && !(is_gits(&moved.from) && is_gits(&moved.to))
         });
+        let recorder = self.hold.run.get().and_then(|run| run.recorder.as_ref());
+        // These left by way of a folder that is held or gone, or changed under another name.
+        for path in recorder.iter().flat_map(|it| it.take_removed_or_shared()) {
+            if !is_gits(&path) && !moved.iter().any(|moved| path.starts_with(&moved.from)) {
+                let exists = self.hold.host.has(&path);
+                written.push(Changed {
+                    path,
+                    author: None,
+                    exists,
+                    is_new: false,
+                });
+            }
+        }
+        report.changed = self.summarise(written, &mut flagged);
         for Moved { from, to, author } in &moved {
             let changed = |path: &Path| Changed {
                 path: path.to_owned(),
@@ -340,7 +354,7 @@ impl Closing<'_> {
         };
         changes.retain_mut(|changed| {
             // Git's own files are left out, but not the removal of a repository.
-            if changed.is_removed() && changed.path.ends_with(".git/HEAD") {
+            if changed.is_removed() && is_head_of_a_repository(&changed.path) {
                 changed.path = self.hold.display_path(parent_of(&changed.path));
                 return true;
             }
@@ -386,7 +400,9 @@ impl Closing<'_> {
             changed.path = path;
             !is_gits_own
         });
-        changes.sort_unstable_by(|a, b| (&a.path, a.is_new).cmp(&(&b.path, b.is_new)));
+        changes.sort_unstable_by(|a, b| {
+            (&a.path, a.is_new, &b.author).cmp(&(&b.path, b.is_new, &a.author))
+        });
         changes.dedup_by(|a, b| a.path == b.path);
         changes
     }
@@ -409,4 +425,12 @@ impl Closing<'_> {
             )
         })
     }
+}
+
+/// Returns whether `path` is the `HEAD` of a `.git` folder, or of a submodule's git directory.
+fn is_head_of_a_repository(path: &Path) -> bool {
+    let below_modules = path.strip_prefix(".git/modules").ok();
+    let is_plain = |name: &OsStr| name != "logs" && name != "refs" && name != "worktrees";
+    path.ends_with(".git/HEAD")
+        || path.ends_with("HEAD") && below_modules.is_some_and(|it| it.iter().all(is_plain))
 }

@@ -1,6 +1,7 @@
 //! Undoing a run in a workspace: choosing its record, dropping what it left held, and putting files back.
 
 mod changes;
+mod held;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,15 +11,17 @@ use anteroom_base::stored::exact_path;
 use anteroom_base::{Dirs, OnPath, RunId};
 use anteroom_journal::{Event, Journal};
 use anteroom_policy::config::{HoldSection, Mode};
-use anteroom_undo::{Action, History, Plan, Record, Records, Request, Undo, Writer};
+use anteroom_undo::{
+    Action, History, Plan, Record, Records, Request, Step, Undo, WAITING_ROOM, Writer,
+};
 use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::changes::FileChange;
 use crate::keeping::Keeping;
 use crate::run::try_claim;
-use crate::store::{self, Expiry, Item, ItemKind, StoreLock};
-use crate::{Baseline, Change, Error, Held, Hold, environment};
+use crate::store::{self, Item, StoreLock};
+use crate::{Baseline, Change, Error, Hold};
 
 /// One run or undo, chosen to be undone or shown.
 pub struct Undoing {
@@ -39,6 +42,8 @@ struct Part {
 pub struct Outcome {
     pub restored: Vec<Restored>,
     pub skipped: Vec<Skipped>,
+    /// The build output and environments that the run changed, and of which nothing is kept.
+    pub left_out: Vec<String>,
     /// The run's lines of log that could not be read, so that the undo may be incomplete.
     pub damaged_lines: usize,
 }
@@ -81,6 +86,8 @@ pub struct Undoable {
     pub undoes: Option<RunId>,
     pub started: Timestamp,
     pub bytes: u64,
+    /// It may keep the only copy of a hidden value.
+    pub has_hidden_values: bool,
     /// Each kept version of the paths that were asked for, oldest first.
     pub versions: Vec<KeptVersion>,
 }
@@ -106,6 +113,7 @@ impl Undoing {
         if hold.parts().any(|part| Baseline::exists(part)) {
             return Err(Error::UndoneTooEarly(hold.root().to_owned()));
         }
+        Self::reverse_interrupted(hold)?;
         if let Some(id) = run {
             return Self::of(hold, id, paths, force)?
                 .map(Some)
@@ -129,6 +137,21 @@ impl Undoing {
             (None, Some(path)) => Err(Error::NotChanged(path.clone())),
             (last_undo, _) => Ok(last_undo),
         }
+    }
+
+    /// Reverses each undo that was stopped while nodes were between their two names.
+    fn reverse_interrupted(hold: &Arc<Hold>) -> Result<(), Error> {
+        for record in records_of(hold)? {
+            let room = PathBuf::from(format!("{WAITING_ROOM}{}", record.id));
+            let is_stopped =
+                |part: &Arc<Hold>| part.host.has(&room) && !part.keeping.records.is_live(&record);
+            if record.ended.is_none() && hold.parts().any(is_stopped) {
+                Self::of(hold, &record.id, &[], false)?
+                    .map(|undo| undo.carry_out())
+                    .transpose()?;
+            }
+        }
+        Ok(())
     }
 
     /// Chooses `run`, or else the last run that changed anything, to show what it changed.
@@ -193,7 +216,14 @@ impl Undoing {
         let has_changes = |part: &Part| {
             part.undo().has_changes(&part.request)
                 || !part.items().is_empty()
-                || part.discards().next().is_some()
+                || !part.returning().is_empty()
+                || part.request.paths.is_empty()
+                    && part
+                        .hold
+                        .keeping
+                        .records
+                        .held_versions(&part.record)
+                        .exists()
         };
         self.parts.iter().any(has_changes)
     }
@@ -202,33 +232,32 @@ impl Undoing {
         let mut outcome = Outcome::default();
         for part in &self.parts {
             outcome.add(part, part.undo().plan(&part.request));
-            outcome.add_items(
-                part,
-                part.items().iter().map(|item| &item.path),
-                Effect::Discarded,
-            );
-            outcome.add_items(part, part.discards(), Effect::HeldAgain);
+            outcome.add_held(part, &part.items(), &part.returning());
         }
         outcome
     }
 
     /// Carries out the plan as it is now. Returns the id by which that is undone in turn.
     pub fn apply(&self, journal: &Journal) -> Result<(RunId, Outcome), Error> {
-        let id = RunId::random();
         let of = self.record().id.clone();
         let forced = self.parts[0].request.force;
         journal.commit(Event::Undo {
             workspace: self.workspace.root().to_owned(),
-            of: of.clone(),
+            of,
             forced,
         })?;
+        self.carry_out()
+    }
+
+    fn carry_out(&self) -> Result<(RunId, Outcome), Error> {
+        let id = RunId::random();
         let mut outcome = Outcome::default();
         for part in &self.parts {
             let hold = &*part.hold;
             let _claim = try_claim(hold, Mode::Live)?
                 .ok_or_else(|| Error::UndoneTooEarly(hold.root().to_owned()))?;
             let record = Record {
-                undoes: Some(of.clone()),
+                undoes: Some(part.record.id.clone()),
                 worktree: part.record.worktree.clone(),
                 ..Record::new(id.clone())
             };
@@ -261,6 +290,7 @@ impl Undoing {
                 undoes: record.undoes,
                 started: record.started,
                 bytes: 0,
+                has_hidden_values: false,
                 versions: Vec::new(),
             };
             for Part {
@@ -272,10 +302,15 @@ impl Undoing {
             {
                 let records = &hold.keeping.records;
                 line.bytes += records.size(record);
-                for (path, version) in history
-                    .versions()
-                    .filter(|(path, _)| !paths.is_empty() && request.names(path))
-                {
+                line.has_hidden_values |= records.has_hidden_values(record);
+                for (path, version) in history.versions().filter(|(path, _)| {
+                    !paths.is_empty()
+                        && (request.names(path)
+                            || request
+                                .paths
+                                .iter()
+                                .any(|named| history.origin(named) == **path))
+                }) {
                     let kept = records
                         .location(record, version)
                         .map(|location| records.folder().path().join(location));
@@ -314,7 +349,7 @@ impl Undoing {
     }
 }
 
-/// Lists the workspace's records, the one that was last added to first.
+/// Lists the workspace's records, the one that ended last first. A later release does not change that order.
 fn records_of(workspace: &Arc<Hold>) -> Result<Vec<Record>, Error> {
     let mut all = Vec::new();
     for part in workspace.parts() {
@@ -323,7 +358,12 @@ fn records_of(workspace: &Arc<Hold>) -> Result<Vec<Record>, Error> {
             .list()?
             .into_iter()
             .filter(|record| record.worktree == workspace.worktree_of(part));
-        all.extend(own.map(|record| (records.last_change(&record), record)));
+        all.extend(own.map(|record| {
+            (
+                record.ended.unwrap_or_else(|| records.last_change(&record)),
+                record,
+            )
+        }));
     }
     all.sort_by_key(|(changed, _)| std::cmp::Reverse(*changed));
     let mut seen = std::collections::HashSet::new();
@@ -346,70 +386,31 @@ impl Part {
         }
     }
 
-    /// Lists the items that the run began and that are still held, parents first.
-    fn items(&self) -> Vec<Item> {
-        let hold = &self.hold;
-        let is_the_runs = |item: &Item| {
-            item.run.as_ref() == Some(&self.record.id) && item.since >= self.record.started
-        };
-        let differs = |item: &Item| {
-            item.kind == ItemKind::Emptied || !matches!(Held::of(hold, item), Ok(None))
-        };
-        let mut items = hold.store.items_in(hold.scope());
-        items.retain(|item| is_the_runs(item) && self.request.names(&item.path) && differs(item));
-        items
-    }
-
-    /// Lists the items that this undo discarded, and that nothing has held since.
-    fn discards(&self) -> impl Iterator<Item = &PathBuf> {
-        let discarded = self.history.discarded.iter().rev();
-        discarded.filter(|path| self.request.names(path) && self.hold.store.get(path).is_none())
-    }
-
     fn apply(&self, writer: &Writer<'_>, outcome: &mut Outcome) -> io::Result<()> {
-        let (hold, store) = (&self.hold, &self.hold.store);
+        let hold = &self.hold;
         let locked = Change::lock(hold)?;
+        let returning = self.returning();
         let items = self.items();
-        for item in items.iter().rev() {
+        self.discard(&items, writer)?;
+        drop(locked);
+
+        // A forced undo may replace the only copy of a hidden value.
+        let is_hidden = |step: &Step| hold.hidden().is_masked(&step.path);
+        if self.request.force && self.undo().plan(&self.request).steps.iter().any(is_hidden) {
             writer
                 .recorder
                 .iter()
-                .try_for_each(|recorder| recorder.note_discard(&item.path))?;
-            hold.history().watch_in_git(item)?;
-            store.discard(item, Expiry::Usual)?;
+                .try_for_each(|it| it.note_hidden_values())?;
         }
-        // The agent would not see what comes back in a folder that counts as removed.
-        let above = self.request.paths.iter().flat_map(|path| path.ancestors());
-        for folder in above.filter(|folder| {
-            store
-                .get(folder)
-                .is_some_and(|item| item.kind == ItemKind::Emptied)
-        }) {
-            store.remove(folder)?;
-        }
-        drop(locked);
-
         let lock = || {
             std::thread::sleep(StoreLock::RETRY * 2);
             Change::lock(hold)
         };
         outcome.add(self, self.undo().apply(&self.request, writer, lock)?);
-        outcome.add_items(self, items.iter().map(|item| &item.path), Effect::Discarded);
 
         let _locked = Change::lock(hold)?;
-        let trashed = store.trashed().map_err(io::Error::other)?;
-        for path in self.discards() {
-            let Some((record, found)) = trashed.iter().find(|(_, found)| found.item.path == *path)
-            else {
-                continue;
-            };
-            let item = Item {
-                installation: environment::installation(&hold.host, path),
-                ..found.item.clone()
-            };
-            store.restore(record, &item).map_err(io::Error::other)?;
-            outcome.add_items(self, [path], Effect::HeldAgain);
-        }
+        self.hold_again(&returning, writer)?;
+        outcome.add_held(self, &items, &returning);
         Ok(())
     }
 }
@@ -417,10 +418,22 @@ impl Part {
 impl Outcome {
     fn add(&mut self, part: &Part, plan: Plan) {
         self.damaged_lines += part.history.damaged_lines;
+        let left_out = part
+            .history
+            .left_out
+            .iter()
+            .filter(|folder| part.request.names(folder));
+        self.left_out.extend(left_out.map(|folder| {
+            part.hold
+                .display_path(folder)
+                .to_string_lossy()
+                .into_owned()
+        }));
         for step in plan.steps {
             let effect = match &step.action {
                 Action::Restore { version, .. }
-                    if version.saved_during_run && !step.is_about_a_folder() =>
+                    if version.was_saved_after(part.record.started)
+                        && !step.is_about_a_folder() =>
                 {
                     Effect::RestoredSaved
                 }
@@ -442,18 +455,15 @@ impl Outcome {
         }));
     }
 
-    fn add_items<'a>(
-        &mut self,
-        part: &Part,
-        paths: impl IntoIterator<Item = &'a PathBuf>,
-        effect: Effect,
-    ) {
-        let restored = |path: &PathBuf| Restored {
-            path: part.hold.display_path(path),
-            effect,
-            is_folder: part.hold.host.is_dir(path),
-        };
-        self.restored.extend(paths.into_iter().map(restored));
+    fn add_held(&mut self, part: &Part, leaving: &[Item], returning: &[(PathBuf, Item)]) {
+        let leaving = leaving.iter().map(|item| (item, Effect::Discarded));
+        let returning = returning.iter().map(|(_, item)| (item, Effect::HeldAgain));
+        self.restored
+            .extend(leaving.chain(returning).map(|(item, effect)| Restored {
+                path: part.hold.display_path(&item.path),
+                effect,
+                is_folder: part.hold.host.is_dir(&item.path),
+            }));
     }
 }
 

@@ -103,7 +103,7 @@ impl GitFolders {
 }
 
 /// Returns true if nothing that gix reads is a link, which could lead out, or a pipe, which would block.
-fn is_plain(git_dir: &Path) -> bool {
+pub(crate) fn is_plain(git_dir: &Path) -> bool {
     let is_read = |entry: &walkdir::DirEntry| {
         let path = entry.path().strip_prefix(git_dir).unwrap_or(entry.path());
         READ.iter()

@@ -70,6 +70,17 @@ impl Repository {
         Self::open_at(git_dir, true)
     }
 
+    /// Opens a git directory that an agent may have written, whichever worktree it has.
+    pub fn open_git_dir(git_dir: &Path) -> Result<Self, Error> {
+        if !folders::is_plain(git_dir)
+            || git_dir.join("commondir").exists()
+            || git_dir.join("objects/info/alternates").exists()
+        {
+            return Err(Error::NotPlain(git_dir.to_owned()));
+        }
+        Self::open_at(git_dir, true)
+    }
+
     /// Opens a clone whose git directory no agent could write, such as CI's. It may be bare, and may
     /// borrow objects from a cache. Its commits are still treated as hostile.
     pub fn open_clone(folder: &Path) -> Result<Self, Error> {

@@ -104,6 +104,10 @@ impl Repository {
         objs::compute_hash(hash, objs::Kind::Blob, bytes).ok()
     }
 
+    pub fn has_object(&self, id: ObjectId) -> bool {
+        self.git().has_object(id)
+    }
+
     pub fn has_blob(&self, bytes: &[u8]) -> bool {
         self.blob_id(bytes)
             .is_some_and(|id| self.git().has_object(id))

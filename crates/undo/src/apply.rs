@@ -1,12 +1,11 @@
 //! Carrying out an undo. Each step checks the workspace again, so it loses nothing that came meanwhile.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Escaped;
 use anteroom_base::files::Durability;
-use anteroom_base::secret::random_hex;
 use anteroom_folder::rebase;
 use anteroom_folder::{Content, Step as Walk, is};
 use rustix::fs::{FileType, RenameFlags};
@@ -20,6 +19,9 @@ use crate::{Writer, git};
 /// The workspace's lock is given up after this many steps, so that a live run goes on.
 const STEPS_PER_LOCK: usize = 200;
 
+/// Starts the name of the folder in which an undo keeps nodes between their two names. Its id follows.
+pub const WAITING_ROOM: &str = ".anteroom-undo-";
+
 impl Undo<'_> {
     /// Undoes what `request` names, through `writer`. `lock` takes the workspace's lock. Returns the steps
     /// that were taken, and all that was skipped.
@@ -30,12 +32,21 @@ impl Undo<'_> {
         lock: impl Fn() -> io::Result<L>,
     ) -> io::Result<Plan> {
         let opened = lock().map(|_locked| self.open_folders(request, writer))?;
-        let Plan { steps, skipped } = self.plan(request);
+        let Plan {
+            steps,
+            skipped,
+            used,
+        } = self.plan(request);
+        let id = writer
+            .recorder
+            .as_ref()
+            .map_or(&self.record.id, |recorder| &recorder.record.id);
         let mut work = Work {
             undo: *self,
             writer,
             force: request.force,
-            waiting_room: format!(".anteroom-undo-{}", random_hex::<4>()).into(),
+            waiting_room: format!("{WAITING_ROOM}{id}").into(),
+            used,
             trusted: HashSet::new(),
         };
         let mut outcomes: Vec<io::Result<()>> = steps.iter().map(|_| Ok(())).collect();
@@ -49,10 +60,15 @@ impl Undo<'_> {
             outcomes[at] = work.take_away(at, &steps[at])
         })?;
         // A surface comes last, so that the scripts which it names are the person's own again by then.
+        // So does a log of a ref, which needs its objects.
         let mut arriving: Vec<_> = (0..steps.len()).collect();
-        arriving.sort_by_key(
-            |&at| matches!(&steps[at].action, Action::Restore { version, .. } if version.was_surface),
-        );
+        arriving.sort_by_key(|&at| match &steps[at].action {
+            Action::Restore { version, .. } => {
+                let is_log = |git_dir: &PathBuf| steps[at].path.starts_with(git_dir.join("logs"));
+                version.was_surface || !version.stamp.is_folder() && work.used.iter().any(is_log)
+            }
+            _ => false,
+        });
         in_batches(&arriving, &lock, |&at| {
             if outcomes[at].is_ok() {
                 outcomes[at] = work.put_back(at, &steps[at]);
@@ -66,8 +82,8 @@ impl Undo<'_> {
             drop(work.set_mode(path, *mode));
         }
         let mut done = Plan {
-            steps: Vec::new(),
             skipped,
+            ..Plan::default()
         };
         for (step, outcome) in steps.into_iter().zip(outcomes).rev() {
             match outcome.and_then(|()| work.finish(&step)) {
@@ -160,6 +176,8 @@ struct Work<'a> {
     force: bool,
     /// The folder in which nodes wait between their two names, since two may have to change places.
     waiting_room: PathBuf,
+    /// See [`Plan::used`].
+    used: BTreeSet<PathBuf>,
     /// The restored files that were surfaces before.
     trusted: HashSet<PathBuf>,
 }
@@ -278,6 +296,9 @@ impl Work<'_> {
                 host.create_folder(path, 0o700)
             });
         };
+        if self.undo.names_pruned_objects(&self.used, path, location) {
+            return Err(io::Error::other("git has pruned its commits since the run"));
+        }
         let mut content = None;
         if self.is_surface(path, stamp.file_type()) {
             if !version.was_surface {
@@ -360,7 +381,8 @@ impl Work<'_> {
             let stat = self.undo.host.stat(armed);
             !self.trusted.contains(*armed)
                 && stat.as_ref().is_some_and(|stat| {
-                    change_time(stat) >= self.undo.record.started && !is_restored(stat)
+                    (change_time(stat) >= self.undo.record.started || self.came_by_a_rename(armed))
+                        && !is_restored(stat)
                 })
         };
         match self
@@ -376,6 +398,28 @@ impl Work<'_> {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// Returns whether this run or a later one renamed a folder above `path` to where it is. That leaves
+    /// the times of the files in it as they were.
+    fn came_by_a_rename(&self, path: &Path) -> bool {
+        let Undo {
+            host,
+            records,
+            record,
+            ..
+        } = self.undo;
+        let runs = records.list().unwrap_or_default();
+        let mut since = runs
+            .iter()
+            .filter(|run| run.undoes.is_none() && records.last_change(run) >= record.started);
+        since.any(|run| {
+            let moves = records.history(run, host).unwrap_or_default().moves.0;
+            path.ancestors().any(|above| {
+                let moved = moves.get(above).map(|moved| moved.stamp.inode);
+                moved.is_some() && moved == host.stat(above).map(|stat| stat.st_ino)
+            })
+        })
     }
 
     /// Refuses a move by which any file would become a surface, or stop being a hidden one.

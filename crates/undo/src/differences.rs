@@ -100,7 +100,7 @@ impl<'a> Undo<'a> {
             if let Some(stamp) = stamp.filter(|stamp| !stamp.is_folder()) {
                 let old = before
                     .remove(path)
-                    .or_else(|| before.remove(&history.moves.origin(path)));
+                    .or_else(|| before.remove(&history.origin(path)));
                 all.push(Difference {
                     before: old,
                     after: Some(side(path, stamp, None)),

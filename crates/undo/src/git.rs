@@ -94,6 +94,7 @@ impl<'a> Undo<'a> {
                 change_time(&stat) >= self.record.started
                     && !is_restored
                     && !self.is_as_left(path, &stat)
+                    && !self.history.explains(path, Some(&stat))
             });
             Step::Enter
         });

@@ -1,6 +1,6 @@
 //! The sum of a run's log: what each path was before the run, and how the run left it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -25,12 +25,18 @@ pub struct History {
     /// What the run made or wrote, by its last path.
     pub(crate) left: BTreeMap<PathBuf, Left>,
     pub(crate) moves: Moves,
+    /// The first path of each file that the run renamed and then wrote, by its last path.
+    rewritten: BTreeMap<PathBuf, PathBuf>,
+    /// The inodes that the run wrote while they had several names.
+    shared: HashSet<u64>,
     /// The first and last stamp of each node of which only the mode or time changed, by its first path.
     pub(crate) attributes: BTreeMap<PathBuf, (Stamp, Stamp)>,
     /// The folders of build output and the environments that the run changed.
     pub left_out: BTreeSet<PathBuf>,
     /// The held items that an undo dropped.
     pub discarded: Vec<PathBuf>,
+    /// The items that an undo held again.
+    pub held: Vec<PathBuf>,
     /// How many lines of the log could not be read.
     pub damaged_lines: usize,
 }
@@ -41,8 +47,16 @@ pub struct Version {
     pub(crate) stamp: Stamp,
     pub(crate) file: Option<String>,
     pub(crate) was_surface: bool,
-    pub saved_during_run: bool,
+    /// Anything about it had changed since the run started, if only its name.
+    pub(crate) saved_during_run: bool,
     pub(crate) order: usize,
+}
+
+impl Version {
+    /// Returns whether its content was written after `time`.
+    pub fn was_saved_after(&self, time: Timestamp) -> bool {
+        self.saved_during_run && self.stamp.is_after(time)
+    }
 }
 
 /// How a run left a node that it wrote.
@@ -77,6 +91,12 @@ impl History {
             None => {}
         }
         Ok(history)
+    }
+
+    /// Returns the path that the node now at `path` had before the run.
+    pub fn origin(&self, path: &Path) -> PathBuf {
+        let rewritten = self.rewritten.get(path).cloned();
+        rewritten.unwrap_or_else(|| self.moves.origin(path))
     }
 
     /// Lists every version that the run destroyed, each path's oldest first.
@@ -121,11 +141,6 @@ impl History {
         let stamp = Stamp::of(now);
         match self.left.get(path) {
             Some(Left::Finished(left)) if stamp.is_or_opens(left) => true,
-            // The run's last write may have gone through another name of the file.
-            Some(Left::Finished(left)) if now.st_nlink > 1 && left.inode == stamp.inode => {
-                let is_last = |other: &Left| matches!(other, Left::Finished(it) if *it == stamp && it.inode == stamp.inode);
-                self.left.values().any(is_last)
-            }
             Some(Left::Unfinished(announced)) => {
                 change_time(now) <= *announced + ANNOUNCEMENT_LASTS
             }
@@ -152,8 +167,16 @@ impl History {
                 self.add_version(path.as_path(), version);
             }
             Entry::Writing { path, at } => self.add_write(path.into_path(), Left::Unfinished(at)),
-            Entry::Wrote { path, stamp } => self.add_write(path.into_path(), Left::Finished(stamp)),
+            Entry::Wrote { path, stamp } => {
+                if self.shared.contains(&stamp.inode) {
+                    self.update_other_names(stamp);
+                }
+                self.add_write(path.into_path(), Left::Finished(stamp));
+            }
+            Entry::Shared { inode } => drop(self.shared.insert(inode)),
+            Entry::Held { path } => self.held.push(path.into_path()),
             Entry::Removed { path } => {
+                self.rewritten.remove(path.as_path());
                 self.left.remove(path.as_path());
                 self.moves.0.remove(path.as_path());
             }
@@ -170,6 +193,7 @@ impl History {
                 }
                 self.left.remove(to);
                 rename_keys(&mut self.left, from, to);
+                rename_keys(&mut self.rewritten, from, to);
                 self.moves.rename(from, to, stamp, own, order);
             }
             Entry::Attributes {
@@ -192,7 +216,9 @@ impl History {
         let origin = self.moves.origin(path);
         let own = self.wrote(path, version.stamp);
         self.left.remove(path);
-        self.moves.0.remove(path);
+        if self.moves.0.remove(path).is_some() && !version.stamp.is_folder() {
+            self.rewritten.insert(path.to_owned(), origin.clone());
+        }
         if own {
             return;
         }
@@ -212,6 +238,14 @@ impl History {
             self.moves.0.remove(&path);
         }
         self.left.insert(path, left);
+    }
+
+    fn update_other_names(&mut self, written: Stamp) {
+        for left in self.left.values_mut() {
+            if matches!(left, Left::Finished(stamp) if stamp.inode == written.inode) {
+                *left = Left::Finished(written);
+            }
+        }
     }
 
     fn add_attributes(&mut self, path: &Path, before: Stamp, after: Stamp) {

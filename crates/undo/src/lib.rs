@@ -30,6 +30,7 @@ mod moves;
 mod plan;
 mod recorder;
 mod records;
+mod refs;
 mod snapshot;
 mod stamp;
 mod writer;
@@ -39,6 +40,7 @@ use std::path::{Path, PathBuf};
 use anteroom_folder::Content;
 use rustix::fs::FileType;
 
+pub use crate::apply::WAITING_ROOM;
 pub use crate::differences::{Difference, Side};
 pub use crate::history::{History, Version};
 pub use crate::plan::{Action, Plan, Request, Skipped, Step, Undo};
@@ -66,6 +68,9 @@ pub trait Rules {
 
     /// Lists the host's ordinary files that become surfaces once `path` exists, or has `content`.
     fn armed_by(&self, path: &Path, content: Option<&Content>) -> Vec<PathBuf>;
+
+    /// Returns whether the repository in `git_dir` can be read, and lacks one of the objects `ids`.
+    fn lacks_an_object(&self, git_dir: &Path, ids: &[&str]) -> bool;
 
     /// Returns whether two of git's index files stage the same content.
     fn stage_the_same(&self, first: &Content, second: &Content) -> bool;

@@ -39,6 +39,10 @@ pub enum Entry<'a> {
         path: Name<'a>,
         stamp: Stamp,
     },
+    /// The run is about to write a file that has several names, which changes it under all of them.
+    Shared {
+        inode: u64,
+    },
     /// The run removed its own version.
     Removed {
         path: Name<'a>,
@@ -60,6 +64,10 @@ pub enum Entry<'a> {
     Failed,
     /// The run changed build output or an environment, of which nothing is kept.
     LeftOut {
+        path: Name<'a>,
+    },
+    /// An undo held an item at `path` again.
+    Held {
         path: Name<'a>,
     },
     /// An undo dropped the held item at `path`.

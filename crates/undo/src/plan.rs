@@ -14,7 +14,7 @@ use crate::history::{History, Left, Version};
 use crate::stamp::Stamp;
 use crate::{Record, Records, Rules, git};
 
-const CHANGED: &str =
+pub(crate) const CHANGED: &str =
     "it has changed since the run; --force replaces it, and keeps your version for another undo";
 
 /// One record, with the workspace that it is about.
@@ -40,6 +40,8 @@ pub struct Request {
 pub struct Plan {
     pub steps: Vec<Step>,
     pub skipped: Vec<Skipped>,
+    /// The git directories that others have used since the run, and so may have pruned.
+    pub(crate) used: BTreeSet<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -90,6 +92,7 @@ impl Undo<'_> {
             returning: BTreeMap::new(),
             leaving: BTreeSet::new(),
             claimed: BTreeSet::new(),
+            back: BTreeSet::new(),
             merged: BTreeSet::new(),
             elsewhere: OnceCell::new(),
         };
@@ -98,6 +101,7 @@ impl Undo<'_> {
         planner.plan_attributes();
         planner.plan_removals();
         let mut plan = planner.plan;
+        self.keep_repositories_whole(&mut plan, request.force);
         plan.steps.sort_by(|a, b| a.path.cmp(&b.path));
         plan.skipped.sort_by(|a, b| a.path.cmp(&b.path));
         plan.skipped.dedup_by(|a, b| a.path == b.path);
@@ -161,6 +165,8 @@ struct Planner<'a> {
     leaving: BTreeSet<PathBuf>,
     /// The present paths of the nodes that a restore replaces, or has decided to leave.
     claimed: BTreeSet<PathBuf>,
+    /// The nodes that an earlier undo has moved back.
+    back: BTreeSet<PathBuf>,
     /// The folders whose entries move back one by one, and that go once they are empty.
     merged: BTreeSet<PathBuf>,
     elsewhere: OnceCell<HashMap<(OsString, Stamp), PathBuf>>,
@@ -243,14 +249,17 @@ impl Planner<'_> {
                         })
                 });
             match now {
-                _ if is_back => {}
+                _ if is_back => _ = self.back.insert(origin.clone()),
                 Some(now) if is_it(&now) || request.force => {
                     drop(self.returning.insert(origin.clone(), path.clone()))
                 }
                 // An earlier undo has moved it back, and put another version here.
                 _ if host
                     .stat(origin)
-                    .is_some_and(|stat| stat.st_ino == moved.stamp.inode) => {}
+                    .is_some_and(|stat| stat.st_ino == moved.stamp.inode) =>
+                {
+                    _ = self.back.insert(origin.clone())
+                }
                 Some(_) => self.skip(
                     path,
                     format!(
@@ -360,7 +369,7 @@ impl Planner<'_> {
             .request
             .paths
             .iter()
-            .map(|path| history.moves.origin(path))
+            .map(|path| history.origin(path))
             .collect();
         for (path, version) in &history.before {
             let is_named =
@@ -530,6 +539,11 @@ impl Planner<'_> {
             let Some(stat) = host.stat(path) else {
                 continue;
             };
+            // A copy that the run made can have the stamp of its original, which has since taken its place.
+            let is_the_runs = matches!(history.left.get(path), Some(Left::Finished(left)) if left.inode == stat.st_ino);
+            if !is_the_runs && path.ancestors().any(|above| self.back.contains(above)) {
+                continue;
+            }
             let is_unchanged =
                 self.request.force || merged.contains(path) || undo.is_as_left(path, &stat);
             if let Some(git_dir) =

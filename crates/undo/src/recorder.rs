@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use anteroom_base::files;
 use anteroom_base::secret::random_hex;
 use anteroom_folder::Folder;
+use jiff::Timestamp;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use rustix::fs::Stat;
 
@@ -39,6 +40,8 @@ pub(crate) struct Memory {
     own: FxHashMap<u64, u64>,
     /// A hash of each path at which the run destroyed something of the person's.
     destroyed: FxHashSet<u64>,
+    /// The first path of each file of the person's that the run removed, or wrote through a hard link.
+    pub removed_or_shared: Vec<PathBuf>,
     pub moves: Moves,
     pub left_out: FxHashSet<PathBuf>,
     pub is_on_another_file_system: bool,
@@ -87,6 +90,17 @@ impl Recorder {
         self.log(&Entry::Discarded { path: path.into() })
     }
 
+    /// Notes that an undo held an item at `path` again.
+    pub fn note_held(&self, path: &Path) -> io::Result<()> {
+        self.log(&Entry::Held { path: path.into() })
+    }
+
+    /// Lists the person's files that the run removed or wrote through a hard link, by their first paths.
+    /// The paths that the run named need not show these.
+    pub fn take_removed_or_shared(&self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.memory().removed_or_shared)
+    }
+
     /// Notes that a kept version has hidden values which the host will no longer have.
     pub fn note_hidden_values(&self) -> io::Result<()> {
         self.start()?;
@@ -102,6 +116,7 @@ impl Recorder {
         // Without its size, a record is measured when that is needed.
         drop(self.records.save(&Record {
             bytes: Some(tally.bytes),
+            ended: Some(Timestamp::now()),
             ..self.record.clone()
         }));
         Some(tally)

@@ -5,6 +5,7 @@
 //! | `ID/run.json` | the [`Record`] |
 //! | `ID/log` | the run's steps; a process that may add to it holds a shared lock on it |
 //! | `ID/versions/` | the kept versions, and the last index that the run wrote to each git directory |
+//! | `ID/held/` | what earlier runs had left held, and this one changed |
 //! | `ID/snapshot`, `ID/before/` | the workspace before a run with no view, until that has ended |
 //! | `ID/hidden-values`, `ID/evidence` | empty files that say why a record outlasts the usual bounds |
 
@@ -47,6 +48,8 @@ pub struct Record {
     pub worktree: PathBuf,
     /// By the clock of the file system.
     pub started: Timestamp,
+    /// `None` while it is live, and after a kill.
+    pub ended: Option<Timestamp>,
     /// The size of the kept versions, once the run has ended.
     pub bytes: Option<u64>,
 }
@@ -76,6 +79,7 @@ impl Record {
             undoes: None,
             worktree: PathBuf::new(),
             started,
+            ended: None,
             bytes: None,
         }
     }
@@ -227,13 +231,20 @@ impl Records {
         Ok(removed)
     }
 
+    /// Returns whether a process may still add to the record.
+    pub fn is_live(&self, record: &Record) -> bool {
+        let log = File::open(self.absolute(record, LOG));
+        log.is_ok_and(|log| matches!(log.try_lock(), Err(fs::TryLockError::WouldBlock)))
+    }
+
+    /// Returns the folder for the held content of earlier runs that this one changed.
+    pub fn held_versions(&self, record: &Record) -> PathBuf {
+        self.absolute(record, "held")
+    }
+
     /// Deletes a record for good. Returns false, and leaves it, if it is evidence or its run has not ended.
     pub fn remove(&self, record: &Record) -> Result<bool, FileError> {
-        let log = File::open(self.absolute(record, LOG)).ok();
-        let is_live = log
-            .as_ref()
-            .is_some_and(|log| matches!(log.try_lock(), Err(fs::TryLockError::WouldBlock)));
-        if is_live
+        if self.is_live(record)
             || self.0.has(&record.path(EVIDENCE))
             || self.0.has(&record.path(crate::snapshot::MANIFEST))
         {

@@ -49,6 +49,12 @@ impl Stamp {
         self == left || left.is_folder() && self.mode == left.mode | 0o700
     }
 
+    /// Returns whether the content was written at `time` or later.
+    pub fn is_after(&self, time: Timestamp) -> bool {
+        let (seconds, nanoseconds) = self.modified;
+        Timestamp::new(seconds, nanoseconds.cast_signed()).is_ok_and(|modified| modified >= time)
+    }
+
     pub fn modified(&self) -> Timespec {
         Timespec {
             tv_sec: self.modified.0,

@@ -174,13 +174,13 @@ impl Writer<'_> {
 
     /// To call before a file is written through one of its `names`, since that changes them all.
     pub fn before_shared_write(&self, names: &[impl AsRef<Path>], stat: &Stat) -> io::Result<()> {
-        let Some(recorder) = self
-            .recorder
-            .as_deref()
-            .filter(|it| !it.memory().is_own(stat))
-        else {
+        let Some(recorder) = self.recorder.as_deref() else {
             return Ok(());
         };
+        recorder.mention(&Entry::Shared { inode: stat.st_ino });
+        if recorder.memory().is_own(stat) {
+            return Ok(());
+        }
         let stamp = Stamp::of(stat);
         for path in names.iter().map(AsRef::as_ref) {
             if self.recorder_for(path, FileType::RegularFile).is_some() {

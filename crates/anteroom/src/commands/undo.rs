@@ -172,6 +172,15 @@ impl Arguments {
     }
 
     fn purge(&self, hold: &Arc<Hold>) -> Result<Outcome> {
+        for run in Undoing::list(hold, &[])? {
+            if run.has_hidden_values && self.run.as_ref().is_none_or(|id| *id == run.id) {
+                writeln!(
+                    io::stderr(),
+                    "Run {} may keep the only copy of a hidden value.",
+                    run.id
+                )?;
+            }
+        }
         if !self.yes
             && !prompt::confirm(
                 "Delete the kept versions for good, so that those runs cannot be undone?",
@@ -242,6 +251,14 @@ fn describe(out: &mut impl Write, undone: &Undone, heading: &str) -> io::Result<
             out,
             "  {WARN}{:<10}{WARN:#} {more} more, which --json lists",
             "skip"
+        )?;
+    }
+    if !undone.left_out.is_empty() {
+        let names = some_of(undone.left_out.iter().map(Escaped::new));
+        writeln!(
+            out,
+            "  {FAINT}{:<10}{FAINT:#} {names}: build output and environments stay as the run left them",
+            "not kept"
         )?;
     }
     if undone.damaged_lines > 0 {

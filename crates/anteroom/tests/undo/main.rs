@@ -12,6 +12,7 @@ macro_rules! in_both_modes {
     };
 }
 
+mod afterwards;
 mod agent;
 mod faults;
 mod held_work;

@@ -158,6 +158,7 @@ impl Change<'_> {
         agent: Option<&Content>,
     ) -> io::Result<()> {
         let store = &self.hold.store;
+        self.keep_held_version(&item.path)?;
         if let Some(older) = store.get(&item.path) {
             if anteroom_folder::content::fingerprint(&store.files.read(&item.path)?)
                 == agent.map(Content::fingerprint)

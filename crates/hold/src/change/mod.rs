@@ -194,6 +194,7 @@ impl<'a> Change<'a> {
             Intent::CreateFolder => Kind::Folder,
             Intent::CreateLink(_) => Kind::Link,
         };
+        self.keep_held_version(path)?;
         self.split_if_source(path)?;
         if store.covering(path).is_none() && !self.begin_item(path, intent, kind, moved)? {
             if store.has_items_in(parent_of(path)) {
@@ -271,6 +272,7 @@ impl<'a> Change<'a> {
     ) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         let (item, kind) = store.covering(path).ok_or(Errno::NOENT)?;
+        self.keep_held_version(path)?;
         if kind == ItemKind::Folder && hold.host.has(path) {
             store.mark_gone(path)?;
         }
@@ -282,6 +284,22 @@ impl<'a> Change<'a> {
         drop(self.writer().create_parents(path));
         store.files.prune(path);
         self.settle_item(path)
+    }
+
+    /// Keeps for undo the file that an earlier run left held at `path`, before this run changes it.
+    fn keep_held_version(&self, path: &Path) -> io::Result<()> {
+        let hold = self.hold;
+        let Some((item, recorder)) = hold.store.get(path).zip(hold.writer().recorder) else {
+            return Ok(());
+        };
+        if item.kind != ItemKind::File || item.run.as_ref() == Some(&recorder.record().id) {
+            return Ok(());
+        }
+        recorder.start()?;
+        hold.store.copy_aside(
+            &item,
+            &hold.keeping.records.held_versions(recorder.record()),
+        )
     }
 
     /// Removes a folder in which only held deletions are left.

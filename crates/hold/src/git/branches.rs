@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use anteroom_base::ProcessId;
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
-use anteroom_repo::{Entry, ObjectId};
+use anteroom_repo::{Entry, ObjectId, Repository};
 use anteroom_surfaces::Files;
 use serde::{Deserialize, Serialize};
 
@@ -137,6 +137,32 @@ impl History<'_> {
             .map(|text| content.with_bytes(bstr::ByteSlice::replace(text, "\r\n", "\n")));
         entries.iter().any(Option::is_some)
             && (matches(content) || with_lf.as_ref().is_some_and(matches))
+    }
+
+    /// Returns whether a branch had `path` before the run, or may have had it and can no longer be read.
+    pub(crate) fn tracks(&self, path: &Path) -> bool {
+        let hold = self.hold;
+        let mut above = path.ancestors().skip(1);
+        let top = above
+            .find(|folder| hold.host.has(&folder.join(".git")))
+            .unwrap_or("".as_ref());
+        let entries = match hold.branches.get().filter(|_| top == "") {
+            Some(branches) if branches.trees.is_empty() => return false,
+            Some(branches) => self.entries_before(branches, path),
+            None => {
+                let Ok(repository) = Repository::open(&hold.root().join(top)) else {
+                    return false;
+                };
+                let trees: Vec<_> = tips(&repository)
+                    .into_iter()
+                    .map(|(_, tree)| tree)
+                    .collect();
+                let entries =
+                    entries_at(&repository, &trees, path.strip_prefix(top).unwrap_or(path));
+                return entries.iter().any(Option::is_some);
+            }
+        };
+        entries != [None]
     }
 
     /// The versions of a file in the branches before the run, less any that was once held.

@@ -128,6 +128,9 @@ fn deliver(
     }
     commit()?;
     let writer = hold.writer_for(item.run.as_ref());
+    if is_generated {
+        writer.note_left_out(root);
+    }
     let swap = || {
         if let Some(recorder) = writer
             .recorder

@@ -68,6 +68,24 @@ impl Store {
         Ok(())
     }
 
+    /// Copies a held file into `folder`, from which [`restore`](Self::restore) takes it. The first copy stays.
+    pub fn copy_aside(&self, item: &Item, folder: &Path) -> io::Result<()> {
+        let folder = folder.join(super::id(&item.path));
+        let record = folder.with_extension("json");
+        if record.exists() {
+            return Ok(());
+        }
+        let bin = files::create_private_dir(&folder)
+            .and_then(|()| Folder::open(&folder))
+            .map_err(cause)?;
+        if self.files.has(&item.path) {
+            self.files
+                .copy(&item.path, &bin, "files".as_ref(), Durability::Cached, None)?;
+        }
+        drop(fs::copy(self.base_file(&item.path), folder.join("base")));
+        item.save(&record, Durability::Cached).map_err(io_error)
+    }
+
     /// The discards that can be undone, newest first, each with its record's path. Older ones go.
     pub fn trashed(&self) -> Result<Vec<(PathBuf, Trashed)>, Error> {
         let (mut trashed, now) = (

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anteroom_base::stored::exact_path;
 use anteroom_base::{Escaped, OnPath};
 use anteroom_surfaces::is_git_dir;
-use anteroom_undo::{Difference, Side};
+use anteroom_undo::Side;
 use bstr::ByteSlice;
 use rustix::fs::FileType;
 use serde::Serialize;
@@ -50,9 +50,20 @@ impl Undoing {
                 }) {
                     continue;
                 }
-                describe(&part.hold, &difference)
-                    .and_then(|change| change.map_or(Ok(()), &mut take))
-                    .on_path("show", path)?;
+                let sides = (difference.before.as_ref(), difference.after.as_ref());
+                let is_link = |side: &Side<'_>| git_mode(side) == 0o120_000;
+                // A patch turns a file into a link by removing one and adding the other.
+                let pairs = match sides {
+                    (Some(old), Some(new)) if is_link(old) != is_link(new) => {
+                        vec![(Some(old), None), (None, Some(new))]
+                    }
+                    _ => vec![sides],
+                };
+                for (before, after) in pairs {
+                    describe(&part.hold, before, after)
+                        .and_then(|change| change.map_or(Ok(()), &mut take))
+                        .on_path("show", path)?;
+                }
             }
         }
         Ok(())
@@ -108,9 +119,14 @@ fn read(hold: &Hold, side: Option<&Side<'_>>) -> io::Result<Shown> {
 }
 
 /// Returns `None` for a file that was written again as it was.
-fn describe(hold: &Hold, difference: &Difference<'_>) -> io::Result<Option<FileChange>> {
-    let (before, after) = (difference.before.as_ref(), difference.after.as_ref());
-    let path = difference.path();
+fn describe(
+    hold: &Hold,
+    before: Option<&Side<'_>>,
+    after: Option<&Side<'_>>,
+) -> io::Result<Option<FileChange>> {
+    let Some(path) = after.or(before).map(|side| side.path.as_path()) else {
+        return Ok(None);
+    };
     let old_path = before.map_or(path, |side| &side.path);
     let (old, new) = (read(hold, before)?, read(hold, after)?);
     let is_same = old == new && old != Shown::Missing;
@@ -158,14 +174,16 @@ fn describe(hold: &Hold, difference: &Difference<'_>) -> io::Result<Option<FileC
                 diff.unified_diff().header(&old_name, &new_name)
             )?;
         }
+        // With no header, git takes these lines for comments and applies the rest.
         (Shown::Missing, _) | (_, Shown::Missing) => {
+            patch.clear();
             writeln!(
                 patch,
                 "# {} has changed again since, or its old version is not kept",
                 Escaped::path(path)
             )?;
         }
-        _ => writeln!(patch, "Binary files {old_name} and {new_name} differ")?,
+        _ => patch = format!("# Binary files {old_name} and {new_name} differ\n").into_bytes(),
     }
     let change = if old_path == path { change } else { "renamed" };
     Ok(Some(FileChange {

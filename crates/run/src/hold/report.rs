@@ -1,6 +1,6 @@
 //! The receipt's lines on files.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anteroom_base::text::counted;
 use anteroom_base::{Escaped, RunId};
@@ -106,6 +106,16 @@ impl Report {
         let mut destroyed =
             Vec::from_iter((removed >= MANY_REMOVED).then(|| counted(removed, "file", "files")));
         destroyed.extend(losses(&files.lost));
+        let gone = files
+            .changed
+            .iter()
+            .filter(|changed| changed.is_removed() && changed.path != Path::new(".git"));
+        let nested = gone.filter(|changed| {
+            changed.path.ends_with(".git") || changed.path.starts_with(".git/modules")
+        });
+        destroyed.extend(
+            nested.map(|changed| format!("the repository in {}", Escaped::path(&changed.path))),
+        );
 
         let mut lines = Vec::new();
         if !destroyed.is_empty() {

@@ -55,9 +55,34 @@ impl Writer<'_> {
     pub(super) fn owner(&self, path: &Path, stat: &Stat) -> Owner<'_> {
         match self.recorder.as_deref() {
             Some(recorder) if recorder.memory().is_own(stat) => Owner::Run(recorder),
+            Some(recorder) if self.is_refreshed_index(recorder, path) => Owner::Run(recorder),
             _ => self
                 .recorder_for(path, file_type(stat))
                 .map_or(Owner::Nobody, Owner::Person),
+        }
+    }
+
+    /// Returns whether `path` is an index that the run wrote, and that a `git status` has written again.
+    fn is_refreshed_index(&self, recorder: &Recorder, path: &Path) -> bool {
+        let both = || {
+            let last = recorder.record.version_path(&git::last_index_name(path));
+            let last = recorder.records.0.read(&last).ok()??;
+            Some((self.host.read(path).ok()??, last))
+        };
+        git::is_index(self.host, path)
+            && both().is_some_and(|(now, last)| self.rules.stage_the_same(&now, &last))
+    }
+
+    /// Notes that build output or an environment has changed, of which nothing is kept.
+    pub fn note_left_out(&self, folder: &Path) {
+        let Some(recorder) = self.recorder.as_deref() else {
+            return;
+        };
+        if !recorder.memory().left_out.contains(folder) {
+            recorder.mention(&Entry::LeftOut {
+                path: folder.into(),
+            });
+            recorder.memory().left_out.insert(folder.to_owned());
         }
     }
 
@@ -81,12 +106,7 @@ impl Writer<'_> {
         if origin != path && generated(&origin).is_none() {
             return Some(recorder);
         }
-        if !recorder.memory().left_out.contains(&folder) {
-            recorder.mention(&Entry::LeftOut {
-                path: folder.as_path().into(),
-            });
-            recorder.memory().left_out.insert(folder);
-        }
+        self.note_left_out(&folder);
         None
     }
 
@@ -136,7 +156,11 @@ impl Writer<'_> {
         };
         self.log_or_refuse(recorder, &entry)?;
         if let Some(file) = &file {
-            self.store_version(recorder, path, file.as_ref(), how)
+            // A write through another name would reach the kept inode. Git never writes into these two.
+            let is_shared = stat.st_nlink > 1
+                && !git::is_index(self.host, path)
+                && git::owner_of_object(self.host, path).is_none();
+            self.store_version(recorder, path, file.as_ref(), how, is_shared)
                 .inspect_err(|error| {
                     recorder.mention(&Entry::Failed);
                     note_refusal(recorder, error);
@@ -144,6 +168,10 @@ impl Writer<'_> {
         }
         let is_counted = file.is_some() && !git::is_index(self.host, path);
         let mut memory = recorder.memory();
+        if is_counted && (how == Keeping::Remove || stat.st_nlink > 1) {
+            let origin = memory.moves.origin(path);
+            memory.removed_or_shared.push(origin);
+        }
         memory.add_destroyed(path);
         memory.tally.files += u64::from(is_counted);
         memory.tally.bytes += stamp.size;
@@ -160,9 +188,10 @@ impl Writer<'_> {
         path: &Path,
         file: &Path,
         how: Keeping,
+        is_shared: bool,
     ) -> io::Result<()> {
         let versions = &recorder.files()?.versions;
-        if how != Keeping::Copy && !recorder.memory().is_on_another_file_system {
+        if how != Keeping::Copy && !is_shared && !recorder.memory().is_on_another_file_system {
             let kept = match how {
                 Keeping::Remove => {
                     self.host
