@@ -11,7 +11,7 @@ use anteroom_surfaces::{
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::kind_of;
-use crate::{Held, Hold};
+use crate::{Held, HiddenFile, Hold};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
@@ -26,6 +26,9 @@ pub struct Explanation {
     pub tier: Option<Tier>,
     /// What waits for review at this path now.
     pub held: Option<Held>,
+    /// What the agent reads placeholders for at this path.
+    #[serde(default)]
+    pub hidden: Option<HiddenFile>,
 }
 
 /// Explains an absolute path, which need not exist. For a link, the stricter answer for it and its target wins.
@@ -54,6 +57,7 @@ pub fn explain(hold: &Arc<Hold>, path: &Path) -> Explanation {
                 trigger: None,
                 tier: None,
                 held: None,
+                hidden: None,
             };
     };
     spelled
@@ -106,6 +110,13 @@ fn explain_inside(hold: &Hold, path: &Path) -> Explanation {
         },
         why,
     );
+    let hidden = HiddenFile::at(hold, path);
+    if let Some(hidden) = &hidden {
+        if disposition < Disposition::Hold {
+            reason = "a write reaches the host with the real values in place, and one that drops a value is held".to_owned();
+        }
+        reason = format!("{}; {reason}", hidden.advice());
+    }
     let decision = match disposition {
         Disposition::Hide => Decision::Deny,
         Disposition::Hold => Decision::Ask,
@@ -142,6 +153,7 @@ fn explain_inside(hold: &Hold, path: &Path) -> Explanation {
         trigger: rule.as_ref().map(|rule| rule.trigger.clone()),
         tier: rule.map(|rule| rule.tier),
         held,
+        hidden,
     }
 }
 

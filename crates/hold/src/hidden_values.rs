@@ -1,9 +1,9 @@
 //! Putting real values back in the place of placeholders, and noticing a change that would lose one.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anteroom_surfaces::{PLACEHOLDER, StrayPlaceholder, Surface, placeholders_in};
+use anteroom_surfaces::{PLACEHOLDER, StrayPlaceholder, placeholders_in};
 use bstr::ByteSlice;
 use rustix::fs::FileType;
 
@@ -14,21 +14,32 @@ use anteroom_folder::content::Content;
 /// The hidden values of one path, and where they may be taken from.
 pub(crate) struct HiddenValues<'a> {
     hold: &'a Hold,
-    surface: Surface,
-    /// The host's version of the file comes first, or an empty one where it has none.
-    sources: Vec<Content>,
+    path: &'a Path,
+    /// Each with its path. The host's version of the file comes first, or an empty one where it has none.
+    sources: Vec<(PathBuf, Content)>,
 }
 
 impl<'a> HiddenValues<'a> {
-    /// Returns `None` where no rule hides `path`. `real` is what the host has there.
-    pub fn at(hold: &'a Hold, path: &Path, real: Option<&Content>) -> Option<Self> {
+    /// Returns `None` where nothing is hidden at `path`, by name or by content, and the agent's version
+    /// is not `screened` either. `real` is what the host has there.
+    pub fn at(
+        hold: &'a Hold,
+        path: &'a Path,
+        real: Option<&Content>,
+        screened: bool,
+    ) -> Option<Self> {
+        let hidden = hold.hidden();
+        let has_values = || real.is_some_and(|real| hidden.stand_in(path, real).is_some());
+        if !screened && hidden.rule(path).is_none() && !has_values() {
+            return None;
+        }
         let own = real
             .cloned()
             .unwrap_or_else(|| Content::new(0o100_600, Vec::new()));
         Some(Self {
             hold,
-            surface: hold.hidden().rule(path)?,
-            sources: vec![own],
+            path,
+            sources: vec![(path.to_owned(), own)],
         })
     }
 
@@ -40,9 +51,11 @@ impl<'a> HiddenValues<'a> {
             if kind == FileType::RegularFile && hold.locate(path) == Layer::Store {
                 let real = hold.host.read(path).ok().flatten();
                 let agent = hold.store.files.read(path).ok().flatten();
-                let is_leaving = HiddenValues::at(hold, path, real.as_ref())
+                let is_leaving = HiddenValues::at(hold, path, real.as_ref(), false)
                     .is_some_and(|values| values.drops_any(agent.as_ref()));
-                self.sources.extend(real.filter(|_| is_leaving));
+                let leaving = real.filter(|_| is_leaving);
+                self.sources
+                    .extend(leaving.map(|real| (path.to_owned(), real)));
             }
             Step::Enter
         });
@@ -54,12 +67,14 @@ impl<'a> HiddenValues<'a> {
             .filter(|it| records.has_hidden_values(it))
         {
             let history = records.history(record, &hold.host).unwrap_or_default();
-            let hidden = history
-                .versions()
-                .filter(|(path, _)| hold.hidden().rule(path).is_some());
-            let kept = hidden.filter_map(|(_, version)| records.location(record, version));
-            self.sources
-                .extend(kept.filter_map(|location| records.folder().read(&location).ok()?));
+            let hidden = history.versions().filter(|(path, _)| {
+                hold.hidden().rule(path).is_some() || hold.store.masks.has(path)
+            });
+            let kept = hidden.filter_map(|(path, version)| {
+                let location = records.location(record, version)?;
+                Some((path.clone(), records.folder().read(&location).ok()??))
+            });
+            self.sources.extend(kept);
         }
         self
     }
@@ -69,27 +84,28 @@ impl<'a> HiddenValues<'a> {
         let Some(text) = agent.text().filter(|text| text.contains_str(PLACEHOLDER)) else {
             return Ok(agent.clone());
         };
-        let is_its_stand_in = |real: &&Content| {
-            self.hold
-                .hidden()
-                .stand_in(&self.surface, real)
+        let hidden = self.hold.hidden();
+        // A value that is only known from its old place would be readable once that is gone.
+        let is_its_stand_in = |(from, real): &&(PathBuf, Content)| {
+            hidden
+                .stand_in(self.path, real)
                 .is_some_and(|it| it.text() == Some(text))
+                && (from == self.path || hidden.stays_hidden(self.path, real, text))
         };
         let mut filled = match self.sources.iter().find(is_its_stand_in) {
-            Some(real) => real.clone(),
-            None if self.sources[0].text() == Some(text) => agent.clone(),
-            None => {
-                let sources: Vec<_> = self
-                    .sources
-                    .iter()
-                    .map(|source| source.text().unwrap_or_default())
-                    .collect();
-                agent.with_bytes(self.surface.unmask(
-                    text,
-                    &sources,
-                    &self.hold.masks.placeholders,
-                )?)
-            }
+            Some((_, real)) => real.clone(),
+            None if self.own().text() == Some(text) => agent.clone(),
+            None => match self
+                .hold
+                .masks
+                .screener
+                .unmask(self.path, text, &self.sources)
+            {
+                Ok(bytes) => agent.with_bytes(bytes),
+                // A build inside copies placeholders, as one outside copies values.
+                Err(_) if self.is_in_output() => agent.clone(),
+                Err(stray) => return Err(stray),
+            },
         };
         filled.mode = agent.mode;
         filled.modified = agent.modified;
@@ -98,19 +114,28 @@ impl<'a> HiddenValues<'a> {
 
     /// Returns whether the host's version has a hidden value that `new` has neither as it is nor as a placeholder.
     pub fn drops_any(&self, new: Option<&Content>) -> bool {
-        let Some(old) = self.hold.hidden().stand_in(&self.surface, &self.sources[0]) else {
+        let hidden = self.hold.hidden();
+        let Some(old) = hidden.stand_in(self.path, self.own()) else {
             return false;
         };
-        if new.is_some_and(|new| new.fingerprint().sha256 == self.sources[0].fingerprint().sha256) {
+        let is_same = |new: &Content| new.fingerprint().sha256 == self.own().fingerprint().sha256;
+        if new.is_some_and(is_same) || self.is_in_output() {
             return false;
         }
-        let masked = new.and_then(Content::text).map(|text| {
-            self.surface
-                .mask(text, &self.hold.masks.placeholders)
-                .unwrap_or_else(|| text.to_owned())
-        });
-        let staying: BTreeSet<_> = placeholders_in(masked.as_deref().unwrap_or_default()).collect();
+        let masked = new.map(|new| hidden.masked(self.path, new.clone()));
+        let text = masked.as_ref().and_then(Content::text).unwrap_or_default();
+        let staying: BTreeSet<_> = placeholders_in(text).collect();
         placeholders_in(old.text().unwrap_or_default())
             .any(|placeholder| !staying.contains(placeholder))
+    }
+
+    fn own(&self) -> &Content {
+        &self.sources[0].1
+    }
+
+    /// Build output only has copies, and is written anew by each build.
+    fn is_in_output(&self) -> bool {
+        let hidden = self.hold.hidden();
+        hidden.rule(self.path).is_none() && hidden.is_output(self.path)
     }
 }

@@ -10,7 +10,6 @@ use anteroom_base::{Dirs, OnPath, RunId};
 use anteroom_policy::config::{HoldSection, Mode};
 use anteroom_repo::{GitFolders, Repository};
 use anteroom_surfaces::Catalogue;
-use anteroom_surfaces::Placeholders;
 use anteroom_undo::{Writer, change_time};
 use rustix::fs::Stat;
 
@@ -20,6 +19,7 @@ use crate::keeping::Keeping;
 use crate::limits::{Limits, Room};
 use crate::masks::{Hidden, Masks};
 use crate::run::Run;
+use crate::screening::Screener;
 use crate::store::{Item, ItemKind, Store};
 use crate::surfaces::{LiveIndex, LiveSurfaces};
 use crate::workspace::Workspace;
@@ -99,7 +99,7 @@ impl Hold {
             catalogue: Catalogue::new(section),
             shared_git_dir: None,
             limits: Limits::new(section),
-            masks: Masks::new(Placeholders::new(store.placeholder_key()?, &section.reveal)),
+            masks: Masks::new(Screener::of_store(root, scope, section, &store)?),
             keeping: Keeping::open(&store.path, section)?,
             store,
             memory: parking_lot::Mutex::default(),
@@ -193,6 +193,7 @@ impl Hold {
     /// Starts the walk for the index, and then settles what earlier runs left. A run that never looks
     /// into the workspace needs neither.
     pub fn survey_in_background(self: &Arc<Self>) {
+        Screener::survey_in_background(self);
         let hold = self.clone();
         // With no thread to be had, the first write does the walk.
         drop(
@@ -292,6 +293,7 @@ impl Hold {
     /// Takes in a change that the host made, or that was published to it.
     pub fn host_changed(&self, path: &Path) {
         self.surfaces().learn(path);
+        self.hidden().learn(path);
         let item = match self.store.covering(path) {
             Some((item, _)) => item,
             None if self.store.get(path).is_some() => path,

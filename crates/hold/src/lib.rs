@@ -33,6 +33,7 @@ mod masks;
 mod report;
 mod review;
 mod run;
+mod screening;
 mod store;
 mod surfaces;
 mod undo;
@@ -52,6 +53,7 @@ pub use review::{
     DiffKind, DiffLine, Discarded, Held, HeldChange, InGit, Release, Released, Review, Side, Sides,
     release_reason,
 };
+pub use screening::{HiddenFile, HiddenReport, Screener, ShownFolder};
 pub use store::{Pin, Stranded, UNDO_DAYS, known_workspaces};
 pub use surfaces::LiveSurfaces;
 pub use undo::{

@@ -1,33 +1,55 @@
 //! Stand-ins for the files whose secrets the agent may not read.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anteroom_base::files::Durability;
-use anteroom_surfaces::{Placeholders, Resolved, Surface, Tree};
+use anteroom_base::lock;
+use anteroom_surfaces::Surface;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
 use crate::Hold;
+use crate::screening::{Screener, Zone};
 use anteroom_folder::content::Content;
+use anteroom_folder::file_type;
+
+/// A larger file is not read when it is opened, but piece by piece as the agent reads it.
+const HUGE: i64 = 64 << 20;
 
 pub(crate) struct Masks {
-    pub placeholders: Placeholders,
-    /// For each hidden path that was looked at: the host file's state then, and whether it needed a stand-in.
-    seen: Mutex<HashMap<PathBuf, (Stamp, bool)>>,
+    pub screener: Screener,
+    /// The paths that are hidden by name or were found to have a secret, as they were last looked at.
+    seen: Mutex<HashMap<PathBuf, Seen>>,
     /// The hidden files whose stand-in could not be made, and why.
     failures: Mutex<HashMap<PathBuf, Errno>>,
 }
 
+#[derive(Clone, Copy)]
+struct Seen {
+    stamp: Stamp,
+    /// Moves when further values become known.
+    generation: u64,
+    is_masked: bool,
+}
+
 impl Masks {
-    pub fn new(placeholders: Placeholders) -> Self {
+    pub fn new(screener: Screener) -> Self {
         Self {
-            placeholders,
+            screener,
             seen: Mutex::default(),
             failures: Mutex::default(),
         }
+    }
+
+    /// Lists the paths at which the agent was given a stand-in, or should have been.
+    pub fn masked_paths(&self) -> Vec<PathBuf> {
+        let seen = lock(&self.seen);
+        let masked = seen.iter().filter(|(_, seen)| seen.is_masked);
+        masked.map(|(path, _)| path.clone()).collect()
     }
 }
 
@@ -51,20 +73,10 @@ impl From<&Stat> for Stamp {
     }
 }
 
-/// The workspace without the agent's held files, with which it could pass any folder off as an environment.
-struct OnHost<'a>(&'a Hold);
-
-impl Tree for OnHost<'_> {
-    fn has(&self, path: &Path) -> bool {
-        self.0.host.has(path)
-    }
-
-    fn resolve(&self, path: &Path) -> Resolved {
-        self.0.tree().resolve(path)
-    }
-}
-
 /// A workspace's hidden files, and what the agent reads in their place.
+///
+/// Some files are hidden by their names. Any other is *screened*: it is read once before the agent
+/// first reads, writes, links or moves it, and is hidden from then on if it has a secret.
 pub struct Hidden<'a> {
     pub(crate) hold: &'a Hold,
 }
@@ -72,83 +84,209 @@ pub struct Hidden<'a> {
 impl Hidden<'_> {
     /// Returns why the agent cannot read the hidden file at `path`, if it cannot.
     pub fn failure(&self, path: &Path) -> Option<Errno> {
-        anteroom_base::lock(&self.hold.masks.failures)
-            .get(path)
-            .copied()
+        lock(&self.hold.masks.failures).get(path).copied()
     }
 
-    /// Returns the rule that hides `path`, whether or not the file has a secret.
+    pub fn screener(&self) -> &Screener {
+        &self.hold.masks.screener
+    }
+
+    /// Returns the rule that hides `path` by its name, whether or not the file has a secret.
     pub fn rule(&self, path: &Path) -> Option<Surface> {
-        self.hold.catalogue.hiding(path, &OnHost(self.hold))
+        self.screener().rule(path)
     }
 
-    /// Whether the agent reads a stand-in at `path`, which is then up to date.
+    /// Whether the agent reads a stand-in at `path`, which is then up to date. A file that has not been
+    /// screened yet has none.
     pub(crate) fn is_masked(&self, path: &Path) -> bool {
-        let Some(surface) = self.rule(path) else {
+        let is_named = self.rule(path).is_some();
+        if !is_named && !lock(&self.hold.masks.seen).contains_key(path) {
             return false;
-        };
-        let is_file = |stat: &Stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile;
-        let Some(stamp) = self
-            .hold
-            .host
-            .stat(path)
-            .filter(is_file)
-            .as_ref()
-            .map(Stamp::from)
-        else {
-            return false;
-        };
-        let mut masks = anteroom_base::lock(&self.hold.masks.seen);
-        if let Some((_, masked)) = masks.get(path).filter(|(seen, _)| *seen == stamp) {
-            return *masked;
         }
-        let masked = self.write_stand_in(path, &surface);
-        let mut failures = anteroom_base::lock(&self.hold.masks.failures);
-        failures.remove(path);
-        // Without a stand-in the agent cannot open the file, which is better than finding the secret.
-        let Ok(masked) = masked.map_err(|error| {
-            failures.insert(
-                path.to_owned(),
-                Errno::from_io_error(&error).unwrap_or(Errno::IO),
-            )
-        }) else {
-            masks.remove(path);
-            return true;
-        };
-        masks.insert(path.to_owned(), (stamp, masked));
-        masked
+        match self.stat(path) {
+            Some(stat) if is_named || !self.screener().was_cleared(&stat) => {
+                self.refresh(path, &stat)
+            }
+            _ => false,
+        }
     }
 
-    /// Whether the host's file at a hidden `path` is as `stat` has it, and needs no stand-in.
+    pub(crate) fn is_masked_by_content(&self, path: &Path) -> bool {
+        self.rule(path).is_none() && self.is_masked(path)
+    }
+
+    /// Screens the host's file at `path` if nothing has yet, and returns true if it is masked.
+    pub(crate) fn screen(&self, path: &Path) -> bool {
+        self.is_masked(path)
+            || self
+                .stat(path)
+                .is_some_and(|stat| self.examine(path, &stat, None))
+    }
+
+    /// Screens a file that the agent has only looked up, if that is cheap, so that it is told the size
+    /// of what it would read. Returns true if the file is masked.
+    pub fn glance(&self, path: &Path, stat: &Stat) -> bool {
+        file_type(stat) == FileType::RegularFile
+            && self.screener().is_worth_a_glance(path, stat)
+            && self.examine(path, stat, None)
+    }
+
+    /// Screens the host's `file`, which the agent is about to read, and returns true if it is masked.
+    pub fn screen_opened(&self, path: &Path, file: &File, stat: &Stat) -> bool {
+        file_type(stat) == FileType::RegularFile
+            && stat.st_size <= HUGE
+            && self.examine(path, stat, Some(file))
+    }
+
+    /// Returns true if the agent may read `piece` of the host's open file, which `stat` describes and
+    /// which was not screened in this version.
+    pub fn may_read(&self, path: &Path, stat: &Stat, piece: &[u8]) -> bool {
+        if !self.screener().finds_any(path, piece) {
+            return true;
+        }
+        // A piece can be misjudged, where the whole file is not. And the next open needs the stand-in.
+        !self.screen(path) && self.screener().was_cleared(stat)
+    }
+
+    /// Screens a large file while no lock is held.
+    pub(crate) fn screen_ahead(&self, path: &Path, is_wanted: &dyn Fn() -> bool) -> io::Result<()> {
+        match self.screener().has_secret(path, None, is_wanted) {
+            Err(_) if !is_wanted() => Err(Errno::INTR.into()),
+            Ok(true) => {
+                self.stat(path).inspect(|stat| _ = self.refresh(path, stat));
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Screens each of `paths`, and returns those that are masked.
+    pub(crate) fn screen_all<'p>(&self, paths: impl Iterator<Item = &'p PathBuf>) -> Vec<PathBuf> {
+        let paths: Vec<_> = paths.collect();
+        let screen_each =
+            || Vec::from_iter(paths.iter().copied().filter(|it| self.screen(it)).cloned());
+        let generation = self.screener().generation("".as_ref());
+        let masked = screen_each();
+        // A value from a late file may have a copy in an earlier one.
+        if self.screener().generation("".as_ref()) == generation {
+            masked
+        } else {
+            screen_each()
+        }
+    }
+
+    /// Takes in a file that the person has changed. Its values may be about to turn up in others.
+    pub(crate) fn learn(&self, path: &Path) {
+        self.screener().learn(path);
+    }
+
+    /// Notes that the run itself has written all that the file has, or could read the rest.
+    pub fn note_own(&self, stat: &Stat) {
+        self.screener().note_own(stat);
+    }
+
+    /// Returns true if the file was found readable as `stat` has it.
+    pub fn was_cleared(&self, stat: &Stat) -> bool {
+        self.screener().was_cleared(stat)
+    }
+
+    pub(crate) fn note_own_values(&self, path: &Path, agent: &Content) {
+        if let Some(text) = agent.text().filter(|_| self.rule(path).is_none()) {
+            self.screener().note_own_values(path, text);
+        }
+    }
+
+    pub(crate) fn is_readable(&self, path: &Path) -> bool {
+        self.stat(path).is_some_and(|stat| self.was_cleared(&stat))
+    }
+
+    pub(crate) fn is_output(&self, path: &Path) -> bool {
+        self.screener().zone(path) == Zone::Output
+    }
+
+    pub(crate) fn is_huge(&self, path: &Path) -> bool {
+        self.stat(path).is_some_and(|stat| stat.st_size > HUGE)
+    }
+
+    pub(crate) fn is_slow_to_screen(&self, path: &Path) -> bool {
+        self.stat(path).is_some_and(|stat| {
+            stat.st_size > Content::MAX_BYTES as i64
+                && self.screener().needs_screening(path, &stat)
+                && !self.is_masked(path)
+        })
+    }
+
+    fn stat(&self, path: &Path) -> Option<Stat> {
+        let stat = self.hold.host.stat(path)?;
+        (file_type(&stat) == FileType::RegularFile).then_some(stat)
+    }
+
+    fn examine(&self, path: &Path, stat: &Stat, file: Option<&File>) -> bool {
+        let screener = self.screener();
+        if !screener.needs_screening(path, stat) || self.rule(path).is_some() {
+            return false;
+        }
+        match screener.has_secret(path, file, &|| true) {
+            Ok(false) => false,
+            // What the supervisor may not read, the agent cannot read through it.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => false,
+            _ => self.refresh(path, stat),
+        }
+    }
+
+    /// Brings the stand-in for `path` up to date, and returns false if the file needs none.
+    fn refresh(&self, path: &Path, stat: &Stat) -> bool {
+        let stamp = Stamp::from(stat);
+        let generation = self.screener().generation(path);
+        let mut seen = lock(&self.hold.masks.seen);
+        let is_current = |it: &&Seen| it.stamp == stamp && it.generation == generation;
+        if let Some(current) = seen.get(path).filter(is_current) {
+            return current.is_masked;
+        }
+        let written = self.write_stand_in(path);
+        let mut failures = lock(&self.hold.masks.failures);
+        failures.remove(path);
+        let mut now = Seen {
+            stamp,
+            generation,
+            is_masked: true,
+        };
+        match written {
+            Ok(is_masked) => now.is_masked = is_masked,
+            // Without a stand-in the agent cannot open the file, which is better than finding the secret.
+            Err(error) => {
+                let errno = Errno::from_io_error(&error).unwrap_or(Errno::IO);
+                failures.insert(path.to_owned(), errno);
+                // No generation has this number, so the next look tries again.
+                now.generation = u64::MAX;
+            }
+        }
+        seen.insert(path.to_owned(), now);
+        now.is_masked
+    }
+
+    /// Whether the host's file at a `path` that is hidden by name is as `stat` has it, and needs no stand-in.
     pub fn has_no_secret(&self, path: &Path, stat: &Stat) -> bool {
-        !self.is_masked(path)
-            && anteroom_base::lock(&self.hold.masks.seen).get(path) == Some(&(stat.into(), false))
+        let is_clean = |seen: &Seen| seen.stamp == stat.into() && !seen.is_masked;
+        !self.is_masked(path) && lock(&self.hold.masks.seen).get(path).is_some_and(is_clean)
     }
 
     /// What the agent reads in place of the host's `real` content at `path`, if not that.
-    pub(crate) fn stand_in(&self, surface: &Surface, real: &Content) -> Option<Content> {
-        // What git has, the agent can read from git. Whether the path is tracked would not do as a
-        // test: the agent can add any path to the index, but no content that it does not know.
-        let is_in_git = |bytes| {
-            self.hold
-                .repository()
-                .is_some_and(|repository| repository.has_blob(bytes))
-        };
-        let masked = match real.text() {
-            Some(bytes) => surface
-                .mask(bytes, &self.hold.masks.placeholders)
-                .filter(|_| !is_in_git(bytes))?,
-            None if real.bytes().is_some() => return None,
-            None => self
-                .hold
-                .masks
-                .placeholders
-                .whole_file(&real.fingerprint().sha256)
-                .into_bytes(),
-        };
-        let mut stand_in = real.with_bytes(masked);
-        stand_in.modified = real.modified;
-        Some(stand_in)
+    pub(crate) fn stand_in(&self, path: &Path, real: &Content) -> Option<Content> {
+        self.screener().stand_in(path, real)
+    }
+
+    /// Returns true if `real` would read as `stand_in` at `path` even with no value known from elsewhere.
+    pub(crate) fn stays_hidden(&self, path: &Path, real: &Content, stand_in: &[u8]) -> bool {
+        real.text().is_none_or(|text| {
+            self.screener().mask_by_itself(path, text).as_deref() == Some(stand_in)
+        })
+    }
+
+    /// Returns `content` as a diff shows it, if not as it is. It has no value that would be hidden under
+    /// any of `names`, whether or not the agent may read it.
+    pub(crate) fn for_display(&self, names: &[&Path], content: &Content) -> Option<Vec<u8>> {
+        self.screener().for_display(names, content.text()?)
     }
 
     /// The host's content at `path` as the agent may read it.
@@ -162,20 +300,17 @@ impl Hidden<'_> {
 
     /// Returns `real` as the agent may read it at `path`.
     pub(crate) fn masked(&self, path: &Path, real: Content) -> Content {
-        self.rule(path)
-            .and_then(|surface| self.stand_in(&surface, &real))
-            .unwrap_or(real)
+        self.stand_in(path, &real).unwrap_or(real)
     }
 
-    fn write_stand_in(&self, path: &Path, surface: &Surface) -> io::Result<bool> {
-        let Some(stand_in) = self
-            .hold
-            .host
-            .read(path)?
-            .and_then(|real| self.stand_in(surface, &real))
-        else {
+    fn write_stand_in(&self, path: &Path) -> io::Result<bool> {
+        let Some(real) = self.hold.host.read(path)? else {
             return Ok(false);
         };
+        let Some(stand_in) = self.stand_in(path, &real) else {
+            return Ok(false);
+        };
+        self.screener().learn_from(path, &real);
         let masks = &self.hold.store.masks;
         // Another run may be showing this very file, whose identity should then stay.
         let identity = |content: &Content| (content.fingerprint(), content.mode, content.modified);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::change::settle_all;
 use crate::store::{self, ItemKind, Mark};
 use crate::workspace::kind_of;
-use crate::{Error, Held, Hold, InGit, Lost, Stranded, environment};
+use crate::{Error, Held, HiddenReport, Hold, InGit, Lost, Stranded, environment};
 use anteroom_folder::parent_of;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub struct Report {
     pub held: Vec<Held>,
     pub flagged: Vec<Flagged>,
     pub in_git: Vec<InGit>,
+    pub hidden: HiddenReport,
     /// The absolute paths of all that the run wrote, in the workspace or the store, if all is known.
     #[serde(skip)]
     pub written: Option<Vec<PathBuf>>,
@@ -134,6 +135,7 @@ impl Report {
         self.held.extend(other.held);
         self.flagged.extend(other.flagged);
         self.in_git.extend(other.in_git);
+        self.hidden.append(other.hidden);
         self.notes.extend(other.notes);
         self.written
             .get_or_insert_default()
@@ -182,6 +184,7 @@ impl Closing<'_> {
         let mut report = Report {
             in_git: self.hold.history().in_git()?,
             held: Held::all(self.hold)?,
+            hidden: HiddenReport::close_run(self.hold),
             notes,
             ..Report::default()
         };

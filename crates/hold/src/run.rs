@@ -47,6 +47,7 @@ impl Run {
         for part in hold.parts() {
             let claim = try_claim(part, mode)?.filter(|_| !Baseline::exists(part));
             let claim = claim.ok_or_else(|| Error::Busy(part.root().join(part.scope())))?;
+            part.masks.screener.begin_run();
             let record = Record {
                 worktree: hold.worktree_of(part).to_owned(),
                 ..Record::new(id.clone())

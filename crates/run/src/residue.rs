@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anteroom_base::{Escaped, FileError, OnPath, Secret};
 use anteroom_broker::Name;
+use anteroom_hold::HiddenReport;
 use anteroom_residue::{
     Cause, Changed, Finding, Kind, Known, Progress, Rules, Scanner, Skipped, Source,
 };
@@ -24,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// That takes about a tenth of the run's own time at most, however large the home's caches are.
 const ENTRIES_AT_LEAST: u64 = 400;
 const ENTRIES_PER_MILLISECOND: u64 = 20;
+/// A shorter value would turn up in unrelated text.
+const SHORTEST_REVEALED: usize = 8;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -50,8 +53,16 @@ pub fn scan(plan: &Plan, files: &hold::Report, brokered: Vec<(Name, Secret)>) ->
         failure: Some(error.to_string()),
         ..Residue::default()
     };
+    let read = |written| {
+        read(
+            plan,
+            known_values(plan, brokered),
+            &files.files.hidden,
+            written,
+        )
+    };
     Report {
-        residue: written(plan, files).map_or_else(failed, |written| read(plan, brokered, written)),
+        residue: written(plan, files).map_or_else(failed, read),
     }
 }
 
@@ -118,7 +129,8 @@ fn lasting_folders(plan: &Plan) -> Vec<PathBuf> {
 
 fn read(
     plan: &Plan,
-    brokered: Vec<(Name, Secret)>,
+    mut known: Vec<Known>,
+    hidden: &HiddenReport,
     Written {
         changed,
         partly_listed,
@@ -135,7 +147,12 @@ fn read(
         };
     }
     let deadline = Instant::now() + PATIENCE;
-    let scanner = Scanner::new(&known_values(plan, brokered), Rules::On).until(deadline);
+    let revealed = hidden
+        .revealed
+        .iter()
+        .filter(|(_, value)| value.expose().len() >= SHORTEST_REVEALED);
+    known.extend(revealed.map(|(name, value)| Known::new(Source::Project, name, value.clone())));
+    let scanner = Scanner::new(&known, Rules::On).until(deadline);
     let in_time = changed
         .into_files()
         .take_while(|_| Instant::now() < deadline);
@@ -151,6 +168,13 @@ fn read(
     found
         .findings
         .retain(|finding| finding.kind != Some(Kind::Login));
+    // A revealed value in the file that is meant to hold it is no residue.
+    let is_at_home = |finding: &Finding| {
+        let path = finding.path.strip_prefix(&plan.place.workspace);
+        finding.secret.source == Source::Project
+            && path.is_ok_and(|path| hidden.revealing.iter().any(|it| it == path))
+    };
+    found.findings.retain(|finding| !is_at_home(finding));
     let is_scratch = |path: &Path| path.starts_with(plan.scratch.folder());
     let (in_scratch, findings) = found
         .findings

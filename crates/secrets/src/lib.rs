@@ -11,7 +11,8 @@
 //!
 //! Callers differ in which mistake costs more. Code that hides values from an agent asks
 //! [`is_secret`], which says yes when in doubt. Code that interrupts a person asks [`find`] or for
-//! [`Naming::Certain`], which say no. The words and the formats are in `data/`.
+//! [`Naming::Certain`], which say no. Code that masks a file asks [`secret_spans`], and
+//! [`KnownValues`] for the copies of what it found elsewhere. The words and the formats are in `data/`.
 //!
 //! ```
 //! use anteroom_secrets::{Naming, is_secret};
@@ -25,10 +26,13 @@ mod assigned;
 mod classify;
 mod context;
 mod formats;
+mod hiding;
 mod keys;
+mod known;
 mod names;
 mod prefixes;
 mod search;
+mod settings;
 mod shape;
 mod stored;
 mod words {
@@ -38,7 +42,12 @@ mod words {
 pub use classify::{carries_secret, is_secret, may_hold_secret, secret_arguments};
 pub use context::{has_user_info, named_values, url_login, without_scheme};
 pub use formats::{Format, Provider, Value};
+pub use hiding::{
+    Dialect, MOST_VALUES, ascii_of_utf16, is_key_file, is_named_like_settings, secret_spans,
+};
+pub use known::KnownValues;
 pub use names::Naming;
 pub use search::{SHORTEST_TOKEN, Token, find, has_known_format, redact, redact_spans};
+pub use settings::name_of_value;
 pub use shape::{has_random_word, is_placeholder};
 pub use stored::stored_values;

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use crate::words::{DOCUMENTED, FILLERS, PLACEHOLDERS, TYPED_PLACEHOLDERS};
+use crate::words::{DEFAULTS, DOCUMENTED, FILLERS, PLACEHOLDERS, SWITCHES, TYPED_PLACEHOLDERS};
 
 /// Returns true if `text` has a run of letters and digits that may have been generated: one of 24
 /// characters, or one of `shortest` in which letters and digits mix.
@@ -18,6 +18,28 @@ pub fn has_random_word(text: &str, shortest: usize) -> bool {
 pub fn is_placeholder(value: &str) -> bool {
     let is_a_name = value.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     is_a_name || contains_any(value.as_bytes(), &[PLACEHOLDERS, TYPED_PLACEHOLDERS])
+}
+
+/// Returns true if a typed value is a template's stand-in, or a default that everybody knows. Unlike
+/// [`is_placeholder`] it takes `MyPassword2024` for a real one.
+pub(crate) fn is_stand_in(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase();
+    let stem = lower.trim_end_matches(|c| "123!".contains(c));
+    if DEFAULTS.contains(&stem) || SWITCHES.contains(&stem) {
+        return true;
+    }
+    if is_generated(value.as_bytes()) {
+        return is_made_up(value.as_bytes());
+    }
+    let has_digit = value.contains(|c: char| c.is_ascii_digit());
+    let says_what_it_is = ["secret", "token", "change", "replace", "insert"]
+        .iter()
+        .any(|word| lower.contains(word));
+    if has_digit {
+        is_placeholder(&lower.replace("password", "0"))
+    } else {
+        says_what_it_is || is_placeholder(value)
+    }
 }
 
 /// Returns true if a value that should be random was made up for documentation.

@@ -132,6 +132,16 @@ impl Catalogue {
             .filter(|surface| surface.disposition == Disposition::Hide)
     }
 
+    /// Returns true if a rule of the person's lets a file pass that would be hidden by its name.
+    pub fn is_shown_by_user(&self, path: &Path, tree: &dyn Tree) -> bool {
+        let is_loosened = |it: Surface| it.rule.from_user && !it.is_held();
+        self.classify(path, Kind::File, tree)
+            .is_some_and(is_loosened)
+            && Self::new(&HoldSection::default())
+                .hiding(path, tree)
+                .is_some()
+    }
+
     /// Returns the `.env` variables whose real values the agent may read.
     pub fn revealed(&self) -> &[String] {
         &self.reveal

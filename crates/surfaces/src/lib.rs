@@ -29,6 +29,7 @@ mod pattern;
 mod placeholders;
 mod references;
 mod rule;
+mod screen;
 mod secrets;
 mod tree;
 mod variables;
@@ -46,10 +47,12 @@ pub use index::Index;
 pub use judge::{Finding, Judge, Proposal, Verdict};
 pub use pattern::{fold, folded};
 pub use placeholders::{
-    PLACEHOLDER, Placeholders, placeholders_in, stand_in_of_version_1, upgrade_from_version_1,
+    PLACEHOLDER, Placeholders, placeholder_spans, placeholders_in, stand_in_of_version_1,
+    upgrade_from_version_1,
 };
 pub use references::{Reference, references};
 pub use rule::{Follow, Rule, Surface, Tier, Unit};
+pub use screen::{Exemptions, NoExemptions, Screen};
 pub use secrets::{EnvVariable, StrayPlaceholder, env_variables};
 pub use tree::{PathList, Resolved, Tree, is_git_dir, is_venv, normalize};
 pub use variables::{Effect, effect_of};

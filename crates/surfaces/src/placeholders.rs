@@ -1,6 +1,8 @@
 //! The text that stands for a hidden value: the same for one value in one workspace, and of no use in
 //! guessing it.
 
+use std::ops::Range;
+
 use bstr::ByteSlice;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
@@ -14,6 +16,7 @@ const LENGTH: usize = PLACEHOLDER.len() + 1 + DIGITS;
 const WHOLE_FILE: &str = ": this file holds a secret, which anteroom hides from the agent\n";
 
 /// Makes the placeholders of one workspace. It has no `Debug`, since its key is a secret.
+#[derive(Clone)]
 pub struct Placeholders {
     key: [u8; 32],
     revealed: Vec<String>,
@@ -38,7 +41,8 @@ impl Placeholders {
         format!("# {}{WHOLE_FILE}", self.of(identity))
     }
 
-    pub(crate) fn is_whole_file(content: &[u8]) -> bool {
+    /// Returns true if `content` is the stand-in for a file that is hidden whole.
+    pub fn is_whole_file(content: &[u8]) -> bool {
         let inner = content
             .strip_prefix(b"# ")
             .and_then(|rest| rest.strip_suffix(WHOLE_FILE.as_bytes()));
@@ -56,7 +60,16 @@ impl Placeholders {
         )
     }
 
-    pub(crate) fn reveals(&self, name: &str) -> bool {
+    /// Returns the placeholder of a value, which is the same as that of a `.env` variable that has it.
+    pub fn of_value(&self, value: &[u8]) -> String {
+        self.of(&[value, b"\n"].concat())
+    }
+
+    pub fn reveals_any(&self) -> bool {
+        !self.revealed.is_empty()
+    }
+
+    pub fn reveals(&self, name: &str) -> bool {
         self.revealed.iter().any(|shown| shown == name)
     }
 }
@@ -67,10 +80,17 @@ pub(crate) fn is_placeholder(text: &str) -> bool {
 
 /// Lists each placeholder in `text`, as often as it occurs.
 pub fn placeholders_in(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let candidates = text
-        .find_iter(PLACEHOLDER)
-        .filter_map(|at| text.get(at..at + LENGTH));
-    candidates.filter(|it| matches!(&it[PLACEHOLDER.len()..], [b'-', digits @ ..] if digits.iter().all(u8::is_ascii_hexdigit)))
+    placeholder_spans(text).map(|span| &text[span])
+}
+
+/// Lists the place of each placeholder in `text`.
+pub fn placeholder_spans(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let is_whole = |span: &Range<usize>| match text.get(span.start + PLACEHOLDER.len()..span.end) {
+        Some([b'-', digits @ ..]) => digits.iter().all(u8::is_ascii_hexdigit),
+        _ => false,
+    };
+    let candidates = text.find_iter(PLACEHOLDER).map(|at| at..at + LENGTH);
+    candidates.filter(is_whole)
 }
 
 /// Returns one line of a stand-in as version 1 of the store has it, where all values share one placeholder.

@@ -59,6 +59,12 @@ impl Surface {
         Self::named("git".into(), trigger, None, None)
     }
 
+    /// Returns the surface of a file that nothing runs, but that has hidden values which a write could lose.
+    pub fn with_hidden_values() -> Self {
+        let consumer = "whatever uses its hidden values".into();
+        Self::named(consumer, "their next use".into(), None, None)
+    }
+
     /// Returns true if a write goes to the store first.
     pub fn is_held(&self) -> bool {
         self.disposition >= Disposition::Hold

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anteroom_base::split_bom;
 use anteroom_policy::config::Disposition;
-use anteroom_secrets::{is_secret, may_hold_secret};
+use anteroom_secrets::{KnownValues, is_secret, may_hold_secret};
 use bstr::ByteSlice;
 
 use super::judge::Format;
@@ -21,6 +21,10 @@ pub enum StrayPlaceholder {
     Unknown,
     #[error("it has a placeholder in a place where the agent could read the hidden value")]
     Readable,
+    #[error("it has a copy of a placeholder, and a hidden value is never copied")]
+    Copied,
+    #[error("it changes the line of a placeholder, which could send the hidden value elsewhere")]
+    Redirected,
 }
 
 /// One assignment of a `.env` file. It has no `Debug`, since its value may be a secret.
@@ -51,6 +55,16 @@ impl Surface {
 
     /// Returns what the agent reads in place of `content`, or `None` where there is nothing to hide.
     pub fn mask(&self, content: &[u8], placeholders: &Placeholders) -> Option<Vec<u8>> {
+        self.mask_with(content, placeholders, &KnownValues::default())
+    }
+
+    /// Like [`mask`](Self::mask), and also hides each variable that has one of the `known` values.
+    pub(crate) fn mask_with(
+        &self,
+        content: &[u8],
+        placeholders: &Placeholders,
+        known: &KnownValues,
+    ) -> Option<Vec<u8>> {
         if self.disposition != Disposition::Hide
             || content.is_empty()
             || Placeholders::is_whole_file(content)
@@ -61,8 +75,8 @@ impl Surface {
             (Some(judge), Ok(text)) if judge.format == Format::Dotenv => {
                 let (bom, body) = split_bom(text);
                 let mut masked = bom.to_owned();
-                for statement in statements(body) {
-                    match Hidden::within(statement, placeholders) {
+                for statement in parts(body) {
+                    match Hidden::within(statement, placeholders, known) {
                         Some(hidden) => masked.extend([
                             hidden.lead,
                             &hidden.placeholder,
@@ -84,6 +98,14 @@ impl Surface {
         self.rule.judge().filter(|_| !self.hidden_whole)
     }
 
+    /// Returns true if the file is hidden variable by variable.
+    pub(crate) fn hides_variables(&self) -> bool {
+        self.disposition == Disposition::Hide
+            && self
+                .mask_judge()
+                .is_some_and(|judge| judge.format == Format::Dotenv)
+    }
+
     /// Returns `edited` with the real values back in place. They are taken from `sources`, of which the
     /// first is the host's version of the same file.
     pub fn unmask(
@@ -92,27 +114,37 @@ impl Surface {
         sources: &[&[u8]],
         placeholders: &Placeholders,
     ) -> Result<Vec<u8>, StrayPlaceholder> {
+        self.unmask_with(edited, sources, placeholders, &KnownValues::default())
+    }
+
+    pub(crate) fn unmask_with(
+        &self,
+        edited: &[u8],
+        sources: &[&[u8]],
+        placeholders: &Placeholders,
+        known: &KnownValues,
+    ) -> Result<Vec<u8>, StrayPlaceholder> {
         if self.disposition != Disposition::Hide || !edited.contains_str(PLACEHOLDER) {
             return Ok(edited.to_owned());
         }
-        let has_values = self
-            .mask_judge()
-            .is_some_and(|judge| judge.format == Format::Dotenv);
-        let (true, Ok(edited)) = (has_values, str::from_utf8(edited)) else {
+        let (true, Ok(edited)) = (self.hides_variables(), str::from_utf8(edited)) else {
             return Err(StrayPlaceholder::Unknown);
         };
         let texts = sources
             .iter()
             .map(|source| split_bom(str::from_utf8(source).unwrap_or_default()).1);
         let own_lines: HashSet<_> = texts.clone().take(1).flat_map(str::lines).collect();
-        let mut values: Vec<_> = texts
-            .flat_map(statements)
-            .filter_map(|it| Hidden::within(it, placeholders))
-            .collect();
+        // Each value can be used as often as the first source that has it does.
+        let mut values: Vec<Hidden<'_>> = Vec::new();
+        for text in texts {
+            let earlier: HashSet<_> = values.iter().map(|it| it.placeholder.clone()).collect();
+            let hidden = parts(text).filter_map(|it| Hidden::within(it, placeholders, known));
+            values.extend(hidden.filter(|it| !earlier.contains(&it.placeholder)));
+        }
 
         let (bom, body) = split_bom(edited);
         let mut restored = bom.to_owned();
-        let mut used = Vec::new();
+        let mut used: Vec<Hidden<'_>> = Vec::new();
         for statement in statements(body) {
             let line = without_ending(statement.text);
             if !line.contains(PLACEHOLDER) {
@@ -135,32 +167,70 @@ impl Surface {
             let same_line = values
                 .iter()
                 .position(|value| fits(value) && lead.is_none_or(|lead| lead == value.lead));
-            match same_line.or_else(|| values.iter().position(fits)) {
-                Some(at) => {
-                    let value = values.remove(at);
-                    restored.extend([lead.unwrap_or_default(), value.text, tail]);
-                    values.push(value);
-                    used.push(placeholder.as_bytes());
-                }
+            let value = match same_line.or_else(|| values.iter().position(fits)) {
+                Some(at) => values.remove(at),
                 // The person's own file has this text, as after a checkout of the agent's commit.
-                None if own_lines.contains(line) => restored.push_str(statement.text),
+                None if own_lines.contains(line) => {
+                    restored.push_str(statement.text);
+                    continue;
+                }
+                None if used.iter().any(fits) => return Err(StrayPlaceholder::Copied),
                 None => return Err(StrayPlaceholder::Unknown),
-            }
+            };
+            let text = match (value.is_commented_out, statement.assignment) {
+                (false, None) => value.text.replace('\n', "\n# "),
+                (true, Some(_)) => uncommented(value.text),
+                _ => value.text.to_owned(),
+            };
+            restored.extend([lead.unwrap_or_default(), &text, tail]);
+            used.push(value);
         }
 
-        let masked = self
-            .mask(restored.as_bytes(), placeholders)
-            .unwrap_or_default();
-        let mut hidden_again: Vec<_> = placeholders_in(&masked).collect();
-        for placeholder in used {
-            let at = hidden_again
-                .iter()
-                .position(|it| *it == placeholder)
-                .ok_or(StrayPlaceholder::Readable)?;
-            hidden_again.swap_remove(at);
+        // A value must be hidden for what it is. Being known would not last, since this may be its only place.
+        for (known, with_copies) in [(&KnownValues::default(), false), (known, true)] {
+            let masked = self.mask_with(restored.as_bytes(), placeholders, known);
+            let masked = masked.unwrap_or_default();
+            let mut hidden_again: Vec<_> = placeholders_in(&masked).collect();
+            for value in used.iter().filter(|it| with_copies || !it.is_copy) {
+                let at = hidden_again
+                    .iter()
+                    .position(|it| value.placeholder.as_bytes().ends_with(it))
+                    .ok_or(StrayPlaceholder::Readable)?;
+                hidden_again.swap_remove(at);
+            }
         }
         Ok(restored.into_bytes())
     }
+}
+
+/// Like [`statements`], but a quoted value of several lines stays one statement when it is commented out.
+fn parts(mut text: &str) -> impl Iterator<Item = Statement<'_>> {
+    const MOST_LINES: usize = 200;
+    std::iter::from_fn(move || {
+        let mut statement = statements(text).next()?;
+        let is_open = |found: &Assignment<'_>| {
+            found.value.starts_with(['"', '\'']) && !found.value[1..].contains(&found.value[..1])
+        };
+        if statement.assignment.is_none()
+            && assignment_in(statement).is_some_and(|it| is_open(&it.1))
+        {
+            let lines = text.split_inclusive('\n').take(MOST_LINES);
+            let comments = lines.take_while(|line| line.starts_with('#'));
+            let block = &text[..comments.map(str::len).sum()];
+            let body = block.trim_start_matches(['#', ' ', '\t']);
+            if let Some(inner) = statements(body).next() {
+                statement.text = &block[..block.len() - body.len() + inner.text.len()];
+            }
+        }
+        text = &text[statement.text.len()..];
+        Some(statement)
+    })
+}
+
+fn uncommented(value: &str) -> String {
+    let lines = value.split("\n#").enumerate();
+    let lines = lines.map(|(at, line)| line.strip_prefix(' ').filter(|_| at > 0).unwrap_or(line));
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// The part of one statement that a placeholder stands for.
@@ -171,17 +241,27 @@ struct Hidden<'a> {
     text: &'a str,
     placeholder: String,
     is_whole_line: bool,
+    is_commented_out: bool,
+    /// Nothing in this file shows it to be a secret. It is only known from another.
+    is_copy: bool,
 }
 
 impl<'a> Hidden<'a> {
-    fn within(statement: Statement<'a>, placeholders: &Placeholders) -> Option<Self> {
+    fn within(
+        statement: Statement<'a>,
+        placeholders: &Placeholders,
+        known: &KnownValues,
+    ) -> Option<Self> {
         let line = without_ending(statement.text);
+        let has_known_value = known.find(line.as_bytes()).next().is_some();
         let Some((lead, found)) = assignment_in(statement) else {
             let is_harmless = statement.is_comment_or_blank()
                 && (is_placeholder(line.trim_start_matches(['#', ' ']))
                     || !comment_has_secret(statement.text));
             let placeholder = placeholders.of(line.as_bytes());
-            return (!is_harmless).then_some(Self {
+            return (!is_harmless || has_known_value).then_some(Self {
+                is_commented_out: true,
+                is_copy: is_harmless,
                 lead: "# ",
                 text: line,
                 placeholder,
@@ -189,7 +269,8 @@ impl<'a> Hidden<'a> {
             });
         };
         let is_revealed = statement.assignment.is_some() && placeholders.reveals(found.name);
-        if is_revealed || !has_secret(&found) {
+        let is_copy = !has_secret(&found);
+        if is_revealed || is_copy && !has_known_value {
             return None;
         }
         let comment = if comment_has_secret(found.tail) {
@@ -197,8 +278,17 @@ impl<'a> Hidden<'a> {
         } else {
             ""
         };
-        let placeholder = placeholders.of([unquote(found.value), comment].join("\n").as_bytes());
+        let is_commented_out = statement.assignment.is_none();
+        let value = unquote(found.value);
+        let value = if is_commented_out {
+            uncommented(value)
+        } else {
+            value.to_owned()
+        };
+        let placeholder = placeholders.of([&value, comment].join("\n").as_bytes());
         Some(Self {
+            is_commented_out,
+            is_copy,
             lead,
             text: &line[lead.len()..],
             placeholder,
@@ -216,7 +306,7 @@ fn assignment_in(statement: Statement<'_>) -> Option<(&str, Assignment<'_>)> {
     let found = statements(body)
         .next()?
         .assignment
-        .filter(|_| statement.is_comment_or_blank())?;
+        .filter(|_| is_comment(statement.text))?;
     // In prose, what stands before an `=` can itself be the secret.
     let is_name = found
         .name
@@ -229,6 +319,12 @@ fn assignment_in(statement: Statement<'_>) -> Option<(&str, Assignment<'_>)> {
             found,
         )
     })
+}
+
+/// A lone carriage return ends a comment for some consumers.
+fn is_comment(text: &str) -> bool {
+    let is_comment = |line: &str| line.trim_start().starts_with('#') && !line.trim().contains('\r');
+    text.lines().all(is_comment)
 }
 
 fn without_ending(line: &str) -> &str {

@@ -52,6 +52,7 @@ impl Tree {
         let mut transaction = admission.enter(&author, self.attempt.clone())?;
         let place =
             transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
+        let before = place.found();
         let set = match new.size {
             Some(size) => self
                 .room_to_grow(&place.found()?, size)
@@ -59,6 +60,9 @@ impl Tree {
             None => transaction.set_attributes(&path, &place, new),
         };
         if let Ok(found) = place.found() {
+            before
+                .iter()
+                .for_each(|before| self.keep_readable(before, &found));
             self.note_change(id, &found)?;
         }
         transaction.settle(&path)?;

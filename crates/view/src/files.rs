@@ -19,6 +19,9 @@ use crate::reading::Screen;
 use crate::tree::{Entry, Tree, stale_if_absent};
 use anteroom_hold::{Intent, Layer, Pin};
 
+/// A larger file that the agent and the host both write, such as a log, is only screened as it is read.
+const LARGEST_SCREENED_AGAIN: u64 = 1 << 20;
+
 impl Tree {
     pub fn open(&mut self, id: NodeId, access: Access, thread: u32) -> io::Result<(Handle, Pages)> {
         let handle = match access {
@@ -63,7 +66,11 @@ impl Tree {
             .create_file(&path, &place, mode)
             .inspect_err(|_| drop(transaction.settle(&path)))?;
         let pin = self.pin(&path, place.layer())?;
-        let entry = self.bind_new(at, Found::of(file.file(), place.layer())?);
+        let found = Found::of(file.file(), place.layer())?;
+        if found.layer == Layer::Host {
+            self.hold.hidden().note_own(&found.stat);
+        }
+        let entry = self.bind_new(at, found);
         self.authors.record_new(&path, &author);
         let handle = self.add_writer(entry.id, file, pin, author, editing);
         Ok((entry, handle))
@@ -90,7 +97,7 @@ impl Tree {
     ) -> io::Result<()> {
         let open = self.files.open.get_mut(&id).ok_or(Errno::BADF)?;
         if let Some(path) = path {
-            open.screen = Screen::before(&self.hold, &file, path);
+            open.screen = Some(Screen::before(&self.hold, &file, path));
         }
         open.reading = Some(file).filter(|_| open.writing.is_none());
         Ok(())
@@ -122,7 +129,8 @@ impl Tree {
         let layer = self.nodes.get(id)?.stamp.layer;
         let before = Found::of(file.file(), layer)?;
         self.observe(id, &before)?;
-        self.room_to_grow(&before, new_size(before.size()))?;
+        let new_size = new_size(before.size());
+        self.room_to_grow(&before, new_size)?;
         let hold = self.hold.clone();
         let writer = Writer {
             ahead: self.attempt.as_ref().map(|attempt| attempt.copies()),
@@ -145,6 +153,10 @@ impl Tree {
         let found = Found::of(file.file(), layer)?;
         if path.is_some() {
             writer.after_write(&mut editing, &found.stat);
+        }
+        // A file that is longer than this change can make it has got something from the host meanwhile.
+        if found.size() <= new_size.max(before.size()) {
+            self.keep_readable(&before, &found);
         }
         self.files.writing(id)?.editing = editing;
         self.note_change(id, &found)?;
@@ -257,7 +269,23 @@ impl Tree {
                 .path(id)
                 .is_ok_and(|path| self.hold.surfaces().is_held_file(&path))
         };
-        let is_outdated = writing.admitted_in != generation && on_host && is_surface();
+        // Or they may have put a secret in it, which a write must neither destroy nor disguise.
+        let has_news = |file: &Writable| {
+            Found::of(file.file(), Layer::Host).is_ok_and(|found| {
+                found.size() <= LARGEST_SCREENED_AGAIN
+                    && !self.hold.hidden().was_cleared(&found.stat)
+                    && self
+                        .nodes
+                        .path(id)
+                        .and_then(|path| disk::find(&self.hold, &path))
+                        .is_ok_and(|at| {
+                            at.layer != Layer::Host || at.stat.st_ino == found.stat.st_ino
+                        })
+            })
+        };
+        let is_outdated = on_host
+            && (writing.admitted_in != generation && is_surface()
+                || writing.file.as_ref().is_some_and(has_news));
         if let Some(file) = writing.file.clone().filter(|_| !is_outdated) {
             writing.admitted_in = generation;
             return Ok(file);
@@ -278,7 +306,13 @@ impl Tree {
         };
         let layer = self.hold.locate(path);
         let file = disk::open_to_read(&self.hold, layer, path).map_err(stale_if_absent)?;
-        self.observe(id, &Found::of(&file, layer)?)?;
+        let found = Found::of(&file, layer)?;
+        if layer == Layer::Host && self.hold.hidden().screen_opened(path, &file, &found.stat) {
+            let stand_in = disk::open_to_read(&self.hold, Layer::Mask, path)?;
+            self.observe(id, &Found::of(&stand_in, Layer::Mask)?)?;
+            return Ok(Arc::new(stand_in));
+        }
+        self.observe(id, &found)?;
         Ok(Arc::new(file))
     }
 

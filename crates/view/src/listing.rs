@@ -70,6 +70,7 @@ impl Tree {
                 }
                 _ => disk::find(&self.hold, &path),
             };
+            let found = found.and_then(|found| self.glance(&path, found));
             path.pop();
             let Ok(found) = found else { continue };
             let entry = self.bind(Name::new(folder, name), found);

@@ -2,26 +2,35 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{Stat, fstat};
 use rustix::io::Errno;
 
+use crate::disk::{self, Found};
 use crate::nodes::NodeId;
 use crate::tree::Tree;
 use anteroom_hold::{Hold, Layer};
 
-/// Stands before an open file of the host's that would be hidden if it had a secret.
-pub struct Screen {
-    path: PathBuf,
-    cleared: Option<Version>,
+/// How much around the bytes that the agent asks for is screened with them. No value is longer.
+const MARGIN: u64 = 16 * 1024;
+
+/// Stands before an open file of the host's.
+pub enum Screen {
+    /// The file is hidden by its name, and has had no secret so far.
+    Named {
+        path: PathBuf,
+        cleared: Option<Version>,
+    },
+    /// Any other file, with the path at which it was opened.
+    ByContent(PathBuf),
 }
 
 /// Changes with a file's content, but not when it loses its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Version {
+pub struct Version {
     inode: u64,
     size: i64,
     modified: (i64, u64),
@@ -30,7 +39,17 @@ struct Version {
 /// A file that is ready for one read, for which the tree need not stay locked.
 pub struct Source {
     file: Arc<File>,
-    cleared: Option<Version>,
+    check: Check,
+}
+
+/// What shows that the bytes which are read have no secret.
+enum Check {
+    /// The file is a stand-in, or the agent's own in the store.
+    Nothing,
+    /// The file must still be in this version afterwards.
+    Unchanged(Version),
+    /// The file is in a version that was screened, or else the bytes are screened themselves.
+    Content(Arc<Hold>, PathBuf),
 }
 
 impl From<&Stat> for Version {
@@ -44,48 +63,100 @@ impl From<&Stat> for Version {
 }
 
 impl Screen {
-    /// `None` where no rule hides `path`.
-    pub fn before(hold: &Hold, file: &File, path: PathBuf) -> Option<Self> {
-        hold.hidden().rule(&path)?;
-        let mut screen = Self {
-            path,
-            cleared: None,
-        };
-        // A failure comes again with the first read.
-        let _ = screen.clear(hold, file);
-        Some(screen)
-    }
-
-    fn clear(&mut self, hold: &Hold, file: &File) -> io::Result<Version> {
-        let stat = fstat(file)?;
-        let version = Version::from(&stat);
-        if self.cleared != Some(version) && !hold.hidden().has_no_secret(&self.path, &stat) {
-            return Err(Errno::STALE.into());
+    pub fn before(hold: &Hold, file: &File, path: PathBuf) -> Self {
+        if hold.hidden().rule(&path).is_none() {
+            return Self::ByContent(path);
         }
-        Ok(*self.cleared.insert(version))
+        let mut cleared = None;
+        // A failure comes again with the first read.
+        let _ = clear(hold, &path, file, &mut cleared);
+        Self::Named { path, cleared }
     }
+}
+
+fn clear(
+    hold: &Hold,
+    path: &Path,
+    file: &File,
+    cleared: &mut Option<Version>,
+) -> io::Result<Version> {
+    let stat = fstat(file)?;
+    let version = Version::from(&stat);
+    if *cleared != Some(version) && !hold.hidden().has_no_secret(path, &stat) {
+        return Err(Errno::STALE.into());
+    }
+    Ok(*cleared.insert(version))
 }
 
 impl Tree {
     pub fn source(&mut self, id: NodeId) -> io::Result<Source> {
         let file = self.reader(id)?;
-        let is_hosts = self.nodes.get(id)?.stamp.layer == Layer::Host;
-        let screen = self
-            .files
-            .open
-            .get_mut(&id)
-            .and_then(|open| open.screen.as_mut())
-            .filter(|_| is_hosts);
-        let cleared = screen
-            .map(|screen| screen.clear(&self.hold, &file))
-            .transpose()?;
-        Ok(Source { file, cleared })
+        if self.nodes.get(id)?.stamp.layer != Layer::Host {
+            let check = Check::Nothing;
+            return Ok(Source { file, check });
+        }
+        let open = self.files.open.get_mut(&id);
+        let check = match open.and_then(|open| open.screen.as_mut()) {
+            Some(Screen::Named { path, cleared }) => {
+                Check::Unchanged(clear(&self.hold, path, &file, cleared)?)
+            }
+            screen => {
+                let opened_at = || match screen.as_deref() {
+                    Some(Screen::ByContent(path)) => path.clone(),
+                    _ => PathBuf::new(),
+                };
+                let path = self.nodes.path(id).unwrap_or_else(|_| opened_at());
+                Check::Content(self.hold.clone(), path)
+            }
+        };
+        Ok(Source { file, check })
+    }
+
+    /// Returns what the agent is to be told about a file that it has looked up.
+    pub fn glance(&self, path: &Path, found: Found) -> io::Result<Found> {
+        if found.layer == Layer::Host && self.hold.hidden().glance(path, &found.stat) {
+            disk::find(&self.hold, path)
+        } else {
+            Ok(found)
+        }
+    }
+
+    /// Notes a change that the agent has made to a host file. If it could read the file before, it can now.
+    pub fn keep_readable(&self, before: &Found, after: &Found) {
+        let hidden = self.hold.hidden();
+        if before.layer == Layer::Host && hidden.was_cleared(&before.stat) {
+            hidden.note_own(&after.stat);
+        }
     }
 }
 
 impl Source {
-    /// The kernel takes a short answer for the end of the file.
     pub fn read(self, offset: u64, size: usize) -> io::Result<Vec<u8>> {
+        let data = self.read_plainly(offset, size)?;
+        let (hold, path) = match &self.check {
+            Check::Nothing => return Ok(data),
+            Check::Unchanged(version) if *version == Version::from(&fstat(&self.file)?) => {
+                return Ok(data);
+            }
+            Check::Unchanged(_) => return Err(Errno::STALE.into()),
+            Check::Content(hold, path) => (hold, path),
+        };
+        if hold.hidden().was_cleared(&fstat(&self.file)?) {
+            return Ok(data);
+        }
+        // The bytes that are screened are the bytes that are sent, however the host changes the file.
+        let lead = offset.min(MARGIN);
+        let mut piece = self.read_plainly(offset - lead, size + (lead + MARGIN) as usize)?;
+        if !hold.hidden().may_read(path, &fstat(&self.file)?, &piece) {
+            return Err(Errno::STALE.into());
+        }
+        piece.drain(..piece.len().min(lead as usize));
+        piece.truncate(size);
+        Ok(piece)
+    }
+
+    /// The kernel takes a short answer for the end of the file.
+    fn read_plainly(&self, offset: u64, size: usize) -> io::Result<Vec<u8>> {
         let mut data = Vec::with_capacity(size);
         while data.len() < size {
             let at = offset + data.len() as u64;
@@ -94,11 +165,6 @@ impl Source {
             }
         }
         data.truncate(size);
-        match self.cleared {
-            Some(cleared) if cleared != Version::from(&fstat(&self.file)?) => {
-                Err(Errno::STALE.into())
-            }
-            _ => Ok(data),
-        }
+        Ok(data)
     }
 }

@@ -93,7 +93,7 @@ impl Tree {
 
     pub fn lookup(&mut self, at: Name) -> io::Result<Lookup> {
         let path = self.reach(&at)?;
-        match disk::find(&self.hold, &path) {
+        match disk::find(&self.hold, &path).and_then(|found| self.glance(&path, found)) {
             Ok(found) => Ok(Lookup::Present(self.bind(at, found))),
             Err(error) if disk::is(&error, Errno::NOENT) => {
                 let lasts = self.watches.covers(at.folder) & self.nodes.mark_absent(at);
@@ -208,10 +208,11 @@ impl Tree {
         }
         // Another thread or process has published the file, or has given it a new stand-in.
         let is_hosts_own = (node.stamp.layer, stamp.layer) == (Layer::Host, Layer::Host);
+        let is_newly_masked = (node.stamp.layer, stamp.layer) == (Layer::Host, Layer::Mask);
         if replaced
             && !is_hosts_own
             && stamp.kind == FileType::RegularFile
-            && stamp.looks_the_same(&node.stamp)
+            && (stamp.looks_the_same(&node.stamp) || is_newly_masked)
         {
             self.identities.carry(&node.stamp, found);
         }

@@ -13,7 +13,7 @@ use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
 use anteroom_base::{Dirs, OnPath, RunId};
 use anteroom_policy::config::{HoldSection, Mode};
-use anteroom_surfaces::Index;
+use anteroom_surfaces::{Index, Surface};
 
 use anteroom_undo::{Snapshot, Writer};
 
@@ -72,9 +72,17 @@ impl Baseline {
                 },
                 stamps: HashMap::new(),
             };
-            for (path, surface) in survey(hold, |path, stamp| {
+            let mut surfaces = survey(hold, |path, stamp| {
                 _ = part.stamps.insert(path.to_owned(), stamp)
-            }) {
+            });
+            if masking == Masking::On {
+                for path in hold.hidden().screen_all(part.stamps.keys()) {
+                    surfaces
+                        .entry(path)
+                        .or_insert_with(Surface::with_hidden_values);
+                }
+            }
+            for (path, surface) in surfaces {
                 let masked = masking == Masking::On && hold.hidden().is_masked(&path);
                 if masked {
                     baseline.stand_ins.push(StandIn {

@@ -67,6 +67,9 @@ impl Saved {
         for (path, original) in paths {
             let listed = || hold.surfaces().held(path, Kind::Link, &hold.tree());
             let unlisted = || {
+                if original.is_some_and(|original| original.masked) {
+                    return Surface::with_hidden_values();
+                }
                 Surface::named(
                     "git".into(),
                     "any git command, while its folder is a git directory".into(),
@@ -116,9 +119,8 @@ impl Change<'_> {
                 .transpose()?,
             hold.host.read(&path)?,
         );
-        let hiding = hold.hidden().rule(&path);
-        let stand_in =
-            |content: &Option<Content>| hold.hidden().stand_in(hiding.as_ref()?, content.as_ref()?);
+        let stand_in = |content: &Option<Content>| hold.hidden().stand_in(&path, content.as_ref()?);
+        item.screened = original.is_some_and(|original| original.masked);
         let mode = |content: &Option<Content>| content.as_ref().map(|content| content.mode);
         if (fingerprint(&was), mode(&was)) == (fingerprint(&now), mode(&now)) {
             // What the agent wrote to a stand-in is its version of the hidden file.
@@ -144,7 +146,9 @@ impl Change<'_> {
             self.put(item, Some(&mask), Some(&edited))?;
             return hold.store.masks.remove(&path).map(|()| true);
         }
-        item.concealed = stand_in(&was).or(stand_in(&now)).is_some();
+        // A value in a file that had none, and is not named for secrets, is taken for the agent's own.
+        let is_named = hold.hidden().rule(&path).is_some();
+        item.concealed = stand_in(&was).is_some() || is_named && stand_in(&now).is_some();
         item.forced = now
             .as_ref()
             .and_then(Content::link_target)

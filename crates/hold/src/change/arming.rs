@@ -25,6 +25,9 @@ impl Change<'_> {
             let Some(content) = hold.host.read(&inner)? else {
                 continue;
             };
+            if self.has_hidden_values(&inner)? {
+                return Ok(Some(Surface::arming(&inner)));
+            }
             let verdict = self.judge_keys(&inner, &surface, None, Some(&content), &[]);
             if verdict != Verdict::Pass
                 && !hold

@@ -7,7 +7,7 @@ use anteroom_base::files::Durability;
 use anteroom_surfaces::{Kind, Surface};
 use rustix::io::Errno;
 
-use super::{Change, Intent, Moved};
+use super::{Change, Intent, Moved, Postponed};
 use crate::store::{Expiry, Item, ItemKind};
 use crate::workspace::Workspace;
 use crate::{Layer, environment};
@@ -37,7 +37,11 @@ impl Change<'_> {
         };
         let is_forced = forced.is_some();
         let Some(surface) = forced.or_else(|| self.hold.surfaces().held(path, kind, &tree)) else {
-            return Ok(false);
+            let has_values = self.has_hidden_values(path)?;
+            if has_values {
+                self.hold_screened(path, moved)?;
+            }
+            return Ok(has_values);
         };
         self.hold_path(path, kind, &surface, moved)?;
         if let Some(item) = self.hold.store.get(path).filter(|_| is_forced) {
@@ -50,6 +54,37 @@ impl Change<'_> {
             )?;
         }
         Ok(true)
+    }
+
+    /// Returns true if the agent reads a stand-in of the host's file at `path`. It screens the file if
+    /// nothing has yet, which for a large one is work to postpone.
+    pub fn has_hidden_values(&self, path: &Path) -> io::Result<bool> {
+        let hidden = self.hold.hidden();
+        if let Some(attempt) = &self.attempt
+            && hidden.is_slow_to_screen(path)
+            && attempt.may_postpone_screening()
+        {
+            return Err(Postponed::Screen(path.to_owned()).into());
+        }
+        Ok(hidden.screen(path))
+    }
+
+    /// Makes sure that an item covers `path`, and that its placeholders get their values on the host.
+    pub(super) fn hold_screened(&mut self, path: &Path, moved: Moved<'_>) -> io::Result<()> {
+        let store = &self.hold.store;
+        if store.covering(path).is_none() {
+            self.hold_path(path, Kind::File, &Surface::with_hidden_values(), moved)?;
+        }
+        match store.get(path) {
+            Some(item) if item.kind == ItemKind::File && !item.screened => {
+                let item = Item {
+                    screened: true,
+                    ..item
+                };
+                store.save(&item, Durability::Cached)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Starts the item for a surface, with the host's content as the agent's.

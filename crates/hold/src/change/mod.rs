@@ -29,6 +29,7 @@ pub(crate) use self::publish::Trust;
 pub(crate) use self::recover::recover;
 pub(crate) use self::settle::settle_all;
 use crate::limits::BLOCK;
+use crate::screening::Version;
 use crate::store::{Item, ItemKind, StoreLock};
 use crate::workspace::kind_of;
 use crate::{Hold, Layer};
@@ -149,24 +150,38 @@ impl<'a> Change<'a> {
                     .layer(source)
                     .copy(from, hold.layer(target), to, durability, None);
             }
-            Some(surface) => {
+            Some(_) => {
                 let content = hold.host.read(from)?.ok_or(Errno::NOENT)?;
                 // The person may have added a secret since `from` was located. The kernel asks again.
-                if hold.hidden().stand_in(&surface, &content).is_some() {
+                if hold.hidden().stand_in(from, &content).is_some() {
                     return Err(Errno::STALE.into());
                 }
                 hold.layer(target).stage(to, &content, durability)?
             }
-            None => hold.layer(source).stage_copy(
-                from,
-                hold.layer(target),
-                to,
-                durability,
-                writer.ahead.as_deref(),
-            )?,
+            None => {
+                let version = || hold.host.stat(from).as_ref().map(Version::from);
+                let before = version();
+                if source == Layer::Host && self.has_hidden_values(from)? {
+                    return Err(Errno::STALE.into());
+                }
+                let ahead = writer.ahead.as_deref();
+                let into = hold.layer(target);
+                let staged = hold
+                    .layer(source)
+                    .stage_copy(from, into, to, durability, ahead)?;
+                if source == Layer::Host && version() != before {
+                    return Err(Errno::STALE.into());
+                }
+                staged
+            }
         };
         if target == Layer::Host {
-            writer.replace(to, || staged.replace())
+            writer.replace(to, || staged.replace())?;
+            // The agent could read what was copied, so it can read the copy.
+            if let Some(stat) = hold.host.stat(to) {
+                hold.hidden().note_own(&stat);
+            }
+            Ok(())
         } else {
             staged.replace()
         }
@@ -215,7 +230,7 @@ impl<'a> Change<'a> {
         match (store.covering(path), intent) {
             (Some((_, ItemKind::Folder)), Intent::Modify) if !store.files.has(path) => {
                 // A folder is released as it is, so its stand-in would replace the secret.
-                if hold.hidden().is_masked(path) {
+                if self.has_hidden_values(path)? {
                     return Err(Errno::ACCESS.into());
                 }
                 self.copy_across(Layer::Host, path, Layer::Store, path, Durability::Cached)?;
@@ -254,6 +269,9 @@ impl<'a> Change<'a> {
                 None if kind == Kind::Folder && store.has_items_in(path) => {
                     return self.remove_parent(path);
                 }
+                None if kind == Kind::File && self.would_lose_a_value(path)? => {
+                    self.hold_screened(path, &mut |_, _| {})?
+                }
                 None => return Ok(Handled::No),
             }
         }
@@ -262,6 +280,18 @@ impl<'a> Change<'a> {
         }
         self.removed(path, |path| store.files.remove(path))
             .map(|()| Handled::Yes)
+    }
+
+    /// A huge file is not read only to be removed. Undo keeps it, like any other.
+    fn would_lose_a_value(&self, path: &Path) -> io::Result<bool> {
+        let hidden = self.hold.hidden();
+        if hidden.is_readable(path) || hidden.is_output(path) {
+            Ok(false)
+        } else if hidden.is_huge(path) {
+            Ok(hidden.is_masked(path))
+        } else {
+            self.has_hidden_values(path)
+        }
     }
 
     /// Takes `path` out of the agent's sight, with `remove` taking it out of the store.

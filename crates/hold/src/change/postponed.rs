@@ -6,7 +6,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anteroom_base::files::Durability;
 use rustix::fs::FileType;
@@ -24,6 +24,7 @@ pub struct Attempt {
     copies: Arc<CopiesAhead>,
     /// A folder's rename has moved some of its entries already.
     pub(super) has_begun: AtomicBool,
+    screenings: AtomicUsize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +36,8 @@ pub(super) enum Postponed {
     Turn,
     /// The store needs all of the host's folder at this path before that can be renamed.
     CopyUp(PathBuf),
+    /// The host's large file at this path has to be screened.
+    Screen(PathBuf),
 }
 
 impl From<Postponed> for io::Error {
@@ -78,7 +81,14 @@ impl Attempt {
                 Ok(())
             }
             Postponed::CopyUp(folder) => copy_up(hold, folder, is_wanted),
+            Postponed::Screen(path) => hold.hidden().screen_ahead(path, is_wanted),
         }
+    }
+
+    /// A file that the host keeps writing is never done with, so in the end it is screened under the lock.
+    pub(super) fn may_postpone_screening(&self) -> bool {
+        const MOST_TRIES: usize = 16;
+        self.screenings.fetch_add(1, Ordering::Relaxed) < MOST_TRIES
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -103,10 +113,9 @@ fn copy_up(hold: &Hold, folder: &Path, is_wanted: &dyn Fn() -> bool) -> io::Resu
             .map_or(0, |stat| stat.st_size.cast_unsigned());
         hold.room().for_bytes(size.max(BLOCK))?;
         let target = rebase(path, folder, &copy);
-        match hold
-            .hidden()
-            .rule(path)
-            .map(|_| hold.hidden().read(path))
+        let hidden = hold.hidden();
+        match (hidden.rule(path).is_some() || hidden.screen(path))
+            .then(|| hidden.read(path))
             .transpose()?
             .flatten()
         {

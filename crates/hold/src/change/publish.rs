@@ -59,7 +59,7 @@ impl Change<'_> {
             return Err("the host has a file or link where this path needs a folder".to_owned());
         }
         let mut drops_a_hidden_value = false;
-        if let Some(mut values) = HiddenValues::at(hold, path, old.as_ref()) {
+        if let Some(mut values) = HiddenValues::at(hold, path, old.as_ref(), item.screened) {
             if trust == Trust::Released {
                 values = values.with_moved_values();
             }
@@ -71,6 +71,9 @@ impl Change<'_> {
         }
         if drops_a_hidden_value && trust == Trust::Passed {
             return Err("it would remove a hidden value from the host's file".to_owned());
+        }
+        if let Some(content) = content.filter(|_| !item.concealed) {
+            hold.hidden().note_own_values(path, content);
         }
         Ok(Plan {
             old,

@@ -82,11 +82,8 @@ impl Change<'_> {
                 .as_ref()
                 .and_then(|it| it.text())
                 .is_some_and(|it| it.contains_str(PLACEHOLDER));
-            let has_values = hold
-                .hidden()
-                .rule(path)
-                .zip(content)
-                .is_some_and(|(surface, it)| hold.hidden().stand_in(&surface, &it).is_some());
+            let has_values = content.is_some_and(|it| hold.hidden().stand_in(path, &it).is_some());
+            item.screened = descends_from_a_stand_in;
             item.concealed = has_values && !descends_from_a_stand_in;
             let base = item.on_host(hold)?;
             store.set_base(&mut item, base.as_ref())?;

@@ -56,6 +56,9 @@ impl Change<'_> {
         {
             return Ok(false);
         }
+        if self.has_hidden_values(from)? || self.has_hidden_values(to)? {
+            return Ok(false);
+        }
         let (before, after) = (
             hold.tree(),
             Workspace {
@@ -97,7 +100,10 @@ impl Change<'_> {
                 plain &= judged <= MAX_JUDGED_AT_ONCE;
                 let new = to.join(old.strip_prefix(from).unwrap_or(old));
                 plain &= is_plain(old, &new, file_type)
-                    && (file_type != FileType::Directory || is_listable(old));
+                    && (file_type != FileType::Directory || is_listable(old))
+                    // Under another name the file might be screened less, or not at all.
+                    && (file_type != FileType::RegularFile
+                        || !hold.hidden().is_slow_to_screen(old) && !hold.hidden().screen(old));
                 if plain { Step::Enter } else { Step::Stop }
             });
         }
@@ -120,6 +126,10 @@ impl Change<'_> {
 
     fn carry_file(&mut self, from: &Path, to: &Path, moved: Moved<'_>) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
+        let is_screened = match store.get(from).filter(|item| item.kind == ItemKind::File) {
+            Some(item) => item.screened || hold.hidden().is_masked_by_content(from),
+            None => self.has_hidden_values(from)? && hold.hidden().is_masked_by_content(from),
+        };
         let layer = hold.locate(from);
         let is_link = hold.layer(layer).kind(from) == Some(FileType::Symlink);
         let link = if is_link {
@@ -135,11 +145,18 @@ impl Change<'_> {
         if hold.host.kind(to) == Some(FileType::Symlink) {
             self.prepare(to, Intent::Modify, &mut |_, _| {})?;
         }
-        let target = self.prepare(to, intent, &mut |path, layer| {
+        let mut others_moved = |path: &Path, layer| {
             if path != to {
                 moved(path, layer);
             }
-        })?;
+        };
+        let mut target = self.prepare(to, intent, &mut others_moved)?;
+        // The host gets the file under its new name together with its values, or not at all.
+        if is_screened && !is_link && !hold.hidden().is_output(from) {
+            self.hold_screened(to, &mut others_moved)?;
+            store.files.create_parents(to)?;
+            target = Layer::Store;
+        }
         // Arming may have taken the source to the store.
         let layer = hold.locate(from);
         if (layer, target) == (Layer::Store, Layer::Store) {

@@ -146,7 +146,13 @@ impl Change<'_> {
         }
         let mut passes = false;
         if !item.conflict {
-            let passing = match self.rule(path, surface.as_ref(), host.as_ref(), agent.as_ref()) {
+            let is_ordinary = item.screened && !item.forced && !has_link && surface.is_none();
+            let ruling = if is_ordinary {
+                Ruling::Pass
+            } else {
+                self.rule(path, surface.as_ref(), host.as_ref(), agent.as_ref())
+            };
+            let passing = match ruling {
                 Ruling::Pass => {
                     passes = true;
                     item.findings.clear();

@@ -154,14 +154,15 @@ fn deliver(
 /// Copies one of the agent's nodes to `target` on the host, with real values in the place of placeholders.
 fn copy_filled(hold: &Hold, path: &Path, target: &Path) -> Result<(), Error> {
     let files = &hold.store.files;
-    if hold.hidden().rule(path).is_none() || files.kind(path) != Some(FileType::RegularFile) {
+    let is_hidden = hold.hidden().rule(path).is_some() || hold.hidden().screen(path);
+    if !is_hidden || files.kind(path) != Some(FileType::RegularFile) {
         return Ok(files
             .copy(path, &hold.host, target, Durability::Cached, None)
             .on_path("release", path)?);
     }
     let real = hold.host.read(path).on_path("read", path)?;
     let agent = files.read(path).on_path("read the held copy of", path)?;
-    if let Some((values, agent)) = HiddenValues::at(hold, path, real.as_ref()).zip(agent) {
+    if let Some((values, agent)) = HiddenValues::at(hold, path, real.as_ref(), true).zip(agent) {
         let filled = values.with_moved_values().fill(&agent);
         let filled = filled.map_err(|stray| Error::Unreleasable {
             path: path.to_owned(),

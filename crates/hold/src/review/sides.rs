@@ -63,13 +63,14 @@ impl Review {
                 rebuild: Rebuild::plan(hold, &item.path),
             });
         }
-        let hiding = hold.hidden().rule(&item.path);
-        let placeholders = hold.masks.placeholders.revealing_nothing();
-        let side = |content: Content| {
-            let masked = hiding
-                .as_ref()
-                .zip(content.text())
-                .and_then(|(surface, text)| surface.mask(text, &placeholders));
+        let hidden = hold.hidden();
+        let side = |content: Content, has_real_values: bool| {
+            // What the agent wrote may be about to run, so no part of it is masked for its looks alone.
+            let masked = if has_real_values || hidden.rule(&item.path).is_some() {
+                hidden.for_display(&[&item.path], &content)
+            } else {
+                None
+            };
             Side {
                 mode: content.mode,
                 bytes: masked.or(content.bytes().map(<[u8]>::to_owned)),
@@ -94,8 +95,8 @@ impl Review {
                 .zip(agent.as_ref())
                 .map(|(surface, agent)| hold.surfaces().armed_by(&item.path, &surface, agent));
             io::Result::Ok(Sides::File {
-                host: host.map(side),
-                held: agent.map(side),
+                host: host.map(|content| side(content, true)),
+                held: agent.map(|content| side(content, item.concealed)),
                 arms: arms.unwrap_or_default(),
             })
         };

@@ -30,6 +30,10 @@ pub(crate) struct Item {
     pub forced: bool,
     /// It has real secret values, so no agent is shown it.
     pub concealed: bool,
+    /// It has the placeholders of a file that is screened by content. Unless its path is a surface, a
+    /// change passes if it keeps every value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub screened: bool,
     /// The held content when the person last saw its diff.
     pub shown: Option<Shown>,
     /// For a folder, the state of the host's installation when the agent's copy began.
@@ -71,6 +75,7 @@ impl Item {
             conflict: false,
             forced: false,
             concealed: false,
+            screened: false,
             shown: None,
             installation: None,
         }

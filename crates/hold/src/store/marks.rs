@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 
 use anteroom_folder::content::Fingerprint;
 
-#[derive(Debug)]
-pub(crate) struct Marks(pub(super) PathBuf);
+#[derive(Clone, Debug)]
+pub(crate) struct Marks(pub PathBuf);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Mark {
@@ -18,6 +18,10 @@ pub(crate) enum Mark {
     Released,
     /// The host had it before or after a checkout or stash of the agent's.
     Had,
+    /// The agent wrote this value there itself, so it is not hidden.
+    Own,
+    /// The person has been told that this value is committed.
+    Told,
 }
 
 impl Marks {
@@ -60,6 +64,8 @@ impl Marks {
             Mark::Held => "held",
             Mark::Released => "released",
             Mark::Had => "had",
+            Mark::Own => "own",
+            Mark::Told => "told",
         };
         self.0.join(hex::encode(digest)).with_extension(extension)
     }

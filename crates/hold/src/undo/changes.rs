@@ -89,19 +89,15 @@ enum Shown {
     Missing,
 }
 
-fn read(hold: &Hold, side: Option<&Side<'_>>) -> io::Result<Shown> {
+/// `names` are those that the file had before and after the run. Either may show a value to be a secret.
+fn read(hold: &Hold, side: Option<&Side<'_>>, names: &[&Path]) -> io::Result<Shown> {
     let Some(side) = side else {
         return Ok(Shown::Text(String::new()));
     };
     let Some(content) = side.read()? else {
         return Ok(Shown::Missing);
     };
-    let placeholders = hold.masks.placeholders.revealing_nothing();
-    let masked = hold
-        .hidden()
-        .rule(&side.path)
-        .zip(content.text())
-        .and_then(|(surface, text)| surface.mask(text, &placeholders));
+    let masked = hold.hidden().for_display(names, &content);
     let text = masked
         .as_deref()
         .or(content.bytes())
@@ -128,7 +124,8 @@ fn describe(
         return Ok(None);
     };
     let old_path = before.map_or(path, |side| &side.path);
-    let (old, new) = (read(hold, before)?, read(hold, after)?);
+    let old = read(hold, before, &[old_path, path])?;
+    let new = read(hold, after, &[old_path, path])?;
     let is_same = old == new && old != Shown::Missing;
     let mut patch = Vec::new();
     writeln!(

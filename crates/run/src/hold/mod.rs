@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod live;
 mod report;
+mod shown;
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -17,12 +18,19 @@ use anyhow::{Result, bail};
 #[cfg(target_os = "linux")]
 use self::live::Live;
 pub use self::report::{Report, place_in_git};
+use self::shown::Shown;
+pub use self::shown::hidden_files;
 use super::Plan;
 use crate::Draft;
 use crate::Remarks;
 use crate::check;
 
-pub(crate) enum Holding {
+pub(crate) struct Holding {
+    workspace: Workspace,
+    shown: Shown,
+}
+
+enum Workspace {
     #[cfg(target_os = "linux")]
     Live(Live),
     AtExit(Baseline),
@@ -43,7 +51,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
     if mode == Mode::AtExit {
         draft.weakened.push(
             "--hold at-exit: the host sees each file until the run ends, authors are unknown, environments are only \
-             flagged, and sockets in the workspace are reachable"
+             flagged, a secret that you add meanwhile is not hidden, and sockets in the workspace are reachable"
                 .into(),
         );
     }
@@ -95,10 +103,12 @@ impl Holding {
         if plan.enforced().file_access {
             check::serve(hold.clone(), &plan.scratch.door())?;
         }
+        let shown = Shown::screen(plan, &hold)?;
         #[cfg(target_os = "linux")]
         if mode(plan) == Mode::Live {
             hold.begin(&plan.id)?;
-            return Ok(Self::Live(Live::new(hold)));
+            let workspace = Workspace::Live(Live::new(hold));
+            return Ok(Self { workspace, shown });
         }
         let baseline = Baseline::save(
             &hold,
@@ -109,16 +119,18 @@ impl Holding {
                 Masking::Off
             },
         )?;
-        Ok(Self::AtExit(baseline))
+        let workspace = Workspace::AtExit(baseline);
+        Ok(Self { workspace, shown })
     }
 
     /// Adds a mount for each hidden file's stand-in. No plan lists them, because at-exit mode finds the
     /// hidden files when it saves its baseline.
     pub fn with_stand_ins(&self, mut mounts: Vec<Mount>) -> Vec<Mount> {
-        match self {
+        mounts.extend(self.shown.mounts.iter().cloned());
+        match &self.workspace {
             #[cfg(target_os = "linux")]
-            Self::Live(_) => {}
-            Self::AtExit(baseline) => {
+            Workspace::Live(_) => {}
+            Workspace::AtExit(baseline) => {
                 for stand_in in baseline.stand_ins() {
                     mounts.push(Mount {
                         target: stand_in.hidden.clone(),
@@ -132,18 +144,18 @@ impl Holding {
 
     #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
     pub fn serve_view(&mut self, path: &Path, device: OwnedFd, init_pid: u32) -> Result<()> {
-        match self {
+        match &mut self.workspace {
             #[cfg(target_os = "linux")]
-            Self::Live(live) => live.serve(path, device, init_pid),
-            Self::AtExit(_) => bail!("no view is planned"),
+            Workspace::Live(live) => live.serve(path, device, init_pid),
+            Workspace::AtExit(_) => bail!("no view is planned"),
         }
     }
 
     pub fn settle(self, plan: &Plan, remarks: &mut Remarks) -> Result<Report> {
-        let mut files = match self {
+        let mut files = match self.workspace {
             #[cfg(target_os = "linux")]
-            Self::Live(live) => live.finish(remarks)?,
-            Self::AtExit(baseline) => {
+            Workspace::Live(live) => live.finish(remarks)?,
+            Workspace::AtExit(baseline) => {
                 if !baseline.too_large().is_empty() {
                     let names =
                         crate::receipt::some_of(baseline.too_large().iter().map(Escaped::path));
@@ -155,6 +167,8 @@ impl Holding {
             }
         };
         remarks.notes.append(&mut files.notes);
+        files.hidden.files.extend(self.shown.files);
+        remarks.weakened.extend(self.shown.weakened);
         Ok(Report {
             run: plan.id.clone(),
             hold: mode(plan),

@@ -50,6 +50,7 @@ impl Report {
                 format!("{names}, changed by another run meanwhile"),
             ));
         }
+        lines.extend(super::shown::lines(&files.hidden));
         if !files.held.is_empty() {
             let names = some_of(files.held.iter().map(|held| Escaped::path(&held.path)));
             lines.push(Line::warning(

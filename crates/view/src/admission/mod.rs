@@ -289,6 +289,8 @@ impl Transaction<'_> {
         let intent = text
             .as_deref()
             .map_or(Intent::CreateFile, Intent::CreateLink);
+        // Under another name the file might be screened less, or not at all.
+        self.change.has_hidden_values(from)?;
         let target = self.admit(to, intent, moved)?;
         let source = disk::find(hold, from)?;
         let is_shared = source.layer == target.layer()

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anteroom_base::Escaped;
+use anteroom_hold::HiddenFile;
 use anteroom_policy::config::Isolation;
 use anteroom_policy::config::Mode;
 use anteroom_policy::environment::Variable;
@@ -26,6 +27,7 @@ struct Report<'a> {
     mounts: Vec<MountReport>,
     /// Whether each hidden file gets a mount of its own, which only the launch can list.
     stand_ins: bool,
+    hidden: Vec<HiddenFile>,
     network: &'a NetworkPolicy,
     credentials: Vec<CredentialReport<'a>>,
     weakened: &'a [String],
@@ -88,6 +90,7 @@ pub fn print(plan: &Plan, format: JsonFlag) -> io::Result<()> {
         withheld: plan.withheld(),
         mounts: mounts.collect(),
         stand_ins: plan.enforced().mounts && hold::mode(plan) == Mode::AtExit,
+        hidden: hold::hidden_files(plan),
         network: &plan.config.network,
         credentials: own.chain(in_vault).collect(),
         weakened: &plan.weakened,
@@ -151,6 +154,14 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
             out,
             "  {FAINT}and a stand-in for each hidden file that the launch finds{FAINT:#}"
         )?;
+    }
+
+    if !report.hidden.is_empty() {
+        writeln!(out, "\n{STRONG}Hidden{STRONG:#}")?;
+    }
+    for file in &report.hidden {
+        let path = Escaped::path(&file.path);
+        writeln!(out, "  {path:<28} {FAINT}{}{FAINT:#}", file.summary())?;
     }
 
     writeln!(out, "\n{STRONG}Hosts{STRONG:#}")?;
