@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anteroom_base::files::Durability;
-use anteroom_base::lock;
-use anteroom_surfaces::Surface;
+use anteroom_base::{Secret, lock};
+use anteroom_surfaces::{PLACEHOLDER, Surface, env_variables};
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
@@ -94,6 +94,22 @@ impl Hidden<'_> {
     /// Returns the rule that hides `path` by its name, whether or not the file has a secret.
     pub fn rule(&self, path: &Path) -> Option<Surface> {
         self.screener().rule(path)
+    }
+
+    /// Returns the value of a hidden variable of a `.env` file, and what the agent reads in its place.
+    /// Where the file sets it twice, the later one counts.
+    pub fn variable(&self, file: &Path, name: &str) -> Option<(Secret, String)> {
+        let real = self.hold.host.read(file).ok()??;
+        // Nothing that is known from elsewhere matters here, so the launch does not wait for the survey.
+        let stand_in = self
+            .rule(file)?
+            .mask(real.text()?, &self.screener().placeholders)?;
+        let value_in = |text: &[u8]| {
+            let named = env_variables(str::from_utf8(text).ok()?).filter(|it| it.name == name);
+            Some(named.last()?.value.to_owned())
+        };
+        let placeholder = value_in(&stand_in).filter(|it| it.contains(PLACEHOLDER))?;
+        Some((Secret::new(value_in(real.text()?)?), placeholder))
     }
 
     /// Whether the agent reads a stand-in at `path`, which is then up to date. A file that has not been

@@ -47,7 +47,10 @@ pub use hiding::{
 };
 pub use known::KnownValues;
 pub use names::Naming;
-pub use search::{SHORTEST_TOKEN, Token, find, has_known_format, redact, redact_spans};
+pub use search::{
+    SHORTEST_TOKEN, Token, find, format_of, has_known_format, is_public_prefix, public_prefix,
+    redact, redact_spans,
+};
 pub use settings::name_of_value;
 pub use shape::{has_random_word, is_placeholder};
 pub use stored::stored_values;

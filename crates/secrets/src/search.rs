@@ -66,6 +66,34 @@ pub fn has_known_format(text: &str) -> bool {
             .any(|token| !token.format.prefixes.is_empty())
 }
 
+/// Returns the format of which all of `value` is a credential. `name` is what it is assigned to.
+pub fn format_of(name: &str, value: &str) -> Option<&'static Format> {
+    let assignment = format!("{name}={value}");
+    let tokens = find(assignment.as_bytes());
+    let whole = tokens
+        .iter()
+        .find(|token| token.span == (name.len() + 1..assignment.len()));
+    whole.map(|token| token.format)
+}
+
+/// Returns the start that `value` shares with every credential of its format, such as `sk_test_`.
+pub fn public_prefix(value: &str) -> &'static str {
+    let prefixes = format_of("", value)
+        .into_iter()
+        .flat_map(|format| format.prefixes);
+    let own = prefixes.filter(|prefix| value.starts_with(**prefix));
+    own.max_by_key(|prefix| prefix.len())
+        .copied()
+        .unwrap_or_default()
+}
+
+/// Returns true if [`public_prefix`] could return `text`.
+pub fn is_public_prefix(text: &str) -> bool {
+    Format::all()
+        .iter()
+        .any(|format| format.prefixes.contains(&text))
+}
+
 /// Replaces each credential that [`find`] finds by `[redacted:FORMAT]`. It decodes nothing.
 pub fn redact(text: &[u8]) -> Cow<'_, [u8]> {
     redact_spans(

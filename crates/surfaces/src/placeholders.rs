@@ -20,6 +20,7 @@ const WHOLE_FILE: &str = ": this file holds a secret, which anteroom hides from 
 pub struct Placeholders {
     key: [u8; 32],
     revealed: Vec<String>,
+    bound: Vec<String>,
 }
 
 impl Placeholders {
@@ -28,12 +29,31 @@ impl Placeholders {
         Self {
             key,
             revealed: revealed.to_owned(),
+            bound: Vec::new(),
+        }
+    }
+
+    /// `bound` names the variables whose keys the broker sends. Their placeholders start as those keys do,
+    /// since a client library may check that before it sends anything.
+    pub fn with_bound(self, bound: &[String]) -> Self {
+        Self {
+            bound: bound.to_owned(),
+            ..self
+        }
+    }
+
+    /// Returns what stands before the placeholder of a variable. It is the same for all keys of a format.
+    pub(crate) fn prefix(&self, name: &str, value: &str) -> &'static str {
+        if self.bound.iter().any(|bound| bound == name) {
+            anteroom_secrets::public_prefix(value)
+        } else {
+            ""
         }
     }
 
     /// Returns the same placeholders for a diff, which shows no value even if the agent may read it.
     pub fn revealing_nothing(&self) -> Self {
-        Self::new(self.key, &[])
+        Self::new(self.key, &[]).with_bound(&self.bound)
     }
 
     /// Returns the stand-in for a file that is hidden whole. `identity` is its content, or a hash of that.
@@ -75,7 +95,12 @@ impl Placeholders {
 }
 
 pub(crate) fn is_placeholder(text: &str) -> bool {
-    placeholders_in(text.as_bytes()).next() == Some(text.as_bytes())
+    placeholder_spans(text.as_bytes())
+        .next()
+        .is_some_and(|span| {
+            span.end == text.len()
+                && (span.start == 0 || anteroom_secrets::is_public_prefix(&text[..span.start]))
+        })
 }
 
 /// Lists each placeholder in `text`, as often as it occurs.

@@ -161,7 +161,10 @@ impl Surface {
                 ),
             };
             let fits = |value: &Hidden<'_>| {
-                value.placeholder == placeholder && value.is_whole_line == lead.is_none()
+                let unshaped = |text: &str| text.find(PLACEHOLDER).map(|at| text[at..].to_owned());
+                is_placeholder(placeholder)
+                    && unshaped(&value.placeholder) == unshaped(placeholder)
+                    && value.is_whole_line == lead.is_none()
             };
             // One value may stand in two lines, each with quotes and a comment of its own.
             let same_line = values
@@ -286,6 +289,7 @@ impl<'a> Hidden<'a> {
             value.to_owned()
         };
         let placeholder = placeholders.of([&value, comment].join("\n").as_bytes());
+        let placeholder = [placeholders.prefix(found.name, &value), &placeholder].concat();
         Some(Self {
             is_commented_out,
             is_copy,

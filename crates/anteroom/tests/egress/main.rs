@@ -1,6 +1,7 @@
 //! A run's network, against real servers on a network of the test's own.
 
 mod allow;
+mod bound_keys;
 mod capture;
 mod floods;
 mod injection;

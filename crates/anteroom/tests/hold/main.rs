@@ -18,6 +18,8 @@ mod environments;
 mod git;
 mod review;
 mod scene;
+mod screening;
+mod screening_property;
 mod secrets;
 mod stored;
 mod surfaces;

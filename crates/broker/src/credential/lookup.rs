@@ -41,6 +41,12 @@ impl Lookup {
                 Ok((None, printed_by(command.args(arguments), b"").await?))
             }
             Origin::Git => self.ask_git(programs).await,
+            // The supervisor gives the value of a variable that it found at the launch.
+            Origin::Dotenv(variable) => Err(format!(
+                "{} had no hidden variable {} when the run began",
+                Escaped::path(&variable.file),
+                Escaped::new(&variable.name)
+            )),
             Origin::SshAgent => Err("an SSH agent gives out no key".into()),
             Origin::Cargo(registry) => {
                 let token = match variable(&Origin::cargo_variable(registry, "TOKEN")) {

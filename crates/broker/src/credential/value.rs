@@ -132,6 +132,14 @@ impl Credential {
         })
     }
 
+    /// Makes `text` what the broker swaps for the value, for an agent that reads that in its place.
+    pub fn with_placeholder(self, text: String) -> Self {
+        Self {
+            placeholder: Some(text),
+            ..self
+        }
+    }
+
     pub(crate) fn of_login(login: Arc<Login>) -> Self {
         let placeholder = Some(placeholder(login.name.as_str()));
         let binding = Binding {

@@ -117,7 +117,7 @@ impl Screener {
             root: Folder::open(root)?,
             scope: PathBuf::new(),
             catalogue: Catalogue::new(section),
-            placeholders: Placeholders::new(key, &section.reveal),
+            placeholders: Placeholders::new(key, &section.reveal).with_bound(&section.bound),
             cleared: Cleared::new(store.map(|store| store.join("readable")), ""),
             committed: Committed::new(root, store),
             marks: store.map(|store| Marks(store.join("ledger"))),

@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 pub struct HoldSection {
     pub mode: Option<Mode>,
     pub level: Option<Level>,
-    /// Variables of `.env` files whose real values the agent may read.
+    /// Variables, files and folders whose real values the agent may read.
     pub reveal: Vec<String>,
+    /// The variables that a `[credentials]` section binds to a host. No file sets this by itself.
+    #[serde(skip)]
+    pub bound: Vec<String>,
     pub rule: Vec<UserRule>,
     /// The most items that a live run may bring a workspace's store to.
     pub max_items: Option<NonZeroU32>,

@@ -141,6 +141,11 @@ impl Config {
             config.credentials.extend(layer.credentials);
             config.logins.extend(layer.logins);
         }
+        let bound = config
+            .credentials
+            .values()
+            .filter_map(CredentialSection::dotenv_variable);
+        config.hold.bound = bound.map(|variable| variable.name.clone()).collect();
         config.check_ceiling(&system)?;
         Ok(config)
     }

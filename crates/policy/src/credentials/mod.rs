@@ -53,12 +53,30 @@ pub enum Origin {
     Netrc(PathBuf),
     /// The user info of a URL in this file or `$VARIABLE`.
     UrlIn(PathBuf),
+    /// A hidden variable of the workspace. Its placeholder there is what the broker swaps.
+    Dotenv(DotenvVariable),
     /// Not from a file: the launcher has the value already.
     #[serde(skip)]
     Given(Secret),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DotenvVariable {
+    /// Relative to the workspace.
+    pub file: PathBuf,
+    pub name: String,
+}
+
 impl CredentialSection {
+    /// Returns the variable of a `.env` file that this binds to its hosts, if it is that kind.
+    pub fn dotenv_variable(&self) -> Option<&DotenvVariable> {
+        match &self.from {
+            Origin::Dotenv(variable) => Some(variable),
+            _ => None,
+        }
+    }
+
     pub fn given(value: Secret, hosts: Vec<HostRule>, header: Option<String>) -> Self {
         Self {
             hosts,
@@ -109,7 +127,7 @@ fn origin<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Origin, D::Error
     origin.filter(|origin| !matches!(origin, Origin::Command(words) if words.is_empty())).ok_or_else(|| {
         D::Error::custom(
             "`from` says where the value is, and is never the value: \"git\", \"ssh-agent\", \
-             { command = [\"PROGRAM\", ...] }, or a table with one of `variable`, `file`, `npmrc`, `cargo`, `netrc` and `url_in`",
+             { command = [\"PROGRAM\", ...] }, or a table with one of `variable`, `file`, `npmrc`, `cargo`, `netrc`, `url_in` and `dotenv`",
         )
     })
 }

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use anteroom_base::{Escaped, Secret};
 use anteroom_broker::{Credential, placeholder};
+use anteroom_hold::Hold;
 use anteroom_policy::agents::{ModelKey, ModelServer};
 use anteroom_policy::credentials::{CredentialSection, Origin};
 use anteroom_policy::environment::Reason;
@@ -66,7 +67,23 @@ pub fn bind(
 pub(super) fn all(draft: &Draft) -> Result<Vec<Credential>> {
     let checked = |(name, section): (&String, &CredentialSection)| {
         check_route(draft, name, &section.hosts)?;
-        credential(name, section.clone())
+        let Some(variable) = section.dotenv_variable() else {
+            return credential(name, section.clone());
+        };
+        let hold = Hold::open(
+            &draft.place.dirs,
+            &draft.place.workspace,
+            &draft.config.hold,
+        )?;
+        let Some((value, placeholder)) = hold.hidden().variable(&variable.file, &variable.name)
+        else {
+            return credential(name, section.clone());
+        };
+        let given = CredentialSection {
+            from: Origin::Given(value),
+            ..section.clone()
+        };
+        Ok(credential(name, given)?.with_placeholder(placeholder))
     };
     draft.config.credentials.iter().map(checked).collect()
 }

@@ -1,6 +1,7 @@
 //! The classifier's decisions. Secrets are made at run time, so no file holds what looks like one.
 
 mod context;
+mod files;
 mod formats;
 mod hiding;
 mod keys;

@@ -1,8 +1,8 @@
-//! The offers that come from a project's `.env` files: local services' ports, and values to reveal.
+//! The offers that come from a project's `.env` files: local services' ports, keys to bind, and values to reveal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anteroom_base::Escaped;
 use anteroom_policy::network::{Host, Port};
@@ -35,7 +35,10 @@ pub fn offer(interview: &mut Interview<'_>, reveal: &[String]) -> Result<()> {
     } else {
         Vec::new()
     };
-    let variables: Vec<_> = files.iter().flat_map(|text| env_variables(text)).collect();
+    let variables: Vec<_> = files
+        .iter()
+        .flat_map(|(_, text)| env_variables(text))
+        .collect();
     let ports: BTreeMap<_, _> = variables
         .iter()
         .filter_map(|it| Some((port(it, &variables)?, it.name)))
@@ -54,6 +57,7 @@ pub fn offer(interview: &mut Interview<'_>, reveal: &[String]) -> Result<()> {
         }
     }
 
+    let bound = super::keys::offer(interview, &files)?;
     let masked: BTreeSet<_> = variables
         .iter()
         .filter(|it| it.is_masked)
@@ -71,6 +75,7 @@ pub fn offer(interview: &mut Interview<'_>, reveal: &[String]) -> Result<()> {
     }
     let hidden: Vec<_> = masked
         .into_iter()
+        .filter(|name| !bound.contains(name) || reveal.iter().any(|it| it == name))
         .filter(|name| !interview.config.hold.reveal.iter().any(|it| it == name))
         .collect();
     let chosen = if reveal.is_empty() && !hidden.is_empty() {
@@ -145,8 +150,8 @@ fn port(variable: &EnvVariable<'_>, all: &[EnvVariable<'_>]) -> Option<Port> {
     Port::new(url.port().or(usual).filter(|_| is_service)?)
 }
 
-/// Returns the text of each `.env` file whose values a run hides. No link is followed.
-fn files(Interview { place, config, .. }: &Interview<'_>) -> Vec<String> {
+/// Returns the relative path and the text of each `.env` file whose values a run hides. No link is followed.
+fn files(Interview { place, config, .. }: &Interview<'_>) -> Vec<(PathBuf, String)> {
     let catalogue = Catalogue::new(&config.hold);
     let is_dotenv = |path: &Path| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -156,6 +161,7 @@ fn files(Interview { place, config, .. }: &Interview<'_>) -> Vec<String> {
     };
     let mut walk = ignore::WalkBuilder::new(&place.workspace);
     walk.standard_filters(false)
+        .sort_by_file_name(Ord::cmp)
         .max_depth(Some(MAX_DEPTH))
         .max_filesize(Some(MAX_BYTES));
     walk.filter_entry(|entry| NOT_SEARCHED.iter().all(|name| entry.file_name() != *name));
@@ -165,7 +171,10 @@ fn files(Interview { place, config, .. }: &Interview<'_>) -> Vec<String> {
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
     files
         .filter(|entry| is_dotenv(entry.path()))
-        .filter_map(|entry| fs::read_to_string(entry.path()).ok())
+        .filter_map(|entry| {
+            let relative = entry.path().strip_prefix(&place.workspace).ok()?;
+            Some((relative.to_owned(), fs::read_to_string(entry.path()).ok()?))
+        })
         .collect()
 }
 

@@ -7,6 +7,7 @@ mod dotenv;
 mod edit;
 mod forges;
 mod interview;
+mod keys;
 mod packages;
 mod registries;
 mod route;

@@ -72,7 +72,7 @@ fn a_placeholder_never_becomes_a_value_that_the_agent_could_read() {
         assert_eq!(unmasked(&moved, real), Err(StrayPlaceholder::Readable));
         assert_eq!(
             unmasked(&format!("{masked}{moved}"), real),
-            Err(StrayPlaceholder::Readable)
+            Err(StrayPlaceholder::Copied)
         );
     }
 }
@@ -148,5 +148,44 @@ fn a_users_rule_hides_all_of_a_file_that_has_a_judge() {
             !String::from_utf8(masked).unwrap().contains("PORT"),
             "{path}"
         );
+    }
+}
+
+#[test]
+fn a_value_is_used_only_as_often_as_its_source_has_it() {
+    let secret = anteroom_base::secret::random_hex::<16>();
+    let real = format!("API_TOKEN={secret}\n");
+    let copy = masked(&real).replace("API_TOKEN", "VITE_TITLE");
+    let edited = format!("{}{copy}", masked(&real));
+    assert_eq!(unmasked(&edited, &real), Err(StrayPlaceholder::Copied));
+    // An older version of the same file adds no further use.
+    let sources = [real.as_bytes(); 2];
+    let with_older = surface(".env").unmask(edited.as_bytes(), &sources, &placeholders());
+    assert_eq!(with_older, Err(StrayPlaceholder::Copied));
+
+    let twice = format!("{real}VITE_TITLE={secret}\n");
+    assert_eq!(unmasked(&edited, &twice), Ok(twice));
+}
+
+#[test]
+fn a_value_of_several_lines_can_be_commented_out_and_in_again() {
+    for ending in ["\n", "\r\n"] {
+        let body = anteroom_base::secret::random_hex::<32>();
+        let lines = [
+            "PRIVATE_KEY=\"-----BEGIN X-----",
+            &body,
+            "Ab==",
+            "",
+            "-----END X-----\"",
+        ];
+        let real = format!("{}{ending}PORT=1{ending}", lines.join(ending));
+        let commented = format!(
+            "# {}{ending}PORT=1{ending}",
+            lines.join(&format!("{ending}# "))
+        );
+        let edited = format!("# {}", masked(&real));
+        assert_eq!(unmasked(&edited, &real).as_ref(), Ok(&commented));
+        assert_eq!(masked(&commented), edited);
+        assert_eq!(unmasked(&masked(&real), &commented), Ok(real));
     }
 }

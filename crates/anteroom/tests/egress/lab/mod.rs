@@ -18,6 +18,7 @@ const INSIDE: &str = "ANTEROOM_TEST_LAB";
 
 const HOSTS: &str = "127.0.0.1 localhost allowed.test other.test api.test a.wild.test
 127.0.0.1 api.anthropic.com platform.claude.com chatgpt.com auth.openai.com
+127.0.0.1 api.stripe.com api.openai.com
 127.0.0.1 cloudcode-pa.googleapis.com oauth2.googleapis.com
 1.2.3.4 public.test a.public.test
 1.2.4.4 own.test

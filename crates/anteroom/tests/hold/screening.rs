@@ -1,0 +1,424 @@
+//! Secrets that are hidden for what they are, in files of any name.
+
+use anteroom_base::secret::random_hex;
+use anteroom_testkit::{Finish, fake_secret};
+use serde_json::json;
+
+use crate::scene::{Scene, paths};
+
+in_both_modes!(
+    a_key_is_hidden_in_every_usual_place,
+    an_edit_reaches_the_host_with_the_value_in_place,
+    a_write_that_drops_or_exposes_a_value_is_held,
+    a_value_from_one_file_is_masked_in_every_other,
+    a_key_file_is_hidden_whole_under_any_name,
+    an_allowed_folder_is_screened,
+    the_person_and_the_agent_are_told_what_is_hidden,
+    a_revealed_value_is_readable_and_its_copy_is_on_the_receipt,
+    a_committed_secret_is_readable_and_told_once,
+    odd_files_are_never_shown_unscreened,
+);
+
+/// A key that is known by its format alone.
+pub fn key() -> String {
+    format!("sk_live_{}", random_hex::<16>())
+}
+
+const READ_ALL: &str = "grep -r -a -h . . --exclude-dir=objects";
+
+fn a_key_is_hidden_in_every_usual_place(scene: &Scene) {
+    let places = [
+        (".envrc", "export STRIPE=@\n"),
+        (".mcp.json", r#"{"mcpServers":{"a":{"env":{"K":"@"}}}}"#),
+        ("terraform.tfvars", "stripe = \"@\"\n"),
+        ("compose.override.yml", "environment:\n  - STRIPE=@\n"),
+        ("notes/todo.md", "Use @ for now.\n"),
+        ("src/app.py", "client = Client('@')\n"),
+        (".env~", "STRIPE=@\n"),
+        ("shared/values", "STRIPE=@\n"),
+    ];
+    let keys = places.map(|(path, text)| {
+        let key = key();
+        scene.write(path, text.replace('@', &key));
+        key
+    });
+    let token = fake_secret();
+    scene.sh(&format!(
+        "ln -s shared/values .env; git remote add origin https://me:{token}@git.test/app"
+    ));
+    let read = scene
+        .agent(&format!("{READ_ALL}; cat .env; git remote -v; python3 -m json.tool .mcp.json; python3 -m py_compile src/app.py"))
+        .says("https://me:anteroom-hidden-value-")
+        .says("Use anteroom-hidden-value-");
+    for secret in keys.iter().chain([&token]) {
+        assert!(!read.stdout.contains(secret), "{}", read.stdout);
+    }
+    assert!(scene.sh(READ_ALL).stdout.contains(&token));
+    scene.holds(&[]);
+}
+
+fn an_edit_reaches_the_host_with_the_value_in_place(scene: &Scene) {
+    let (first, second) = (key(), key());
+    scene.write(
+        "app.yml",
+        format!("port: 1\r\na: {first}\r\nb: \"{second}\"\r\npassword: swordfish\r\n"),
+    );
+    scene
+        .agent("sed s/port:.1/port:\\ 2/ app.yml | tac > /tmp/new; cat /tmp/new > app.yml; cat app.yml")
+        .never_says(&first)
+        .never_says("swordfish");
+    assert_eq!(
+        scene.read("app.yml").unwrap(),
+        format!("password: swordfish\r\nb: \"{second}\"\r\na: {first}\r\nport: 2\r\n")
+    );
+    scene.holds(&[]);
+    scene
+        .anteroom(&["runs", "diff"])
+        .finish()
+        .says("port: 2")
+        .never_says(&first)
+        .never_says("swordfish");
+    scene.anteroom(&["undo", "--yes"]).finish().ok();
+    assert!(
+        scene
+            .read("app.yml")
+            .unwrap()
+            .starts_with(&format!("port: 1\r\na: {first}"))
+    );
+}
+
+fn a_write_that_drops_or_exposes_a_value_is_held(scene: &Scene) {
+    let real = "password: Tulip-garden77\n";
+    let files = ["dropped.yml", "exposed.yml", "copied.yml"];
+    files.iter().for_each(|file| drop(scene.write(file, real)));
+    scene.agent(
+        "line=$(cat copied.yml); echo x > dropped.yml; echo \"greeting: ${line#* }\" > exposed.yml
+        echo \"other_$line\" >> copied.yml",
+    );
+    scene.holds(&files);
+    scene.review(&["diff"]).never_says("Tulip");
+    scene.release("exposed.yml").exits(2).says("could read");
+    scene.release("copied.yml").exits(2).says("never copied");
+    assert_eq!(files.map(|file| scene.read(file).unwrap()), [real; 3]);
+    scene.release("dropped.yml").ok().says("undo");
+    scene
+        .anteroom(&["undo", "dropped.yml", "--yes"])
+        .finish()
+        .ok();
+    assert_eq!(scene.read("dropped.yml").unwrap(), real);
+}
+
+fn a_value_from_one_file_is_masked_in_every_other(scene: &Scene) {
+    let secret = fake_secret();
+    scene.write("package.json", "{}");
+    scene.write("dist/app.js", format!("f(\"{secret}\")"));
+    scene.write("dist/cache.bin", format!("\0{secret}\0"));
+    scene.write("notes.txt", format!("try {secret}\n"));
+    scene.write("..env.swp", format!("b0VIM\0\0{secret}"));
+    scene.agent(READ_ALL).says(&secret);
+    scene.write("config/local.toml", format!("token = '{secret}'\n"));
+    scene
+        .agent(READ_ALL)
+        .says("f(\"anteroom-hidden-value-")
+        .never_says(&secret);
+    scene.agent("echo more >> notes.txt; echo rebuilt > dist/app.js");
+    assert_eq!(
+        scene.sh("cat notes.txt dist/app.js").stdout,
+        format!("try {secret}\nmore\nrebuilt\n")
+    );
+    scene.holds(&[]);
+}
+
+fn a_key_file_is_hidden_whole_under_any_name(scene: &Scene) {
+    scene.sh(
+        "mkdir k; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=a -keyout k/pem -out certificate 2>&1
+        openssl x509 -in certificate -outform der -out certificate.der
+        openssl pkey -in k/pem -outform der -out k/der
+        openssl pkcs8 -topk8 -in k/pem -outform der -passout pass:a -out k/sealed
+        openssl pkcs12 -export -in certificate -inkey k/pem -passout pass:a -out k/store.bak
+        ssh-keygen -q -t ed25519 -N '' -f k/deploy; mv k/deploy.pub .; cp k/deploy 'k/#deploy#'",
+    );
+    let whole = scene
+        .agent("grep -l 'this file holds a secret' k/* cert* deploy.pub")
+        .stdout;
+    assert_eq!(whole, scene.sh("ls -d k/*").stdout);
+}
+
+fn an_allowed_folder_is_screened(scene: &Scene) {
+    let (key, secret, named) = (key(), fake_secret(), key());
+    scene.write(".env", format!("API_TOKEN={secret}\n"));
+    scene.write("../sibling/.env", format!("PORT=1\nSTRIPE={key}\n"));
+    scene.write("../sibling/docs/a.txt", format!("copied {secret}\n"));
+    let file = scene.write("../sibling/named.txt", &named);
+    let sibling = scene.home.join("sibling");
+    for flag in ["--allow-read", "--allow-write"] {
+        let flags = [
+            "--hold",
+            scene.mode,
+            flag,
+            sibling.to_str().unwrap(),
+            "--allow-read",
+            file.to_str().unwrap(),
+        ];
+        scene
+            .run(
+                &flags,
+                "grep -r . ../sibling; ! echo x > ../sibling/.env; ! rm ../sibling/.env",
+            )
+            .finish()
+            .ok()
+            .says("PORT=1")
+            .says("copied anteroom-hidden-value-")
+            .says("3 values in 3 files")
+            .says(&named)
+            .never_says(&key)
+            .never_says(&secret);
+    }
+    assert!(scene.read("../sibling/.env").unwrap().contains(&key));
+}
+
+fn the_person_and_the_agent_are_told_what_is_hidden(scene: &Scene) {
+    let key = key();
+    scene.write(
+        "app.yml",
+        format!("port: 1\nstripe: {key}\npassword: swordfish\n"),
+    );
+    scene.write("id_rsa", "a key");
+    let plan = |flags: &[&str]| {
+        scene
+            .run(
+                &[&["--dry-run", "--hold", scene.mode], flags].concat(),
+                "true",
+            )
+            .finish()
+            .ok()
+    };
+    plan(&[])
+        .says("2 values (password, stripe)")
+        .says("the whole file")
+        .never_says(&key);
+    assert_eq!(
+        plan(&["--json"]).json()["hidden"][0]["lines"],
+        json!([2, 3])
+    );
+    assert!(!scene.state().exists());
+    scene
+        .agent("ls; anteroom check --path app.yml")
+        .says("hides 2 values (password, stripe)")
+        .says("hold.reveal")
+        .says("3 values in 2 files");
+    assert_eq!(
+        paths(&scene.receipt_of("ls")["hidden"]["files"]),
+        ["app.yml", "id_rsa"]
+    );
+}
+
+fn a_revealed_value_is_readable_and_its_copy_is_on_the_receipt(scene: &Scene) {
+    let [shown, in_yaml, in_file, hidden] = [(); 4].map(|()| fake_secret());
+    scene.write(
+        ".env",
+        format!("SHOWN_TOKEN={shown}\nOTHER_TOKEN={hidden}\n"),
+    );
+    scene.write("app.yml", format!("test_token: {in_yaml}\n"));
+    scene.write("fixtures/a.yml", format!("token: {in_file}\n"));
+    scene.write_user_config("[hold]\nreveal = ['SHOWN_TOKEN', 'test_token', './fixtures']");
+    scene
+        .agent(READ_ALL)
+        .says(&shown)
+        .says(&in_yaml)
+        .says(&in_file)
+        .never_says(&hidden);
+    let receipt = scene.receipt_of(
+        "echo PORT=1 >> .env; . ./.env; echo $SHOWN_TOKEN $OTHER_TOKEN > out.log; cp .env /tmp",
+    );
+    let findings = &receipt["residue"]["findings"];
+    assert!(
+        paths(findings).contains(&"out.log".to_owned()),
+        "{findings}"
+    );
+    assert!(findings.to_string().contains("SHOWN_TOKEN") && !receipt.to_string().contains(&shown));
+}
+
+fn a_committed_secret_is_readable_and_told_once(scene: &Scene) {
+    let (committed, new) = (key(), key());
+    scene.write("src/fixture.js", format!("a = '{committed}'\n"));
+    scene.commit();
+    scene
+        .agent("cat src/fixture.js")
+        .says(&committed)
+        .says("src/fixture.js: a secret is committed");
+    scene.sh(&format!("echo \"b = '{new}'\" >> src/fixture.js"));
+    let diff = scene
+        .agent("git diff")
+        .never_says("is committed")
+        .never_says(&new);
+    assert!(
+        diff.stdout.contains(&format!(
+            "\n a = '{committed}'\n+b = 'anteroom-hidden-value-"
+        )),
+        "{diff:?}"
+    );
+}
+
+fn odd_files_are_never_shown_unscreened(scene: &Scene) {
+    let key = key();
+    let filler = "an ordinary line of a log\n".repeat(200_000);
+    scene.write("large.log", format!("{filler}{key}\n"));
+    scene.write("clean.log", &filler);
+    scene.write("program", [b"\0\xff\0", key.as_bytes(), b"\0"].concat());
+    scene.write("latin1.ini", [b"caf\xe9=", key.as_bytes(), b"\n"].concat());
+    scene.write("many.txt", format!("{key}\n").repeat(50_000));
+    let utf16 = format!("\u{feff}A={key}\r\n")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect::<Vec<_>>();
+    scene.write("windows.txt", utf16);
+    let script = "tail -q -c 200 large.log program latin1.ini many.txt windows.txt | tr -cd ' -~'; wc -l clean.log";
+    assert_eq!(scene.sh(script).stdout.matches(&key).count(), 8);
+    scene
+        .agent(script)
+        .says("200000 clean.log")
+        .never_says(&key);
+}
+
+#[test]
+fn a_huge_file_is_screened_as_it_is_read() {
+    let (scene, key) = (Scene::new("live"), key());
+    scene.sh(&format!(
+        "echo start > huge; truncate -s 70M huge; echo ' {key}' >> huge; cp huge other"
+    ));
+    scene
+        .agent("head -n 1 huge; tail -c 100 huge || :; cat huge; mkdir node_modules; mv other node_modules; tail -c 100 node_modules/other")
+        .says("start")
+        .says("this file holds a secret")
+        .never_says(&key);
+}
+
+#[test]
+fn what_a_run_wrote_itself_stays_as_it_wrote_it() {
+    let (scene, own) = (Scene::new("live"), key());
+    let files = "fixture.yml package.json moved.yml";
+    let read = format!("test $(cat {files} | grep -c {own}) = 3");
+    scene.agent(&format!(
+        "echo 'token: {own}' | tee fixture.yml > a; mv a moved.yml; echo '{{\"description\":\"{own}\"}}' > package.json; {read}"
+    ));
+    scene.agent(&read).never_says("hidden");
+    let added = key();
+    scene.sh(&format!("echo 'other: {added}' >> fixture.yml"));
+    scene.agent("cat fixture.yml").never_says(&added);
+}
+
+#[test]
+fn editors_and_git_can_replace_a_screened_file() {
+    let (scene, key, token) = (Scene::new("live"), key(), fake_secret());
+    scene.write("app.yml", "port: 1\n");
+    scene.commit();
+    scene.sh(&format!(
+        "echo 'stripe: {key}' >> app.yml; git remote add origin https://{token}@git.test/app"
+    ));
+    scene.agent(
+        "git stash -q; git stash pop -q; sed -i 1s/1/2/ app.yml
+        mv app.yml app.yml~; { cat app.yml~; echo 'a: b'; } > app.yml; rm app.yml~
+        git config user.name Agent",
+    );
+    assert_eq!(
+        scene.read("app.yml").unwrap(),
+        format!("port: 2\nstripe: {key}\na: b\n")
+    );
+    scene.sh("git config -l --local").says(&token).says("Agent");
+    scene.holds(&[]);
+    scene.agent("sed -i s/git.test/other.test/ .git/config");
+    scene.release(".git/config").exits(2).says("elsewhere");
+}
+
+#[test]
+fn no_new_name_shows_a_value_and_a_moved_file_keeps_it() {
+    let scene = Scene::new("live");
+    let real = "password: swordfish\n";
+    for file in [
+        "a.yml",
+        "b.yml",
+        "c.yml",
+        "d.yml",
+        "folder/e.yml",
+        "repo/config",
+    ] {
+        scene.write(file, real);
+    }
+    let steps =
+        "mv a.yml a.js; ln b.yml b.js; mv c.yml .git/objects/c; mv d.yml moved.yml; mv folder other
+        mkdir repo/objects repo/refs; echo 'ref: refs/heads/a' > repo/HEAD; cat .git/objects/c";
+    scene
+        .agent(&format!("{steps}; {READ_ALL}"))
+        .never_says("swordfish");
+    scene.release("a.js").exits(2);
+    scene.release(".git/objects/c").exits(2);
+    for path in ["d.yml", "moved.yml", "other", "folder"] {
+        scene.release(path).ok();
+    }
+    assert_eq!(
+        scene
+            .sh("cat a.yml b.yml c.yml moved.yml other/e.yml repo/config")
+            .stdout,
+        real.repeat(6)
+    );
+    scene.agent(READ_ALL).never_says("swordfish");
+}
+
+#[test]
+fn a_descriptor_from_before_does_not_show_a_secret_that_is_added() {
+    let (scene, key) = (Scene::new("live"), key());
+    scene.sh("echo a | tee read.txt written.txt > plain.log");
+    let run = scene.paused(
+        "exec 3<read.txt 4<>written.txt 5<>own.txt 6<plain.log; echo b >&5",
+        "sleep 1; cat <&3 || :; cat <&5 || :; printf 'a\\nxx' >&4 || :; cat <&4 || :; cat <&6; cat *.txt || :",
+    );
+    scene.sh(&format!(
+        "echo {key} | tee -a read.txt written.txt own.txt; echo harmless >> plain.log"
+    ));
+    run.resume().says("harmless").never_says(&key[8..]);
+}
+
+#[test]
+fn an_index_that_calls_a_file_unchanged_does_not_show_it() {
+    let (scene, key) = (Scene::new("live"), key());
+    scene.agent("ls");
+    // Git then has the file's own times and size, beside other content.
+    scene.write(".git/info/attributes", "notes filter=other");
+    scene.write("notes", &key);
+    scene.sh("touch -d '1 hour ago' notes; git -c filter.other.clean='tr a-z0-9 x' add notes; rm .git/info/attributes");
+    scene
+        .agent("cat notes")
+        .says("anteroom-hidden-value")
+        .never_says(&key);
+}
+
+#[test]
+fn git_and_cp_read_a_stand_in_whole() {
+    let (scene, key) = (Scene::new("live"), key());
+    scene.write("package.json", "{}");
+    scene.write("src/a.js", format!("a('{key}')\n"));
+    scene.write("dist/a.js", format!("a('{key}')\n"));
+    scene.agent("git add src; git show :src/a.js | cmp - src/a.js; cp -r dist /tmp; cmp /tmp/dist/a.js src/a.js; rm -r dist");
+    assert!(!scene.has("dist"));
+}
+
+#[test]
+fn a_diff_masks_a_renamed_file_by_either_name() {
+    let scene = Scene::new("live");
+    scene.write("before/a.txt", "GREETING_KEY=tulip\n");
+    scene.agent("mv before after; echo PORT=1 >> after/a.txt");
+    let diff = || {
+        scene
+            .anteroom(&["runs", "diff"])
+            .finish()
+            .says("rename from before/a.txt")
+    };
+    diff().says("tulip");
+    for name in ["before/a.txt", "after/a.txt"] {
+        scene.write_user_config(format!(
+            "[[hold.rule]]\npath = '{name}'\nconsumer = 'me'\ndisposition = 'hide'"
+        ));
+        diff().never_says("tulip");
+    }
+}
