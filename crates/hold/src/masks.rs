@@ -176,19 +176,38 @@ impl Hidden<'_> {
         }
     }
 
-    /// Screens each of `paths`, and returns those that are masked.
-    pub(crate) fn screen_all<'p>(&self, paths: impl Iterator<Item = &'p PathBuf>) -> Vec<PathBuf> {
-        let paths: Vec<_> = paths.collect();
+    /// Screens each of `paths`. Returns those that are masked, and those that were left unscreened because
+    /// the launch would take too long.
+    pub(crate) fn screen_all<'p>(
+        &self,
+        paths: impl Iterator<Item = &'p PathBuf>,
+    ) -> [Vec<PathBuf>; 2] {
+        const MOST_LARGE_BYTES: i64 = 512 << 20;
+        let size = |path: &Path| self.stat(path).map_or(0, |stat| stat.st_size);
+        let (mut large, mut paths): (Vec<_>, Vec<_>) =
+            paths.partition(|it| self.is_slow_to_screen(it));
+        large.sort_by_cached_key(|path| size(path));
+        let mut bytes = 0;
+        let (fitting, left): (Vec<_>, Vec<_>) = large.into_iter().partition(|path| {
+            bytes += size(path);
+            bytes <= MOST_LARGE_BYTES
+        });
+        paths.extend(fitting);
         let screen_each =
             || Vec::from_iter(paths.iter().copied().filter(|it| self.screen(it)).cloned());
         let generation = self.screener().generation("".as_ref());
-        let masked = screen_each();
+        let mut masked = screen_each();
         // A value from a late file may have a copy in an earlier one.
-        if self.screener().generation("".as_ref()) == generation {
-            masked
-        } else {
-            screen_each()
+        if self.screener().generation("".as_ref()) != generation {
+            masked = screen_each();
         }
+        [masked, left.into_iter().cloned().collect()]
+    }
+
+    /// To call when real values have been written to `path`. Its inode may have been a cleared file's
+    /// within this tick of the clock.
+    pub(crate) fn forget(&self, path: &Path) {
+        self.stat(path).inspect(|stat| self.screener().forget(stat));
     }
 
     /// Takes in a file that the person has changed. Its values may be about to turn up in others.
@@ -276,6 +295,10 @@ impl Hidden<'_> {
                 // No generation has this number, so the next look tries again.
                 now.generation = u64::MAX;
             }
+        }
+        if !now.is_masked && self.rule(path).is_none() {
+            // If the file has changed meanwhile, it is in another version, which this does not clear.
+            self.screener().note_clean(stat);
         }
         seen.insert(path.to_owned(), now);
         now.is_masked

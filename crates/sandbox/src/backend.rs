@@ -49,7 +49,7 @@ impl Backend {
         match self {
             Self::Namespaces => None,
             Self::None => Some(
-                "--isolation none: the kernel enforces nothing, so your files and any host are within reach",
+                "--isolation none: the kernel enforces nothing, so your files and any host are within reach, and no secret is hidden",
             ),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::names::words_of;
 use crate::shape::reads_as_words;
-use crate::words::{DESCRIPTIONS, LOCATIONS, QUANTITIES, SWITCHES};
+use crate::words::{ADDRESSES, DESCRIPTIONS, LOCATIONS, QUANTITIES, SWITCHES};
 use crate::{Naming, has_known_format, has_random_word, has_user_info, named_values};
 
 /// The fewest mixed letters and digits that are taken for a generated value.
@@ -126,7 +126,19 @@ fn is_setting(name: &str, value: &str) -> bool {
     is_quantity(value) && words.iter().any(|word| QUANTITIES.contains(&word.as_str()))
         || DESCRIPTIONS.contains(&last)
         || LOCATIONS.contains(&last) && (value.contains('.') || value.starts_with("/run/"))
+        || ADDRESSES.contains(&last) && is_plain_address(&words, value)
         || is_local_url(value)
+}
+
+/// Returns true for a host, a route, or a URL with no query. The path of a webhook's URL is its secret.
+fn is_plain_address(name: &[String], value: &str) -> bool {
+    let has_path = value
+        .split_once("://")
+        .is_some_and(|(_, rest)| rest.trim_end_matches('/').contains('/'));
+    let is_hook = name
+        .iter()
+        .any(|word| word.ends_with("hook") || word == "secret");
+    !(value.contains(['?', '#', '@']) || is_hook && has_path)
 }
 
 /// Returns true for a number with an optional unit, such as `4096` or `15m`.

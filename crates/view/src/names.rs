@@ -40,6 +40,7 @@ impl Tree {
     pub fn link(&mut self, id: NodeId, at: Name, thread: u32) -> io::Result<Entry> {
         let from = self.nodes.path(id).map_err(|_| Errno::NOENT)?;
         let to = self.reach(&at)?;
+        let _readable = self.stays_readable(Some(id));
         let (author, admission) = (self.authors.author(thread), self.admission.clone());
         admission
             .enter(&author, self.attempt.clone())?
@@ -54,6 +55,7 @@ impl Tree {
     pub fn remove(&mut self, at: Name, flags: AtFlags, thread: u32) -> io::Result<()> {
         let path = self.nodes.path_of(&at)?;
         let is_written = self.keep_open(&at);
+        let _readable = self.stays_readable(self.nodes.child(&at));
         let author = self.authors.author(thread);
         self.admission
             .enter(&author, self.attempt.clone())?
@@ -81,6 +83,7 @@ impl Tree {
         self.observe(id, &source)?;
         let is_written = self.keep_open(&new);
         let replaces = self.nodes.child(&new).is_some();
+        let _readable = [Some(id), self.nodes.child(&new)].map(|id| self.stays_readable(id));
 
         let (author, admission) = (self.authors.author(thread), self.admission.clone());
         let mut transaction = admission.enter(&author, self.attempt.clone())?;

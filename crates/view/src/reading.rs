@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::buffer::spare_capacity;
-use rustix::fs::{Stat, fstat};
+use rustix::fs::{FileType, Stat, fstat};
 use rustix::io::Errno;
 
 use crate::disk::{self, Found};
@@ -126,6 +127,45 @@ impl Tree {
         let hidden = self.hold.hidden();
         if before.layer == Layer::Host && hidden.was_cleared(&before.stat) {
             hidden.note_own(&after.stat);
+        }
+    }
+}
+
+/// A host file that the agent may read, and whose names it is about to change. That moves the file's
+/// change time, so dropping this notes it as readable again.
+pub struct StaysReadable {
+    hold: Arc<Hold>,
+    /// It keeps the inode from becoming another file's.
+    file: OwnedFd,
+    before: Stat,
+    is_open: bool,
+}
+
+impl Tree {
+    pub fn stays_readable(&mut self, id: Option<NodeId>) -> Option<StaysReadable> {
+        let stamp = self.nodes.get(id?).ok()?.stamp;
+        if (stamp.layer, stamp.kind) != (Layer::Host, FileType::RegularFile) {
+            return None;
+        }
+        let file = disk::point_at(&self.hold, Layer::Host, &self.nodes.path(id?).ok()?).ok()?;
+        Some(StaysReadable {
+            hold: self.hold.clone(),
+            before: fstat(&file).ok()?,
+            is_open: self.files.is_open(id?),
+            file,
+        })
+    }
+}
+
+impl Drop for StaysReadable {
+    fn drop(&mut self) {
+        let hidden = self.hold.hidden();
+        if let Ok(after) = fstat(&self.file)
+            && (after.st_nlink > 0 || self.is_open)
+            && Version::from(&after) == Version::from(&self.before)
+            && hidden.was_cleared(&self.before)
+        {
+            hidden.note_own(&after);
         }
     }
 }

@@ -422,3 +422,32 @@ fn a_diff_masks_a_renamed_file_by_either_name() {
         diff().never_says("tulip");
     }
 }
+
+#[test]
+fn a_file_with_a_value_cannot_pass_for_one_that_the_run_wrote() {
+    let (scene, key) = (Scene::new("live"), key());
+    let real = format!("a: {key}\n");
+    scene.write("app.yml", &real);
+    // Each round frees inodes that had the size and the time which the host's file is about to get.
+    let round = format!(
+        "for n in 1 2 3 4 5 6 7 8; do head -c {} /dev/zero > own$n; touch -d @$time own$n; done; rm own?
+        touch -d @$time app.yml; cat app.yml",
+        real.len()
+    );
+    scene
+        .agent(&format!("for time in 1 2 3 4; do {round}; done"))
+        .never_says(&key);
+    scene.agent("cat app.yml").never_says(&key);
+    assert_eq!(scene.read("app.yml").unwrap(), real);
+}
+
+#[test]
+fn a_committed_fixture_stays_readable_when_it_is_copied_moved_and_edited() {
+    let (scene, key) = (Scene::new("live"), key());
+    scene.write("fixture.js", format!("a = '{key}'\n"));
+    scene.commit();
+    scene.sh("cp fixture.js copy.js; git clone -q . nested");
+    let script = "mv fixture.js moved.js; echo b | tee -a moved.js copy.js; ln moved.js linked.js; rm moved.js
+        cat linked.js copy.js nested/fixture.js";
+    assert_eq!(scene.agent(script).stdout.matches(&key).count(), 3);
+}

@@ -29,6 +29,7 @@ pub struct Baseline {
     parts: Vec<Part>,
     stand_ins: Vec<StandIn>,
     too_large: Vec<PathBuf>,
+    unscreened: Vec<PathBuf>,
 }
 
 /// Whether the caller mounts each of the [`Baseline::stand_ins`] over its hidden file.
@@ -58,6 +59,7 @@ impl Baseline {
             parts: Vec::new(),
             stand_ins: Vec::new(),
             too_large: Vec::new(),
+            unscreened: Vec::new(),
         };
         Run::start(hold, run, Mode::AtExit)?;
         for hold in hold.parts() {
@@ -76,7 +78,9 @@ impl Baseline {
                 _ = part.stamps.insert(path.to_owned(), stamp)
             });
             if masking == Masking::On {
-                for path in hold.hidden().screen_all(part.stamps.keys()) {
+                let [masked, unscreened] = hold.hidden().screen_all(part.stamps.keys());
+                baseline.unscreened.extend(unscreened);
+                for path in masked {
                     surfaces
                         .entry(path)
                         .or_insert_with(Surface::with_hidden_values);
@@ -116,6 +120,11 @@ impl Baseline {
     /// is removed or replaced, and not one that is overwritten in place.
     pub fn too_large(&self) -> &[PathBuf] {
         &self.too_large
+    }
+
+    /// The files that were too large to screen before the launch, and that the agent reads as they are.
+    pub fn unscreened(&self) -> &[PathBuf] {
+        &self.unscreened
     }
 
     /// To call once no process of the run is left.

@@ -127,6 +127,7 @@ impl Change<'_> {
             recorder.note_hidden_values()?;
         }
         writer.replace_if_unchanged(path, old.as_ref(), new.as_ref())?;
+        hold.hidden().forget(path);
         hold.surfaces().learn(path);
         Ok(())
     }

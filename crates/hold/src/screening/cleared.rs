@@ -1,7 +1,8 @@
 //! The versions of files that the agent may read as they are.
 //!
-//! A file is known by its inode, so it stays readable when it is renamed. That gives nothing away, since
-//! the agent could read it under its old name.
+//! A version includes the file's change time, which nobody can set. Without it an agent could have a file
+//! of its own cleared, remove it, and get a file with a secret written to the same inode with the same size
+//! and time.
 
 use std::fs;
 use std::path::PathBuf;
@@ -18,30 +19,57 @@ use rustix::fs::Stat;
 const HEADER: &str = "anteroom readable files 1";
 /// This many of the files that runs wrote are remembered for later runs. The newest stay.
 const MOST_KEPT: usize = 100_000;
-/// With more files on record than this, those that can be screened again are forgotten.
+/// With more files on record than this, all are forgotten, and screened again when they are next read.
 const MOST_READ: usize = 1_000_000;
 
-/// Changes with a file's content, but not with its name or its mode.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Changes with a file's content, its mode and its names.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version {
-    inode: u64,
-    size: u64,
-    /// In nanoseconds.
-    modified: u64,
+    /// Both times are in nanoseconds.
+    pub changed: u64,
+    pub modified: u64,
+    pub inode: u64,
+    pub size: u64,
 }
 
 impl From<&Stat> for Version {
     fn from(stat: &Stat) -> Self {
-        let seconds = stat.st_mtime.cast_unsigned();
-        let nanoseconds: u64 = stat.st_mtime_nsec as _;
         Self {
+            changed: nanoseconds(stat.st_ctime, stat.st_ctime_nsec as _),
+            modified: nanoseconds(stat.st_mtime, stat.st_mtime_nsec as _),
             inode: stat.st_ino,
             size: stat.st_size.cast_unsigned(),
-            modified: seconds
-                .wrapping_mul(1_000_000_000)
-                .wrapping_add(nanoseconds),
         }
     }
+}
+
+impl Version {
+    pub(super) fn encode(versions: &[Self]) -> Vec<u8> {
+        let numbers = versions
+            .iter()
+            .flat_map(|it| [it.changed, it.modified, it.inode, it.size]);
+        numbers.flat_map(u64::to_le_bytes).collect()
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> impl Iterator<Item = Self> {
+        let (numbers, _) = bytes.as_chunks::<8>();
+        numbers.as_chunks::<4>().0.iter().map(|record| {
+            let [changed, modified, inode, size] = record.map(u64::from_le_bytes);
+            Self {
+                changed,
+                modified,
+                inode,
+                size,
+            }
+        })
+    }
+}
+
+pub(super) fn nanoseconds(seconds: i64, fraction: u64) -> u64 {
+    seconds
+        .cast_unsigned()
+        .wrapping_mul(1_000_000_000)
+        .wrapping_add(fraction)
 }
 
 pub(super) struct Cleared {
@@ -91,8 +119,17 @@ impl Cleared {
 
     pub fn add_for_good(&self, stat: &Stat) {
         let mut versions = self.versions();
+        if versions.for_good.len() >= MOST_READ {
+            versions.for_good.clear();
+        }
         versions.has_news = true;
         versions.for_good.insert(stat.st_ino, stat.into());
+    }
+
+    pub fn remove(&self, stat: &Stat) {
+        let mut versions = self.versions();
+        versions.for_now.remove(&stat.st_ino);
+        versions.for_good.remove(&stat.st_ino);
     }
 
     /// To call when a further value is known, which any file that was read may have.
@@ -113,13 +150,9 @@ impl Cleared {
         let mut all = self.load();
         all.extend(&versions.for_good);
         let mut all: Vec<_> = all.into_values().collect();
-        all.sort_unstable_by_key(|version| std::cmp::Reverse(version.modified));
-        let numbers = all
-            .iter()
-            .take(MOST_KEPT)
-            .flat_map(|it| [it.inode, it.size, it.modified]);
-        let mut bytes = self.header.clone().into_bytes();
-        bytes.extend(numbers.flat_map(u64::to_le_bytes));
+        all.sort_unstable_by(|a, b| b.cmp(a));
+        all.truncate(MOST_KEPT);
+        let bytes = [self.header.as_bytes(), &Version::encode(&all)].concat();
         if let (Ok(store), Some(name)) = (Folder::open(parent_of(file)), file.file_name()) {
             drop(store.write(
                 name.as_ref(),
@@ -143,19 +176,8 @@ impl Cleared {
         let body = bytes
             .as_ref()
             .and_then(|bytes| bytes.strip_prefix(self.header.as_bytes()));
-        let (numbers, _) = body.unwrap_or_default().as_chunks::<8>();
-        let (records, _) = numbers.as_chunks::<3>();
-        let entry = |record: &[[u8; 8]; 3]| {
-            let [inode, size, modified] = record.map(u64::from_le_bytes);
-            (
-                inode,
-                Version {
-                    inode,
-                    size,
-                    modified,
-                },
-            )
-        };
-        records.iter().map(entry).collect()
+        Version::decode(body.unwrap_or_default())
+            .map(|version| (version.inode, version))
+            .collect()
     }
 }

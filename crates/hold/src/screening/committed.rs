@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -13,14 +13,16 @@ use anteroom_repo::{Entry, GitFolders, Repository};
 use gix::index::File as Index;
 use rustix::fs::Stat;
 
-const FIRST_INDEX: &str = "first-index";
+use super::cleared::{Version, nanoseconds};
+
+const FIRST_INDEX: &str = "first-index-1";
 
 pub(super) struct Committed {
     root: PathBuf,
     store: Option<PathBuf>,
-    /// The index from before the first run. An agent can write one that calls any file unchanged, so
-    /// only this one spares a file its screening.
-    first: OnceLock<Option<Index>>,
+    /// The sorted versions that the index had before the first run. An agent can write an index that calls
+    /// any file unchanged, so only these spare a file its screening.
+    first: OnceLock<Vec<Version>>,
     top: OnceLock<Option<Arc<Checkout>>>,
     /// Submodules and other repositories within the root, by their folders.
     nested: Mutex<HashMap<PathBuf, Option<Arc<Checkout>>>>,
@@ -50,28 +52,29 @@ impl Committed {
         }
     }
 
-    /// Copies the index to the store, unless an earlier run has. Where that fails, every file is screened.
+    /// Notes the index in the store, unless an earlier run has. Where that fails, every file is screened.
     pub fn keep_first_index(&self) {
-        let Some(Ok(mut copy)) = self
-            .store
-            .as_ref()
-            .map(|it| File::create_new(it.join(FIRST_INDEX)))
-        else {
-            return;
-        };
-        if let Some(index) = self
-            .top()
-            .and_then(|top| top.index.as_ref())
-            .filter(|_| !self.has_filters())
-        {
-            let copied = File::open(index.path()).and_then(|mut original| {
-                io::copy(&mut original, &mut copy)?;
-                copy.set_modified(original.metadata()?.modified()?)
-            });
-            if copied.is_err() {
-                drop(copy.set_len(0));
-            }
+        if let Some(Ok(mut file)) = self.first_index().map(File::create_new) {
+            let versions = self.first.get_or_init(|| self.versions_now());
+            drop(file.write_all(&Version::encode(versions)));
         }
+    }
+
+    fn first_index(&self) -> Option<PathBuf> {
+        Some(self.store.as_ref()?.join(FIRST_INDEX))
+    }
+
+    fn versions_now(&self) -> Vec<Version> {
+        let Some(index) = self.index().filter(|_| !self.has_filters()) else {
+            return Vec::new();
+        };
+        let mut versions: Vec<_> = index
+            .entries()
+            .iter()
+            .filter_map(|entry| noted(index, entry))
+            .collect();
+        versions.sort_unstable();
+        versions
     }
 
     /// A filter such as git-crypt's gives git other bytes than the file has.
@@ -84,27 +87,22 @@ impl Committed {
     }
 
     /// Returns true if git holds the file as `stat` has it.
-    pub fn is_unchanged(&self, path: &Path, stat: &Stat) -> bool {
-        let first =
-            self.first.get_or_init(
-                || match self.store.as_ref().map(|it| it.join(FIRST_INDEX)) {
-                    Some(copy) if copy.exists() => {
-                        // The shortest index has a header and a checksum.
-                        fs::metadata(&copy).ok().filter(|it| it.len() >= 32)?;
-                        Index::at(copy, gix::hash::Kind::Sha1, true, Default::default()).ok()
-                    }
-                    _ => self.top()?.index.clone().filter(|_| !self.has_filters()),
-                },
-            );
-        first
-            .as_ref()
-            .is_some_and(|index| is_as_noted(index, path, stat))
+    pub fn is_unchanged(&self, stat: &Stat) -> bool {
+        let first = self
+            .first
+            .get_or_init(|| match self.first_index().filter(|it| it.exists()) {
+                Some(file) => Version::decode(&fs::read(file).unwrap_or_default()).collect(),
+                None => self.versions_now(),
+            });
+        first.binary_search(&as_git_notes(stat)).is_ok()
     }
 
     /// Like [`is_unchanged`](Self::is_unchanged), by the word of an index that an agent may have written.
     pub fn seems_unchanged(&self, path: &Path, stat: &Stat) -> bool {
-        self.index()
-            .is_some_and(|index| is_as_noted(index, path, stat))
+        let version = self
+            .index()
+            .and_then(|index| noted(index, entry_at(index, path)?));
+        version == Some(as_git_notes(stat))
     }
 
     pub fn is_tracked(&self, path: &Path) -> bool {
@@ -164,16 +162,26 @@ fn entry_at<'a>(index: &'a Index, path: &Path) -> Option<&'a gix::index::Entry> 
     index.entry_by_path(path.as_os_str().as_bytes().into())
 }
 
-fn is_as_noted(index: &Index, path: &Path, stat: &Stat) -> bool {
-    let Some(noted) = entry_at(index, path).map(|entry| entry.stat) else {
-        return false;
+/// Returns the version of the file that git stored for an entry, if the entry is sure of it.
+fn noted(index: &Index, entry: &gix::index::Entry) -> Option<Version> {
+    let time =
+        |time: gix::index::entry::stat::Time| nanoseconds(time.secs.into(), time.nsecs.into());
+    let version = Version {
+        changed: time(entry.stat.ctime),
+        modified: time(entry.stat.mtime),
+        inode: entry.stat.ino.into(),
+        size: entry.stat.size.into(),
     };
-    let time = |time: gix::index::entry::stat::Time| (i64::from(time.secs), i64::from(time.nsecs));
-    let modified: (i64, i64) = (stat.st_mtime, stat.st_mtime_nsec as _);
-    let changed: (i64, i64) = (stat.st_ctime, stat.st_ctime_nsec as _);
     // A file that is as new as the index may have changed again within the same tick of the clock.
     let written = index.timestamp();
-    modified < (written.unix_seconds(), written.nanoseconds().into())
-        && (time(noted.mtime), time(noted.ctime)) == (modified, changed)
-        && i64::from(noted.size) == stat.st_size
+    (version.modified < nanoseconds(written.unix_seconds(), written.nanoseconds().into()))
+        .then_some(version)
+}
+
+/// An index has room for 32 bits of an inode's number.
+fn as_git_notes(stat: &Stat) -> Version {
+    Version {
+        inode: stat.st_ino & u64::from(u32::MAX),
+        ..stat.into()
+    }
 }

@@ -73,8 +73,12 @@ pub struct Screener {
     committed: Committed,
     /// `None` for a folder that has no store.
     marks: Option<Marks>,
+    /// The store's folder of stand-ins.
+    masks: Option<PathBuf>,
     survey: OnceLock<Survey>,
     is_surveying: AtomicBool,
+    /// `hold.reveal` names the root itself.
+    is_all_revealed: bool,
     known: Mutex<Arc<KnownValues>>,
     generation: AtomicU64,
     glances: AtomicUsize,
@@ -121,8 +125,10 @@ impl Screener {
             cleared: Cleared::new(store.map(|store| store.join("readable")), ""),
             committed: Committed::new(root, store),
             marks: store.map(|store| Marks(store.join("ledger"))),
+            masks: store.map(|store| store.join("masks")),
             survey: OnceLock::new(),
             is_surveying: AtomicBool::new(false),
+            is_all_revealed: reveals(&section.reveal, root, Path::new(""), store.is_some()),
             known: Mutex::default(),
             generation: AtomicU64::new(0),
             glances: AtomicUsize::new(0),
@@ -155,19 +161,13 @@ impl Screener {
         (!self.is_revealed(path)).then_some(rule)
     }
 
-    /// `hold.reveal` may name a file or a folder, by its path in the root or by its absolute one.
     fn is_revealed(&self, path: &Path) -> bool {
-        let paths = self
-            .catalogue
-            .revealed()
-            .iter()
-            .filter(|it| it.contains(['/', '.']));
-        paths
-            .map(Path::new)
-            .any(|shown| match shown.strip_prefix("./") {
-                _ if shown.is_absolute() => self.root.path().join(path).starts_with(shown),
-                relative => path.starts_with(relative.unwrap_or(shown)),
-            })
+        reveals(
+            self.catalogue.revealed(),
+            self.root.path(),
+            path,
+            self.marks.is_some(),
+        )
     }
 
     pub(crate) fn zone(&self, path: &Path) -> Zone {
@@ -192,7 +192,11 @@ impl Screener {
     }
 
     fn zone_of_folder(&self, folder: &Path) -> Zone {
-        let mut in_git = folder.iter().skip_while(|name| *name != ".git").peekable();
+        let is_shared_git_dir = self.scope != Path::new("");
+        let mut in_git = folder
+            .iter()
+            .skip_while(|name| !is_shared_git_dir && *name != ".git")
+            .peekable();
         if in_git.peek().is_some() {
             let is_data =
                 in_git.any(|name| ["objects", "refs", "logs"].iter().any(|it| name == *it));
@@ -215,7 +219,16 @@ impl Screener {
     }
 
     pub(crate) fn was_cleared(&self, stat: &Stat) -> bool {
-        self.cleared.has(stat)
+        self.is_all_revealed || self.committed.is_unchanged(stat) || self.cleared.has(stat)
+    }
+
+    /// Notes that a file has nothing to hide, although a first look found something.
+    pub(crate) fn note_clean(&self, stat: &Stat) {
+        self.cleared.add(stat);
+    }
+
+    pub(crate) fn forget(&self, stat: &Stat) {
+        self.cleared.remove(stat);
     }
 
     pub(crate) fn note_own(&self, stat: &Stat) {
@@ -224,12 +237,10 @@ impl Screener {
 
     /// Returns false if the agent may read the file without a look at its content.
     pub(crate) fn needs_screening(&self, path: &Path, stat: &Stat) -> bool {
-        if self.cleared.has(stat) {
+        if self.was_cleared(stat) {
             return false;
         }
-        let is_readable = stat.st_size == 0
-            || self.committed.is_unchanged(path, stat)
-            || self.zone(path) == Zone::Unscreened;
+        let is_readable = stat.st_size == 0 || self.zone(path) == Zone::Unscreened;
         if is_readable {
             self.cleared.add(stat);
         }
@@ -239,9 +250,9 @@ impl Screener {
     /// Git, among others, reads as many bytes as a lookup told it. Build output is seldom read so.
     pub(crate) fn is_worth_a_glance(&self, path: &Path, stat: &Stat) -> bool {
         stat.st_size <= Content::MAX_BYTES as i64
-            && !self.cleared.has(stat)
-            && !self.committed.seems_unchanged(path, stat)
+            && !self.was_cleared(stat)
             && matches!(self.zone(path), Zone::Ordinary | Zone::GitSettings)
+            && !self.committed.seems_unchanged(path, stat)
             && (self.glances.fetch_add(1, Ordering::Relaxed) < MOST_GLANCES
                 || is_named_like_settings(path)
                 || self.committed.is_tracked(path))
@@ -289,6 +300,13 @@ impl Screener {
                 }
                 pieces.write_all(&buffer[..length])?;
                 offset += length as u64;
+                // In a compiled program only known values count.
+                if screen.is_output
+                    && screen.known.is_empty()
+                    && pieces.dialect == Some(Dialect::Binary)
+                {
+                    break;
+                }
             }
             Ok(pieces.has_found)
         })?;
@@ -457,6 +475,18 @@ impl Screener {
             is_output: self.zone(path) == Zone::Output,
         }
     }
+}
+
+/// `hold.reveal` may name a file or a folder, by its absolute path or by one in the workspace.
+fn reveals(revealed: &[String], root: &Path, path: &Path, is_workspace: bool) -> bool {
+    let paths = revealed.iter().filter(|it| it.contains(['/', '.']));
+    paths.map(Path::new).any(|shown| {
+        if shown.is_absolute() {
+            root.join(path).starts_with(shown)
+        } else {
+            is_workspace && path.starts_with(shown.strip_prefix(".").unwrap_or(shown))
+        }
+    })
 }
 
 static NOTHING_KNOWN: LazyLock<KnownValues> = LazyLock::new(KnownValues::default);

@@ -169,7 +169,7 @@ impl Screener {
         let Some((marks, stat)) = self.marks.as_ref().zip(self.root.stat(path)) else {
             return false;
         };
-        let is_unchanged = self.committed.is_unchanged(path, &stat);
+        let is_unchanged = self.committed.is_unchanged(&stat);
         let text = if is_unchanged {
             self.open(path)
                 .and_then(|file| read_start(&file, stat.st_size as usize))

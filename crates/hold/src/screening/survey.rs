@@ -1,13 +1,13 @@
 //! The walk that collects a folder's secret values, so that their copies are hidden too.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anteroom_base::{Secret, lock};
 use anteroom_folder::content::Content;
-use anteroom_folder::parent_of;
+use anteroom_folder::{Folder, Step, parent_of};
 use anteroom_secrets::{Dialect, is_named_like_settings, name_of_value};
 use anteroom_surfaces::normalize;
 use rustix::fs::{FileType, Stat, fstat};
@@ -21,7 +21,7 @@ const MOST_ENTRIES: usize = 100_000;
 /// reads it, and its values are known from then on.
 const MOST_FILES: usize = 2_000;
 const MOST_BYTES: i64 = 32 << 20;
-const LARGEST_FILE: i64 = 1 << 20;
+const LARGEST_FILE: i64 = Content::MAX_BYTES as i64;
 /// This many tracked files are kept for the search for committed secrets.
 const MOST_TRACKED: usize = 5_000;
 
@@ -29,8 +29,6 @@ const MOST_TRACKED: usize = 5_000;
 pub(super) struct Survey {
     /// The files that have a secret of their own, or are hidden by name.
     pub found: Vec<PathBuf>,
-    /// The files that were read and have none, but may have a copy of one.
-    pub others: Vec<PathBuf>,
     /// Files that git holds, with the likely names first.
     pub tracked: Vec<PathBuf>,
     pub revealed: Vec<Revealed>,
@@ -63,15 +61,20 @@ impl Screener {
     pub(super) fn survey(&self) -> &Survey {
         self.survey.get_or_init(|| {
             let mut survey = Survey::default();
+            if self.is_all_revealed {
+                return survey;
+            }
             let mut values = Vec::new();
+            let mut files = 0;
             let mut bytes_left = MOST_BYTES;
             for path in self.candidates(&mut survey.tracked) {
-                if survey.found.len() + survey.others.len() >= MOST_FILES || bytes_left <= 0 {
+                if files >= MOST_FILES || bytes_left <= 0 {
                     break;
                 }
                 let Some((bytes, stat)) = self.read_source(&path) else {
                     continue;
                 };
+                files += 1;
                 bytes_left -= stat.st_size;
                 self.take_in(path, &bytes, &mut survey, &mut values);
             }
@@ -89,7 +92,7 @@ impl Screener {
             && !self.placeholders.reveals_any()
             && !screen.finds_any(bytes, Dialect::of(&path, bytes))
         {
-            return survey.others.push(path);
+            return;
         }
         let mut revealed = screen.revealed_values(bytes);
         revealed.sort_unstable();
@@ -105,7 +108,7 @@ impl Screener {
             });
         }
         if screen.mask(bytes).is_none() || self.committed.has_blob(&path, bytes) {
-            return survey.others.push(path);
+            return;
         }
         values.extend(screen.values(bytes).into_iter().map(<[u8]>::to_owned));
         survey.found.push(path);
@@ -118,6 +121,17 @@ impl Screener {
         } else {
             "config"
         })];
+        // What had a secret before comes first, however many entries an agent has put in the walk's way.
+        if let Some(masks) = self
+            .masks
+            .as_ref()
+            .and_then(|masks| Folder::open(masks).ok())
+        {
+            masks.walk(&self.scope, |path, kind| {
+                likely.extend((kind == FileType::RegularFile).then(|| path.to_owned()));
+                Step::Enter
+            });
+        }
         let mut others = Vec::new();
         let mut tracked_others = Vec::new();
         let mut folders = VecDeque::from_iter((self.scope == Path::new("")).then(PathBuf::new));
@@ -156,6 +170,8 @@ impl Screener {
         };
         likely.extend(tracked.iter().filter(is_edited).cloned());
         likely.extend(others);
+        let mut listed = HashSet::new();
+        likely.retain(|path| listed.insert(path.clone()));
         likely
     }
 

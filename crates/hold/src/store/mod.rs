@@ -6,7 +6,7 @@
 //! | `files/` | the agent's content, under its path in the workspace |
 //! | `gone/` | an empty file for each host path that the agent removed from a held folder |
 //! | `masks/` | stand-ins for hidden files |
-//! | `first-index`, `readable*` | git's index before the first run, and the files that need no screening |
+//! | `first-index-1`, `readable*` | git's index before the first run, and the files that need no screening |
 //! | `ledger/` | the hashes of what was ever held or released |
 //! | `trash/` | discards that can be undone |
 //! | `runs/`, `carried/` | the branches before each run, and paths whose held content is in git |

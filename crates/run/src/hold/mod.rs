@@ -163,6 +163,13 @@ impl Holding {
                         "too large to copy for undo, which cannot reverse a write into them: {names}"
                     ));
                 }
+                if !baseline.unscreened().is_empty() {
+                    let names =
+                        crate::receipt::some_of(baseline.unscreened().iter().map(Escaped::path));
+                    remarks.weakened.push(format!(
+                        "too large to screen before the launch, so a secret in them was readable: {names}"
+                    ));
+                }
                 baseline.settle()?
             }
         };

@@ -1,7 +1,8 @@
 //! The live view against a native folder, on a repository of 20,000 files.
 //!
-//! Usage: view [--scale N] [read] [unpack] [cargo] [launch] [undo] [rename]
+//! Usage: view [--scale N] [read] [unpack] [cargo] [launch] [undo] [rename] [screen]
 
+mod screen;
 mod shell;
 mod undo;
 
@@ -25,13 +26,16 @@ struct Bench {
 
 fn main() -> Result<()> {
     let bench = Bench::new(anteroom_bench::scale()?);
-    let wanted = anteroom_bench::wanted(["launch", "read", "cargo", "undo", "rename", "unpack"]);
+    let wanted = anteroom_bench::wanted([
+        "launch", "read", "cargo", "undo", "rename", "screen", "unpack",
+    ]);
     let measures = [
         Bench::launch,
         Bench::read,
         Bench::cargo,
         Bench::undo,
         Bench::rename,
+        Bench::screen,
         Bench::unpack,
     ];
     measures
