@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::{RunId, TrustedPrograms, canonical_so_far};
 use anteroom_broker::{Description, Name};
-use anteroom_policy::agents::{self, Agent};
+use anteroom_policy::agents::{self, Agent, ModelServer};
 use anteroom_policy::config::{Config, Isolation};
 use anteroom_policy::environment::{self, Inherited, Reason, Variable};
 use anteroom_routes::Preflight;
@@ -15,15 +15,20 @@ use anteroom_sandbox::runs::Scratch;
 use anteroom_sandbox::{Backend, Enforcement, Identity, Launch};
 use anyhow::{Result, bail};
 
+use crate::agent::settings::AgentSettings;
 use crate::agent::{self, Wiring};
 use crate::layout::{self, Layout};
 use crate::place::{Place, repository_root};
-use crate::{Inputs, RouteAnswer, broker, hold, home, network, system};
+use crate::{Inputs, Lack, RouteAnswer, broker, hold, home, network, system};
 
 /// Decides a run's variables, mounts, hosts and credentials. It changes nothing on disk.
 pub fn plan(mut inputs: Inputs) -> Result<Plan> {
     let secrets = std::mem::take(&mut inputs.secrets);
     let mut draft = Draft::new(inputs)?;
+    agent::settings::plan(&mut draft)?;
+    agent::provider::pass_settings(&mut draft);
+    draft.choose_variables();
+    agent::provider::plan(&mut draft)?;
     draft.allow_agent_hosts();
     draft.set_own_variables();
     system::plan(&mut draft)?;
@@ -68,8 +73,12 @@ pub struct Draft {
     pub weakened: Vec<String>,
     /// What the person should know, though no protection is weakened by it.
     pub notes: Vec<String>,
+    /// What planning found that the person has outside and the run lacks. [`Plan::lacks`] has all.
+    pub(crate) lacking: Vec<Lack>,
     pub(crate) command: Vec<OsString>,
-    /// The launcher's environment, secrets included.
+    /// The agent's settings, as it would read them outside.
+    pub(crate) agent_settings: AgentSettings,
+    /// The launcher's environment, secrets included, with the variables that the agent's settings add.
     pub(crate) inherited: Inherited,
     /// The launcher's proxy variables, compared with the route.
     pub(crate) proxy_variables: Preflight,
@@ -100,17 +109,14 @@ impl Draft {
             Isolation::None => Backend::None,
         };
         Ok(Self {
-            variables: environment::choose_variables(
-                &inherited,
-                &config.sandbox,
-                agent.as_ref(),
-                &place.dirs.home,
-            ),
+            variables: Vec::new(),
             layout: Layout::new(&place),
             grants: inputs.grants,
             vault: None,
             weakened: Vec::from_iter(backend.weakness().map(String::from)),
             notes: inputs.notes,
+            lacking: Vec::new(),
+            agent_settings: AgentSettings::default(),
             proxy_variables: Preflight::check(&inputs.environment, &config.network.routing),
             route_answer: inputs.route,
             scratch: Scratch::at(scratch_folder(&place, &id)?),
@@ -223,24 +229,47 @@ impl Draft {
         let Some(Agent { profile, .. }) = &self.agent else {
             return;
         };
-        let network = &mut self.config.network;
-        profile
-            .hosts
-            .iter()
-            .for_each(|rule| network.allow(rule.clone()));
-        for server in profile
-            .keys
-            .iter()
-            .filter_map(|key| key.chosen_server(&self.inherited))
-        {
-            if server.endpoint.host.is_loopback() {
-                network
-                    .allow_ports
-                    .extend(std::num::NonZero::new(server.endpoint.port));
-            } else {
-                network.allow(server.endpoint.into());
-            }
+        for rule in &profile.hosts {
+            self.config.network.allow(rule.clone());
         }
+        let keys = profile.keys.iter();
+        let servers: Vec<_> = keys
+            .filter_map(|key| key.chosen_server(&self.inherited))
+            .collect();
+        servers.iter().for_each(|server| self.allow_server(server));
+    }
+
+    /// Lets the run reach a model's server, on this machine or another.
+    pub(crate) fn allow_server(&mut self, ModelServer { endpoint, .. }: &ModelServer) {
+        let network = &mut self.config.network;
+        if endpoint.host.is_loopback() {
+            network
+                .allow_ports
+                .extend(std::num::NonZero::new(endpoint.port));
+        } else {
+            network.allow(endpoint.clone().into());
+        }
+    }
+
+    /// Returns the value of one of the launcher's variables, unless it is empty or no text.
+    pub(crate) fn inherited_text(&self, name: &str) -> Option<&str> {
+        let value = self.inherited.get(name)?.to_str();
+        value.filter(|value| !value.is_empty())
+    }
+
+    /// Returns true if the person has passed this variable in, by a flag or in their config.
+    pub(crate) fn is_let_in(&self, name: &str) -> bool {
+        let mut variables = self.variables.iter();
+        variables.any(|it| it.name == name && it.reason == Reason::Allowed)
+    }
+
+    fn choose_variables(&mut self) {
+        self.variables = environment::choose_variables(
+            &self.inherited,
+            &self.config.sandbox,
+            self.agent.as_ref(),
+            &self.place.dirs.home,
+        );
     }
 
     fn set_own_variables(&mut self) {

@@ -99,11 +99,7 @@ fn codex_is_driven_by_hand() {
             world.workspace.display()
         );
         world.write(world.home.join(".codex/config.toml"), settings);
-        let variables = format!(
-            "OPENAI_BASE_URL={}/v1 OPENAI_API_KEY={}",
-            model.url(),
-            model.key
-        );
+        let variables = format!("OPENAI_API_KEY={}", model.key);
         let terminal = start(&world, Agent::Codex, &variables, "");
         terminal.expect("shortcuts");
         submit(&terminal, "Do the work.", LAST_WORDS);

@@ -3,6 +3,7 @@
 mod agents;
 mod company;
 mod interactive;
+mod planted;
 mod readme;
 mod servers;
 mod whole_day;
@@ -14,11 +15,7 @@ use anteroom_testkit::{World, tool};
 
 /// `anteroom run AGENT ...`. The model's server has no TLS, so it gets the key's placeholder.
 fn run(agent: Agent, world: &World, model: &ScriptedModel, prompt: &str) -> Command {
-    let mut command = agent.command(world, model, &["run"], prompt);
-    if agent == Agent::Opencode {
-        command.env("ANTHROPIC_BASE_URL", model.url() + "/v1");
-    }
-    command
+    agent.command(world, model, &["run"], prompt)
 }
 
 /// An MCP server on the official SDK, outside the workspace. Gives the script's path.

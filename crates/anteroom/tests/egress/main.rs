@@ -8,6 +8,7 @@ mod injection;
 mod lab;
 mod logins;
 mod ports;
+mod providers;
 mod proxy;
 mod standing;
 mod streams;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anteroom_base::Secret;
 use anteroom_base::TrustedPrograms;
 use anteroom_journal::Durable;
-use anteroom_policy::credentials::{CredentialSection, Origin};
+use anteroom_policy::credentials::{AwsScope, CredentialSection, Origin};
 use anteroom_policy::network::Endpoint;
 use anteroom_residue::Known;
 
@@ -64,6 +64,7 @@ impl Credential {
             user,
             methods,
             paths,
+            aws,
             ..
         } = section;
         if let Origin::SshAgent = origin {
@@ -89,6 +90,7 @@ impl Credential {
             port: first.port.unwrap_or(443),
         });
         let kind = match (header, user) {
+            _ if let Some(AwsScope { region, service }) = aws => Kind::AwsSigv4 { region, service },
             (Some(_), Some(_)) => return Err(BadCredential::HeaderAndUser),
             (Some(header), None) => Kind::Header { header },
             (None, None) => Kind::Bearer,

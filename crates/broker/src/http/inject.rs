@@ -61,7 +61,10 @@ pub(super) fn authenticate(
             .into_iter()
             .for_each(|name| drop(head.headers.remove(name)));
     }
-    if let Some(placeholder) = &credential.placeholder {
+    // A signature that was made with the placeholder is replaced whole.
+    if let Some(placeholder) = &credential.placeholder
+        && !matches!(kind, Kind::AwsSigv4 { .. })
+    {
         let mut authenticates_itself = false;
         for (_, header) in head
             .headers

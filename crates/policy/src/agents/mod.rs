@@ -1,5 +1,6 @@
 //! What a known agent needs in order to work with no flags. The built-in profiles are `profiles.toml`.
 
+pub mod providers;
 mod references;
 mod servers;
 
@@ -11,8 +12,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-pub use self::references::Reference;
+use self::providers::{
+    Condition, Dotenv, Fallback, Gateways, KeyAnswers, Provider, SettingsSource, StoredKey,
+};
+pub use self::references::{Reference, expand};
 pub use self::servers::{Carried, Obstacle, Placement, Server, ServerSection};
+use crate::credentials::logins::Pointer;
 use crate::environment::{Copied, Inherited, NamePattern, PathTemplate};
 use crate::network::{Endpoint, Host, HostRule};
 
@@ -47,6 +52,24 @@ pub struct Profile {
     pub hook: Option<String>,
     /// Where it lists the person's MCP servers.
     pub servers: Vec<ServerTable>,
+    /// Under any of these it refuses `arguments`, so it is started without them.
+    pub no_arguments_when: Vec<Condition>,
+    /// Where its settings are read from, to learn whom it would talk to.
+    pub settings: Vec<SettingsSource>,
+    /// A project's own settings. They are not trusted to choose a provider.
+    pub project_settings: Vec<PathBuf>,
+    /// The table of its settings whose entries become its variables.
+    pub settings_env: Option<Pointer>,
+    pub dotenv: Dotenv,
+    /// The setting that points all of `keys` at another server.
+    pub base_url_setting: Option<Pointer>,
+    /// Variables whose lines are headers of each request to the model.
+    pub header_variables: Vec<String>,
+    pub providers: Vec<Provider>,
+    pub gateways: Option<Gateways>,
+    pub stored_keys: Vec<StoredKey>,
+    pub key_answers: Option<KeyAnswers>,
+    pub fallback: Option<Fallback>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -76,6 +99,11 @@ pub struct ModelKey {
     pub header: Option<String>,
     /// The variable by which the person points the agent at another server.
     pub base_url: Option<String>,
+    /// The name by which the agent's settings know the key's provider.
+    pub provider: Option<String>,
+    /// The server that the person's settings have chosen, whatever `host` and `base_url` say.
+    #[serde(skip)]
+    pub redirected: Option<ModelServer>,
 }
 
 /// Where an agent's model is.
@@ -123,14 +151,34 @@ impl ServerTable {
     }
 }
 
-impl ModelKey {
-    /// Returns the server that the person's base URL names, where one is set and is a URL.
-    pub fn chosen_server(&self, inherited: &Inherited) -> Option<ModelServer> {
-        let url = Url::parse(inherited.get(self.base_url.as_ref()?)?.to_str()?).ok()?;
-        Some(ModelServer {
+impl ModelServer {
+    /// Returns the server of a URL, or `None` if the text is no URL with a host.
+    pub fn of_url(url: &str) -> Option<Self> {
+        let url = Url::parse(url.trim()).ok()?;
+        Some(Self {
             endpoint: Endpoint::of_url(&url)?,
             tls: url.scheme() == "https",
         })
+    }
+}
+
+impl ModelKey {
+    /// Makes a key that goes to `server` alone.
+    pub fn bound_for(variable: &str, header: Option<String>, server: &ModelServer) -> Self {
+        Self {
+            variable: variable.to_owned(),
+            host: server.endpoint.host.clone(),
+            header,
+            base_url: None,
+            provider: None,
+            redirected: Some(server.clone()),
+        }
+    }
+
+    /// Returns the server that the person's base URL names, where one is set and is a URL.
+    pub fn chosen_server(&self, inherited: &Inherited) -> Option<ModelServer> {
+        let named = || ModelServer::of_url(inherited.get(self.base_url.as_ref()?)?.to_str()?);
+        self.redirected.clone().or_else(named)
     }
 
     /// Returns where the agent will send this key.
@@ -169,6 +217,11 @@ mod tests {
     fn no_key_is_among_the_variables_that_pass() {
         for Agent { profile, .. } in all(&BTreeMap::new()) {
             assert!(profile.keys.iter().all(|key| !profile.wants(&key.variable)));
+            for provider in &profile.providers {
+                let passes = |name: &str| provider.variables.iter().any(|it| it.matches(name));
+                let mut keys = provider.keys.iter().map(|key| key.variable.as_str());
+                assert!(keys.all(|name| !passes(name) && !profile.wants(name)));
+            }
             let copied = profile.copy.iter().map(|it| &it.path);
             let amended = profile
                 .overlay

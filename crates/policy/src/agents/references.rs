@@ -18,10 +18,7 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Replaces each reference by its value. One that has no value stays, since the agent may know one.
-pub(super) fn expand(
-    text: &str,
-    mut resolve: impl FnMut(Reference<'_>) -> Option<String>,
-) -> String {
+pub fn expand(text: &str, mut resolve: impl FnMut(Reference<'_>) -> Option<String>) -> String {
     if !text.contains(['$', '{']) {
         return text.to_owned();
     }

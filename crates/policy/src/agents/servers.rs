@@ -276,7 +276,7 @@ impl Server {
                 text.clear();
             }
         });
-        strip(&mut entry, &|_| false);
+        strip(&mut entry, &|_, _| false);
         entry
     }
 

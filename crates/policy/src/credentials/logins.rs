@@ -75,6 +75,17 @@ pub fn of_agent(agent: &str, own: &BTreeMap<String, LoginSection>) -> LoginSecti
 }
 
 impl Pointer {
+    /// Returns the pointer to this field's entry `key`.
+    pub fn child(&self, key: &str) -> Self {
+        let escaped = key.replace('~', "~0").replace('/', "~1");
+        Self(format!("{}/{escaped}", self.0))
+    }
+
+    /// Returns the pointer that goes on from this one by `rest`.
+    pub fn join(&self, rest: &Self) -> Self {
+        Self(format!("{}{}", self.0, rest.0))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -32,6 +32,16 @@ pub struct CredentialSection {
     /// Only runs in or below these folders get it. With none, all do.
     #[serde(default)]
     pub workspaces: Vec<PathBuf>,
+    /// Makes the value a key with which requests to AWS are signed.
+    #[serde(skip)]
+    pub aws: Option<AwsScope>,
+}
+
+/// What a signature for AWS is valid for.
+#[derive(Clone, Debug)]
+pub struct AwsScope {
+    pub region: String,
+    pub service: String,
 }
 
 /// Where a credential's value is kept.
@@ -87,6 +97,7 @@ impl CredentialSection {
             methods: Vec::new(),
             paths: Vec::new(),
             workspaces: Vec::new(),
+            aws: None,
         }
     }
 

@@ -41,7 +41,10 @@ impl Format {
         let text =
             str::from_utf8(anteroom_base::without_bom(content)).map_err(|_| Unreadable(self))?;
         let tree = match self {
-            Self::Json => jsonc_parser::parse_to_serde_value(text, &Default::default()).ok(),
+            // The strict parser is several times faster, and most files have no comments.
+            Self::Json => serde_json::from_str(text)
+                .ok()
+                .or_else(|| jsonc_parser::parse_to_serde_value(text, &Default::default()).ok()),
             Self::Toml => toml::from_str(text).ok(),
             Self::Npmrc | Self::Ini => self.parse_ini(text),
         };

@@ -15,8 +15,7 @@ use anteroom_data::built_in;
 use serde::Deserialize;
 
 pub use format::{Format, Unreadable};
-pub(crate) use settings::strip;
-pub use settings::without_secrets;
+pub use settings::{strip, without_secrets};
 pub use variables::{BadName, NamePattern, Reason, Variable, VariableName, choose_variables};
 
 /// The launcher's environment.
@@ -33,6 +32,7 @@ pub struct Host {
     pub git: Vec<String>,
     pub beside_bin: Vec<String>,
     pub debug_variables: Vec<String>,
+    pub run_decides: Vec<NamePattern>,
     defaults: BTreeMap<String, PathTemplate>,
     #[serde(rename = "need")]
     pub needs: Vec<Need>,
@@ -64,12 +64,17 @@ pub struct Copied {
     pub inert: Vec<String>,
 }
 
-/// A path that may start with `~` or a `$VARIABLE`.
+/// A path that may start with `~` or a `$VARIABLE`. In `$VARIABLE|~`, the home stands in for a variable
+/// that is not set.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(transparent)]
 pub struct PathTemplate(PathBuf);
 
 impl PathTemplate {
+    pub fn new(text: impl Into<PathBuf>) -> Self {
+        Self(text.into())
+    }
+
     /// Returns the path with `~` or its variable filled in, or `None` if that gives no absolute path.
     pub fn expand(&self, inherited: &Inherited, home: &Path) -> Option<PathBuf> {
         let mut parts = self.0.components();
@@ -77,10 +82,14 @@ impl PathTemplate {
         let mut path = match first.strip_prefix('$') {
             None if first == "~" => home.to_owned(),
             None => first.into(),
-            Some(name) => match inherited.get(name).filter(|value| !value.is_empty()) {
-                Some(value) => value.into(),
-                None => HOST.defaults.get(name)?.expand(inherited, home)?,
-            },
+            Some(choice) => {
+                let name = choice.trim_end_matches("|~");
+                match inherited.get(name).filter(|value| !value.is_empty()) {
+                    Some(value) => value.into(),
+                    None if name != choice => home.to_owned(),
+                    None => HOST.defaults.get(name)?.expand(inherited, home)?,
+                }
+            }
         };
         for part in parts {
             if part == Component::ParentDir {
@@ -92,6 +101,29 @@ impl PathTemplate {
         path.is_absolute().then_some(path)
     }
 
+    /// Returns the template with `value` in the place of each `blank`.
+    pub fn filled(&self, blank: &str, value: &str) -> Self {
+        Self(self.0.to_string_lossy().replace(blank, value).into())
+    }
+
+    /// Returns one template for each file that a `*` in the last name stands for, in their order.
+    /// Without a `*`, it returns this one.
+    pub fn matches(&self, inherited: &Inherited, home: &Path) -> Vec<Self> {
+        let name = self.0.file_name().unwrap_or_default().to_string_lossy();
+        let Some((start, end)) = name.split_once('*') else {
+            return vec![self.clone()];
+        };
+        let folder = self.expand(inherited, home);
+        let entries = folder.and_then(|path| path.parent()?.read_dir().ok());
+        let mut names: Vec<_> = (entries.into_iter().flatten().flatten())
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| name.starts_with(start) && name.ends_with(end))
+            .collect();
+        names.sort();
+        let beside = |name| Self(self.0.with_file_name(name));
+        names.into_iter().map(beside).collect()
+    }
+
     /// Returns where it lies below a home in which no variable is set.
     pub fn below_home(&self) -> Option<PathBuf> {
         let home = Path::new("/home");
@@ -101,6 +133,13 @@ impl PathTemplate {
                 .ok()?
                 .to_owned(),
         )
+    }
+}
+
+impl Host {
+    /// Returns true if a variable says where one of the person's folders is.
+    pub fn is_location(&self, name: &str) -> bool {
+        self.defaults.contains_key(name) || ["HOME", "PATH"].contains(&name)
     }
 }
 

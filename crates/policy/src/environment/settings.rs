@@ -16,13 +16,13 @@ const COMMANDS: [&str; 2] = ["command", "args"];
 const WITHHELD: &str = "withheld-by-anteroom";
 
 /// Returns the content without secret values, and with only the top-level `keys` where those are given.
-/// `harmless` names the variables that may stay in an `env` table. A file of no known [`Format`] comes
-/// back as it is.
+/// `harmless` says, by its name and its value, whether an entry of an `env` or `headers` table may stay.
+/// A file of no known [`Format`] comes back as it is.
 pub fn without_secrets(
     path: &Path,
     content: &[u8],
     keys: Option<&[String]>,
-    harmless: &dyn Fn(&str) -> bool,
+    harmless: &dyn Fn(&str, &str) -> bool,
 ) -> Result<Vec<u8>, Unreadable> {
     let Some(format) = Format::of(path) else {
         return Ok(content.to_vec());
@@ -35,13 +35,15 @@ pub fn without_secrets(
     format.print(&settings)
 }
 
-pub(crate) fn strip(value: &mut Value, harmless: &dyn Fn(&str) -> bool) {
+/// Takes the secret values out of parsed settings, as [`without_secrets`] does.
+pub fn strip(value: &mut Value, harmless: &dyn Fn(&str, &str) -> bool) {
     match value {
         Value::Object(table) => table.retain(|key, value| {
             if let (true, Some(passed)) = (PASSED_ON.contains(&key.as_str()), value.as_object_mut())
             {
                 passed.retain(|name, value| {
-                    harmless(name) || value.as_str().is_none_or(is_reference_or_switch)
+                    let is_kept = |text| harmless(name, text) || is_reference_or_switch(text);
+                    value.as_str().is_none_or(is_kept)
                 });
             }
             if let (true, Some(words)) = (COMMANDS.contains(&key.as_str()), value.as_array_mut()) {
@@ -109,7 +111,7 @@ mod tests {
             },
         });
         let text = format!("\u{feff}// mine\r\n{original}");
-        let copy = without_secrets("a.json".as_ref(), text.as_bytes(), None, &|name| {
+        let copy = without_secrets("a.json".as_ref(), text.as_bytes(), None, &|name, _| {
             name == "MODEL"
         })
         .unwrap();
@@ -129,15 +131,20 @@ mod tests {
     #[test]
     fn a_file_of_mixed_state_gives_only_its_named_keys() {
         let content = b"[tools]\nnode = '22'\n[history]\nlast = 'x'\n";
-        let copy = without_secrets("a.toml".as_ref(), content, Some(&["tools".into()]), &|_| {
-            false
-        })
+        let copy = without_secrets(
+            "a.toml".as_ref(),
+            content,
+            Some(&["tools".into()]),
+            &|_, _| false,
+        )
         .unwrap();
         assert_eq!(copy, b"[tools]\nnode = \"22\"\n");
     }
 
     #[test]
     fn what_does_not_parse_is_not_copied() {
-        assert!(without_secrets("a.json".as_ref(), b"{\"token\": \"S", None, &|_| false).is_err());
+        assert!(
+            without_secrets("a.json".as_ref(), b"{\"token\": \"S", None, &|_, _| false).is_err()
+        );
     }
 }

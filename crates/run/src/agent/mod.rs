@@ -3,7 +3,13 @@
 //! All of it goes into arguments or the private home, so the person's own settings stay untouched.
 
 pub mod bridge;
+mod cloud;
+mod fallback;
+mod gateway;
+mod keys;
+pub(crate) mod provider;
 pub mod servers;
+pub(crate) mod settings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,12 +27,23 @@ use self::bridge::Bridge;
 use self::servers::Table;
 use super::layout::{DOOR, OWN_PROGRAMS};
 use super::{Plan, home};
-use crate::Draft;
-use crate::Remarks;
+use crate::{Draft, Lack, Remarks};
 
 #[derive(Default)]
 pub(crate) struct Wiring {
     tables: Vec<Table>,
+    amendments: Vec<Amendment>,
+    /// Whether the agent gets a credential for its model that is neither a variable nor its login.
+    pub has_credential: bool,
+}
+
+/// A value that is put into a file of the private home at each launch.
+struct Amendment {
+    /// Below the private home.
+    path: PathBuf,
+    at: Vec<String>,
+    /// `null` takes the setting out.
+    value: Value,
 }
 
 pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
@@ -37,6 +54,13 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
         if !draft.has_variable(variable) {
             draft.set(variable, value, "the agent's profile sets it");
         }
+    }
+    if let Some(cause) = settings::first_met(draft, &profile.no_arguments_when) {
+        draft.lacking.push(Lack::new(
+            format!("anteroom's MCP tools, which it refuses because of {cause}"),
+            "have your administrator list `anteroom mcp` among its servers",
+        ));
+        provider::profile_mut(draft).arguments.clear();
     }
     if draft.enforced().private_home {
         draft.wiring.tables = servers::plan(draft, &profile)?;
@@ -70,10 +94,22 @@ impl Wiring {
             .overlay
             .iter()
             .map(|it| (&it.path, &it.at, it.value.clone()));
-        let amended = tables.chain(overlays).filter_map(|(path, at, value)| {
-            let path = path.below_home()?;
-            let cannot = || format!("MCP servers could not be set in ~/{}", Escaped::path(&path));
-            Some(set(home, &path, at, value).with_context(cannot))
+        let mut files: BTreeMap<PathBuf, Vec<(&[String], Value)>> = BTreeMap::new();
+        for (path, at, value) in tables.chain(overlays) {
+            if let Some(path) = path.below_home() {
+                files.entry(path).or_default().push((at, value));
+            }
+        }
+        for Amendment { path, at, value } in &self.amendments {
+            let values = files.entry(path.clone()).or_default();
+            values.push((at, value.clone()));
+        }
+        let amended = files.into_iter().map(|(path, values)| {
+            let cannot = || {
+                let path = Escaped::path(&path);
+                format!("MCP servers and placeholders could not be set in ~/{path}")
+            };
+            set(home, &path, values).with_context(cannot)
         });
         let hooked = profile.hook.iter().map(|protocol| {
             install_hook(protocol, &plan.place.dirs.home, home)
@@ -111,21 +147,16 @@ fn certificate_variables(plan: &Plan) -> BTreeMap<String, String> {
         .collect()
 }
 
-/// Puts `value` at the keys `at` of a settings file, and writes the file only if that changes it.
-fn set(home: &Dir, path: &Path, at: &[String], value: Value) -> Result<()> {
+/// Puts each value at its keys in a settings file, and writes the file only if that changes it.
+fn set(home: &Dir, path: &Path, values: Vec<(&[String], Value)>) -> Result<()> {
     let format = Format::of(path).context("its format is not known")?;
-    let mut settings =
-        home::read_to_amend(home, path)?.map_or(Ok(json!({})), |content| format.parse(&content))?;
-    let mut place = &mut settings;
-    for key in at {
-        place = place
-            .as_object_mut()
-            .context("a value stands where a table should")?
-            .entry(key)
-            .or_insert(json!({}));
+    let content = home::read_to_amend(home, path)?.filter(|it| !it.trim_ascii().is_empty());
+    let before = content.map_or(Ok(json!({})), |content| format.parse(&content))?;
+    let mut settings = before.clone();
+    for (at, value) in values {
+        settings::put(&mut settings, at, value).context("a value stands where a table should")?;
     }
-    if *place != value {
-        *place = value;
+    if settings != before {
         home::write(home, path, &format.print(&settings)?, 0o600)?;
     }
     Ok(())

@@ -40,7 +40,24 @@ pub fn read(table: &ServerTable, place: &Place, inherited: &Inherited) -> Option
         .keys(&place.workspace)
         .iter()
         .try_fold(&settings, |settings, key| settings.get(key))?;
-    let resolve = |reference: Reference<'_>| match reference {
+    let resolve = |reference: Reference<'_>| resolve(reference, &file, place, inherited);
+    let entries = entries.as_object()?.iter();
+    Some(
+        entries
+            .filter_map(|(name, entry)| Server::new(name, entry, &resolve))
+            .collect(),
+    )
+}
+
+/// Returns the value that a reference in the settings `file` stands for. A file that a run could have
+/// written gives none.
+pub(super) fn resolve(
+    reference: Reference<'_>,
+    file: &Path,
+    place: &Place,
+    inherited: &Inherited,
+) -> Option<String> {
+    match reference {
         Reference::Variable(name) => inherited.get(name)?.to_str().map(str::to_owned),
         Reference::File(path) => {
             let in_home = Path::new(path)
@@ -51,13 +68,7 @@ pub fn read(table: &ServerTable, place: &Place, inherited: &Inherited) -> Option
                 .then(|| fs::read_to_string(path).ok())??;
             Some(text.trim().to_owned())
         }
-    };
-    let entries = entries.as_object()?.iter();
-    Some(
-        entries
-            .filter_map(|(name, entry)| Server::new(name, entry, &resolve))
-            .collect(),
-    )
+    }
 }
 
 pub(super) fn plan(draft: &mut Draft, profile: &Profile) -> Result<Vec<Table>> {

@@ -8,7 +8,6 @@ use anteroom_broker::{Credential, placeholder};
 use anteroom_hold::Hold;
 use anteroom_policy::agents::{ModelKey, ModelServer};
 use anteroom_policy::credentials::{CredentialSection, Origin};
-use anteroom_policy::environment::Reason;
 use anteroom_policy::network::HostRule;
 use anyhow::{Context, Result, ensure};
 
@@ -26,8 +25,10 @@ pub(super) fn plan(draft: &mut Draft, secrets: &[String]) -> Result<()> {
         let (name, rule) = parse(argument).context("--secret")?;
         keep_outside(draft, name, rule)?;
     }
+    let configured: Vec<_> = draft.config.credentials.keys().cloned().collect();
     for key in model_keys(draft).cloned().collect::<Vec<_>>() {
-        plan_model_key(draft, key)?;
+        let is_configured = configured.contains(&key.variable);
+        plan_model_key(draft, key, is_configured)?;
     }
     draft
         .config
@@ -98,7 +99,7 @@ pub(super) fn check_route(draft: &Draft, name: &str, hosts: &[HostRule]) -> Resu
 }
 
 /// Returns those of the agent's keys that the launcher has, and that the config does not deny.
-pub(super) fn model_keys(draft: &Draft) -> impl Iterator<Item = &ModelKey> {
+pub(crate) fn model_keys(draft: &Draft) -> impl Iterator<Item = &ModelKey> {
     let is_set = |name: &str| {
         draft
             .inherited
@@ -151,15 +152,13 @@ fn credential(name: &str, section: CredentialSection) -> Result<Credential> {
         .with_context(|| format!("{} cannot be kept as a credential", Escaped::new(name)))
 }
 
-fn plan_model_key(draft: &mut Draft, key: ModelKey) -> Result<()> {
+/// Keeps one of the agent's keys outside, unless the person's own credential of that name does.
+fn plan_model_key(draft: &mut Draft, key: ModelKey, is_configured: bool) -> Result<()> {
     let name = &key.variable;
     let ModelServer { endpoint, tls } = key.server(&draft.inherited);
-    let is_let_in = draft
-        .variables
-        .iter()
-        .any(|it| it.name == *name && it.reason == Reason::Allowed);
+    let is_let_in = draft.is_let_in(name);
     let shown = Escaped::new(name);
-    if !draft.config.credentials.contains_key(name) {
+    if !is_configured {
         if is_let_in {
             draft.weakened.push(format!(
                 "{shown} is passed in, so the agent and all that it runs can read it"
@@ -194,11 +193,10 @@ fn keep_outside(draft: &mut Draft, name: &str, rule: HostRule) -> Result<()> {
         .credentials
         .remove(name)
         .filter(|it| matches!(it.from, Origin::Given(_)));
-    let hosts = earlier
-        .into_iter()
-        .flat_map(|it| it.hosts)
-        .chain([rule])
-        .collect();
+    let mut hosts = earlier.map(|it| it.hosts).unwrap_or_default();
+    if !hosts.contains(&rule) {
+        hosts.push(rule);
+    }
     let section = CredentialSection {
         variables: vec![name.into()],
         ..CredentialSection::given(value, hosts, None)

@@ -39,7 +39,7 @@ pub(super) fn plan(draft: &mut Draft) -> Result<()> {
     draft
         .notes
         .extend(unreadable.map(|why| format!("your login is not available: {why}")));
-    if logins.has_only_unknown_accounts() && credentials::model_keys(draft).next().is_none() {
+    if logins.has_only_unknown_accounts() && !has_key(draft) {
         draft.notes.push(format!(
             "{file} has no login that the broker knows, so it stays outside; `share = true` under [logins.{}] \
              shows it",
@@ -142,7 +142,7 @@ impl Logins {
             Ok(found) => found,
             Err(why) => return (Vec::new(), Some(why)),
         };
-        let is_first = !found.contains(&true) && credentials::model_keys(draft).next().is_none();
+        let is_first = !found.contains(&true) && !has_key(draft);
         let may_begin = |login: &Login| {
             login.account().token_url.is_some() && (is_first || is_logging_in(draft))
         };
@@ -244,6 +244,11 @@ impl Logins {
             home::read(home, &self.inside).and_then(|bytes| serde_json::from_slice(&bytes).ok());
         Value::Object(object.unwrap_or_default())
     }
+}
+
+/// Returns true if the agent can reach a model without its login.
+fn has_key(draft: &Draft) -> bool {
+    draft.wiring.has_credential || credentials::model_keys(draft).next().is_some()
 }
 
 fn hosts(login: &Login) -> Vec<HostRule> {

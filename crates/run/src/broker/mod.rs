@@ -19,6 +19,7 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 
 pub use self::credentials::bind;
+pub(crate) use self::credentials::model_keys;
 use self::logins::Logins;
 use super::Plan;
 use super::home::git;

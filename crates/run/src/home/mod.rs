@@ -6,7 +6,8 @@
 mod changes;
 pub(crate) mod git;
 pub(crate) mod imports;
-mod settings;
+pub(crate) mod named;
+pub(crate) mod settings;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{MAX_FILE_BYTES, Plan, read, write};
-use crate::Remarks;
+use crate::{Draft, Remarks};
 
 /// For each entry of a profile's `copy`.
 pub(super) const MAX_FILES: usize = 5000;
@@ -44,7 +44,13 @@ pub(super) fn wanted(plan: &Plan) -> Vec<Copied> {
         .iter()
         .flat_map(|need| &need.copy)
         .chain(agents)
-        .cloned()
+        .flat_map(|copied| {
+            let paths = copied.path.matches(&plan.inherited, &plan.place.dirs.home);
+            paths.into_iter().map(|path| Copied {
+                path,
+                ..copied.clone()
+            })
+        })
         .collect()
 }
 
@@ -172,11 +178,7 @@ fn copy_file(
         found.len() <= MAX_FILE_BYTES * 8,
         "it is larger than 64 MiB"
     );
-    let harmless = |name: &str| {
-        plan.agent
-            .as_ref()
-            .is_some_and(|agent| agent.profile.wants(name))
-    };
+    let harmless = |name: &str, value: &str| may_stay(plan, name, value);
     let content = without_secrets(file, &fs::read(file)?, copied.keys.as_deref(), &harmless)?;
     let mut content = anteroom_secrets::redact(&content).into_owned();
     if copied.keys.is_some()
@@ -191,6 +193,15 @@ fn copy_file(
         content = serde_json::to_vec_pretty(&state)?;
     }
     Ok(write(home, target, &content, found.mode() & 0o700 | 0o600)?)
+}
+
+/// Returns true if a variable or a header may stay in a copy of settings.
+pub(crate) fn may_stay(draft: &Draft, name: &str, value: &str) -> bool {
+    let is_run_s = HOST.run_decides.iter().any(|it| it.matches(name));
+    let is_setting = draft.agent.iter().any(|agent| {
+        agent.profile.wants(name) && !agent.profile.header_variables.iter().any(|it| it == name)
+    });
+    !is_run_s && (is_setting || !anteroom_secrets::is_secret(name, value))
 }
 
 pub(super) fn read_object(home: &Dir, path: &Path) -> Option<Map<String, Value>> {

@@ -73,7 +73,7 @@ impl Agent {
             Self::Codex => command
                 .args(["-c", &format!("openai_base_url=\"{url}/v1\"")])
                 .args(["exec", "-s", "workspace-write", prompt])
-                .envs([("OPENAI_BASE_URL", url + "/v1"), ("CODEX_API_KEY", key)]),
+                .env("CODEX_API_KEY", key),
             Self::Gemini => command
                 .args(["--yolo", "-m", "gemini-2.5-pro", "-p", prompt])
                 .envs([("GOOGLE_GEMINI_BASE_URL", url), ("GEMINI_API_KEY", key)])

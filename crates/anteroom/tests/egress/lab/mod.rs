@@ -1,5 +1,7 @@
 //! A private network with named hosts. It has no way out, and its servers end with the test.
 
+pub mod person;
+
 use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
@@ -20,6 +22,10 @@ const HOSTS: &str = "127.0.0.1 localhost allowed.test other.test api.test a.wild
 127.0.0.1 api.anthropic.com platform.claude.com chatgpt.com auth.openai.com
 127.0.0.1 api.stripe.com api.openai.com
 127.0.0.1 cloudcode-pa.googleapis.com oauth2.googleapis.com
+127.0.0.1 api.openai.com generativelanguage.googleapis.com opencode.ai acme.services.ai.azure.com
+127.0.0.1 bedrock-runtime.eu-west-3.amazonaws.com bedrock.eu-west-3.amazonaws.com bedrock-mantle.us-east-2.api.aws
+127.0.0.1 europe-west1-aiplatform.googleapis.com aiplatform.googleapis.com api.githubcopilot.com
+1.2.3.6 gateway.test
 1.2.3.4 public.test a.public.test
 1.2.4.4 own.test
 ";

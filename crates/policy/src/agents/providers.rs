@@ -1,0 +1,173 @@
+//! How an agent chooses whom it talks to: the parts of a profile that describe its settings, its cloud
+//! providers and its gateways. `docs/agents.md` explains each key.
+
+use serde::Deserialize;
+
+use super::ModelKey;
+use crate::credentials::logins::Pointer;
+use crate::environment::{NamePattern, PathTemplate};
+use crate::network::HostRule;
+
+/// One place from which an agent takes settings. Later places override earlier ones.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SettingsSource {
+    /// A file. With `option`, that option's value stands for the `{}` in it.
+    pub path: Option<PathTemplate>,
+    /// The spellings of an option. Without `path` or `at`, its value is JSON, or TOML's `key=value`.
+    pub option: Vec<String>,
+    /// The one setting that the option's value is.
+    pub at: Option<Pointer>,
+    /// A variable that holds JSON.
+    pub variable: Option<String>,
+}
+
+/// The files of variables that an agent loads by itself. It reads the first that exists.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dotenv {
+    pub paths: Vec<PathTemplate>,
+    /// Whether the file wins over the environment.
+    pub overrides: bool,
+    /// Variables that it does not take from the file.
+    pub ignored: Vec<NamePattern>,
+    /// It reads none of `paths` if the current folder, or one above it, has one of these.
+    pub unless: Vec<String>,
+}
+
+/// A fact about one launch.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Condition {
+    /// Such a variable is set, and not to a word for "off".
+    Variable(NamePattern),
+    /// This setting is there, and is not `false`.
+    Setting(Pointer),
+    /// This setting starts with this text.
+    SettingStarts(Pointer, String),
+    /// The agent's first argument is this word.
+    Subcommand(String),
+    /// This file exists.
+    File(PathTemplate),
+}
+
+/// A service or an account that a switch makes the agent use in the place of its usual one.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Provider {
+    /// As it is named to the person.
+    pub name: String,
+    /// Any one of these chooses it.
+    pub when: Vec<Condition>,
+    /// Its settings that pass from the launcher's environment.
+    pub variables: Vec<NamePattern>,
+    /// Its servers, in which `{region}` and `{VARIABLE}` are filled in. The first serves the model.
+    pub hosts: Vec<String>,
+    /// The variable or the setting that names another server.
+    pub base_url: Option<String>,
+    pub base_url_setting: Option<Pointer>,
+    pub region_setting: Option<Pointer>,
+    pub keys: Vec<ProviderKey>,
+    /// Whose credentials it uses when none of `keys` is set.
+    pub cloud: Option<Cloud>,
+    /// The switch by which the person says that a gateway signs for them.
+    pub unsigned: Option<String>,
+    /// Settings that choose its account in a way that the broker cannot follow.
+    pub unsupported: Vec<Pointer>,
+    /// Whether the agent's usual keys stay in use beside it.
+    pub beside_others: bool,
+    /// Whether the agent asks for a credential that it lacks, rather than turn to another account.
+    pub asks: bool,
+    /// What the person can do when it has no credential that can be brokered.
+    pub remedy: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProviderKey {
+    pub variable: String,
+    /// The header that carries the bare key. Without one, it is a bearer token.
+    pub header: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Cloud {
+    /// Requests are signed for this service of AWS.
+    Aws { service: String },
+    /// Requests get a token of Google's application default credentials, which the agent is to take
+    /// from the variable `token`.
+    Google {
+        token: String,
+        projects: Vec<String>,
+        regions: Vec<NamePattern>,
+        usual_region: String,
+    },
+}
+
+/// The table of an agent's settings in which the person describes servers by name. The pointers after
+/// `at` start at one server's entry.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gateways {
+    pub at: Pointer,
+    /// The setting that names the only one in use. Without it, all are.
+    pub chosen_by: Option<Pointer>,
+    pub url: Pointer,
+    /// The key itself, or a reference to it.
+    pub key: Option<Pointer>,
+    /// The name of the variable that holds the key.
+    pub key_variable: Option<Pointer>,
+    /// A table with the `command` and the `args` of a program that prints the key.
+    pub helper: Option<Pointer>,
+    pub headers: Option<Pointer>,
+    /// Headers whose values are names of variables.
+    pub header_variables: Option<Pointer>,
+    /// The switch that sends the agent's usual key or login to this server.
+    pub uses_login: Option<Pointer>,
+    /// Whether the login file may have a key under this server's name.
+    #[serde(default)]
+    pub in_login_file: bool,
+}
+
+/// A key that the agent keeps among its settings, and sends where it sends the variable `like`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StoredKey {
+    pub at: Pointer,
+    pub like: String,
+    /// Whether the setting is a shell command that prints the key.
+    #[serde(default)]
+    pub is_command: bool,
+}
+
+/// For an agent that takes the next provider when the one that it used last has no credential.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fallback {
+    /// The setting that names a model as `PROVIDER/MODEL`, and so rules a fallback out.
+    pub model: Pointer,
+    /// The setting that names the provider which it used last.
+    pub remembered: Pointer,
+    /// The provider that needs no login, and its hosts.
+    pub free: String,
+    pub free_hosts: Vec<HostRule>,
+}
+
+/// Where the agent remembers, by their last characters, the keys that the person has accepted or
+/// refused.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyAnswers {
+    pub variable: String,
+    /// A table of lists.
+    pub at: Pointer,
+    pub length: usize,
+}
+
+impl ProviderKey {
+    /// Returns this key as one of the agent's own, bound for `server`.
+    pub fn bound_for(&self, server: &super::ModelServer) -> ModelKey {
+        ModelKey::bound_for(&self.variable, self.header.clone(), server)
+    }
+}
