@@ -63,9 +63,10 @@ impl Names {
     }
 }
 
-/// Returns true if an address lies in 198.18.0.0/15.
+/// Returns true if an address lies in the range from which names get theirs.
 pub(crate) fn is_stand_in(address: Ipv4Addr) -> bool {
-    matches!(address.octets(), [198, 18 | 19, ..])
+    let prefix = |address: Ipv4Addr| address.to_bits() >> (32 - anteroom_sandbox::CAPTURE_PREFIX);
+    prefix(address) == prefix(NAME_SERVER)
 }
 
 #[cfg(test)]

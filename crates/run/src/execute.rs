@@ -15,7 +15,7 @@ use crate::home::{Home, git};
 use crate::network::Egress;
 use crate::receipt::ScratchFate;
 use crate::record::Record;
-use crate::{Plan, Receipt, Remarks, debug_log, provenance, residue, system};
+use crate::{Plan, Receipt, Remarks, debug_log, lacks, provenance, residue, system};
 
 /// The exit status when anteroom itself refuses or fails.
 pub const REFUSED: u8 = 125;
@@ -67,6 +67,7 @@ fn supervise(
     };
     let git = git::Settings::of(plan, &mut remarks);
     let home = Home::prepare(plan, &mut remarks, git.as_ref())?;
+    lacks::note_once(plan, &mut remarks);
     let bridge = plan.wiring.start_bridge(plan, journal)?;
     let brokering = Brokering::start(plan, vault, git, journal)?;
     let mut egress = Egress::start(plan, &brokering, journal, sandbox.network())?;

@@ -164,6 +164,25 @@ impl Layout {
             .is_some_and(|entry| is_hosts(&entry.mount.source))
     }
 
+    /// Returns true if a mount may be made at this real path: one that lies in the run's own folders or
+    /// in none, and is not to stay out of sight.
+    pub fn is_free(&self, real: &Path) -> bool {
+        let is_covered = self
+            .covered
+            .iter()
+            .any(|(covered, _)| real.starts_with(covered));
+        let around = self.around(real).map(|entry| &entry.mount.source);
+        let is_own = matches!(around, None | Some(Source::Own(_)));
+        is_own && !is_covered && !is_live_system(real) && !self.home.starts_with(real)
+    }
+
+    /// Returns true for a folder that many programs keep their data in, and that is no installation.
+    pub fn is_shared_prefix(&self, real: &Path) -> bool {
+        self.home.starts_with(real)
+            || real == self.home.join(".local")
+            || real == self.home.join(".config")
+    }
+
     /// Returns the mounts in the order of their paths, without the links that a shown folder brings
     /// along.
     pub fn entries(&self) -> Vec<&Entry> {

@@ -9,7 +9,7 @@ use anteroom_base::{RunId, TrustedPrograms, canonical_so_far};
 use anteroom_broker::{Description, Name};
 use anteroom_policy::agents::{self, Agent, ModelServer};
 use anteroom_policy::config::{Config, Isolation};
-use anteroom_policy::environment::{self, Inherited, Reason, Variable};
+use anteroom_policy::environment::{self, Copied, Inherited, Reason, Variable};
 use anteroom_routes::Preflight;
 use anteroom_sandbox::runs::Scratch;
 use anteroom_sandbox::{Backend, Enforcement, Identity, Launch};
@@ -36,6 +36,7 @@ pub fn plan(mut inputs: Inputs) -> Result<Plan> {
     home::imports::plan(&mut draft);
     broker::plan(&mut draft, &secrets)?;
     agent::plan(&mut draft)?;
+    home::plan(&mut draft);
     network::plan(&mut draft)?;
     Ok(Plan(draft))
 }
@@ -85,6 +86,10 @@ pub struct Draft {
     pub(crate) route_answer: RouteAnswer,
     pub(crate) scratch: Scratch,
     pub(crate) wiring: Wiring,
+    /// The person's files and folders that the private home gets a copy of.
+    pub(crate) copies: Vec<Copied>,
+    /// Git's config for the private home. It is `None` without one, or if the person's cannot be read.
+    pub(crate) git: Option<home::git::Translation>,
     /// Whether the broker adds a credential to any HTTPS request, for which it has to end TLS.
     pub(crate) injects: bool,
     pub(crate) debug: bool,
@@ -121,6 +126,8 @@ impl Draft {
             route_answer: inputs.route,
             scratch: Scratch::at(scratch_folder(&place, &id)?),
             wiring: Wiring::default(),
+            copies: Vec::new(),
+            git: None,
             injects: false,
             debug: inputs.debug,
             id,

@@ -1,21 +1,30 @@
 //! Showing the programs on `PATH`, and the command, with what they need from beside them.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::programs::{find, is_program};
-use anteroom_policy::environment::HOST;
+use anteroom_policy::environment::{HOST, Installation};
+use anteroom_sandbox::Source;
 
 use super::Draft;
+use super::home::named::path_in;
+use super::home::screen::text_without_secrets;
 use super::layout::{Access, Layout};
 
 const ON_PATH: &str = "on your PATH";
-const SCRIPTS: [&str; 8] = ["js", "mjs", "cjs", "ts", "py", "rb", "sh", "jar"];
 const MANIFESTS: [&str; 2] = ["package.json", "pyproject.toml"];
+/// How many entries of a folder on `PATH` are looked at for wrappers, and how large one may be.
+const MAX_WRAPPERS: usize = 256;
+const MAX_WRAPPER_BYTES: u64 = 4096;
+/// A folder of an installation's settings with more files stays out, and a larger file is covered.
+const MAX_SETTINGS: usize = 200;
+const MAX_SETTINGS_BYTES: u64 = 512 << 10;
 
 pub fn plan(draft: &mut Draft) {
     let folders = draft.search_path();
-    let is_system = |real: &Path| HOST.system.iter().any(|system| real.starts_with(system));
     for folder in &folders {
         let Some(real) = draft
             .layout
@@ -25,8 +34,8 @@ pub fn plan(draft: &mut Draft) {
             continue;
         };
         show_installation(&mut draft.layout, &real, ON_PATH);
-        for link in far_links(&real) {
-            show_program(&mut draft.layout, &link, ON_PATH);
+        for program in far_links(&real).chain(wrapped(&real, &draft.place.dirs.home)) {
+            show_program(&mut draft.layout, &program, ON_PATH);
         }
     }
     if let Some(command) = find(draft.program(), &folders, &draft.place.cwd) {
@@ -43,7 +52,9 @@ pub fn show_command(draft: &mut Draft, command: &[&str], reason: &'static str) {
     let program = find(program.as_ref(), &draft.search_path(), &draft.place.cwd);
     let is_script = |path: &&Path| {
         path.is_file()
-            && SCRIPTS
+            && HOST
+                .named
+                .scripts
                 .iter()
                 .any(|kind| path.extension() == Some(kind.as_ref()))
     };
@@ -90,29 +101,120 @@ fn far_links(folder: &Path) -> impl Iterator<Item = PathBuf> {
     links.filter(move |link| link.read_link().is_ok_and(is_far) && is_program(link))
 }
 
-fn show_program(layout: &mut Layout, program: &Path, reason: &'static str) {
-    if let Some(folder) = layout
-        .offer(program, Access::Read, reason)
+/// Returns true if a file starts as a script does.
+pub(crate) fn is_script(path: &Path) -> bool {
+    head_of_script(path).is_some()
+}
+
+fn head_of_script(path: &Path) -> Option<String> {
+    let mut head = Vec::new();
+    File::open(path)
+        .ok()?
+        .take(MAX_WRAPPER_BYTES)
+        .read_to_end(&mut head)
+        .ok()?;
+    head.starts_with(b"#!")
+        .then(|| String::from_utf8_lossy(&head).into_owned())
+}
+
+/// Returns the programs that the small scripts in `folder` hand over to by an absolute path: their
+/// interpreters, and what they `exec`.
+fn wrapped(folder: &Path, home: &Path) -> BTreeSet<PathBuf> {
+    let entries = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .take(MAX_WRAPPERS);
+    let is_small = |found: fs::Metadata| found.is_file() && found.len() <= MAX_WRAPPER_BYTES;
+    let scripts = entries.filter(|entry| entry.metadata().is_ok_and(is_small));
+    let mut programs = BTreeSet::new();
+    for text in scripts.filter_map(|entry| head_of_script(&entry.path())) {
+        let commands = text.lines().filter_map(|line| {
+            let line = line.trim_start();
+            line.strip_prefix("#!").or(line.strip_prefix("exec "))
+        });
+        let first_words = commands.filter_map(|command| shlex::Shlex::new(command).next());
+        programs.extend(first_words.filter_map(|word| path_in(&word, home)));
+    }
+    programs.retain(|program| is_program(program));
+    programs
+}
+
+pub(crate) fn show_program(layout: &mut Layout, program: &Path, reason: &'static str) {
+    let real = layout.offer(program, Access::Read, reason);
+    if let Some(folder) = real
         .as_deref()
         .and_then(Path::parent)
+        .filter(|it| !is_system(it))
     {
         show_installation(layout, folder, reason);
     }
 }
 
-/// Shows what the programs in `folder` load. A folder of programs needs its packages, or the
-/// libraries of its prefix. The rest of a prefix stays out, because `~/.local` and `~/.cargo` are
-/// prefixes too.
+fn is_system(real: &Path) -> bool {
+    HOST.system.iter().any(|system| real.starts_with(system))
+}
+
+/// Shows what the programs in `folder` load: their packages, or the parts of their installation.
+///
+/// The root of an installation is never shown whole, because any folder may have a `bin`: `~/.local`,
+/// `~/.cargo`, or one that holds the person's other projects.
 fn show_installation(layout: &mut Layout, folder: &Path, reason: &'static str) {
-    if let Some(packages) = folder
+    let packages = folder
         .ancestors()
-        .filter(|above| above.ends_with("node_modules"))
-        .last()
-    {
+        .filter(|above| above.ends_with("node_modules"));
+    if let Some(packages) = packages.last() {
         layout.offer(packages, Access::Read, reason);
-    } else if folder.ends_with("bin") {
-        for name in HOST.beside_bin.iter().map(String::as_str).chain(["bin"]) {
-            layout.offer(&folder.with_file_name(name), Access::Read, reason);
+        return;
+    }
+    let Some((root, own_name)) = folder.parent().zip(folder.file_name()) else {
+        return;
+    };
+    let is_shared = layout.is_shared_prefix(root);
+    let fits = |kind: &&Installation| {
+        kind.programs_in
+            .iter()
+            .any(|name| own_name == name.as_str())
+            && (kind.has.is_empty()
+                || !is_shared && kind.has.iter().any(|name| root.join(name).exists()))
+            && !kind.unless.iter().any(|name| root.join(name).exists())
+    };
+    for kind in HOST.installations.iter().filter(fits) {
+        for name in &kind.show {
+            layout.offer(&root.join(name), Access::Read, reason);
+        }
+        for name in &kind.settings {
+            show_settings(layout, &root.join(name), reason);
+        }
+    }
+}
+
+/// Shows an installation's own settings, with each file that has a secret replaced by a screened one.
+fn show_settings(layout: &mut Layout, folder: &Path, reason: &'static str) {
+    if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) || layout.shows(folder) {
+        return;
+    }
+    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    let files: Vec<_> = files.take(MAX_SETTINGS + 1).collect();
+    if files.len() > MAX_SETTINGS || layout.offer(folder, Access::Read, reason).is_none() {
+        return;
+    }
+    for file in files.iter().map(walkdir::DirEntry::path) {
+        let is_small = file
+            .metadata()
+            .is_ok_and(|found| found.len() <= MAX_SETTINGS_BYTES);
+        let text = is_small.then(|| fs::read_to_string(file).ok()).flatten();
+        let screened = text
+            .as_deref()
+            .map(|text| text_without_secrets(file, text))
+            .unwrap_or_default();
+        if text.as_deref() != Some(&screened) && layout.shows(file) {
+            layout.add(
+                file,
+                Source::Text(screened),
+                "a tool's settings, without their secrets",
+            );
         }
     }
 }

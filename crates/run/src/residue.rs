@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::receipt::{Line, some_of};
-use super::{Plan, hold};
+use super::{Draft, Plan, hold};
 
 /// Nothing is read after this long, so that a large build does not keep the person waiting.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -203,24 +203,11 @@ fn read(
 /// Returns the values that were brokered for the run, and the launcher's variables that are named
 /// like secrets, whether or not the run was given them.
 fn known_values(plan: &Plan, mut brokered: Vec<(Name, Secret)>) -> Vec<Known> {
-    let is_secret = |name: &str, value: &[u8]| {
-        // `SSH_KEY` and its like often name a file.
-        let is_path = || value.starts_with(b"/") && Path::new(OsStr::from_bytes(value)).exists();
-        Naming::of(name) >= Naming::Likely && value.len() >= 12 && !is_path()
-    };
-    let variables: Vec<_> = plan
-        .inherited
-        .iter()
-        .filter(|(name, value)| is_secret(name, value.as_bytes()))
-        .collect();
-    brokered.retain(|(_, secret)| {
-        variables
-            .iter()
-            .all(|(_, value)| value.as_bytes() != secret.expose())
-    });
+    let variables: Vec<_> = secret_variables(plan).collect();
+    brokered.retain(|(_, secret)| variables.iter().all(|(_, value)| *value != secret.expose()));
     let variables = variables
         .iter()
-        .map(|(name, value)| Known::new(Source::Environment, *name, Secret::new(value.as_bytes())));
+        .map(|(name, value)| Known::new(Source::Environment, *name, Secret::new(*value)));
     variables
         .chain(
             brokered
@@ -228,6 +215,18 @@ fn known_values(plan: &Plan, mut brokered: Vec<(Name, Secret)>) -> Vec<Known> {
                 .map(|(name, value)| Known::vault(name.as_str(), value)),
         )
         .collect()
+}
+
+/// Returns the launcher's variables whose names and values are those of secrets.
+pub(crate) fn secret_variables(draft: &Draft) -> impl Iterator<Item = (&str, &[u8])> {
+    let all = draft.inherited.iter();
+    all.map(|(name, value)| (name.as_str(), value.as_bytes()))
+        .filter(|(name, value)| {
+            // `SSH_KEY` and its like often name a file.
+            let is_path =
+                || value.starts_with(b"/") && Path::new(OsStr::from_bytes(value)).exists();
+            Naming::of(name) >= Naming::Likely && value.len() >= 12 && !is_path()
+        })
 }
 
 impl Report {

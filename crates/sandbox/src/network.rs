@@ -16,7 +16,10 @@ use crate::channel::Channel;
 use crate::protocol::{NetworkReply, NetworkRequest};
 
 /// The gateway's own address, and the name server's. Its whole prefix is local to the gateway.
-pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+///
+/// No packet for this prefix leaves the run. It is an ordinary one, where no public service lives,
+/// because agents' fetch tools refuse a name that resolves to a private or reserved address.
+pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(215, 254, 0, 1);
 pub const CAPTURE_PREFIX: u8 = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

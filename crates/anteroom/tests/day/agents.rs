@@ -169,3 +169,75 @@ fn an_editor_with_no_path_drives_an_agent_through_the_wrapper() {
         }
     });
 }
+
+#[test]
+fn codex_works_as_its_own_installer_lays_it_out() {
+    loopback_only(|| {
+        let world = world!();
+        let packages = tool("codex/node_modules/@openai");
+        let release = "~/.codex/packages/standalone/releases/1";
+        world.sh(&format!(
+            "mkdir -p {release} ~/.local/bin; from=$(echo {}/codex-linux-*/vendor/*)
+             cp -Rl $from/. {release} || cp -Rf $from/. {release}
+             ln -s {release} ~/.codex/packages/standalone/current
+             ln -s ~/.codex/packages/standalone/current/bin/codex ~/.local/bin/codex",
+            packages.display()
+        ));
+        let step = format!("expr 6 \\* 7 > answer; ls {release} > beside");
+        let model = ScriptedModel::start(vec![Step::shell(&step)]);
+        let path = format!("{}/.local/bin:/usr/bin:/bin", world.home.display());
+        run(Agent::Codex, &world, &model, "Go on.")
+            .env("PATH", path)
+            .finish()
+            .ok();
+        assert_eq!(world.read("answer").unwrap(), "42\n");
+        assert!(
+            world
+                .read("beside")
+                .unwrap()
+                .contains("codex-path\ncodex-resources")
+        );
+    });
+}
+
+#[test]
+fn claude_code_starts_under_a_companys_managed_policy() {
+    loopback_only(|| {
+        let world = world!();
+        let etc = world.root.join("etc");
+        world.sh(&format!("mkdir {0}; cp -RP /etc/passwd /etc/group /etc/hosts /etc/resolv.conf /etc/alternatives {0}", etc.display()));
+        for (file, content) in [
+            ("managed-mcp.json", json!({ "mcpServers": {} })),
+            (
+                "managed-settings.json",
+                json!({ "disableSideloadFlags": true }),
+            ),
+        ] {
+            let file = world.write(etc.join("claude-code").join(file), content.to_string());
+            let model = ScriptedModel::start(vec![Step::shell("expr 6 \\* 7")]);
+            let plain = run(Agent::Claude, &world, &model, "Go on.");
+            let enter = r#"mount --bind "$0" /etc && exec setpriv --ambient-caps=-all --inh-caps=-all "$@""#;
+            let mut managed = world.command("unshare");
+            managed.args([
+                "--map-current-user",
+                "--keep-caps",
+                "--mount",
+                "sh",
+                "-c",
+                enter,
+            ]);
+            managed
+                .arg(&etc)
+                .arg(plain.get_program())
+                .args(plain.get_args());
+            managed.envs(
+                plain
+                    .get_envs()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            );
+            managed.finish().ok().says(LAST_WORDS);
+            assert!(model.results()[0].contains("42"));
+            std::fs::remove_file(file).unwrap();
+        }
+    });
+}

@@ -83,6 +83,7 @@ fn claude_code_is_driven_by_hand() {
         press_until(&terminal, "Enter", "shift+tab");
         submit(&terminal, "Do the work.", LAST_WORDS);
         submit(&terminal, "/exit", "exited 0");
+        terminal.expect("resume    anteroom run claude --continue");
         discard_in_the_review(&world, &terminal);
     });
 }

@@ -229,7 +229,7 @@ fn no_credential_is_within_reach(world: &World, company: &Company, model: &Scrip
             String::from_iter(secrets.iter().map(|it| format!("{it}\n"))),
         );
         world
-            .anteroom(&["scan", "--no-rules", "--secret-file"])
+            .anteroom(&["scan", "--no-rules", "--no-project", "--secret-file"])
             .arg(list)
             .args(folders)
             .finish()

@@ -195,13 +195,13 @@ fn an_address_is_reached_only_where_a_rule_names_it() {
     in_lab(|lab| {
         lab.nginx();
         let script =
-            "curl -sS https://1.2.3.4; curl -sS http://1.2.3.5 || curl -sS http://198.18.9.9";
+            "curl -sS https://1.2.3.4; curl -sS http://1.2.3.5 || curl -sS http://215.254.9.9";
         let ran = lab
             .run("--allow-host 1.2.3.4", script)
             .finish()
             .says("hello from 1.2.3.4");
         ran.never_says("hello from 1.2.3.5")
-            .says("anteroom refused 198.18.9.9:80");
+            .says("anteroom refused 215.254.9.9:80");
     });
 }
 

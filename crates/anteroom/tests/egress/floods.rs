@@ -11,7 +11,7 @@ fn a_flood_of_names_is_refused_past_the_limit_and_a_named_host_still_resolves() 
         lab.nginx();
         let script = r#"python3 -c '
 import socket
-s = socket.socket(socket.AF_INET, socket.SOCK_DGRAM); s.connect(("198.18.0.1", 53))
+s = socket.socket(socket.AF_INET, socket.SOCK_DGRAM); s.connect(("215.254.0.1", 53))
 def answered(number):
     s.send(b"\0\1\1\0\0\1\0\0\0\0\0\0\6n%05d\4test\0\0\1\0\1" % number)
     return s.recv(512)[3] & 15 == 0

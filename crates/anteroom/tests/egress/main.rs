@@ -6,6 +6,7 @@ mod capture;
 mod floods;
 mod injection;
 mod lab;
+mod lived_in;
 mod logins;
 mod ports;
 mod providers;

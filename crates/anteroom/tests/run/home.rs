@@ -6,7 +6,7 @@ use std::{fs, process};
 use anteroom_testkit::{Finish, World, fake_secret, world};
 
 /// A shell under the name of an agent, so that the agent's profile applies.
-fn as_claude(world: &World, script: &str) -> process::Command {
+pub fn as_claude(world: &World, script: &str) -> process::Command {
     let program = world.write(
         world.root.join("bin/claude"),
         "#!/bin/sh\nfor last; do :; done\nexec sh -ec \"$last\"\n",

@@ -111,3 +111,97 @@ fn a_home_folder_on_the_path_is_not_shown_for_that() {
     world.write(world.home.join(".netrc"), &secret);
     with_path(&world, &["", ".."], "cat ~/.netrc || :").never_says(&secret);
 }
+
+/// Makes a program in the home that fails unless it can read each of `needs`, which start at `root`.
+fn install_tool(world: &World, root: &str, program: &str, needs: &str) {
+    world.sh(&format!(
+        r#"mkdir -p ~/{root}/$(dirname {program}); cd ~/{root}
+           for file in {needs}; do mkdir -p $(dirname $file); echo needed > $file; done
+           printf '#!/bin/sh\ncd ~/{root} && cat {needs}\n' > {program}; chmod +x {program}"#
+    ));
+}
+
+#[test]
+fn an_installation_in_the_home_works_with_only_its_programs_on_the_path() {
+    let world = world!();
+    let tools = [
+        (
+            "sdk/go",
+            "bin/go1",
+            "VERSION go.env pkg/tool/linux/compile src/runtime/extern.go",
+        ),
+        (
+            "jdk",
+            "bin/java1",
+            "release lib/modules jmods/a.jmod conf/security/java.security",
+        ),
+        (
+            "maven",
+            "bin/mvn1",
+            "boot/classworlds.jar conf/settings.xml",
+        ),
+        (
+            "julia",
+            "bin/julia1",
+            "lib/a.so share/julia/base.jl etc/julia/startup.jl",
+        ),
+        (
+            ".nodenv",
+            "shims/node1",
+            "version versions/20/bin/node libexec/nodenv",
+        ),
+        (
+            ".codex/packages/1",
+            "bin/codex1",
+            "codex-resources/bwrap codex-path/rg",
+        ),
+        ("opt/wrapped", "bin/wrapped", "lib/a share/b"),
+    ];
+    tools
+        .iter()
+        .for_each(|(root, program, needs)| install_tool(&world, root, program, needs));
+    world.sh(r#"mkdir ~/bin; printf '#!/bin/sh\nexec "$HOME/opt/wrapped/bin/wrapped" "$@"\n' > ~/bin/wrapper; chmod +x ~/bin/*"#);
+    let folders = [
+        "sdk/go/bin",
+        "jdk/bin",
+        "maven/bin",
+        "julia/bin",
+        ".nodenv/shims",
+        ".codex/packages/1/bin",
+        "bin",
+    ];
+    with_path(
+        &world,
+        &folders,
+        "go1; java1; mvn1; julia1; node1; codex1; wrapper",
+    );
+}
+
+#[test]
+fn no_credential_and_no_other_project_comes_with_an_installation() {
+    let (world, secret) = (world!(), fake_secret());
+    install_tool(&world, "maven", "bin/mvn1", "boot/a.jar");
+    install_tool(&world, "work", "bin/deploy", "lib/a.sh");
+    install_tool(&world, ".local", "bin/own", "lib/a");
+    let settings =
+        "<settings><server><id>releases</id><password>tulip-Tuesday</password></server></settings>";
+    world.write(world.home.join("maven/conf/settings.xml"), settings);
+    world.write(
+        world.home.join("maven/conf/more.properties"),
+        format!("repo.token={secret}\n"),
+    );
+    for path in [
+        "work/client/notes",
+        "work/src/main.c",
+        "work/.env",
+        ".local/share/keyrings/a",
+        ".codex/auth.json",
+    ] {
+        world.write(world.home.join(path), &secret);
+    }
+    let script = "mvn1; deploy; own; grep -rh . ~ --exclude-dir=project";
+    with_path(&world, &["maven/bin", "work/bin", ".local/bin"], script)
+        .says("<id>releases</id>")
+        .never_says("tulip-Tuesday")
+        .never_says(&secret);
+}

@@ -8,6 +8,7 @@
 //! | `cleared` | the versions of files that the agent wrote, or that were read and had nothing |
 //! | `committed` | what git holds, which the agent can read there |
 //! | `survey` | the walk that collects the values to look for in every other file |
+//! | `values` | those values, for the copies in the private home |
 //! | `report`, `shown` | what the person and the agent are told, and the folders outside the workspace |
 
 mod cleared;
@@ -15,6 +16,7 @@ mod committed;
 mod report;
 mod shown;
 mod survey;
+mod values;
 
 use std::cell::OnceCell;
 use std::fs::File;

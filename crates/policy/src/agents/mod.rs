@@ -70,6 +70,36 @@ pub struct Profile {
     pub stored_keys: Vec<StoredKey>,
     pub key_answers: Option<KeyAnswers>,
     pub fallback: Option<Fallback>,
+    /// Its own folder of settings, which the person may have moved.
+    pub folder: Option<PathTemplate>,
+    /// The instructions that it reads in each folder above the workspace.
+    pub parent_instructions: Vec<PathBuf>,
+    pub folder_answers: Option<FolderAnswers>,
+    /// All its variables. One that is set and does not pass is reported.
+    pub own_variables: Vec<NamePattern>,
+    /// What the person may have that no run gets.
+    pub left_out: Vec<LeftOut>,
+    /// The arguments with which it goes on with the latest conversation.
+    pub resume: Option<String>,
+}
+
+/// Where the agent remembers what the person has answered about a folder, such as that they trust it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FolderAnswers {
+    /// A table with an entry for each folder's path.
+    pub at: Pointer,
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LeftOut {
+    pub path: PathTemplate,
+    /// The file counts only if it has this field.
+    pub at: Option<Pointer>,
+    pub what: String,
+    pub fix: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -22,6 +22,8 @@ pub struct SandboxSection {
     pub allow_write: Vec<PathBuf>,
     pub deny_paths: Vec<PathBuf>,
     pub set_env: BTreeMap<VariableName, String>,
+    /// The aliases of the shells inside, by name.
+    pub aliases: BTreeMap<String, String>,
     /// The package managers whose settings a run gets, without their tokens.
     pub import: BTreeSet<ManagerName>,
 }
@@ -37,6 +39,8 @@ pub struct SandboxPolicy {
     pub allow_write: Vec<PathBuf>,
     pub deny_paths: Vec<PathBuf>,
     pub set_env: BTreeMap<VariableName, String>,
+    /// The aliases of the shells inside, by name.
+    pub aliases: BTreeMap<String, String>,
     /// The package managers whose settings a run gets, without their tokens.
     pub import: BTreeSet<ManagerName>,
 }
@@ -58,6 +62,7 @@ impl SandboxSection {
             ("sandbox.allow_read", !self.allow_read.is_empty()),
             ("sandbox.allow_write", !self.allow_write.is_empty()),
             ("sandbox.set_env", !self.set_env.is_empty()),
+            ("sandbox.aliases", !self.aliases.is_empty()),
             ("sandbox.import", !self.import.is_empty()),
         ];
         keys.into_iter()
@@ -88,6 +93,7 @@ impl SandboxPolicy {
         self.allow_write.extend(section.allow_write);
         self.deny_paths.extend(section.deny_paths);
         self.set_env.extend(section.set_env);
+        self.aliases.extend(section.aliases);
         self.import.extend(section.import);
     }
 }

@@ -2,6 +2,7 @@
 //! and `managers.toml`.
 
 mod format;
+pub mod git;
 pub mod managers;
 mod settings;
 mod variables;
@@ -14,8 +15,10 @@ use std::sync::LazyLock;
 use anteroom_data::built_in;
 use serde::Deserialize;
 
+use crate::credentials::logins::Pointer;
+
 pub use format::{Format, Unreadable};
-pub use settings::{strip, without_secrets};
+pub use settings::{Stripped, strip, without_secrets};
 pub use variables::{BadName, NamePattern, Reason, Variable, VariableName, choose_variables};
 
 /// The launcher's environment.
@@ -29,8 +32,11 @@ pub struct Host {
     pub system: Vec<PathBuf>,
     pub sealed_system: Vec<PathBuf>,
     pub covered: Vec<PathTemplate>,
-    pub git: Vec<String>,
-    pub beside_bin: Vec<String>,
+    pub git: git::GitRules,
+    #[serde(rename = "installation")]
+    pub installations: Vec<Installation>,
+    pub named: Named,
+    pub offered: Vec<NamePattern>,
     pub debug_variables: Vec<String>,
     pub run_decides: Vec<NamePattern>,
     defaults: BTreeMap<String, PathTemplate>,
@@ -49,6 +55,45 @@ pub struct Need {
     pub copy: Vec<Copied>,
 }
 
+/// A kind of installation, and the parts of it that its programs need. Each name starts at its root.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Installation {
+    /// The names that its folder of programs may have.
+    pub programs_in: Vec<String>,
+    /// It is known by any one of these. With none, every root is of this kind.
+    pub has: Vec<String>,
+    pub unless: Vec<String>,
+    pub show: Vec<String>,
+    /// Folders that are shown with their files screened.
+    pub settings: Vec<String>,
+}
+
+/// How settings name other files, and which kinds of file follow such a name into a run.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Named {
+    /// Keys whose values are commands.
+    pub commands: Vec<String>,
+    /// Keys whose values are paths.
+    pub files: Vec<String>,
+    /// Extensions.
+    pub scripts: Vec<String>,
+    pub documents: Vec<String>,
+}
+
+/// How to tell which of the conversations in a folder are the workspace's.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Conversations {
+    /// The field of a JSON Lines transcript that has the folder in which it began.
+    pub folder_at: Option<Pointer>,
+    /// A file in the folder that has its project's path.
+    pub marker: Option<String>,
+    /// Whether the folder is this project's alone, so that files which name no project are taken too.
+    pub with_other_files: bool,
+}
+
 /// A file or folder of settings that the private home gets a copy of.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,14 +104,33 @@ pub struct Copied {
     /// Whether it can name a program, so that the receipt reports the agent's changes to it.
     #[serde(default)]
     pub executes: bool,
-    /// Top-level keys that the agent changes by itself and that name no program.
+    /// Top-level keys, or a folder's entries, that the agent changes by itself and that name no program.
     #[serde(default)]
     pub inert: Vec<String>,
+    /// Whether it is a file of instructions that may import others as `@PATH`.
+    #[serde(default)]
+    pub imports: bool,
+    /// Makes it a folder of conversations and memory, which are never overwritten once a run has added
+    /// to them.
+    pub conversations: Option<Conversations>,
+}
+
+impl Copied {
+    pub fn of(path: PathTemplate, executes: bool) -> Self {
+        Self {
+            path,
+            keys: None,
+            executes,
+            inert: Vec::new(),
+            imports: false,
+            conversations: None,
+        }
+    }
 }
 
 /// A path that may start with `~` or a `$VARIABLE`. In `$VARIABLE|~`, the home stands in for a variable
 /// that is not set.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
 pub struct PathTemplate(PathBuf);
 
@@ -99,6 +163,10 @@ impl PathTemplate {
             }
         }
         path.is_absolute().then_some(path)
+    }
+
+    pub fn join(&self, below: &Path) -> Self {
+        Self(self.0.join(below))
     }
 
     /// Returns the template with `value` in the place of each `blank`.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anteroom_secrets::{Naming, carries_secret, secret_arguments};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Format, Unreadable};
@@ -15,6 +16,20 @@ const COMMANDS: [&str; 2] = ["command", "args"];
 
 const WITHHELD: &str = "withheld-by-anteroom";
 
+/// A file of settings without its secrets.
+pub struct Stripped {
+    pub content: Vec<u8>,
+    /// The settings that were taken out or changed, each as its keys with dots between.
+    pub withheld: Vec<String>,
+}
+
+impl Stripped {
+    pub fn whole(content: Vec<u8>) -> Self {
+        let withheld = Vec::new();
+        Self { content, withheld }
+    }
+}
+
 /// Returns the content without secret values, and with only the top-level `keys` where those are given.
 /// `harmless` says, by its name and its value, whether an entry of an `env` or `headers` table may stay.
 /// A file of no known [`Format`] comes back as it is.
@@ -23,16 +38,38 @@ pub fn without_secrets(
     content: &[u8],
     keys: Option<&[String]>,
     harmless: &dyn Fn(&str, &str) -> bool,
-) -> Result<Vec<u8>, Unreadable> {
+) -> Result<Stripped, Unreadable> {
     let Some(format) = Format::of(path) else {
-        return Ok(content.to_vec());
+        return Ok(Stripped::whole(content.to_vec()));
     };
     let mut settings = format.parse(content)?;
     if let (Some(keys), Some(table)) = (keys, settings.as_object_mut()) {
         table.retain(|key, _| keys.contains(key));
     }
+    let before = settings.clone();
     strip(&mut settings, harmless);
-    format.print(&settings)
+    let mut withheld = Vec::new();
+    list_differences(&before, &settings, "", &mut withheld);
+    // Printing drops the comments, in which an old key may stand. Strict JSON has none, and stays as it
+    // is, since an agent may know a file by its hash.
+    let is_strict = || serde_json::from_slice::<IgnoredAny>(content).is_ok();
+    if keys.is_none() && withheld.is_empty() && format == Format::Json && is_strict() {
+        return Ok(Stripped::whole(content.to_vec()));
+    }
+    let content = format.print(&settings)?;
+    Ok(Stripped { content, withheld })
+}
+
+fn list_differences(before: &Value, after: &Value, path: &str, found: &mut Vec<String>) {
+    match before.as_object() {
+        _ if before == after => {}
+        Some(table) => {
+            for (key, value) in table {
+                list_differences(value, &after[key], &format!("{path}.{key}"), found);
+            }
+        }
+        None => found.push(path.trim_start_matches('.').to_owned()),
+    }
 }
 
 /// Takes the secret values out of parsed settings, as [`without_secrets`] does.
@@ -125,7 +162,10 @@ mod tests {
                 "remote": { "headers": {} },
             },
         });
-        assert_eq!(serde_json::from_slice::<Value>(&copy).unwrap(), expected);
+        assert_eq!(
+            serde_json::from_slice::<Value>(&copy.content).unwrap(),
+            expected
+        );
     }
 
     #[test]
@@ -138,7 +178,7 @@ mod tests {
             &|_, _| false,
         )
         .unwrap();
-        assert_eq!(copy, b"[tools]\nnode = \"22\"\n");
+        assert_eq!(copy.content, b"[tools]\nnode = \"22\"\n");
     }
 
     #[test]

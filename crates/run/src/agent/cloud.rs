@@ -20,6 +20,11 @@ const AWS_KEY: [&str; 3] = [
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
 ];
+const AWS_PLACES: [&str; 3] = [
+    "AWS_PROFILE",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+];
 /// With one of these, a profile's account is not that of the key which stands beside it.
 const INDIRECT: [&str; 4] = [
     "role_arn",
@@ -93,6 +98,7 @@ pub(super) fn bind_aws(
         ));
         return Ok(());
     }
+    draft.wiring.used.extend(AWS_KEY.iter().chain(&AWS_PLACES));
     let section = CredentialSection {
         from: aws_key(draft)?,
         variables: AWS_KEY[..2].iter().map(ToString::to_string).collect(),
@@ -131,16 +137,8 @@ fn aws_key(draft: &Draft) -> Result<Origin> {
     if is_direct && let Some(key) = in_file(&stored).or_else(|| in_file(&config)) {
         return Ok(key);
     }
-    let mut words = command(
-        draft,
-        "aws",
-        &[
-            "AWS_PROFILE",
-            "AWS_CONFIG_FILE",
-            "AWS_SHARED_CREDENTIALS_FILE",
-        ],
-    )
-    .context("no key for AWS was found, and `aws` is not installed")?;
+    let mut words = command(draft, "aws", &AWS_PLACES)
+        .context("no key for AWS was found, and `aws` is not installed")?;
     words.extend(["configure", "export-credentials", "--format", "process"].map(String::from));
     Ok(Origin::Command(words))
 }
@@ -228,6 +226,7 @@ pub(super) fn bind_google(
         ..CredentialSection::given(Secret::new([]), hosts.collect(), None)
     };
     check_tls(destinations)?;
+    draft.wiring.used.push(GOOGLE_FILE);
     draft
         .config
         .credentials

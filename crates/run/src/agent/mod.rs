@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use anteroom_base::{Escaped, OnPath};
 use anteroom_hook::install::{Installation, Launcher};
 use anteroom_journal::Journal;
-use anteroom_policy::agents::Agent;
+use anteroom_policy::agents::{Agent, Profile};
 use anteroom_policy::environment::Format;
 use anyhow::{Context, Result};
 use cap_std::fs::Dir;
@@ -27,7 +27,7 @@ use self::bridge::Bridge;
 use self::servers::Table;
 use super::layout::{DOOR, OWN_PROGRAMS};
 use super::{Plan, home};
-use crate::{Draft, Lack, Remarks};
+use crate::{Draft, Lack};
 
 #[derive(Default)]
 pub(crate) struct Wiring {
@@ -35,6 +35,8 @@ pub(crate) struct Wiring {
     amendments: Vec<Amendment>,
     /// Whether the agent gets a credential for its model that is neither a variable nor its login.
     pub has_credential: bool,
+    /// The launcher's variables that the broker uses on the agent's behalf.
+    pub used: Vec<&'static str>,
 }
 
 /// A value that is put into a file of the private home at each launch.
@@ -63,6 +65,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
         provider::profile_mut(draft).arguments.clear();
     }
     if draft.enforced().private_home {
+        carry_folder_answers(draft, &profile);
         draft.wiring.tables = servers::plan(draft, &profile)?;
         return Ok(());
     }
@@ -78,12 +81,30 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
     Ok(())
 }
 
+/// Gives the agent the answers that the person has given outside about the current folder and those
+/// above it. A question with no answer there keeps the one from inside.
+fn carry_folder_answers(draft: &mut Draft, profile: &Profile) {
+    let Some(answers) = &profile.folder_answers else {
+        return;
+    };
+    let cwd = draft.place.cwd.clone();
+    for folder in cwd.ancestors() {
+        let entry = answers.at.child(&folder.to_string_lossy());
+        for at in answers.keys.iter().map(|key| entry.child(key)) {
+            let answer = draft.agent_settings.get(&at);
+            if let Some(answer) = answer.filter(|it| **it != false && **it != json!([])) {
+                settings::amend(draft, &at, answer.clone());
+            }
+        }
+    }
+}
+
 impl Wiring {
     /// Writes the hook and the MCP servers into the private home. None of this is a protection, so
-    /// what cannot be written is a note and no refusal.
-    pub fn install(&self, plan: &Plan, remarks: &mut Remarks, home: &Dir) {
+    /// what cannot be written is returned as a note, and is no refusal.
+    pub fn install(&self, plan: &Plan, home: &Dir) -> Vec<String> {
         let Some(Agent { profile, .. }) = &plan.agent else {
-            return;
+            return Vec::new();
         };
         let trust = certificate_variables(plan);
         let tables = self
@@ -115,10 +136,22 @@ impl Wiring {
             install_hook(protocol, &plan.place.dirs.home, home)
                 .context("the hook could not be added")
         });
-        let failures: Vec<_> = amended.chain(hooked).filter_map(Result::err).collect();
-        remarks
-            .notes
-            .extend(failures.iter().map(|error| format!("{error:#}")));
+        let failures = amended.chain(hooked).filter_map(Result::err);
+        failures.map(|error| format!("{error:#}")).collect()
+    }
+
+    /// Returns true if a setting that the copy of the file at `path` has lost arrives in another way:
+    /// as a placeholder, with its MCP server, or as a variable. `name` is its keys with dots between.
+    pub fn restores(&self, draft: &Draft, path: &Path, name: &str) -> bool {
+        let covers = |at: &[String]| format!("{name}.").starts_with(&format!("{}.", at.join(".")));
+        let is_server =
+            |table: &Table| table.path.below_home().as_deref() == Some(path) && covers(&table.at);
+        let variable = name.strip_prefix("env.");
+        self.amendments
+            .iter()
+            .any(|it| it.path == path && covers(&it.at))
+            || self.tables.iter().any(is_server)
+            || variable.is_some_and(|name| draft.has_variable(name) || self.used.contains(&name))
     }
 
     /// Starts the bridge to the servers that run outside. Returns `None` if there are none.

@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Amendment, provider};
 use crate::Draft;
-use crate::home::settings::may_stay;
+use crate::home::screen::may_stay;
 
 /// The most that is read of one file of settings.
 const MAX_BYTES: u64 = 64 << 20;
@@ -114,7 +114,7 @@ fn read_layer(draft: &Draft, template: &PathTemplate) -> Result<Option<Layer>> {
 }
 
 /// Parses a file of settings. Returns `None` if there is no such file.
-pub(super) fn read_file(path: &Path) -> Result<Option<Value>> {
+pub(crate) fn read_file(path: &Path) -> Result<Option<Value>> {
     let Some(content) = read_bytes(path)? else {
         return Ok(None);
     };
@@ -124,7 +124,7 @@ pub(super) fn read_file(path: &Path) -> Result<Option<Value>> {
 }
 
 /// Reads a file of the person's. Returns `None` for anything but a plain file, since a FIFO would block.
-pub(super) fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
     let Some(found) = fs::metadata(path).ok().filter(fs::Metadata::is_file) else {
         return Ok(None);
     };
@@ -235,6 +235,28 @@ impl AgentSettings {
             Origin::File(path, _) => Some(path),
             Origin::Variable(_) | Origin::Argument => None,
         }
+    }
+
+    /// Returns true if the agent's settings give it this variable inside too.
+    pub fn sets(&self, draft: &Draft, name: &str) -> bool {
+        let tables = draft
+            .agent
+            .iter()
+            .flat_map(|agent| &agent.profile.settings_env);
+        let mut values = tables.filter_map(|at| self.get(&at.child(name)));
+        values.any(|value| {
+            value
+                .as_str()
+                .is_none_or(|text| may_stay(draft, name, text))
+        })
+    }
+
+    /// Returns the files that the settings come from.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.layers.iter().filter_map(|layer| match &layer.origin {
+            Origin::File(path, _) => Some(path.as_path()),
+            Origin::Variable(_) | Origin::Argument => None,
+        })
     }
 
     fn layer_of(&self, at: &Pointer) -> Option<&Layer> {

@@ -3,11 +3,15 @@
 //! The agent owns what is in it, so it is only ever touched through a [`Dir`], which no link can
 //! lead out of.
 
+mod aliases;
 mod changes;
+mod conversations;
 pub(crate) mod git;
 pub(crate) mod imports;
 pub(crate) mod named;
+pub(crate) mod screen;
 pub(crate) mod settings;
+mod walk;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,8 +24,9 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use self::changes::Settings;
+use self::settings::Copier;
 use super::Plan;
-use crate::Remarks;
+use crate::{Draft, Remarks};
 
 /// The most that is read of any one file in the private home.
 const MAX_FILE_BYTES: u64 = 8 * 1024 * 1024;
@@ -35,6 +40,13 @@ pub fn folder(state: &Path) -> PathBuf {
 /// last use.
 pub fn lock_file(state: &Path) -> PathBuf {
     state.join("home.lock")
+}
+
+/// Decides what the private home gets of the person's settings.
+pub(crate) fn plan(draft: &mut Draft) {
+    settings::plan(draft);
+    named::plan(draft);
+    git::plan(draft);
 }
 
 pub(crate) struct Home {
@@ -65,13 +77,25 @@ impl Home {
         std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .on_path("open", &path)?;
         let folder = Dir::open_ambient_dir(&path, ambient_authority()).on_path("open", &path)?;
-        if let Some(settings) = git {
-            git::copy_identity(plan, remarks, settings, &folder);
-        }
+        git::install(plan, remarks, git, &folder);
         imports::copy(plan, remarks, &folder);
-        settings::copy(plan, remarks, &folder, state.as_deref())?;
-        plan.wiring.install(plan, remarks, &folder);
-        let settings = Settings::before(plan, &folder);
+        if let Err(error) = aliases::install(plan, &folder) {
+            remarks
+                .notes
+                .push(format!("your aliases were not set: {error}"));
+        }
+        let mut copier = Copier::new(plan, &folder, state.as_deref());
+        let fill = |copier: &mut Copier<'_>| {
+            copier.copy();
+            let failures = plan.wiring.install(plan, &folder);
+            (failures, Settings::before(plan, &folder))
+        };
+        let (mut failures, mut settings) = fill(&mut copier);
+        if copier.forget_missing(|path| settings.had(path)) {
+            (failures, settings) = fill(&mut copier);
+        }
+        copier.finish(remarks)?;
+        remarks.notes.extend(failures);
         Ok(Some(Self {
             folder,
             settings,

@@ -1,33 +1,40 @@
 //! Copies of the agent's and the tools' settings, made again whenever the person's own have changed.
 
-use std::collections::BTreeMap;
-use std::fs::{self, Metadata};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Escaped;
 use anteroom_base::files::Durability;
 use anteroom_base::stored::Stored;
-use anteroom_policy::environment::{Copied, Format, HOST, without_secrets};
+use anteroom_policy::environment::{Copied, Format, HOST};
 use anyhow::{Result, ensure};
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, MetadataExt as _};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{MAX_FILE_BYTES, Plan, read, write};
-use crate::{Draft, Remarks};
+use super::screen::{Screen, Screened};
+use super::walk::{self, Found, MAX_DEPTH, MAX_FILES};
+use super::{conversations, read, write};
+use crate::receipt::some_of;
+use crate::{Draft, Lack, Remarks};
 
-/// For each entry of a profile's `copy`.
-pub(super) const MAX_FILES: usize = 5000;
-pub(super) const MAX_DEPTH: usize = 12;
+const MAX_COPY_BYTES: u64 = 64 << 20;
 
 /// What the person's files looked like when they were last copied, by their path below the home.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Copies {
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
     files: BTreeMap<String, Stamp>,
+    /// Transcripts that were looked at and not copied, so that no later launch reads them again.
+    #[serde(default)]
+    passed_over: BTreeMap<String, Stamp>,
+    /// The copies of conversations as they were written. One that differs has gone on inside.
+    #[serde(default)]
+    written: BTreeMap<String, Stamp>,
 }
 
-impl Stored for Copies {
+impl Stored for Record {
     const VERSION: u32 = 1;
 }
 
@@ -37,173 +44,319 @@ pub(super) struct Stamp {
     pub changed: (i64, i64),
 }
 
-/// Returns the files and folders that a run of this plan gets a copy of.
-pub(super) fn wanted(plan: &Plan) -> Vec<Copied> {
-    let agents = plan.agent.iter().flat_map(|agent| &agent.profile.copy);
-    HOST.needs
+/// Brings one private home up to date.
+pub(super) struct Copier<'a> {
+    draft: &'a Draft,
+    home: &'a Dir,
+    screen: Screen<'a>,
+    /// Where the record is kept. An ephemeral home has none.
+    record_file: Option<PathBuf>,
+    record: Record,
+    is_changed: bool,
+    failures: BTreeSet<String>,
+    diverged: BTreeSet<String>,
+}
+
+/// Lists the files and folders that the private home gets a copy of.
+pub(crate) fn plan(draft: &mut Draft) {
+    if !draft.enforced().private_home {
+        return;
+    }
+    let home = &draft.place.dirs.home;
+    let of_agent = draft.agent.iter().flat_map(|agent| &agent.profile.copy);
+    let mut copies = Vec::new();
+    for copied in HOST
+        .needs
         .iter()
         .flat_map(|need| &need.copy)
-        .chain(agents)
-        .flat_map(|copied| {
-            let paths = copied.path.matches(&plan.inherited, &plan.place.dirs.home);
-            paths.into_iter().map(|path| Copied {
-                path,
-                ..copied.clone()
-            })
-        })
-        .collect()
-}
-
-/// Copies whatever has changed since the last run. `state` is where the record of earlier copies is
-/// kept; an ephemeral home has none.
-pub(super) fn copy(
-    plan: &Plan,
-    remarks: &mut Remarks,
-    home: &Dir,
-    state: Option<&Path>,
-) -> Result<()> {
-    let record = state.map(|state| state.join("home.json"));
-    // It only saves work, so a damaged one is as good as none.
-    let earlier = record
-        .as_deref()
-        .and_then(|record| Copies::load(record).ok()?)
-        .unwrap_or_default();
-    let mut copies = earlier.clone();
-    for copied in &wanted(plan) {
-        copy_entry(plan, remarks, home, copied, &mut copies);
-    }
-    if copies != earlier
-        && let Some(record) = record
+        .chain(of_agent)
     {
-        copies.save(&record, Durability::Cached)?;
-    }
-    Ok(())
-}
-
-fn copy_entry(
-    plan: &Plan,
-    remarks: &mut Remarks,
-    home: &Dir,
-    copied: &Copied,
-    copies: &mut Copies,
-) {
-    let source = copied.path.expand(&plan.inherited, &plan.place.dirs.home);
-    let (Some(source), Some(target)) = (source, copied.path.below_home()) else {
-        return;
-    };
-    let key = |path: &Path| path.to_string_lossy().into_owned();
-    let mut gone: Vec<String> = copies
-        .files
-        .keys()
-        .filter(|path| Path::new(path).starts_with(&target))
-        .cloned()
-        .collect();
-    for (count, (file, found)) in persons_files(&source, &plan.place.workspace).enumerate() {
-        if count == MAX_FILES {
-            remarks.notes.push(format!(
-                "only {MAX_FILES} files of {} were copied in",
-                Escaped::path(&source)
-            ));
-            break;
-        }
-        let below = file.strip_prefix(&source).unwrap_or(&file);
-        let target: PathBuf = target.components().chain(below.components()).collect();
-        gone.retain(|path| *path != key(&target));
-        let stamp = Stamp {
-            size: found.len(),
-            changed: (found.ctime(), found.ctime_nsec()),
-        };
-        if copies.files.get(&key(&target)) == Some(&stamp) && home.symlink_metadata(&target).is_ok()
+        let paths = conversations::for_this_project(draft, &copied.path);
+        for path in paths
+            .iter()
+            .flat_map(|path| path.matches(&draft.inherited, home))
         {
+            let is_own = copied.conversations.iter().all(|conversations| {
+                let entry = path.expand(&draft.inherited, home);
+                entry
+                    .is_some_and(|entry| conversations::is_own_folder(draft, conversations, &entry))
+            });
+            if is_own {
+                copies.push(Copied {
+                    path,
+                    ..copied.clone()
+                });
+            }
+        }
+    }
+    draft.copies = copies;
+}
+
+/// Returns the real path of an entry, and its place below the private home.
+pub(super) fn places(draft: &Draft, copied: &Copied) -> Option<(PathBuf, PathBuf)> {
+    let source = copied
+        .path
+        .expand(&draft.inherited, &draft.place.dirs.home)?;
+    Some((source, copied.path.below_home()?))
+}
+
+/// Lists what the copies leave out. It reads every file but the conversations, and writes nothing.
+pub(crate) fn lacks(draft: &Draft) -> Vec<Lack> {
+    let screen = Screen::of(draft);
+    let mut lacks = Vec::new();
+    for copied in draft.copies.iter().filter(|it| it.conversations.is_none()) {
+        let Some((source, target)) = places(draft, copied) else {
             continue;
-        }
-        match copy_file(plan, &file, &found, home, &target, copied) {
-            Ok(()) => _ = copies.files.insert(key(&target), stamp),
-            Err(error) => remarks.notes.push(format!(
-                "{} was not copied in: {error}",
-                Escaped::path(&file)
-            )),
-        }
-    }
-    // A mixed file holds the agent's own state by now, so it stays.
-    if copied.keys.is_some() {
-        return;
-    }
-    for path in gone {
-        let _ = home.remove_file(&path);
-        copies.files.remove(&path);
-    }
-}
-
-/// Links are followed, as dotfile managers need, but none that lies in the workspace.
-fn persons_files(
-    source: &Path,
-    workspace: &Path,
-) -> impl Iterator<Item = (PathBuf, Metadata)> + use<> {
-    let workspace = workspace.to_owned();
-    let wanted = move |entry: &ignore::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let agents_link = || {
-            entry
-                .path()
-                .parent()
-                .and_then(|folder| folder.canonicalize().ok())
-                .is_none_or(|real| real.starts_with(&workspace))
         };
-        !(name == ".git" || name.starts_with(".env") || entry.path_is_symlink() && agents_link())
-    };
-    let walk = source.exists().then(|| {
-        let mut walk = ignore::WalkBuilder::new(source);
-        walk.standard_filters(false)
-            .follow_links(true)
-            .max_depth(Some(MAX_DEPTH))
-            .filter_entry(wanted)
-            .build()
-    });
-    walk.into_iter().flatten().flatten().filter_map(|entry| {
-        let found = fs::metadata(entry.path()).ok().filter(Metadata::is_file)?;
-        Some((entry.into_path(), found))
-    })
+        let mut altered = Vec::new();
+        for found in walk::list(draft, &source).files {
+            let file = found.at(&source);
+            let shown = Escaped::path(&file).to_string();
+            match screened(&screen, copied, &file, &found) {
+                Err(error) => lacks.push(Lack::new(shown, format!("{error}"))),
+                Ok(Screened {
+                    mut withheld,
+                    is_redacted,
+                    ..
+                }) => {
+                    withheld.retain(|name| !draft.wiring.restores(draft, &target, name));
+                    if !withheld.is_empty() {
+                        let names = some_of(withheld.iter().map(Escaped::new));
+                        altered.push(format!("{shown} ({names})"));
+                    } else if is_redacted {
+                        altered.push(shown);
+                    }
+                }
+            }
+        }
+        if !altered.is_empty() {
+            lacks.push(Lack::new(
+                format!("the secret or overruled values in {}", some_of(altered)),
+                "bind a key to its host with `--secret NAME@HOST`, or pass a variable with `--allow-env NAME`",
+            ));
+        }
+    }
+    lacks
 }
 
-fn copy_file(
-    plan: &Plan,
-    file: &Path,
-    found: &Metadata,
-    home: &Dir,
-    target: &Path,
-    copied: &Copied,
-) -> Result<()> {
+fn screened(screen: &Screen<'_>, copied: &Copied, file: &Path, found: &Found) -> Result<Screened> {
     ensure!(
-        found.len() <= MAX_FILE_BYTES * 8,
+        found.metadata.len() <= MAX_COPY_BYTES,
         "it is larger than 64 MiB"
     );
-    let harmless = |name: &str, value: &str| may_stay(plan, name, value);
-    let content = without_secrets(file, &fs::read(file)?, copied.keys.as_deref(), &harmless)?;
-    let mut content = anteroom_secrets::redact(&content).into_owned();
-    if copied.keys.is_some()
-        && Format::of(target) == Some(Format::Json)
-        && super::read_to_amend(home, target)?.is_some()
-        && let (Some(mut state), Ok(settings)) = (
-            read_object(home, target),
-            serde_json::from_slice::<Map<_, _>>(&content),
-        )
-    {
-        state.extend(settings);
-        content = serde_json::to_vec_pretty(&state)?;
-    }
-    Ok(write(home, target, &content, found.mode() & 0o700 | 0o600)?)
+    screen.apply(
+        copied,
+        file,
+        fs::read(file)?,
+        found.below.as_os_str().is_empty(),
+    )
 }
 
-/// Returns true if a variable or a header may stay in a copy of settings.
-pub(crate) fn may_stay(draft: &Draft, name: &str, value: &str) -> bool {
-    let is_run_s = HOST.run_decides.iter().any(|it| it.matches(name));
-    let is_setting = draft.agent.iter().any(|agent| {
-        agent.profile.wants(name) && !agent.profile.header_variables.iter().any(|it| it == name)
-    });
-    !is_run_s && (is_setting || !anteroom_secrets::is_secret(name, value))
+impl<'a> Copier<'a> {
+    /// `state` is the workspace's folder below the state folder.
+    pub fn new(draft: &'a Draft, home: &'a Dir, state: Option<&Path>) -> Self {
+        let record_file = state.map(|state| state.join("home.json"));
+        // It only saves work, so a damaged one is as good as none.
+        let record = record_file
+            .as_deref()
+            .and_then(|file| Record::load(file).ok()?);
+        Self {
+            draft,
+            home,
+            screen: Screen::of(draft),
+            record_file,
+            record: record.unwrap_or_default(),
+            is_changed: false,
+            failures: BTreeSet::new(),
+            diverged: BTreeSet::new(),
+        }
+    }
+
+    /// Copies whatever has changed since the last run, and removes the copies of what is gone.
+    pub fn copy(&mut self) {
+        for copied in &self.draft.copies {
+            if let Some((source, target)) = places(self.draft, copied) {
+                self.copy_entry(copied, &source, &target);
+            }
+        }
+    }
+
+    /// Forgets each copy in a folder of programs that is no longer `present`, so that the next
+    /// [`Self::copy`] makes it again. Returns true if there was one.
+    ///
+    /// Such folders are large, and are listed at each launch anyway, so `copy` does not look for their
+    /// copies one by one.
+    pub fn forget_missing(&mut self, present: impl Fn(&Path) -> bool) -> bool {
+        let executable = self.draft.copies.iter().filter(|copied| copied.executes);
+        let mut missing = Vec::new();
+        for folder in executable.filter_map(|copied| copied.path.below_home()) {
+            let paths = recorded_below(&self.record.files, &folder);
+            missing.extend(paths.filter(|path| !present(Path::new(path))).cloned());
+        }
+        missing
+            .iter()
+            .for_each(|path| _ = self.record.files.remove(path));
+        self.is_changed |= !missing.is_empty();
+        !missing.is_empty()
+    }
+
+    /// Saves the record, and tells of what was not copied.
+    pub fn finish(self, remarks: &mut Remarks) -> Result<()> {
+        if !self.failures.is_empty() {
+            remarks.notes.push(some_of(&self.failures));
+        }
+        if !self.diverged.is_empty() {
+            remarks.notes.push(format!(
+                "{} went on both outside and inside, and runs keep the version from inside",
+                some_of(&self.diverged)
+            ));
+        }
+        if let Some(file) = self.record_file.filter(|_| self.is_changed) {
+            self.record.save(&file, Durability::Cached)?;
+        }
+        Ok(())
+    }
+
+    fn copy_entry(&mut self, copied: &Copied, source: &Path, target: &Path) {
+        let listing = walk::list(self.draft, source);
+        if listing.is_partial {
+            self.failures.insert(format!(
+                "only {MAX_FILES} files of {}, to a depth of {MAX_DEPTH}, were copied in",
+                Escaped::path(source)
+            ));
+        }
+        let mut seen = HashSet::with_capacity(listing.files.len());
+        for found in &listing.files {
+            let inside = found.at(target);
+            let key = inside.to_string_lossy().into_owned();
+            let stamp = Stamp {
+                size: found.metadata.len(),
+                changed: (found.metadata.ctime(), found.metadata.ctime_nsec()),
+            };
+            let is_checked_later = copied.executes && !found.below.as_os_str().is_empty();
+            let is_current = self.record.files.get(&key) == Some(&stamp)
+                && (is_checked_later || self.stamp_inside(&inside).is_some());
+            if !is_current && self.record.passed_over.get(&key) != Some(&stamp) {
+                let file = found.at(source);
+                if let Err(error) = self.copy_file(copied, &file, found, &inside, stamp) {
+                    let file = Escaped::path(&file);
+                    self.failures
+                        .insert(format!("{file} was not copied in: {error}"));
+                }
+            }
+            seen.insert(key);
+        }
+        // A mixed file holds the agent's own state by now, so it stays.
+        if copied.keys.is_none() {
+            self.remove_gone(copied, target, &seen);
+        }
+    }
+
+    fn copy_file(
+        &mut self,
+        copied: &Copied,
+        file: &Path,
+        found: &Found,
+        inside: &Path,
+        stamp: Stamp,
+    ) -> Result<()> {
+        let key = inside.to_string_lossy().into_owned();
+        if let Some(conversations) = &copied.conversations {
+            let is_own = conversations::is_own_file(self.draft, conversations, file);
+            if !is_own || self.has_gone_on(&key) {
+                self.diverged
+                    .extend(is_own.then(|| Escaped::path(file).to_string()));
+                self.record.passed_over.insert(key, stamp);
+                self.is_changed = true;
+                return Ok(());
+            }
+        }
+        let mut content = screened(&self.screen, copied, file, found)?.content;
+        if copied.keys.is_some()
+            && Format::of(inside) == Some(Format::Json)
+            && super::read_to_amend(self.home, inside)?.is_some()
+            && let Some(mut state) = read_object(self.home, inside)
+        {
+            state.extend(serde_json::from_slice::<Map<_, _>>(&content).unwrap_or_default());
+            content = serde_json::to_vec_pretty(&state)?;
+        }
+        write(
+            self.home,
+            inside,
+            &content,
+            found.metadata.mode() & 0o700 | 0o600,
+        )?;
+        if copied.conversations.is_some() {
+            // An agent finds the latest conversation by this time.
+            let copy = self.home.open(inside)?.into_std();
+            copy.set_modified(found.metadata.modified()?)?;
+            self.record
+                .written
+                .extend(self.stamp_inside(inside).map(|it| (key.clone(), it)));
+        }
+        self.record.files.insert(key, stamp);
+        self.is_changed = true;
+        Ok(())
+    }
+
+    fn remove_gone(&mut self, copied: &Copied, target: &Path, seen: &HashSet<String>) {
+        let own = target.to_string_lossy().into_owned();
+        let gone = |record: &BTreeMap<String, Stamp>| {
+            let entry = record.get_key_value(&own).map(|(path, _)| path);
+            let paths = entry.into_iter().chain(recorded_below(record, target));
+            Vec::from_iter(paths.filter(|path| !seen.contains(*path)).cloned())
+        };
+        for path in gone(&self.record.files) {
+            if copied.conversations.is_none() || !self.has_gone_on(&path) {
+                let _ = self.home.remove_file(&path);
+            }
+            self.record.files.remove(&path);
+            self.record.written.remove(&path);
+            self.is_changed = true;
+        }
+        for path in gone(&self.record.passed_over) {
+            self.record.passed_over.remove(&path);
+            self.is_changed = true;
+        }
+    }
+
+    /// Returns true if the private home has a version of this conversation that a run has written.
+    fn has_gone_on(&self, key: &str) -> bool {
+        let now = self.stamp_inside(key.as_ref());
+        now.is_some() && now.as_ref() != self.record.written.get(key)
+    }
+
+    fn stamp_inside(&self, path: &Path) -> Option<Stamp> {
+        self.home
+            .symlink_metadata(path)
+            .ok()
+            .as_ref()
+            .map(Stamp::of_copy)
+    }
+}
+
+impl Stamp {
+    pub(super) fn of_copy(found: &cap_std::fs::Metadata) -> Self {
+        Self {
+            size: found.len(),
+            changed: (found.ctime(), found.ctime_nsec()),
+        }
+    }
+}
+
+/// Returns the recorded paths that lie within a folder.
+fn recorded_below<'a>(
+    record: &'a BTreeMap<String, Stamp>,
+    folder: &Path,
+) -> impl Iterator<Item = &'a String> + use<'a> {
+    let start = format!("{}/", folder.to_string_lossy());
+    let paths = record.range(start.clone()..).map(|(path, _)| path);
+    paths.take_while(move |path| path.starts_with(&start))
 }
 
 pub(super) fn read_object(home: &Dir, path: &Path) -> Option<Map<String, Value>> {
-    serde_json::from_value(Format::of(path)?.parse(&read(home, path)?).ok()?).ok()
+    match Format::of(path)?.parse(&read(home, path)?).ok()? {
+        Value::Object(table) => Some(table),
+        _ => None,
+    }
 }

@@ -1,5 +1,6 @@
 //! `doctor`: tries what a run needs, looks for what could leak, and names the fix for each.
 
+mod agents;
 mod kernel;
 mod leaks;
 
@@ -99,7 +100,8 @@ pub fn check_all(place: &Place) -> Vec<Check> {
         hooks(&installed_hooks(place)),
         Some(runs(place)),
     ];
-    checks.into_iter().flatten().collect()
+    let lacks = agents::lacks(place, &config);
+    checks.into_iter().flatten().chain(lacks).collect()
 }
 
 fn configuration(place: &Place) -> (Check, Config) {

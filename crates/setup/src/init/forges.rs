@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::edit::File;
 use super::interview::{Interview, answer_of};
 
+/// How the hosts end that GitHub runs for one company. They are laid out as its own is.
+const GITHUB_TENANT: &str = ".ghe.com";
 const GITHUB: &str = "github.com";
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +89,9 @@ fn offer_gh(interview: &mut Interview<'_>, host: &HostRule) -> io::Result<()> {
     }
     let section = if name == GITHUB {
         let hosts = ["api", "uploads"].map(|part| format!("{part}.{GITHUB}"));
+        json!({ "hosts": hosts, "from": { "command": command }, "variables": ["GH_TOKEN"] })
+    } else if name.ends_with(GITHUB_TENANT) {
+        let hosts = ["api", "uploads"].map(|part| format!("{part}.{name}"));
         json!({ "hosts": hosts, "from": { "command": command }, "variables": ["GH_TOKEN"] })
     } else {
         json!({ "hosts": [host], "from": { "command": command }, "variables": ["GH_ENTERPRISE_TOKEN"], "paths": ["/api"] })

@@ -13,6 +13,7 @@ mod registries;
 mod route;
 mod schedule;
 mod servers;
+mod shell;
 
 use std::io;
 
@@ -71,6 +72,7 @@ pub fn run(place: &Place, answers: &Answers, person: &dyn Person) -> Result<Repo
     packages::offer(&mut interview, &managers, &registries)?;
     forges::offer(&mut interview)?;
     dotenv::offer(&mut interview, &answers.reveal)?;
+    shell::offer(&mut interview)?;
     servers::offer(&mut interview, &agents, &answers.outside)?;
     let written = edit::save(place, &interview.settings)?;
 

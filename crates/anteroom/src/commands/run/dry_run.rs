@@ -8,7 +8,7 @@ use anteroom_policy::config::Isolation;
 use anteroom_policy::config::Mode;
 use anteroom_policy::environment::Variable;
 use anteroom_policy::network::{self, HostRule, NetworkPolicy};
-use anteroom_run::{Plan, hold};
+use anteroom_run::{Lack, Plan, hold};
 use anteroom_sandbox::{Enforcement, Source};
 use serde::Serialize;
 
@@ -30,6 +30,7 @@ struct Report<'a> {
     hidden: Vec<HiddenFile>,
     network: &'a NetworkPolicy,
     credentials: Vec<CredentialReport<'a>>,
+    lacks: Vec<Lack>,
     weakened: &'a [String],
     notes: &'a [String],
 }
@@ -93,6 +94,7 @@ pub fn print(plan: &Plan, format: JsonFlag) -> io::Result<()> {
         hidden: hold::hidden_files(plan),
         network: &plan.config.network,
         credentials: own.chain(in_vault).collect(),
+        lacks: plan.lacks(),
         weakened: &plan.weakened,
         notes: &plan.notes,
     };
@@ -177,6 +179,12 @@ fn write_text(out: &mut impl Write, report: &Report) -> io::Result<()> {
     {
         let hosts = Vec::from_iter(hosts.iter().map(HostRule::to_string)).join(", ");
         writeln!(out, "  {access:<10} {} for {hosts}", Escaped::new(name))?;
+    }
+    if !report.lacks.is_empty() {
+        writeln!(out, "\n{STRONG}Outside, and not inside{STRONG:#}")?;
+    }
+    for Lack { what, fix } in &report.lacks {
+        writeln!(out, "  {what}\n    {FAINT}{fix}{FAINT:#}")?;
     }
     for (label, lines) in [("weakened", report.weakened), ("note", report.notes)] {
         lines

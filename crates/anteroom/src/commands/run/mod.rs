@@ -58,7 +58,7 @@ pub fn run(flags: Flags) -> Result<u8> {
         output::report_error(&anyhow!("{failure}"));
     } else {
         // A reader of stderr that has gone loses only the text.
-        let _ = print_receipt(&receipt);
+        let _ = print_receipt(&receipt).and_then(|()| print_resume_hint(&plan));
         receipt_file.map(|file| file.write(&receipt)).transpose()?;
     }
     if let Some(error) = receipt.record_failure {
@@ -119,6 +119,18 @@ fn print_receipt(receipt: &Receipt) -> io::Result<()> {
         all += &format!("  {style}{label:<9}{style:#} {text}\n");
     }
     anstream::stderr().write_all(all.as_bytes())
+}
+
+/// Corrects the command that an agent's interface prints as it ends.
+fn print_resume_hint(plan: &Plan) -> io::Result<()> {
+    match plan.resume_command().filter(|_| prompt::is_interactive()) {
+        Some(command) => writeln!(
+            anstream::stderr(),
+            "  {FAINT}{:<9}{FAINT:#} {command}",
+            "resume"
+        ),
+        None => Ok(()),
+    }
 }
 
 /// Offers to review what this run left held.

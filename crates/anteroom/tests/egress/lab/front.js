@@ -5,7 +5,8 @@ const { createHash, createHmac } = require("node:crypto");
 const { buffer } = require("node:stream/consumers");
 const zlib = require("node:zlib");
 
-const { TOKEN, ROOT, MODEL } = process.env;
+const { TOKEN, ROOT, MODEL, WORDS } = process.env;
+const EVENT_STREAM = "application/vnd.amazon.eventstream";
 const hash = (data) => createHash("sha256").update(data).digest("hex");
 const hmac = (key, data) => createHmac("sha256", key).update(data).digest();
 
@@ -33,10 +34,10 @@ const word = (number) => Buffer.from(number.toString(16).padStart(8, "0"), "hex"
 const checked = (bytes) => Buffer.concat([bytes, zlib.gzipSync(bytes).subarray(-8, -4).reverse()]);
 
 // Bedrock wraps each event in a frame of AWS's event stream.
-function frame(event) {
+function frame(kind, content) {
   const field = ([name, value]) => Buffer.from([name.length, ...Buffer.from(name), 7, 0, value.length, ...Buffer.from(value)]);
-  const head = Buffer.concat(Object.entries({ ":event-type": "chunk", ":message-type": "event" }).map(field));
-  const payload = Buffer.from(JSON.stringify({ bytes: Buffer.from(event).toString("base64") }));
+  const head = Buffer.concat(Object.entries({ ":event-type": kind, ":message-type": "event" }).map(field));
+  const payload = Buffer.from(JSON.stringify(content));
   const prelude = checked(Buffer.concat([word(16 + head.length + payload.length), word(head.length)]));
   return checked(Buffer.concat([prelude, head, payload]));
 }
@@ -48,14 +49,18 @@ async function answer({ url, method }, body) {
     const workspace = { id: "account", workspace_backend_origin: "https://chatgpt.com", account_routing_override: "NO_CONSTRAINT" };
     return [200, JSON.stringify({ accounts: [workspace] })];
   }
-  if (!/\/messages|\/responses|\/completions|enerateContent|\/invoke|awPredict/.test(url)) return [200, "{}"];
+  if (url.endsWith("/converse-stream")) {
+    const words = frame("contentBlockDelta", { contentBlockIndex: 0, delta: { text: WORDS } });
+    return [200, Buffer.concat([words, frame("messageStop", { stopReason: "end_turn" })]), EVENT_STREAM];
+  }
+  if (!/\/messages|\/responses|\/completions|enerateContent|\/invoke|awPredict/.test(url)) return [200, '{"expires_in":3600,"scope":"all"}'];
   const isBedrock = url.endsWith("/invoke-with-response-stream");
   const path = url.includes("enerateContent") ? `/v1beta/model:${url.split(":").pop()}` : url;
   const reply = await fetch(MODEL + path, { method, body: JSON.stringify({ ...body, ...(isBedrock && { stream: true }) }) });
   const text = await reply.text();
   if (isBedrock) {
-    const events = [...text.matchAll(/^data: (.*)$/gm)].map(([, event]) => frame(event));
-    return [200, Buffer.concat(events), "application/vnd.amazon.eventstream"];
+    const events = [...text.matchAll(/^data: (.*)$/gm)].map(([, event]) => frame("chunk", { bytes: Buffer.from(event).toString("base64") }));
+    return [200, Buffer.concat(events), EVENT_STREAM];
   }
   // Google's endpoint for subscribers wraps each reply of the public one.
   const wrapped = text.replace(/^(data: )?(\{.*)$/gm, '$1{"response":$2}');

@@ -47,7 +47,7 @@ impl<'a> Person<'a> {
         node.env("TOKEN", &lab.token)
             .env("ROOT", lab.path(""))
             .env("MODEL", model.url());
-        lab.serve(443, &mut node);
+        lab.serve(443, node.env("WORDS", LAST_WORDS));
         let mut person = Self {
             lab,
             agent,
@@ -86,6 +86,21 @@ impl<'a> Person<'a> {
     pub fn add_arguments(&mut self, words: &str) {
         self.arguments
             .splice(0..0, words.split(' ').map(String::from));
+    }
+
+    /// Puts arguments before the prompt, and before the option that takes it.
+    pub fn append_arguments(&mut self, words: &str) {
+        let before_option = self.arguments.iter().position(|word| word == "-p");
+        let at = before_option.unwrap_or(self.arguments.len());
+        self.arguments
+            .splice(at..at, words.split(' ').map(String::from));
+    }
+
+    /// Runs one of the agent's own commands for setting it up, outside.
+    pub fn manage(&self, arguments: &[&str]) {
+        let mut command = self.lab.world.command(self.agent);
+        command.args(arguments);
+        self.with_variables(command).finish().ok();
     }
 
     /// Writes a file of the home. `@TOKEN@` is the person's secret, and a script is made executable.
@@ -155,8 +170,7 @@ impl<'a> Person<'a> {
         let requests = self.requests();
         let is_task = |request: &&Value| {
             let text = request["body"].to_string();
-            text.contains(prompt)
-                && (text.contains("\"tools\":[{") || text.contains("additional_tools"))
+            text.contains(prompt) && (text.contains("\"tools\":[{"))
         };
         let request = requests.iter().find(is_task);
         let request = request.unwrap_or_else(|| panic!("{finished:?} after {requests:#?}"));
