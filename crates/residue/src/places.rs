@@ -78,7 +78,7 @@ pub(crate) fn is_tool_output(text: &[u8]) -> bool {
 }
 
 /// Returns true if a file came with an installed package.
-pub(crate) fn is_in_package(path: &Path) -> bool {
+pub fn is_in_package(path: &Path) -> bool {
     fn below(folders: &[String]) -> GlobSet {
         GlobSet::new(
             folders

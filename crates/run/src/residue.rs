@@ -168,11 +168,17 @@ fn read(
     found
         .findings
         .retain(|finding| finding.kind != Some(Kind::Login));
-    // A revealed value in the file that is meant to hold it is no residue.
+    // The person's own values are no residue in the file where they keep them, whatever else the run
+    // changed there.
     let is_at_home = |finding: &Finding| {
         let path = finding.path.strip_prefix(&plan.place.workspace);
-        finding.secret.source == Source::Project
-            && path.is_ok_and(|path| hidden.revealing.iter().any(|it| it == path))
+        let mut homes = hidden
+            .files
+            .iter()
+            .map(|file| &file.path)
+            .chain(&hidden.revealing);
+        matches!(finding.secret.source, Source::Project | Source::Rule)
+            && path.is_ok_and(|path| homes.any(|home| home == path))
     };
     found.findings.retain(|finding| !is_at_home(finding));
     let is_scratch = |path: &Path| path.starts_with(plan.scratch.folder());

@@ -50,6 +50,13 @@ pub(crate) fn find(bytes: &[u8], dialect: Dialect, spans: &mut Vec<Range<usize>>
     if dialect == Dialect::Settings {
         let words = bytes.find_iter("assword").take(MOST_VALUES);
         spans.extend(words.filter_map(|at| after_word(bytes, at)));
+        let options = bytes
+            .find_iter("--")
+            .filter_map(|at| after_option(bytes, at));
+        spans.extend(options.take(MOST_VALUES + 1));
+        if bytes.contains_str("kind: Secret") {
+            spans.extend(kubernetes_data(bytes).take(MOST_VALUES + 1));
+        }
     }
 }
 
@@ -88,6 +95,11 @@ fn assigned(bytes: &[u8], separator: usize, dialect: Dialect) -> Option<Range<us
         return None;
     }
     let (start, quote) = value_start(bytes, separator)?;
+    let scheme = SCHEMES.iter().find(|scheme| {
+        bytes.get(start + scheme.len()) == Some(&b' ')
+            && bytes[start..start + scheme.len()].eq_ignore_ascii_case(scheme.as_bytes())
+    });
+    let start = start + scheme.map_or(0, |scheme| scheme.len() + 1);
     let is_in_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+/.".contains(byte);
     let may_be_random = || {
         let head = bytes.get(start..start + SHORTEST_RANDOM);
@@ -106,17 +118,12 @@ fn assigned(bytes: &[u8], separator: usize, dialect: Dialect) -> Option<Range<us
         Some(quote) => quoted(rest, quote)?,
         None => bare(rest, starts_line(bytes, place.start), bytes[separator])?,
     };
-    let scheme = SCHEMES.iter().find(|scheme| {
-        value.get(scheme.len()) == Some(&b' ')
-            && value[..scheme.len()].eq_ignore_ascii_case(scheme.as_bytes())
-    });
-    let skipped = scheme.map_or(0, |scheme| scheme.len() + 1);
-    let text = value[skipped..].to_str_lossy();
+    let text = value.to_str_lossy();
     let may_have_spaces = bytes[separator] == b'=' && dialect == Dialect::Settings;
     let is_secret = (may_have_spaces || !text.contains(' '))
         && is_literal(&text, quote.is_some())
         && fits_name(name, naming, &text, dialect);
-    is_secret.then_some(start + skipped..start + value.len())
+    is_secret.then_some(start..start + value.len())
 }
 
 /// Returns the name in a pair such as `name: DB_PASSWORD` and `value: …`, whose second half is at `end`.
@@ -288,4 +295,69 @@ fn after_word(bytes: &[u8], at: usize) -> Option<Range<usize>> {
     let text = value.to_str().ok()?;
     let is_secret = text.len() >= 6 && !text.contains(['\n', '<']) && is_literal(text, true);
     is_secret.then_some(start..start + value.len())
+}
+
+/// Finds the value of the option at `at`, as the next word of a command or the next item of a list.
+fn after_option(bytes: &[u8], at: usize) -> Option<Range<usize>> {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-".contains(byte);
+    let length = bytes[at..]
+        .iter()
+        .take(LONGEST_NAME)
+        .take_while(is_in_name)
+        .count();
+    let name = &bytes[at..at + length];
+    if !may_end_secret_name(name) {
+        return None;
+    }
+    let after = &bytes[at + length..bytes.len().min(at + length + LONGEST_VALUE)];
+    let padding = after
+        .find_not_byteset(b" \t\r\n\"',")
+        .filter(|it| *it > 0)?;
+    let padding = match after[padding..].strip_prefix(b"- ") {
+        Some(item) => padding + 2 + item.find_not_byteset(b" \"'")?,
+        None => padding,
+    };
+    let rest = &after[padding..];
+    let value = rest[..rest.find_byteset(b" \t\r\n\"',;]\\").unwrap_or(rest.len())]
+        .to_str()
+        .ok()?;
+    let name = name.to_str().ok()?;
+    let naming = Naming::of(name);
+    // In a program's help, the word after an option describes it.
+    let is_secret = naming >= Naming::Likely
+        && !is_public(name)
+        && !value.starts_with('-')
+        && has_random_word(value, 8)
+        && is_literal(value, false)
+        && fits_name(name, naming, value, Dialect::Settings);
+    let start = at + length + padding;
+    is_secret.then_some(start..start + value.len())
+}
+
+/// Finds the values of Kubernetes secrets, which are secrets under any name.
+fn kubernetes_data(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    let mut is_secret = false;
+    let mut is_in_data = false;
+    bytes.lines_with_terminator().filter_map(move |line| {
+        let start = end;
+        end += line.len();
+        if line.starts_with(b"kind:") || line.starts_with(b"---") {
+            is_secret = line.trim_ascii() == b"kind: Secret";
+        }
+        if !line.starts_with(b" ") {
+            is_in_data = matches!(line.trim_ascii(), b"data:" | b"stringData:");
+            return None;
+        }
+        if !(is_secret && is_in_data) {
+            return None;
+        }
+        let (at, quote) = value_start(line, line.find(": ")?)?;
+        let value = match quote {
+            Some(quote) => quoted(&line[at..], quote)?,
+            None => bare(&line[at..], true, b':')?,
+        };
+        let is_literal = value.len() >= 8 && is_literal(value.to_str().ok()?, quote.is_some());
+        is_literal.then_some(start + at..start + at + value.len())
+    })
 }

@@ -83,8 +83,11 @@ impl Screen<'_> {
         Some(masked)
     }
 
-    /// Returns true if a piece of a file has something to hide. The file's rule is not asked.
+    /// Returns true if a piece of a file has something to hide.
     pub fn finds_any(&self, piece: &[u8], dialect: Dialect) -> bool {
+        if self.rule.is_some() {
+            return self.mask(piece).is_some();
+        }
         !matches!(self.find(piece, dialect), Found::Spots(spots) if spots.is_empty())
     }
 
@@ -207,7 +210,11 @@ impl Screen<'_> {
 
     fn find(&self, content: &[u8], dialect: Dialect) -> Found {
         if let Some(text) = ascii_of_utf16(content) {
-            let has_any = self.finds_any(&text, Dialect::of(self.path, &text));
+            let unnamed = Screen {
+                rule: None,
+                ..*self
+            };
+            let has_any = unnamed.finds_any(&text, Dialect::of(self.path, &text));
             return if has_any {
                 Found::Whole
             } else {

@@ -12,6 +12,7 @@ in_both_modes!(
     a_write_that_drops_or_exposes_a_value_is_held,
     a_value_from_one_file_is_masked_in_every_other,
     a_key_file_is_hidden_whole_under_any_name,
+    a_backup_and_a_link_s_target_are_hidden_as_the_name_is,
     an_allowed_folder_is_screened,
     the_person_and_the_agent_are_told_what_is_hidden,
     a_revealed_value_is_readable_and_its_copy_is_on_the_receipt,
@@ -65,6 +66,7 @@ fn an_edit_reaches_the_host_with_the_value_in_place(scene: &Scene) {
     );
     scene
         .agent("sed s/port:.1/port:\\ 2/ app.yml | tac > /tmp/new; cat /tmp/new > app.yml; cat app.yml")
+        .never_says("residue")
         .never_says(&first)
         .never_says("swordfish");
     assert_eq!(
@@ -144,12 +146,32 @@ fn a_key_file_is_hidden_whole_under_any_name(scene: &Scene) {
     assert_eq!(whole, scene.sh("ls -d k/*").stdout);
 }
 
+fn a_backup_and_a_link_s_target_are_hidden_as_the_name_is(scene: &Scene) {
+    // Only the name `.env` makes this a secret.
+    let real = "PORT=1\nAPP_KEY=tulip\n";
+    let files = [
+        "shared/values",
+        ".env~",
+        "#.env#",
+        ".env_prod",
+        ".dev.vars.staging",
+    ];
+    for file in files.iter().chain(&["id_rsa.old", "notes"]) {
+        scene.write(file, real);
+    }
+    scene.sh("mkdir app; ln -s ../shared/values app/.env");
+    let read = scene.agent("grep -rl tulip .; echo DEBUG=1 >> .env_prod; grep -q PORT=1 app/.env");
+    assert_eq!(read.stdout, "./notes\n");
+    assert_eq!(scene.read(".env_prod").unwrap(), format!("{real}DEBUG=1\n"));
+}
+
 fn an_allowed_folder_is_screened(scene: &Scene) {
     let (key, secret, named) = (key(), fake_secret(), key());
     scene.write(".env", format!("API_TOKEN={secret}\n"));
     scene.write("../sibling/.env", format!("PORT=1\nSTRIPE={key}\n"));
     scene.write("../sibling/docs/a.txt", format!("copied {secret}\n"));
     let file = scene.write("../sibling/named.txt", &named);
+    scene.write("../sibling/node_modules/a/test.js", &named);
     let sibling = scene.home.join("sibling");
     for flag in ["--allow-read", "--allow-write"] {
         let flags = [

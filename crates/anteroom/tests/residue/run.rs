@@ -14,6 +14,7 @@ fn the_receipt_tells_what_persists_from_what_dies_with_the_scratch() {
     let world = world!();
     let (secret, token) = (fake_secret(), fake_token());
     world.write("untouched", &token);
+    world.write_user_config("hold.reveal = ['./untouched']");
     let script = "echo $DEPLOY_TOKEN | base64 > out.txt; touch -d 2001-01-01 out.txt
         gzip < untouched > ~/cache; echo $DEPLOY_TOKEN > /tmp/note";
     let mut run = world.run(
@@ -159,6 +160,7 @@ fn a_brokered_value_that_the_run_came_by_some_other_way_is_found() {
 fn what_an_installed_package_ships_is_not_on_the_receipt() {
     let world = world!();
     world.write("download", fake_token());
+    world.write_user_config("hold.reveal = ['./download']");
     let script = "mkdir -p node_modules/a; cp download node_modules/a/fixture; cp download notes";
     world
         .run(&["--receipt", "../receipt.json"], script)

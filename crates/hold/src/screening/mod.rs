@@ -5,12 +5,14 @@
 //!
 //! | Module | Knows |
 //! |---|---|
+//! | `aliases` | the backups of files that are hidden by name, and the targets of links with such names |
 //! | `cleared` | the versions of files that the agent wrote, or that were read and had nothing |
 //! | `committed` | what git holds, which the agent can read there |
 //! | `survey` | the walk that collects the values to look for in every other file |
 //! | `values` | those values, for the copies in the private home |
 //! | `report`, `shown` | what the person and the agent are told, and the folders outside the workspace |
 
+mod aliases;
 mod cleared;
 mod committed;
 mod report;
@@ -40,6 +42,7 @@ use bstr::ByteSlice;
 use rustix::fs::{FileType, OFlags, Stat, fstat};
 use rustix::io::Errno;
 
+use self::aliases::Aliases;
 use self::cleared::Cleared;
 pub(crate) use self::cleared::Version;
 use self::committed::Committed;
@@ -56,13 +59,6 @@ const PIECE: usize = 1 << 20;
 const OVERLAP: usize = 16 * 1024;
 /// A value of this length is not guessed, so whoever has it in git has it.
 const UNGUESSABLE: usize = 16;
-/// Folders of installed packages that the catalogue does not hold, since nothing runs them by itself.
-const PACKAGE_FOLDERS: [&str; 4] = [
-    "site-packages",
-    "dist-packages",
-    "node_modules",
-    "bower_components",
-];
 
 /// Finds the secrets in the files of one folder. It has no `Debug`, since it holds them.
 pub struct Screener {
@@ -79,6 +75,9 @@ pub struct Screener {
     masks: Option<PathBuf>,
     survey: OnceLock<Survey>,
     is_surveying: AtomicBool,
+    aliases: Aliases,
+    /// Outside the workspace, this knows the files of installed packages and toolchains.
+    is_package: Option<fn(&Path) -> bool>,
     /// `hold.reveal` names the root itself.
     is_all_revealed: bool,
     known: Mutex<Arc<KnownValues>>,
@@ -129,6 +128,8 @@ impl Screener {
             marks: store.map(|store| Marks(store.join("ledger"))),
             masks: store.map(|store| store.join("masks")),
             survey: OnceLock::new(),
+            aliases: Aliases::default(),
+            is_package: None,
             is_surveying: AtomicBool::new(false),
             is_all_revealed: reveals(&section.reveal, root, Path::new(""), store.is_some()),
             known: Mutex::default(),
@@ -208,13 +209,15 @@ impl Screener {
                 Zone::GitSettings
             };
         }
-        let mut names = self.root.path().iter().chain(folder);
-        let has_packages =
-            self.marks.is_none() && names.any(|name| PACKAGE_FOLDERS.iter().any(|it| name == *it));
         let surface = self.catalogue.classify(folder, Kind::Folder, self);
         match surface.and_then(|surface| surface.rule.unit) {
             Some(Unit::Environment) => Zone::Unscreened,
-            _ if has_packages => Zone::Unscreened,
+            _ if self
+                .is_package
+                .is_some_and(|is_package| is_package(&self.root.path().join(folder).join("_"))) =>
+            {
+                Zone::Unscreened
+            }
             Some(Unit::Output) => Zone::Output,
             None => Zone::Ordinary,
         }
@@ -285,10 +288,13 @@ impl Screener {
         };
         let generation = self.generation(path);
         let before = fstat(file)?;
-        let has_secret = self.with_screen(path, None, |screen| {
+        let has_secret = self.with_screen(path, |screen| {
             if before.st_size <= Content::MAX_BYTES as i64 {
                 let bytes = read_start(file, before.st_size as usize)?;
                 return Ok(screen.finds_any(&bytes, Dialect::of(path, &bytes)));
+            }
+            if screen.rule.is_some() {
+                return Ok(true);
             }
             let mut pieces = Pieces::new(screen);
             let mut buffer = vec![0; PIECE];
@@ -327,7 +333,7 @@ impl Screener {
     /// Returns true if a piece of the file at `path` has something to hide.
     pub(crate) fn finds_any(&self, path: &Path, piece: &[u8]) -> bool {
         self.zone(path) != Zone::Unscreened
-            && self.with_screen(path, None, |screen| {
+            && self.with_screen(path, |screen| {
                 screen.finds_any(piece, Dialect::of(path, piece))
             })
     }
@@ -340,7 +346,7 @@ impl Screener {
         {
             return None;
         }
-        let masked = self.with_screen(path, rule.as_ref(), |screen| match real.text() {
+        let masked = self.with_screen(path, |screen| match real.text() {
             // What git has, the agent can read from git. Whether the path is tracked would not do as a
             // test: the agent can add any path to the index, but no content that it does not know.
             Some(text) => screen
@@ -348,8 +354,9 @@ impl Screener {
                 .filter(|_| !self.committed.has_blob(path, text)),
             None => {
                 let mut pieces = Pieces::new(screen);
-                let is_clean =
-                    rule.is_none() && real.write_to(&mut pieces).is_ok() && !pieces.has_found;
+                let is_clean = screen.rule.is_none()
+                    && real.write_to(&mut pieces).is_ok()
+                    && !pieces.has_found;
                 let identity = real.fingerprint().sha256;
                 (!is_clean).then(|| self.placeholders.whole_file(&identity).into_bytes())
             }
@@ -362,9 +369,7 @@ impl Screener {
     /// Masks `text` as if no value were known from elsewhere.
     pub(crate) fn mask_by_itself(&self, path: &Path, text: &[u8]) -> Option<Vec<u8>> {
         let known = &KnownValues::default();
-        self.with_screen(path, self.rule(path).as_ref(), |screen| {
-            Screen { known, ..screen }.mask(text)
-        })
+        self.with_screen(path, |screen| Screen { known, ..screen }.mask(text))
     }
 
     /// Returns `edited` with the values from `sources` in the place of its placeholders.
@@ -378,7 +383,7 @@ impl Screener {
         if rule.is_none() && self.zone(path) == Zone::Unscreened && !self.is_revealed(path) {
             return Err(StrayPlaceholder::Readable);
         }
-        self.with_screen(path, rule.as_ref(), |screen| {
+        self.with_screen(path, |screen| {
             let sources = sources.iter().map(|(from, content)| {
                 let exemptions = if from == path {
                     screen.exemptions
@@ -402,8 +407,9 @@ impl Screener {
         for name in names {
             let rule = self.catalogue.hiding(name, self);
             let text = shown.as_deref().unwrap_or(text);
-            let masked = self.with_screen(name, rule.as_ref(), |screen| {
+            let masked = self.with_screen(name, |screen| {
                 Screen {
+                    rule: rule.as_ref().or(screen.rule),
                     placeholders,
                     ..screen
                 }
@@ -442,17 +448,14 @@ impl Screener {
         self.generation.load(Ordering::Acquire)
     }
 
-    fn with_screen<T>(
-        &self,
-        path: &Path,
-        rule: Option<&Surface>,
-        act: impl FnOnce(Screen<'_>) -> T,
-    ) -> T {
+    fn with_screen<T>(&self, path: &Path, act: impl FnOnce(Screen<'_>) -> T) -> T {
         let known = (self.zone(path) != Zone::GitSettings).then(|| {
             self.survey();
             lock(&self.known).clone()
         });
         let exemptions = ReadableElsewhere::at(self, path);
+        let rule = self.rule_or_alias(path);
+        let rule = rule.as_ref();
         act(self.screen(
             path,
             rule,

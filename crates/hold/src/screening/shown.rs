@@ -28,10 +28,16 @@ pub struct ShownFolder {
 impl ShownFolder {
     /// Screens a canonical folder outside the workspace of `hold`. The two learn each other's values, and
     /// the paths returned are absolute.
-    pub fn beside(hold: &Hold, folder: &Path, section: &HoldSection) -> Result<Self, FileError> {
+    pub fn beside(
+        hold: &Hold,
+        folder: &Path,
+        section: &HoldSection,
+        is_package: fn(&Path) -> bool,
+    ) -> Result<Self, FileError> {
         let workspace = &hold.masks.screener;
         let mut screener = Screener {
             placeholders: workspace.placeholders.clone(),
+            is_package: Some(is_package),
             ..Screener::new(folder, section, [0; 32], None)?
         };
         workspace.survey();
@@ -57,13 +63,15 @@ impl ShownFolder {
         Ok(shown)
     }
 
-    /// Finds what a run would hide in a canonical folder, and changes nothing.
+    /// Finds what a run would hide in a canonical folder, and changes nothing. `is_package` is given for
+    /// a folder outside the workspace.
     pub fn preview(
         dirs: &Dirs,
         folder: &Path,
         section: &HoldSection,
-        is_workspace: bool,
+        is_package: Option<fn(&Path) -> bool>,
     ) -> Result<Self, FileError> {
+        let is_workspace = is_package.is_none();
         let store = is_workspace.then(|| Hold::store_path(dirs, folder));
         // The ledger names the agent's own values by this key.
         let key = store.as_ref().and_then(|store| {
@@ -72,7 +80,10 @@ impl ShownFolder {
                 .try_into()
                 .ok()
         });
-        let screener = Screener::new(folder, section, key.unwrap_or_default(), store.as_deref())?;
+        let screener = Screener {
+            is_package,
+            ..Screener::new(folder, section, key.unwrap_or_default(), store.as_deref())?
+        };
         Ok(screener.screen_folder(if is_workspace { Path::new("") } else { folder }))
     }
 }

@@ -7,9 +7,8 @@ use std::sync::atomic::Ordering;
 
 use anteroom_base::{Secret, lock};
 use anteroom_folder::content::Content;
-use anteroom_folder::{Folder, Step, parent_of};
+use anteroom_folder::{Folder, Step};
 use anteroom_secrets::{Dialect, is_named_like_settings, name_of_value};
-use anteroom_surfaces::normalize;
 use rustix::fs::{FileType, Stat, fstat};
 
 use super::{NOTHING_KNOWN, ReadableElsewhere, Screener, Zone, read_start};
@@ -85,7 +84,7 @@ impl Screener {
     }
 
     fn take_in(&self, path: PathBuf, bytes: &[u8], survey: &mut Survey, values: &mut Vec<Vec<u8>>) {
-        let rule = self.rule(&path);
+        let rule = self.rule_or_alias(&path);
         let exemptions = ReadableElsewhere::at(self, &path);
         let screen = self.screen(&path, rule.as_ref(), &NOTHING_KNOWN, &exemptions);
         if rule.is_none()
@@ -146,9 +145,7 @@ impl Screener {
                     FileType::Directory if self.zone_of_folder(&path) == Zone::Ordinary => {
                         folders.push_back(path)
                     }
-                    FileType::Symlink if self.rule(&path).is_some() => {
-                        likely.extend(self.link_target(&path))
-                    }
+                    FileType::Symlink => likely.extend(self.note_link(&path)),
                     FileType::RegularFile => {
                         let is_likely = is_named_like_settings(&path) || self.rule(&path).is_some();
                         match (self.committed.is_tracked(&path), is_likely) {
@@ -175,12 +172,6 @@ impl Screener {
         likely
     }
 
-    fn link_target(&self, link: &Path) -> Option<PathBuf> {
-        let content = self.root.read(link).ok()??;
-        let target = parent_of(link).join(content.link_target()?);
-        normalize(target.strip_prefix(self.root.path()).unwrap_or(&target))
-    }
-
     /// Reads a file whose values count, unless it is too large or a run wrote it.
     fn read_source(&self, path: &Path) -> Option<(Vec<u8>, Stat)> {
         let is_named = self.rule(path).is_some();
@@ -200,7 +191,9 @@ impl Screener {
 
     /// Takes in the values of a file that the person has just changed, if its name is a likely one.
     pub(crate) fn learn(&self, path: &Path) {
-        let is_likely = is_named_like_settings(path) || self.rule(path).is_some();
+        let target = self.note_link(path);
+        let path = target.as_deref().unwrap_or(path);
+        let is_likely = is_named_like_settings(path) || self.rule_or_alias(path).is_some();
         if is_likely && let Some((bytes, _)) = self.read_source(path) {
             self.learn_from(path, &Content::new(0o100_600, bytes));
         }
@@ -211,7 +204,7 @@ impl Screener {
         let Some(text) = real.text().filter(|_| self.zone(path) == Zone::Ordinary) else {
             return;
         };
-        let values = self.with_screen(path, self.rule(path).as_ref(), |screen| screen.values(text));
+        let values = self.with_screen(path, |screen| screen.values(text));
         if !values.is_empty() && !self.committed.has_blob(path, text) {
             self.add_known(values.into_iter());
         }

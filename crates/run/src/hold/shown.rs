@@ -5,11 +5,12 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anteroom_base::text::counted;
 use anteroom_base::{Escaped, OnPath, files};
 use anteroom_hold::{HiddenFile, HiddenReport, Hold, ShownFolder};
+use anteroom_residue::places::is_in_package;
 use anteroom_sandbox::{Mount, Source};
 use anyhow::Result;
 
@@ -28,7 +29,7 @@ impl Shown {
         let mut shown = Self::default();
         let stand_ins = plan.scratch.folder().join("stand-ins");
         for folder in folders(plan) {
-            let screened = ShownFolder::beside(hold, &folder, &plan.config.hold)?;
+            let screened = ShownFolder::beside(hold, &folder, &plan.config.hold, is_in_package)?;
             if screened.is_partial {
                 shown.weakened.push(format!(
                     "{} is too large to screen, so secrets in it may be readable; allow a narrower folder",
@@ -62,8 +63,9 @@ pub fn hidden_files(plan: &Plan) -> Vec<HiddenFile> {
         return Vec::new();
     }
     let preview = |folder: &PathBuf| {
-        let is_workspace = *folder == plan.place.workspace;
-        let found = ShownFolder::preview(&plan.place.dirs, folder, &plan.config.hold, is_workspace);
+        let is_package =
+            (*folder != plan.place.workspace).then_some(is_in_package as fn(&Path) -> bool);
+        let found = ShownFolder::preview(&plan.place.dirs, folder, &plan.config.hold, is_package);
         found
             .unwrap_or_default()
             .hidden

@@ -30,12 +30,24 @@ fn a_chosen_password_is_found_in_each_syntax_and_nothing_around_it() {
         ("start.sh", "DB_PASSWORD=@ ./serve --port 1\n"),
         ("local_settings.py", "DB_PASSWORD = '@'\n"),
         ("wp-config.php", "define( 'DB_PASSWORD', '@' );\n"),
+        (
+            ".mcp.json",
+            r#"{"args": ["--db-password", "@", "--port", "1"]}"#,
+        ),
+        ("compose.yml", "command:\n  - --admin-password\n  - '@'\n"),
+        (
+            "k8s.yml",
+            "kind: Secret\nstringData:\n  db: @\ntype: Opaque-kind-2\n",
+        ),
         ("secrets/db_password", "@\n"),
     ];
     for (name, template) in cases {
         let text = template.replacen('@', "Tulip-garden77", 1);
         assert_eq!(hidden(name, &text), ["Tulip-garden77"], "{name}: {text}");
     }
+    let login = random_hex::<20>();
+    let header = format!("\textraheader = AUTHORIZATION: basic {login}\n");
+    assert_eq!(hidden("config", &header), [login]);
 }
 
 #[test]
