@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anteroom_base::{FileError, RunId};
 use anteroom_policy::config::HoldSection;
-use anteroom_repo::{ObjectId, Repository};
+use anteroom_repo::{ObjectId, Repository, Staging};
 use anteroom_surfaces::{Resolved, Tree};
 use anteroom_undo::{Bounds, Exists, Record, Recorder, Records, Rules};
 use rustix::fs::FileType;
@@ -143,13 +143,16 @@ impl Rules for Hold {
     }
 
     fn stage_the_same(&self, first: &Content, second: &Content) -> bool {
-        let [first, second] = [first, second].map(|index| {
+        let read = |index: &Content| {
             let mut bytes = Vec::new();
-            index
-                .write_to(&mut bytes)
-                .ok()
-                .and_then(|()| anteroom_repo::staged_entries(&bytes))
-        });
-        first.is_some() && first == second
+            index.write_to(&mut bytes).ok()?;
+            let hash = self
+                .repository()
+                .map_or_else(Default::default, Repository::hash);
+            Staging::read(&bytes, hash, &self.root().join(".git")).ok()
+        };
+        read(first)
+            .zip(read(second))
+            .is_some_and(|(first, second)| first.stages_the_same(&second))
     }
 }

@@ -40,6 +40,7 @@ const READ: [&str; 10] = [
     "refs",
     "logs/refs/stash",
 ];
+const MAX_ALTERNATES: usize = 32;
 /// A pointer or a config file that is larger counts as missing.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -87,17 +88,41 @@ impl GitFolders {
         }
     }
 
+    /// Returns the git directory with the objects and configuration.
+    pub fn common(&self) -> Option<&Path> {
+        self.common.as_deref()
+    }
+
+    /// Lists the object folders of other repositories from which this one borrows.
+    pub fn borrowed_objects(&self) -> Vec<PathBuf> {
+        let mut found = Vec::from_iter(self.common.as_ref().map(|common| common.join("objects")));
+        let mut at = 0;
+        while let Some(objects) = found.get(at).cloned().filter(|_| at < MAX_ALTERNATES) {
+            let lines = read_plain(&objects.join("info/alternates")).unwrap_or_default();
+            let named = lines
+                .lines()
+                .filter_map(|line| objects.join(OsStr::from_bytes(line)).canonicalize().ok());
+            for folder in
+                named.filter(|it| it.ends_with("objects") && it.with_file_name("HEAD").is_file())
+            {
+                if !found.contains(&folder) {
+                    found.push(folder);
+                }
+            }
+            at += 1;
+        }
+        found.into_iter().skip(1).collect()
+    }
+
     /// Returns the repository's own config file, without what that includes.
     pub fn config(&self) -> Option<gix::config::File> {
         read_config(self.common.as_ref()?)
     }
 
-    /// Returns the git directory, if it borrows no objects and holds nothing odd where gix reads.
+    /// Returns the git directory, if it holds nothing odd where gix reads.
     pub(crate) fn readable_git_dir(&self) -> Option<&Path> {
         let (own, common) = self.own.as_ref().zip(self.common.as_ref())?;
-        let is_readable = is_plain(own)
-            && (own == common || is_plain(common))
-            && !common.join("objects/info/alternates").exists();
+        let is_readable = is_plain(own) && (own == common || is_plain(common));
         is_readable.then_some(own)
     }
 }
@@ -132,7 +157,7 @@ fn own_git_dir(root: &Path) -> Option<PathBuf> {
 }
 
 /// Returns the `core.worktree` by which a submodule's git directory names its workspace.
-fn configured_worktree(git_dir: &Path) -> Option<PathBuf> {
+pub fn configured_worktree(git_dir: &Path) -> Option<PathBuf> {
     let worktree = read_config(git_dir)?.string("core.worktree")?;
     git_dir
         .join(OsStr::from_bytes(&worktree))
@@ -156,12 +181,16 @@ fn pointer(folder: &Path, name: &str) -> Option<PathBuf> {
 
 /// Reads a regular file. It follows no link at `path` itself, and never waits on a pipe.
 fn read_plain(path: &Path) -> Option<Vec<u8>> {
+    read_plain_within(path, MAX_FILE_BYTES)
+}
+
+pub(crate) fn read_plain_within(path: &Path, limit: u64) -> Option<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
     file.metadata()
         .ok()
-        .filter(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)?;
+        .filter(|found| found.is_file() && found.len() <= limit)?;
     let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    file.take(limit).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }

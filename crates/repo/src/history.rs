@@ -6,7 +6,7 @@ use std::fmt::Display;
 use gix::ObjectId;
 use gix::objs::{CommitRef, Kind};
 
-use crate::{Error, Repository, unreadable};
+use crate::{Error, Peeled, Repository, Target, unreadable};
 
 const MAX_REFS: usize = 100_000;
 /// [`Repository::count_unreachable`] stops after this many steps, besides one for each ref.
@@ -44,31 +44,17 @@ impl Repository {
     /// Lists `HEAD`, every ref below `refs/` and each entry of the stash. A tag counts as the commit that
     /// it names, and a ref that leads to no commit is left out. More than 100,000 are an error.
     pub fn refs(&self) -> Result<Vec<Ref>, Error> {
-        let git = self.git();
-        let mut refs = Vec::from_iter(head_of(&git));
-        for reference in git
-            .references()
-            .map_err(bad_refs)?
-            .all()
-            .map_err(bad_refs)?
-        {
-            // Git skips a damaged ref too.
-            let Ok(mut reference) = reference else {
-                continue;
-            };
-            let name = reference.name().as_bstr().to_string();
+        let mut refs = Vec::from_iter(self.head());
+        for (name, id) in self.refs_in("refs/")? {
             let stash = if name == "refs/stash" {
-                stash_entries(&reference)?
+                self.stash_entries()?
             } else {
                 Vec::new()
             };
             if !stash.is_empty() {
                 refs.extend(stash);
-            } else if let Ok(commit) = reference.peel_to_commit() {
-                refs.push(Ref {
-                    name,
-                    commit: commit.id,
-                });
+            } else if let Ok(Peeled::Commit(commit)) = self.peel(id) {
+                refs.push(Ref { name, commit });
             }
             if refs.len() > MAX_REFS {
                 return Err(Error::TooLarge(MAX_REFS, "refs"));
@@ -79,18 +65,94 @@ impl Repository {
 
     /// Lists `HEAD` and the local branches, which is cheaper than [`refs`](Self::refs).
     pub fn branches(&self) -> Vec<Ref> {
+        let branches = self.refs_in("refs/heads/").unwrap_or_default().into_iter();
+        self.head()
+            .into_iter()
+            .chain(branches.map(|(name, commit)| Ref { name, commit }))
+            .collect()
+    }
+
+    fn head(&self) -> Option<Ref> {
+        Some(Ref {
+            name: "HEAD".to_owned(),
+            commit: self.id_of("HEAD")?,
+        })
+    }
+
+    /// The stash is the log of one ref, and its newest entry is `stash@{0}`. A reftable gives only that one.
+    fn stash_entries(&self) -> Result<Vec<Ref>, Error> {
+        let entry = |(number, commit)| Ref {
+            name: format!("stash@{{{number}}}"),
+            commit,
+        };
+        if self.table_refs()?.is_some() {
+            return Ok(self
+                .id_of("refs/stash")
+                .into_iter()
+                .enumerate()
+                .map(entry)
+                .collect());
+        }
         let git = self.git();
-        let mut refs = Vec::from_iter(head_of(&git));
-        if let Ok(references) = git.references() {
-            for branch in references.local_branches().into_iter().flatten().flatten() {
-                let name = branch.name().as_bstr().to_string();
-                refs.extend(branch.try_id().map(|id| Ref {
-                    name,
-                    commit: id.detach(),
-                }));
+        let stash = git.find_reference("refs/stash").map_err(bad_refs)?;
+        let mut log = stash.log_iter();
+        let lines = log.rev().map_err(bad_refs)?.into_iter().flatten();
+        let commits = lines
+            .map_while(Result::ok)
+            .take(MAX_REFS + 1)
+            .map(|line| line.new_oid);
+        Ok(commits.enumerate().map(entry).collect())
+    }
+
+    /// Lists the commits that `tip` reaches and none of `known` does, parents first. It may list a few that
+    /// they do reach, where clocks were wrong. More than `limit` are an error.
+    pub fn commits_beyond(
+        &self,
+        tip: ObjectId,
+        known: impl IntoIterator<Item = ObjectId>,
+        limit: usize,
+    ) -> Result<Vec<Commit>, Error> {
+        let mut walk = Walk {
+            limit,
+            ..Walk::default()
+        };
+        known
+            .into_iter()
+            .for_each(|id| _ = walk.visit(self, id, true));
+        self.commit(tip)?;
+        walk.visit(self, tip, false);
+        let steps = MAX_STEPS + walk.seen.len();
+        if !walk.finish(self, steps) {
+            return Err(Error::TooLarge(limit, "new commits on one ref"));
+        }
+        let mut ordered = Vec::new();
+        let mut pending = vec![(tip, None)];
+        while let Some((id, ready)) = pending.pop() {
+            if let Some(commit) = ready {
+                ordered.push(commit);
+            } else if let Some((commit, false)) = walk.seen.remove(&id) {
+                let parents = commit.parents.clone();
+                pending.push((id, Some(commit)));
+                pending.extend(parents.into_iter().map(|parent| (parent, None)));
             }
         }
-        refs
+        Ok(ordered)
+    }
+
+    /// Lists the root trees of the newest `limit` commits that `tips` reach.
+    pub fn recent_trees(
+        &self,
+        tips: impl IntoIterator<Item = ObjectId>,
+        limit: usize,
+    ) -> Vec<ObjectId> {
+        let mut walk = Walk::default();
+        tips.into_iter()
+            .for_each(|id| _ = walk.visit(self, id, false));
+        walk.finish(self, limit);
+        walk.seen
+            .into_values()
+            .map(|(commit, _)| commit.tree)
+            .collect()
     }
 
     /// Counts the commits that `old` reach and that none of the present [`refs`](Self::refs) does. An old
@@ -136,20 +198,42 @@ impl Repository {
             parents: commit.parents().collect(),
             time: commit.time().map_or(0, |time| time.seconds),
             author_email: commit.author().map_err(unreadable(id))?.email.to_string(),
-            is_signed: commit.extra_headers().pgp_signature().is_some(),
+            is_signed: commit
+                .extra_headers
+                .iter()
+                .any(|(name, _)| name.starts_with(b"gpgsig")),
         })
     }
 
     /// Returns the commit that a revision such as `HEAD` or `origin/main~2` names.
     pub fn commit_named(&self, revision: &str) -> Option<ObjectId> {
+        let mut revision = revision.trim().to_owned();
+        if self.table_refs().ok()?.is_some() {
+            let end = revision.find(['~', '^']).unwrap_or(revision.len());
+            let name = &revision[..end];
+            let spellings = ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"];
+            if let Some(id) = spellings
+                .iter()
+                .find_map(|folder| self.id_of(&format!("{folder}{name}")))
+            {
+                revision.replace_range(..end, &id.to_string());
+            }
+        }
         let git = self.git();
-        let object = git.rev_parse_single(revision.trim()).ok()?.object().ok()?;
+        let object = git
+            .rev_parse_single(revision.as_str())
+            .ok()?
+            .object()
+            .ok()?;
         Some(object.peel_to_commit().ok()?.id)
     }
 
     /// Returns the full name of the branch that is checked out.
     pub fn current_branch(&self) -> Option<String> {
-        Some(self.git().head_name().ok()??.as_bstr().to_string())
+        match self.target("HEAD")? {
+            Target::Symbolic(name) => Some(name),
+            Target::Id(_) => None,
+        }
     }
 
     pub fn is_shallow(&self) -> Result<bool, Error> {
@@ -191,6 +275,8 @@ struct Walk {
     queue: BinaryHeap<(i64, ObjectId)>,
     /// The times of the commits that no present ref is known to reach.
     unreached: BTreeSet<(i64, ObjectId)>,
+    /// The walk gives up once more than this many are unreached. With 0 it never does.
+    limit: usize,
 }
 
 impl Walk {
@@ -231,6 +317,9 @@ impl Walk {
             {
                 return true;
             }
+            if (1..self.unreached.len()).contains(&self.limit) {
+                return false;
+            }
             let (commit, is_reached) = self.seen[&id].clone();
             for parent in commit.parents {
                 self.visit(repository, parent, is_reached);
@@ -240,26 +329,6 @@ impl Walk {
     }
 }
 
-fn head_of(git: &gix::Repository) -> Option<Ref> {
-    Some(Ref {
-        name: "HEAD".to_owned(),
-        commit: git.head_id().ok()?.detach(),
-    })
-}
-
-/// The stash is the log of one ref, and its newest entry is `stash@{0}`.
-fn stash_entries(stash: &gix::Reference<'_>) -> Result<Vec<Ref>, Error> {
-    let mut log = stash.log_iter();
-    let lines = log.rev().map_err(bad_refs)?.into_iter().flatten();
-    let entries = lines.map_while(Result::ok).take(MAX_REFS + 1).enumerate();
-    Ok(entries
-        .map(|(number, line)| Ref {
-            name: format!("stash@{{{number}}}"),
-            commit: line.new_oid,
-        })
-        .collect())
-}
-
-fn bad_refs(cause: impl Display) -> Error {
+pub(crate) fn bad_refs(cause: impl Display) -> Error {
     Error::Refs(cause.to_string())
 }

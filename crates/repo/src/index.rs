@@ -4,7 +4,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use gix::ObjectId;
-use gix::index::entry::Flags;
 use rustix::fs::Stat;
 
 use crate::{MAX_OBJECT_BYTES, Repository};
@@ -13,39 +12,6 @@ use crate::{MAX_OBJECT_BYTES, Repository};
 pub struct UnchangedFiles {
     repository: Repository,
     index: gix::index::File,
-}
-
-/// One entry of an index, less the file times that any `git status` may write again.
-#[derive(PartialEq, Eq)]
-pub struct Staged {
-    path: Vec<u8>,
-    id: ObjectId,
-    mode: u32,
-    flags: u32,
-}
-
-/// Lists what an index file with these bytes stages, or returns `None` if it cannot be read.
-pub fn staged_entries(bytes: &[u8]) -> Option<Vec<Staged>> {
-    let options = gix::index::decode::Options {
-        thread_limit: Some(1),
-        ..Default::default()
-    };
-    let (index, _) = gix::index::State::from_bytes(
-        bytes,
-        std::time::SystemTime::now().into(),
-        gix::hash::Kind::Sha1,
-        options,
-    )
-    .ok()?;
-    let meaningful =
-        Flags::STAGE_MASK | Flags::INTENT_TO_ADD | Flags::SKIP_WORKTREE | Flags::ASSUME_VALID;
-    let staged = |entry: &gix::index::Entry| Staged {
-        path: entry.path(&index).to_vec(),
-        id: entry.id,
-        mode: entry.mode.bits(),
-        flags: (entry.flags & meaningful).bits(),
-    };
-    Some(index.entries().iter().map(staged).collect())
 }
 
 impl Repository {

@@ -1,6 +1,6 @@
 //! The one reader of a git repository that an agent may have written.
 //!
-//! A [`Repository`] never runs git or a program that the repository names, and reads no configuration
+//! A [`Repository`] never runs a program that the repository names, and reads no configuration
 //! from outside it. It checks each object against its id, and bounds every walk. [`GitFolders`] finds
 //! a workspace's git directories, and refuses one that the workspace merely claims as its own.
 //!
@@ -19,21 +19,36 @@ mod folders;
 mod history;
 mod index;
 mod objects;
+mod packs;
+mod refs;
+mod reftable;
+mod staging;
 mod worktree;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anteroom_base::Escaped;
-pub use folders::GitFolders;
+pub use folders::{GitFolders, configured_worktree};
 pub use gix::ObjectId;
 pub use history::{Commit, Ref, Unreachable};
-pub use index::{Staged, UnchangedFiles, staged_entries};
+pub use index::UnchangedFiles;
 pub use objects::{Change, Entry, MAX_OBJECT_BYTES};
+pub use packs::{NewObjects, Pack, Packs};
+pub use refs::{Peeled, Target, upstreams_in};
+pub use reftable::{Stack, TABLES_LIST};
+pub use staging::{MAX_INDEX_BYTES, Restaged, Staging};
 pub use worktree::is_committed;
 
-pub struct Repository(Mutex<gix::Repository>);
+pub struct Repository {
+    git: Mutex<gix::Repository>,
+    /// The refs of a reftable, with the lists of tables from which they were read.
+    tables: Mutex<Option<CachedRefs>>,
+}
+
+type CachedRefs = ([Vec<u8>; 2], Arc<BTreeMap<String, Target>>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,7 +59,7 @@ pub enum Error {
     )]
     Open { folder: PathBuf, cause: String },
     #[error(
-        "{} is no git repository, or its git directory holds a link or a pipe or borrows objects, which is not followed",
+        "{} is no git repository, or its git directory holds a link or a pipe, which is not followed",
         Escaped::path(.0)
     )]
     NotPlain(PathBuf),
@@ -55,6 +70,10 @@ pub enum Error {
     Object { id: ObjectId, cause: String },
     #[error("cannot read the repository's refs: {}; try `git fsck`", Escaped::new(.0))]
     Refs(String),
+    #[error("cannot read git's index: {}", Escaped::new(.0))]
+    Index(String),
+    #[error("cannot write git objects: {}", Escaped::new(.0))]
+    Write(String),
     #[error("the repository has more than {0} {1}, which is above the limit")]
     TooLarge(usize, &'static str),
 }
@@ -72,10 +91,7 @@ impl Repository {
 
     /// Opens a git directory that an agent may have written, whichever worktree it has.
     pub fn open_git_dir(git_dir: &Path) -> Result<Self, Error> {
-        if !folders::is_plain(git_dir)
-            || git_dir.join("commondir").exists()
-            || git_dir.join("objects/info/alternates").exists()
-        {
+        if !folders::is_plain(git_dir) || git_dir.join("commondir").exists() {
             return Err(Error::NotPlain(git_dir.to_owned()));
         }
         Self::open_at(git_dir, true)
@@ -92,7 +108,10 @@ impl Repository {
             .open_path_as_is(is_git_dir)
             .config_overrides(["core.useReplaceRefs=false", "core.commitGraph=false"]);
         match options.open(folder) {
-            Ok(repository) => Ok(Self(Mutex::new(repository))),
+            Ok(repository) => Ok(Self {
+                git: Mutex::new(repository),
+                tables: Mutex::default(),
+            }),
             Err(cause) => Err(Error::Open {
                 folder: folder.to_owned(),
                 cause: cause.to_string(),
@@ -105,8 +124,20 @@ impl Repository {
         self.git().open_index().ok()
     }
 
+    pub fn hash(&self) -> gix::hash::Kind {
+        self.git().object_hash()
+    }
+
+    fn git_dir(&self) -> PathBuf {
+        self.git().git_dir().to_owned()
+    }
+
+    fn common_dir(&self) -> PathBuf {
+        self.git().common_dir().to_owned()
+    }
+
     fn git(&self) -> MutexGuard<'_, gix::Repository> {
-        anteroom_base::lock(&self.0)
+        anteroom_base::lock(&self.git)
     }
 }
 

@@ -123,7 +123,7 @@ impl Repository {
     }
 
     /// A name that is doubled or is no single name would let a checkout differ from what was judged.
-    fn children(&self, tree: Option<Entry>) -> Result<BTreeMap<OsString, Entry>, Error> {
+    pub(crate) fn children(&self, tree: Option<Entry>) -> Result<BTreeMap<OsString, Entry>, Error> {
         let mut children = BTreeMap::new();
         let Some(Entry { id, .. }) = tree.filter(|tree| !tree.id.is_empty_tree()) else {
             return Ok(children);
@@ -143,6 +143,10 @@ impl Repository {
             }
         }
         Ok(children)
+    }
+
+    pub(crate) fn kind_of(&self, id: ObjectId) -> Result<objs::Kind, Error> {
+        Ok(self.git().find_header(id).map_err(unreadable(id))?.kind())
     }
 
     pub(crate) fn whole_object(&self, id: ObjectId, kind: objs::Kind) -> Result<Vec<u8>, Error> {
@@ -175,7 +179,7 @@ impl Entry {
     pub const LINK: u32 = 0o120_000;
     const SUBMODULE: u32 = 0o160_000;
 
-    fn tree(id: ObjectId) -> Self {
+    pub fn tree(id: ObjectId) -> Self {
         Self {
             mode: Self::TREE,
             id,
