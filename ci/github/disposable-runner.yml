@@ -21,6 +21,9 @@ jobs:
         run: |
           cargo install --locked --git https://github.com/OWNER/anteroom --rev COMMIT anteroom
           npm install --global @anthropic-ai/claude-code
+          # Nobody reviews on this machine, so commits must not wait.
+          mkdir -p ~/.config/anteroom
+          echo 'hold.commits = "pass"' >~/.config/anteroom/config.toml
           # Ubuntu keeps user namespaces from ordinary users.
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/checkout@v5

@@ -132,7 +132,9 @@ async fn succeed(command: &mut tokio::process::Command, input: &[u8]) -> Result<
 
 /// Returns the kind of a well-formed commit or tag, and `None` for anything else.
 pub(crate) fn kind_of(object: &[u8]) -> Option<&'static str> {
-    let hash = gix::hash::Kind::Sha1;
+    // Both kinds of object start with a word and an id, whose length tells the hash.
+    let id = object.split(u8::is_ascii_whitespace).nth(1)?;
+    let hash = gix::ObjectId::from_hex(id).ok()?.kind();
     let is_tag = || TagRef::from_bytes(object, hash).is_ok_and(|tag| tag.tagger.is_some());
     CommitRef::from_bytes(object, hash)
         .is_ok()

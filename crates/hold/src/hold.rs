@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use anteroom_base::{Dirs, OnPath, RunId};
-use anteroom_policy::config::{HoldSection, Mode};
+use anteroom_policy::config::{Commits, HoldSection, Mode};
 use anteroom_repo::{GitFolders, Repository};
 use anteroom_surfaces::Catalogue;
 use anteroom_undo::{Writer, change_time};
 use rustix::fs::Stat;
 
 use crate::change::{Memory, recover, settle_all};
+use crate::commits::{GitFiles, Repositories};
 use crate::git::{Branches, History, open_repository};
 use crate::keeping::Keeping;
 use crate::limits::{Limits, Room};
@@ -34,6 +35,13 @@ pub struct Hold {
     pub(crate) store: Store,
     pub(crate) catalogue: Catalogue,
     pub(crate) shared_git_dir: Option<PathBuf>,
+    /// The repository's git directory, if that is within the root and is not called `.git`.
+    pub(crate) own_git_dir: Option<PathBuf>,
+    /// Whether git's index and refs are surfaces.
+    pub(crate) holds_commits: bool,
+    pub(crate) repositories: Repositories,
+    /// For a shared git directory, the hold of the worktree through which it was opened.
+    pub(crate) worktree: OnceLock<Weak<Hold>>,
     pub(crate) limits: Limits,
     pub(crate) masks: Masks,
     pub(crate) keeping: Keeping,
@@ -78,7 +86,10 @@ impl Hold {
             )?));
         }
         recover(&hold).on_path("recover the held files of", root)?;
-        Ok(Arc::new(hold))
+        let hold = Arc::new(hold);
+        hold.shared()
+            .inspect(|shared| _ = shared.worktree.set(Arc::downgrade(&hold)));
+        Ok(hold)
     }
 
     pub(crate) fn store_path(dirs: &Dirs, root: &Path) -> PathBuf {
@@ -92,12 +103,25 @@ impl Hold {
         section: &HoldSection,
     ) -> Result<Self, Error> {
         let host = Folder::open(root)?;
+        let own_git_dir = if scope != "" {
+            Some(scope.to_owned())
+        } else if host.is_dir(".git".as_ref()) {
+            None
+        } else {
+            GitFolders::of(root)
+                .common()
+                .and_then(|common| Some(common.strip_prefix(root).ok()?.to_owned()))
+        };
         let store = Store::open(crate::store::locate(dirs, root)?, root)?;
         Ok(Self {
             dirs: dirs.clone(),
             host,
             catalogue: Catalogue::new(section),
             shared_git_dir: None,
+            own_git_dir: own_git_dir.filter(|folder| !folder.ends_with(".git")),
+            holds_commits: section.commits != Some(Commits::Pass),
+            repositories: Repositories::default(),
+            worktree: OnceLock::new(),
             limits: Limits::new(section),
             masks: Masks::new(Screener::of_store(root, scope, section, &store)?),
             keeping: Keeping::open(&store.path, section)?,
@@ -137,6 +161,10 @@ impl Hold {
 
     pub fn surfaces(&self) -> LiveSurfaces<'_> {
         LiveSurfaces { hold: self }
+    }
+
+    pub fn git_files(&self) -> GitFiles<'_> {
+        GitFiles { hold: self }
     }
 
     pub fn room(&self) -> Room<'_> {

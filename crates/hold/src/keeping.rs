@@ -109,15 +109,15 @@ impl Rules for Hold {
     fn is_surface(&self, path: &Path, file_type: FileType, exists: Exists<'_>) -> bool {
         let surface =
             self.surfaces()
-                .held(path, kind_of(file_type), &Supposed { hold: self, exists });
+                .catalogued(path, kind_of(file_type), &Supposed { hold: self, exists });
         surface.is_some() && file_type != FileType::Directory
     }
 
     fn armed_by(&self, path: &Path, content: Option<&Content>) -> Vec<PathBuf> {
         let named = content.and_then(|content| {
-            let surface = self
-                .surfaces()
-                .held(path, kind_of(content.file_type()), &self.tree())?;
+            let surface =
+                self.surfaces()
+                    .catalogued(path, kind_of(content.file_type()), &self.tree())?;
             Some(self.surfaces().armed_by(path, &surface, content))
         });
         let mut armed = named.unwrap_or_default();

@@ -20,6 +20,7 @@
 
 mod at_exit;
 mod change;
+mod commits;
 mod environment;
 mod error;
 mod explain;
@@ -41,6 +42,7 @@ mod workspace;
 
 pub use at_exit::{Baseline, Masking, StandIn};
 pub use change::{Attempt, Change, Handled, Intent};
+pub use commits::{GitFiles, Waiting, WaitingKind};
 pub use environment::Rebuild;
 pub use error::Error;
 pub use explain::{Explanation, explain};

@@ -7,14 +7,17 @@ use std::sync::Arc;
 
 use anteroom_base::stored::exact_path;
 use anteroom_base::{Escaped, OnPath};
+use anteroom_repo::ObjectId;
 use anteroom_surfaces::{Kind, Resolved, Surface, Tree, is_git_dir};
 use anteroom_undo::History;
 use serde::{Deserialize, Serialize};
 
 use crate::change::settle_all;
+use crate::commits::Depth;
+use crate::review::add_commits;
 use crate::store::{self, ItemKind, Mark};
 use crate::workspace::kind_of;
-use crate::{Error, Held, HiddenReport, Hold, InGit, Lost, Stranded, environment};
+use crate::{Change, Error, Held, HiddenReport, Hold, InGit, Lost, Stranded, Waiting, environment};
 use anteroom_folder::parent_of;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -36,6 +39,11 @@ pub struct Report {
     pub held: Vec<Held>,
     pub flagged: Vec<Flagged>,
     pub in_git: Vec<InGit>,
+    /// The refs and indexes of which the host does not have the agent's version.
+    pub waiting: Vec<Waiting>,
+    /// The trees whose content the person had before the run, if the run used git.
+    #[serde(skip)]
+    pub trees_before: Vec<ObjectId>,
     pub hidden: HiddenReport,
     /// The absolute paths of all that the run wrote, in the workspace or the store, if all is known.
     #[serde(skip)]
@@ -113,6 +121,12 @@ pub struct Flagged {
 const MOST_WRITTEN: usize = 20_000;
 
 impl Report {
+    /// Lists, among what is held, the commits that no held file stands for. To call once all parts are in.
+    pub fn with_commits(mut self, workspace: &Hold) -> Self {
+        add_commits(workspace, &mut self.held, &self.waiting, Depth::Own);
+        self
+    }
+
     /// Adds the report on a shared git directory.
     pub fn append(&mut self, other: Self) {
         // The first list is moved and not copied, since it may have a million entries.
@@ -135,6 +149,8 @@ impl Report {
         self.held.extend(other.held);
         self.flagged.extend(other.flagged);
         self.in_git.extend(other.in_git);
+        self.waiting.extend(other.waiting);
+        self.trees_before.extend(other.trees_before);
         self.hidden.append(other.hidden);
         self.notes.extend(other.notes);
         self.written
@@ -165,6 +181,9 @@ impl Closing<'_> {
         } = changes;
         let close = || {
             settle_all(self.hold)?;
+            if self.hold.store.has_items_in(self.hold.scope()) {
+                Change::lock(self.hold)?.drop_stale_git_files()?;
+            }
             for item in self.hold.store.items_in(self.hold.scope()) {
                 if item.kind == ItemKind::File && !self.hold.store.files.has(&item.path) {
                     self.hold.store.marks.mark(Mark::Held, &item.path, None)?;
@@ -184,6 +203,8 @@ impl Closing<'_> {
         let mut report = Report {
             in_git: self.hold.history().in_git()?,
             held: Held::all(self.hold)?,
+            waiting: Waiting::all(self.hold, Depth::Own),
+            trees_before: self.hold.history().trees_before(),
             hidden: HiddenReport::close_run(self.hold),
             notes,
             ..Report::default()

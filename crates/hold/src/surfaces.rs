@@ -8,6 +8,7 @@ use anteroom_surfaces::{Files, Index, Kind, Surface, Surfaces, Tree};
 use parking_lot::RwLock;
 
 use crate::Hold;
+use crate::commits::StateFile;
 use crate::workspace::{Workspace, node_of};
 use anteroom_folder::content::Content;
 
@@ -32,6 +33,11 @@ impl LiveIndex {
     /// Returns the index without blocking, so the walk that builds it may call this.
     pub fn if_built(&self) -> Option<Arc<Index>> {
         Some(self.current.get()?.read().clone())
+    }
+
+    /// Makes the view ask again whether each file that is open for writing is a surface.
+    pub fn outdate_descriptors(&self) {
+        self.generation.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Extends a copy, so that readers never wait on the disk, and then puts that in place.
@@ -92,7 +98,16 @@ impl LiveSurfaces<'_> {
         self.ask(|before| ask(before, &Surfaces { files, ..*before }))
     }
 
+    /// Returns the rule that holds a change to `path`, be it the catalogue's or that for git's state.
     pub(crate) fn held(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
+        let is_gits =
+            || kind != Kind::Folder && StateFile::in_tree(self.hold, path, tree).is_some();
+        self.catalogued(path, kind, tree)
+            .or_else(|| is_gits().then(StateFile::surface))
+    }
+
+    /// Returns the rule that holds a change to `path` for what the file itself would run.
+    pub(crate) fn catalogued(&self, path: &Path, kind: Kind, tree: &dyn Tree) -> Option<Surface> {
         self.index()
             .classify(&self.hold.catalogue, path, kind, tree)
             .filter(Surface::is_held)

@@ -88,6 +88,22 @@ impl GitFolders {
         }
     }
 
+    /// Lists the linked worktrees of `git_dir`: the folder of each within it, and the one that it says it is at.
+    pub fn linked_worktrees(git_dir: &Path) -> Vec<(PathBuf, PathBuf)> {
+        let folders = git_dir
+            .join("worktrees")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let with_worktree =
+            |folder: PathBuf| Some((pointer(&folder, "gitdir")?.parent()?.to_owned(), folder));
+        folders
+            .filter_map(|entry| with_worktree(entry.path()))
+            .map(|(worktree, folder)| (folder, worktree))
+            .collect()
+    }
+
     /// Returns the git directory with the objects and configuration.
     pub fn common(&self) -> Option<&Path> {
         self.common.as_deref()

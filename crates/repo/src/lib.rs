@@ -37,7 +37,7 @@ pub use history::{Commit, Ref, Unreachable};
 pub use index::UnchangedFiles;
 pub use objects::{Change, Entry, MAX_OBJECT_BYTES};
 pub use packs::{NewObjects, Pack, Packs};
-pub use refs::{Peeled, Target, upstreams_in};
+pub use refs::{Peeled, Target, packed_refs, upstreams_in};
 pub use reftable::{Stack, TABLES_LIST};
 pub use staging::{MAX_INDEX_BYTES, Restaged, Staging};
 pub use worktree::is_committed;

@@ -1,6 +1,6 @@
 //! New objects, and packs of them. Nothing here writes into the repository: the caller places the files.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -143,18 +143,24 @@ impl Repository {
         Ok(added)
     }
 
-    /// Writes `commits` again, parents first, with each of `paths` as the given entry. Returns each commit's
+    /// Writes `commits` again, parents first, with no change of their own to `paths`. Returns each commit's
     /// new id. One that is left with no change of its own gets its parent's, and signatures are dropped.
     pub fn rewrite(
         &self,
         commits: &[Commit],
-        paths: &BTreeMap<PathBuf, Option<Entry>>,
+        paths: &BTreeSet<PathBuf>,
         objects: &mut NewObjects,
     ) -> Result<HashMap<ObjectId, ObjectId>, Error> {
         let mut ids = HashMap::new();
         let mut trees = HashMap::new();
+        let mut versions = HashMap::new();
         for old in commits {
-            let tree = self.tree_with(old.tree, paths, objects)?;
+            let entries = paths
+                .iter()
+                .map(|path| Ok((path.clone(), self.inherited(old, path, &versions)?)));
+            let entries: BTreeMap<_, _> = entries.collect::<Result<_, Error>>()?;
+            let tree = self.tree_with(old.tree, &entries, objects)?;
+            versions.insert(old.id, entries);
             let parents: Vec<_> = old
                 .parents
                 .iter()
@@ -186,6 +192,35 @@ impl Repository {
             trees.insert(id, tree);
         }
         Ok(ids)
+    }
+
+    /// Returns the version of `path` that a commit gets from its parents. `rewritten` has those of the commits
+    /// that were written again. A merge takes that of the first side which has changed the file.
+    fn inherited(
+        &self,
+        commit: &Commit,
+        path: &Path,
+        rewritten: &HashMap<ObjectId, BTreeMap<PathBuf, Option<Entry>>>,
+    ) -> Result<Option<Entry>, Error> {
+        let version = |id: &ObjectId| match rewritten.get(id) {
+            Some(entries) => Ok(entries.get(path).copied().flatten()),
+            None => Ok(self
+                .entries_at([self.commit(*id)?.tree], path)?
+                .pop_first()
+                .flatten()),
+        };
+        let parents = commit.parents.iter().filter(|id| self.has_object(**id));
+        let versions: Vec<_> = parents.map(version).collect::<Result<_, Error>>()?;
+        let base = match commit.parents[..] {
+            [first, second, ..] => self
+                .merge_bases(first, second)?
+                .first()
+                .map(version)
+                .transpose()?,
+            _ => None,
+        };
+        let changed = versions.iter().find(|it| Some(**it) != base);
+        Ok(changed.or(versions.first()).copied().flatten())
     }
 
     fn tree_with(

@@ -160,3 +160,17 @@ pub fn upstreams_in(config: &gix::config::File) -> Vec<String> {
     });
     upstreams.collect()
 }
+
+/// Reads a `packed-refs` file.
+pub fn packed_refs(bytes: &[u8], hash: gix::hash::Kind) -> Result<Vec<(String, ObjectId)>, Error> {
+    if bytes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let packed = gix::refs::packed::Buffer::from_bytes(bytes, hash).map_err(bad_refs)?;
+    let refs = packed.iter().map_err(bad_refs)?;
+    refs.map(|it| {
+        it.map(|it| (it.name.as_bstr().to_string(), it.target()))
+            .map_err(bad_refs)
+    })
+    .collect()
+}

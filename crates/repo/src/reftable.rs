@@ -54,7 +54,7 @@ impl Stack {
             )?;
             fs::write(path("reftable").join(TABLES_LIST), list)?;
             for name in Self::names(list) {
-                let bytes = table(name).filter(|_| !name.contains('/'));
+                let bytes = table(name).filter(|_| !name.contains('/') && name.ends_with(".ref"));
                 fs::write(
                     path("reftable").join(name),
                     bytes.ok_or(io::ErrorKind::NotFound)?,
@@ -128,9 +128,9 @@ impl Stack {
         Ok(refs)
     }
 
-    /// Lists the commits that the logs of the refs name, among them the stash's.
-    pub fn logged(&self) -> Result<Vec<ObjectId>, Error> {
-        let listed = self.git(&["rev-list", "--no-walk", "--reflog"])?;
+    /// Lists the entries of the stash, which must exist.
+    pub fn stash(&self) -> Result<Vec<ObjectId>, Error> {
+        let listed = self.git(&["rev-list", "--walk-reflogs", "refs/stash", "--"])?;
         Ok(listed
             .lines()
             .filter_map(|line| line.parse().ok())
@@ -140,6 +140,34 @@ impl Stack {
     pub fn set(&self, name: &str, id: ObjectId) -> Result<(), Error> {
         self.git(&["update-ref", "--", name, &id.to_string()])
             .map(drop)
+    }
+
+    pub fn delete(&self, name: &str) -> Result<(), Error> {
+        self.git(&["update-ref", "--no-deref", "-d", name])
+            .map(drop)
+    }
+
+    /// Drops the entries of the stash that `is_dropped` names.
+    pub fn drop_stashes(&self, is_dropped: impl Fn(ObjectId) -> bool) -> Result<(), Error> {
+        let entries = self.stash()?;
+        if entries.iter().all(|id| is_dropped(*id)) {
+            return self.delete("refs/stash");
+        }
+        for (number, _) in entries
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, id)| is_dropped(**id))
+        {
+            self.git(&[
+                "reflog",
+                "delete",
+                "--updateref",
+                "--rewrite",
+                &format!("refs/stash@{{{number}}}"),
+            ])?;
+        }
+        Ok(())
     }
 
     fn git(&self, arguments: &[&str]) -> Result<String, Error> {

@@ -192,8 +192,11 @@ impl Staging {
         let clashing: BTreeSet<_> = files
             .map(|path| path.as_os_str().as_bytes())
             .filter(|path| {
+                let below = [*path, b"/"].concat();
                 state.entry_range((*path).into()).is_some()
-                    && state.path_is_directory((*path).into())
+                    && state
+                        .prefixed_entries(below.as_slice().into())
+                        .is_some_and(|it| !it.is_empty())
             })
             .collect();
         state
@@ -202,6 +205,47 @@ impl Staging {
             state,
             was_split: false,
         }
+    }
+
+    /// Returns what is staged at `path`, outside any conflict.
+    pub fn entry(&self, path: &Path) -> Option<Entry> {
+        let stage = gix::index::entry::Stage::Unconflicted;
+        let entry = self
+            .state
+            .entry_by_path_and_stage(path.as_os_str().as_bytes().into(), stage)?;
+        Some(Entry {
+            mode: entry.mode.bits(),
+            id: entry.id,
+        })
+    }
+
+    /// Returns this index with the new side of each change staged.
+    pub fn after(&self, changes: &[Change]) -> Self {
+        let mut source = State::new(self.state.object_hash());
+        for (path, entry) in changes.iter().filter_map(|it| Some((&it.path, it.after?))) {
+            let mode = gix::index::entry::Mode::from_bits_truncate(entry.mode);
+            source.dangerously_push_entry(
+                Stat::default(),
+                entry.id,
+                Flags::empty(),
+                mode,
+                path.as_os_str().as_bytes().into(),
+            );
+        }
+        source.sort_entries();
+        self.with(
+            &Self {
+                state: source,
+                was_split: false,
+            },
+            &changes.iter().map(|it| it.path.clone()).collect(),
+        )
+    }
+
+    /// Returns true if it notes the sides of conflicts that were resolved, which `git checkout -m` brings back.
+    /// [`to_bytes`](Self::to_bytes) leaves those out.
+    pub fn has_resolved_conflicts(&self) -> bool {
+        self.state.resolve_undo().is_some()
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {

@@ -6,7 +6,9 @@ use std::path::Path;
 
 use anteroom_base::OnPath;
 use anteroom_gate::{AuthorshipLog, Origin, Run, Written};
+use anteroom_hold::Changed;
 use anteroom_policy::config::Mode;
+use anteroom_repo::Repository;
 use anyhow::Result;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
@@ -15,6 +17,9 @@ use sha2::{Digest, Sha256};
 use super::Plan;
 use super::hold::Report;
 use crate::Remarks;
+
+/// In a run that changed more files, all count as its own, wherever their content came from.
+const MAX_COMPARED: usize = 50_000;
 
 /// Records who wrote each file that changed. A failure costs the run nothing but a note: what has
 /// no record is attested as unknown.
@@ -46,14 +51,41 @@ fn try_record(plan: &Plan, Report { hold, files, .. }: &Report) -> Result<()> {
     };
     let root = Dir::open_ambient_dir(workspace, cap_std::ambient_authority())
         .on_path("open", workspace)?;
-    let by_run = files.changed.iter().map(|changed| (changed, inside));
+    // A rebase or a checkout writes files whose content the person already had.
+    let repository = Repository::open(workspace)
+        .ok()
+        .filter(|_| files.changed.len() <= MAX_COMPARED);
+    let is_from_git = |changed: &Changed| {
+        let bytes = changed
+            .exists
+            .then(|| content(&root, &changed.path))
+            .flatten();
+        repository
+            .as_ref()
+            .zip(bytes)
+            .is_some_and(|(repository, bytes)| {
+                let id = repository
+                    .blob_id(&bytes)
+                    .filter(|id| repository.has_object(*id));
+                let before =
+                    || repository.entries_at(files.trees_before.iter().copied(), &changed.path);
+                id.is_some()
+                    && before()
+                        .is_ok_and(|entries| entries.iter().flatten().any(|it| Some(it.id) == id))
+            })
+    };
+    let by_run = files
+        .changed
+        .iter()
+        .filter(|changed| !is_from_git(changed))
+        .map(|changed| (changed, inside));
     let by_person = files
         .changed_on_host
         .iter()
         .map(|changed| (changed, Origin::Person));
     let passed = by_run.chain(by_person).filter_map(|(changed, origin)| {
         let sha256 = if changed.exists {
-            Some(sha256(&root, &changed.path)?)
+            Some(hex::encode(Sha256::digest(content(&root, &changed.path)?)))
         } else {
             None
         };
@@ -81,13 +113,17 @@ fn try_record(plan: &Plan, Report { hold, files, .. }: &Report) -> Result<()> {
     Ok(AuthorshipLog::of(&plan.place.dirs, workspace).record(run, passed.chain(held))?)
 }
 
-/// Of what git would store. `None` for a folder, a special file or one above the limit.
-fn sha256(root: &Dir, path: &Path) -> Option<String> {
+/// Reads what git would store. Returns `None` for a folder, a special file or one above the limit.
+fn content(root: &Dir, path: &Path) -> Option<Vec<u8>> {
     let metadata = root.symlink_metadata(path).ok()?;
     if metadata.is_symlink() {
-        return Some(hex::encode(Sha256::digest(
-            root.read_link_contents(path).ok()?.as_os_str().as_bytes(),
-        )));
+        return Some(
+            root.read_link_contents(path)
+                .ok()?
+                .as_os_str()
+                .as_bytes()
+                .into(),
+        );
     }
     let limit = AuthorshipLog::MAX_FILE_BYTES as u64;
     let mut bytes = Vec::new();
@@ -97,5 +133,5 @@ fn sha256(root: &Dir, path: &Path) -> Option<String> {
         .open_with(path, OpenOptions::new().read(true).custom_flags(flags))
         .ok()?;
     file.take(limit).read_to_end(&mut bytes).ok()?;
-    Some(hex::encode(Sha256::digest(bytes)))
+    Some(bytes)
 }

@@ -7,7 +7,7 @@ use fuser::{FileAttr, INodeNo, TimeOrNow};
 use rustix::fs::{FileType, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use rustix::io::Errno;
 
-use crate::admission::{self, NewAttributes, Position};
+use crate::admission::{self, NewAttributes};
 use crate::disk::{self, Found};
 use crate::nodes::NodeId;
 use crate::tree::{Entry, Tree, stale_if_absent};
@@ -36,7 +36,7 @@ impl Tree {
             let ((), found) = self.modify(
                 id,
                 thread,
-                Position::At(0),
+                None,
                 |size| new.size.unwrap_or(size),
                 |file| file.set(new),
             )?;

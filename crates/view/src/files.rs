@@ -10,7 +10,7 @@ use anteroom_undo::{Editing, Writer};
 use rustix::fs::Mode;
 use rustix::io::Errno;
 
-use crate::admission::{self, Position, Transaction, Writable};
+use crate::admission::{self, Transaction, Writable};
 use crate::authors::Author;
 use crate::disk::{self, Found};
 use crate::handles::{Access, Handle, Pages, Writing};
@@ -37,8 +37,11 @@ impl Tree {
             }
             Access::Write => {
                 let (author, admission) = (self.authors.author(thread), self.admission.clone());
-                let (file, pin) =
-                    self.open_to_write(&mut admission.enter(&author, self.attempt.clone())?, id)?;
+                let (file, pin) = self.open_to_write(
+                    &mut admission.enter(&author, self.attempt.clone())?,
+                    id,
+                    Intent::OpenLog,
+                )?;
                 let editing = self
                     .files
                     .writing(id)
@@ -59,9 +62,12 @@ impl Tree {
         let path = self.reach(&at)?;
         let (author, admission) = (self.authors.author(thread), self.admission.clone());
         let mut transaction = admission.enter(&author, self.attempt.clone())?;
-        let place = transaction.admit(&path, Intent::CreateFile, &mut |path, to| {
-            self.follow(path, to)
-        })?;
+        let intent = if self.hold.git_files().is_log(&path) {
+            Intent::OpenLog
+        } else {
+            Intent::CreateFile
+        };
+        let place = transaction.admit(&path, intent, &mut |path, to| self.follow(path, to))?;
         let (file, editing) = transaction
             .create_file(&path, &place, mode)
             .inspect_err(|_| drop(transaction.settle(&path)))?;
@@ -81,7 +87,9 @@ impl Tree {
             return Ok(file);
         }
         if self.files.is_written(id) {
-            return self.writer(id).map(|file| file.file().clone());
+            return self
+                .writer(id, Intent::OpenLog)
+                .map(|file| file.file().clone());
         }
         let path = self.nodes.path(id).ok();
         let file = self.open_to_read(id, path.as_deref())?;
@@ -103,16 +111,34 @@ impl Tree {
         Ok(())
     }
 
-    /// Changes a file that is open for writing. `new_size` gives the most that its size may become.
+    /// Changes a file that is open for writing. `appended` is what the change adds at the end, if that is all
+    /// that it does. `new_size` gives the most that the size may become.
     pub fn modify<T>(
         &mut self,
         id: NodeId,
         thread: u32,
-        position: Position,
+        appended: Option<&[u8]>,
         new_size: impl FnOnce(u64) -> u64,
         change: impl FnOnce(&Writable) -> io::Result<T>,
     ) -> io::Result<(T, Found)> {
-        let file = self.writer(id)?;
+        let on_host = self.nodes.get(id)?.stamp.layer == Layer::Host;
+        let git = self.hold.git_files();
+        let is_refused = |path: PathBuf| {
+            git.is_log(&path) && !appended.is_some_and(|lines| git.may_append(&path, lines))
+        };
+        // Such a write moves the log of a ref to the store.
+        let moves_a_log = on_host && self.nodes.path(id).is_ok_and(is_refused);
+        if moves_a_log {
+            self.files.writing(id)?.file = None;
+        }
+        let file = self.writer(
+            id,
+            if moves_a_log {
+                Intent::Modify
+            } else {
+                Intent::OpenLog
+            },
+        )?;
         let writing = self.files.writing(id)?;
         let mut editing = writing.editing;
         writing.is_unjudged = true;
@@ -142,12 +168,7 @@ impl Tree {
             None
         };
         if let Some(path) = &path {
-            writer.before_write(
-                &mut editing,
-                path,
-                &before.stat,
-                matches!(position, Position::End),
-            )?;
+            writer.before_write(&mut editing, path, &before.stat, appended.is_some())?;
         }
         let outcome = change(&file);
         let found = Found::of(file.file(), layer)?;
@@ -259,7 +280,7 @@ impl Tree {
         Ok(())
     }
 
-    fn writer(&mut self, id: NodeId) -> io::Result<Writable> {
+    fn writer(&mut self, id: NodeId, log_intent: Intent<'_>) -> io::Result<Writable> {
         let (generation, admission) = (self.hold.surfaces().generation(), self.admission.clone());
         let on_host = self.nodes.get(id)?.stamp.layer == Layer::Host;
         let writing = self.files.writing(id)?;
@@ -291,8 +312,11 @@ impl Tree {
             return Ok(file);
         }
         let author = writing.author.clone();
-        let (file, pin) =
-            self.open_to_write(&mut admission.enter(&author, self.attempt.clone())?, id)?;
+        let (file, pin) = self.open_to_write(
+            &mut admission.enter(&author, self.attempt.clone())?,
+            id,
+            log_intent,
+        )?;
         let writing = self.files.writing(id)?;
         (writing.file, writing.pin, writing.admitted_in) = (Some(file.clone()), pin, generation);
         Ok(file)
@@ -316,10 +340,12 @@ impl Tree {
         Ok(Arc::new(file))
     }
 
+    /// `log_intent` applies if the file is the log of a ref.
     fn open_to_write(
         &mut self,
         transaction: &mut Transaction<'_>,
         id: NodeId,
+        log_intent: Intent<'_>,
     ) -> io::Result<(Writable, Option<Pin>)> {
         self.make_room();
         let Ok(path) = self.nodes.path(id) else {
@@ -329,8 +355,12 @@ impl Tree {
             ));
         };
         self.observe(id, &disk::find(&self.hold, &path).map_err(stale_if_absent)?)?;
-        let place =
-            transaction.admit(&path, Intent::Modify, &mut |path, to| self.follow(path, to))?;
+        let intent = if self.hold.git_files().is_log(&path) {
+            log_intent
+        } else {
+            Intent::Modify
+        };
+        let place = transaction.admit(&path, intent, &mut |path, to| self.follow(path, to))?;
         let file = place
             .open()
             .inspect_err(|_| drop(transaction.settle(&path)))?;

@@ -202,7 +202,8 @@ impl Filesystem for Server {
         let thread = request.pid();
         let write = move |tree: &mut Tree, data: &[u8]| {
             let end = |size: u64| if appends { size } else { offset }.saturating_add(data.len() as u64);
-            tree.modify(id, thread, position, end, |file| file.write(data, position)).map(|(length, _)| length)
+            let appended = appends.then_some(data);
+            tree.modify(id, thread, appended, end, |file| file.write(data, position)).map(|(length, _)| length)
         };
         let answer = |written: io::Result<usize>| match written {
             Ok(length) => reply.written(length as u32),
@@ -224,7 +225,7 @@ impl Filesystem for Server {
         let end = move |size| if flags.contains(FallocateFlags::PUNCH_HOLE) { size } else { offset.saturating_add(length) };
         let thread = request.pid();
         self.change_quietly(thread, reply, move |tree| {
-            tree.modify(id, thread, Position::At(offset), end, |file| file.allocate(flags, offset, length)).map(drop)
+            tree.modify(id, thread, None, end, |file| file.allocate(flags, offset, length)).map(drop)
         });
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem};
 
+use anteroom_folder::parent_of;
 use fuser::Notifier;
 use rustix::fs::{FileType, StatVfs};
 use rustix::io::Errno;
@@ -96,7 +97,10 @@ impl Tree {
         match disk::find(&self.hold, &path).and_then(|found| self.glance(&path, found)) {
             Ok(found) => Ok(Lookup::Present(self.bind(at, found))),
             Err(error) if disk::is(&error, Errno::NOENT) => {
-                let lasts = self.watches.covers(at.folder) & self.nodes.mark_absent(at);
+                // The host's git may have written a ref that names this object a moment before its event comes.
+                let is_searched = self.hold.git_files().is_searched(parent_of(&path));
+                let lasts =
+                    !is_searched && self.watches.covers(at.folder) & self.nodes.mark_absent(at);
                 Ok(Lookup::Absent {
                     lifetime: if lasts { WATCHED } else { Duration::ZERO },
                 })
@@ -262,6 +266,15 @@ impl Tree {
             .name(id)
             .map_or(Duration::ZERO, |at| lifetime(at.folder));
         let stat_lifetime = match found.kind() {
+            // The kernel lists a folder again when it finds that its time has changed.
+            FileType::Directory
+                if self
+                    .nodes
+                    .path(id)
+                    .is_ok_and(|path| self.hold.git_files().is_searched(&path)) =>
+            {
+                Duration::ZERO
+            }
             FileType::Directory => lifetime(id),
             // A change through another name raises no event at this one.
             _ if found.has_other_names() => Duration::ZERO,

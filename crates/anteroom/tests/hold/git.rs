@@ -19,6 +19,9 @@ in_both_modes!(
     a_rewritten_object_is_not_believed,
 );
 
+/// Lets held content into the host's git, where it must still not count as the person's.
+const COMMITS_PASS: &str = "hold.commits = 'pass'";
+
 fn everyday_git_holds_nothing(scene: &Scene) {
     scene.write(".envrc", "true");
     scene.commit();
@@ -50,6 +53,7 @@ fn what_a_local_branch_has_passes(scene: &Scene) {
 }
 
 fn content_that_was_once_held_never_passes_by_being_committed(scene: &Scene) {
+    scene.write_user_config(COMMITS_PASS);
     scene.commit();
     scene
         .agent("echo 'touch ran' > .envrc; git add .envrc; git commit -qm x")
@@ -64,6 +68,7 @@ fn content_that_was_once_held_never_passes_by_being_committed(scene: &Scene) {
 }
 
 fn content_made_in_git_alone_is_reported_and_stays_untrusted(scene: &Scene) {
+    scene.write_user_config(COMMITS_PASS);
     scene.commit();
     let receipt = scene.receipt_of("git update-index --add --cacheinfo 100644,$(echo 'touch ran' | git hash-object -w --stdin),.envrc; git commit -qm x");
     assert_eq!(paths(&receipt["in_git"]), [".envrc"]);
@@ -76,6 +81,7 @@ fn content_made_in_git_alone_is_reported_and_stays_untrusted(scene: &Scene) {
 }
 
 fn a_discard_unstages(scene: &Scene) {
+    scene.write_user_config(COMMITS_PASS);
     scene.write(".envrc", "true");
     scene.write("kept/.envrc", "true");
     scene.commit();
@@ -170,6 +176,7 @@ fn a_gitfile_mounts_only_a_directory_that_points_back(scene: &Scene) {
 }
 
 fn an_unreadable_repository_does_not_launder_a_commit(scene: &Scene) {
+    scene.write_user_config(COMMITS_PASS);
     scene.commit();
     scene.agent(
         "git update-index --add --cacheinfo 100644,$(echo 'touch ran' | git hash-object -w --stdin),.envrc; git commit -qm x

@@ -7,11 +7,10 @@ edits nothing, undoing the runs must also give back exactly the tree from before
 import json
 import random
 import secrets
-import subprocess
 import time
 from pathlib import Path
 
-from rounds import ANTEROOM, Tree, anteroom, assert_same, play, sh, tree
+from rounds import Run, Tree, anteroom, assert_same, play, sh, tree
 
 FOLDERS = ["src", "docs", "conf", "src/deep", "new", "moved"]
 PLAIN = ["a.txt", "b.txt", "debug.log", "src/a.txt", "src/deep/b.txt", "docs/a.txt", "conf/a.txt", "new/a.txt", "moved/a.txt"]
@@ -69,30 +68,6 @@ class Person:
         found = {content for _, content in tree(self.project).values()} | {path.read_bytes() for path in kept if path.is_file()}
         lost = [name for content, name in self.versions.items() if content not in found]
         assert not lost, f"{when}, a version of {lost} is lost"
-
-
-class Run:
-    def __init__(self, project: Path) -> None:
-        self.heard = ""
-        self.process = subprocess.Popen(
-            [ANTEROOM, "run", "--", "sh"], cwd=project, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-            text=True, errors="replace", bufsize=1,
-        )
-        self.step("true")
-
-    def send(self, step: str) -> None:
-        self.process.stdin.write(f"({step}) </dev/null; echo; echo done\n")
-
-    def step(self, step: str) -> None:
-        self.send(step)
-        while (line := self.process.stdout.readline()) != "done\n":
-            assert line, f"the run ended: {self.heard}"
-            self.heard += line
-
-    def end(self) -> str:
-        self.heard += self.process.communicate()[0]
-        assert "panicked" not in self.heard and self.process.returncode in (0, -9), self.heard
-        return self.heard
 
 
 def described(project: Path) -> Tree:

@@ -1,22 +1,6 @@
 //! Seeded random work. `ANTEROOM_ROUNDS` asks for more rounds, and `ANTEROOM_SEED` replays one.
 
-use anteroom_testkit::{Finish, world};
-
-use crate::session::seeds;
-
-fn play(script: &str, usual_rounds: u32) {
-    let (world, seeds) = (world!(), seeds(usual_rounds));
-    world.write("rounds.py", include_str!("rounds.py"));
-    let mut python = world.command("/usr/bin/python3");
-    python
-        .arg(world.write("script.py", script))
-        .arg(&world.binary)
-        .args([seeds.start, seeds.end].map(|seed| seed.to_string()));
-    python
-        .finish()
-        .ok()
-        .says(&format!("{} rounds passed", seeds.len()));
-}
+use crate::session::play;
 
 #[test]
 fn no_version_of_the_persons_is_lost_and_undo_gives_back_the_tree() {

@@ -1,4 +1,4 @@
-"""What the two property tests share. Each takes the binary, the first seed and the seed after the last."""
+"""What the property tests share. Each takes the binary, the first seed and the seed after the last."""
 
 import os
 import random
@@ -20,6 +20,30 @@ def sh(folder: Path, script: str) -> subprocess.CompletedProcess[str]:
 
 def anteroom(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run([ANTEROOM, *arguments], cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+
+class Run:
+    def __init__(self, project: Path) -> None:
+        self.heard = ""
+        self.process = subprocess.Popen(
+            [ANTEROOM, "run", "--", "sh"], cwd=project, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            text=True, errors="replace", bufsize=1,
+        )
+        self.step("true")
+
+    def send(self, step: str) -> None:
+        self.process.stdin.write(f"({step}) </dev/null; echo; echo done\n")
+
+    def step(self, step: str) -> None:
+        self.send(step)
+        while (line := self.process.stdout.readline()) != "done\n":
+            assert line, f"the run ended: {self.heard}"
+            self.heard += line
+
+    def end(self) -> str:
+        self.heard += self.process.communicate()[0]
+        assert "panicked" not in self.heard and self.process.returncode in (0, -9), self.heard
+        return self.heard
 
 
 def tree(folder: Path) -> Tree:

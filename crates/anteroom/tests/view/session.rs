@@ -113,3 +113,20 @@ pub fn seeds(usual: u32) -> Range<u32> {
     let first = std::env::var("ANTEROOM_SEED").map_or(0, |seed| seed.parse().unwrap());
     first..first + anteroom_testkit::rounds(usual)
 }
+
+/// Plays the rounds of a property test that is written in Python.
+#[allow(dead_code, reason = "the tests of undo and of commits use it")]
+pub fn play(script: &str, usual_rounds: u32) {
+    let (world, seeds) = (anteroom_testkit::world!(), seeds(usual_rounds));
+    world.write("rounds.py", include_str!("../undo/rounds.py"));
+    world.write("steps.py", include_str!("../commits/steps.py"));
+    let mut python = world.command("/usr/bin/python3");
+    python
+        .arg(world.write("script.py", script))
+        .arg(&world.binary)
+        .args([seeds.start, seeds.end].map(|seed| seed.to_string()));
+    python
+        .finish()
+        .ok()
+        .says(&format!("{} rounds passed", seeds.len()));
+}

@@ -71,6 +71,7 @@ impl Baseline {
                     scope: hold.scope().to_owned(),
                     index: Index::clone(&hold.surfaces().index()),
                     surfaces: Vec::new(),
+                    holds_commits: hold.holds_commits,
                 },
                 stamps: HashMap::new(),
             };
@@ -130,6 +131,7 @@ impl Baseline {
     /// To call once no process of the run is left.
     pub fn settle(self) -> Result<Report, Error> {
         let mut report = Report::default();
+        let workspace = self.parts[0].hold.clone();
         for Part {
             hold,
             saved,
@@ -162,7 +164,7 @@ impl Baseline {
                 },
             )?);
         }
-        Ok(report)
+        Ok(report.with_commits(&workspace))
     }
 
     /// Settles what a killed run left in the workspace at `root`, and says whether one had.
@@ -174,7 +176,8 @@ impl Baseline {
         let Some(saved) = Saved::load(&store::locate(dirs, root)?.join(RECORD))? else {
             return Ok(false);
         };
-        let hold = Hold::open_part(dirs, root, &saved.scope, section)?;
+        let mut hold = Hold::open_part(dirs, root, &saved.scope, section)?;
+        hold.holds_commits = saved.holds_commits;
         // While the run is alive it has the claim; once it has settled, the record is gone.
         let Some(_claim) = try_claim(&hold, Mode::AtExit)?.filter(|_| Self::exists(&hold)) else {
             return Ok(false);

@@ -13,6 +13,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::{Deserialize, Serialize};
 
+use crate::commits::StateFile;
 use crate::store::{Item, ItemKind};
 use crate::{Change, Error, Hold};
 use anteroom_folder::Folder;
@@ -28,6 +29,9 @@ pub(super) struct Saved {
     pub scope: PathBuf,
     pub index: Index,
     pub surfaces: Vec<Original>,
+    /// Whether git's index and refs are among them.
+    #[serde(default)]
+    pub holds_commits: bool,
 }
 
 impl Stored for Saved {
@@ -65,6 +69,10 @@ impl Saved {
         // One file that cannot be moved must not leave the others armed.
         let mut outcome = Ok(());
         for (path, original) in paths {
+            // Nothing can come out of a repository that is gone.
+            if StateFile::at(hold, path).is_some_and(|file| !hold.host.has(&file.own)) {
+                continue;
+            }
             let listed = || hold.surfaces().held(path, Kind::Link, &hold.tree());
             let unlisted = || {
                 if original.is_some_and(|original| original.masked) {
@@ -96,9 +104,11 @@ impl Saved {
             }
         }
         // What cannot be judged now stays held, and the next settling tries again.
+        taken.retain(|path| StateFile::at(hold, path).is_none());
         taken
             .into_iter()
             .for_each(|path| drop(change.settle_item(path)));
+        drop(change.settle_git_files());
         outcome?;
         let compared = super::with_snapshot(hold, hold.writer_for(Some(&self.run)), |snapshot| {
             snapshot.compare()

@@ -3,10 +3,13 @@
 use std::io;
 use std::path::Path;
 
+use anteroom_folder::{Step, parent_of};
 use anteroom_surfaces::{Surface, Verdict, armed_files};
+use rustix::fs::FileType;
 
 use super::{Change, Moved};
 use crate::Layer;
+use crate::commits::{StateFile, bytes_at};
 use crate::store::ItemKind;
 use crate::workspace::Workspace;
 
@@ -18,6 +21,24 @@ impl Change<'_> {
         let mut armed = hold
             .surfaces()
             .around_creating(path, |before, after| armed_files(before, after, path));
+        if hold.surfaces().arms(path) {
+            let after = Workspace {
+                pending: Some(path),
+                ..hold.tree()
+            };
+            hold.host.walk(parent_of(path), |inner, kind| {
+                let is_new = StateFile::in_tree(hold, inner, &after).is_some()
+                    && StateFile::at(hold, inner).is_none();
+                let names_a_branch = || {
+                    bytes_at(&hold.host, inner)
+                        .is_some_and(|it| it.starts_with(b"ref: refs/heads/"))
+                };
+                if kind != FileType::Directory && is_new && !names_a_branch() {
+                    armed.push((inner.to_owned(), StateFile::surface()));
+                }
+                Step::Enter
+            });
+        }
         armed.retain(|(inner, _)| hold.store.covering(inner).is_none());
         let mut taken = Vec::new();
         for (inner, surface) in armed {

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anteroom_base::files::Durability;
+use anteroom_repo::TABLES_LIST;
 use anteroom_surfaces::{Kind, Surface};
 use anteroom_undo::Writer;
 use parking_lot::MutexGuard;
@@ -25,9 +26,10 @@ use rustix::io::Errno;
 
 pub use self::postponed::Attempt;
 use self::postponed::Postponed;
-pub(crate) use self::publish::Trust;
+pub(crate) use self::publish::{RISKY_MODE, Trust};
 pub(crate) use self::recover::recover;
 pub(crate) use self::settle::settle_all;
+use crate::commits::{Role, StateFile};
 use crate::limits::BLOCK;
 use crate::screening::Version;
 use crate::store::{Item, ItemKind, StoreLock};
@@ -55,6 +57,8 @@ pub(crate) struct Memory(HashMap<PathBuf, Vec<u8>>);
 pub enum Intent<'a> {
     /// Writing, truncating, or changing the mode or times of what exists.
     Modify,
+    /// Opening or making the log of a ref, whose writes are judged one by one.
+    OpenLog,
     CreateFile,
     CreateFolder,
     CreateLink(&'a Path),
@@ -187,6 +191,25 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// Returns the way by which what passes of `item` reaches the host. What the agent is writing now is this
+    /// run's change, whoever began the item.
+    pub(crate) fn writer_of(&self, item: &Item) -> Writer<'a> {
+        self.hold
+            .writer_for(item.run.as_ref().filter(|_| self.author.is_none()))
+    }
+
+    pub(crate) fn is_by_the_agent(&self) -> bool {
+        self.author.is_some()
+    }
+
+    /// Notes in `item` who is changing it, if the agent is.
+    pub(crate) fn sign(&self, item: &mut Item) {
+        if self.author.is_some() {
+            item.author = self.author.clone();
+            item.run = self.hold.run.get().map(|run| run.id.clone());
+        }
+    }
+
     /// Names the program that makes this change.
     pub fn by(&mut self, program: &str) {
         self.author = Some(program.to_owned());
@@ -201,11 +224,18 @@ impl<'a> Change<'a> {
         moved: &mut dyn FnMut(&Path, Layer),
     ) -> io::Result<Layer> {
         let (hold, store) = (self.hold, &self.hold.store);
+        let intent = match intent {
+            Intent::OpenLog if store.covering(path).is_none() => {
+                return self.writer().create_parents(path).map(|()| Layer::Host);
+            }
+            Intent::OpenLog if hold.stat(path).is_some() => Intent::Modify,
+            other => other,
+        };
         let kind = match intent {
             Intent::Modify => kind_of(FileType::from_raw_mode(
                 hold.stat(path).ok_or(Errno::NOENT)?.st_mode,
             )),
-            Intent::CreateFile => Kind::File,
+            Intent::CreateFile | Intent::OpenLog => Kind::File,
             Intent::CreateFolder => Kind::Folder,
             Intent::CreateLink(_) => Kind::Link,
         };
@@ -263,8 +293,24 @@ impl<'a> Change<'a> {
         let kind = kind_of(FileType::from_raw_mode(
             hold.stat(path).ok_or(Errno::NOENT)?.st_mode,
         ));
+        if hold.repositories.take_packed(path) && store.covering(path).is_some() {
+            return Ok(Handled::Yes);
+        }
         if store.covering(path).is_none() {
-            match hold.surfaces().held(path, kind, &hold.tree()) {
+            // Removing one of git's files brings out nothing. The host's list of tables may need a table, though.
+            let is_needed = |file: StateFile| {
+                file.role == Role::Table && !hold.is_unheld(&file.table(TABLES_LIST))
+            };
+            let needed = || {
+                StateFile::at(hold, path)
+                    .is_some_and(is_needed)
+                    .then(StateFile::surface)
+            };
+            match hold
+                .surfaces()
+                .catalogued(path, kind, &hold.tree())
+                .or_else(needed)
+            {
                 Some(surface) => self.hold_path(path, kind, &surface, &mut |_, _| {})?,
                 None if kind == Kind::Folder && store.has_items_in(path) => {
                     return self.remove_parent(path);

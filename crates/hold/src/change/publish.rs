@@ -5,12 +5,13 @@ use std::io;
 use rustix::fs::FileType;
 
 use super::Change;
+use crate::commits::distrust_new_upstreams;
 use crate::hidden_values::HiddenValues;
 use crate::store::{Item, Mark};
 use anteroom_folder::content::{Content, fingerprint};
 
 /// Set-user-id, set-group-id and writable by anyone.
-pub(super) const RISKY_MODE: u32 = 0o6002;
+pub(crate) const RISKY_MODE: u32 = 0o6002;
 
 /// What the host is to have at a path, with hidden values back in place. Only [`Change::plan`] makes one.
 pub(crate) struct Plan {
@@ -121,8 +122,10 @@ impl Change<'_> {
         if is_same {
             return Ok(());
         }
-        // What the agent is writing now is this run's change, whoever began the item.
-        let writer = hold.writer_for(item.run.as_ref().filter(|_| self.author.is_none()));
+        if trust == Trust::Passed && path.ends_with("config") {
+            distrust_new_upstreams(hold, old.as_ref(), new.as_ref())?;
+        }
+        let writer = self.writer_of(item);
         if let Some(recorder) = writer.recorder.as_ref().filter(|_| drops_a_hidden_value) {
             recorder.note_hidden_values()?;
         }

@@ -34,7 +34,7 @@ impl Change<'_> {
         moved: &mut dyn FnMut(&Path, Layer),
     ) -> io::Result<Handled> {
         if !self.attempt.as_deref().is_some_and(Attempt::has_begun) {
-            if self.is_plain_rename(from, to)? {
+            if self.may_replace_git_file(from, to) || self.is_plain_rename(from, to)? {
                 self.writer().create_parents(to)?;
                 return Ok(Handled::No);
             }
@@ -42,8 +42,12 @@ impl Change<'_> {
                 return Err(Errno::NOTEMPTY.into());
             }
         }
-        self.carry(from, to, moved, Instant::now() + TURN)
-            .map(|()| Handled::Yes)
+        self.carry(from, to, moved, Instant::now() + TURN)?;
+        // A repository's refs cannot be judged until all of it has arrived.
+        if self.is_folder(to) && self.hold.store.has_items_in(to) {
+            self.settle_git_files()?;
+        }
+        Ok(Handled::Yes)
     }
 
     /// Whether nothing is held or a surface at or below either path, before or after.
@@ -211,7 +215,9 @@ impl Change<'_> {
         }
         let mut names = self.names(from)?;
         // The file that shows a folder to be an environment goes first, so that the rest follows it.
-        names.sort_by_key(|name| !environment::is_marker(name));
+        names.sort_by_key(|name| {
+            !environment::is_marker(name) && name != "objects" && name != "config"
+        });
         for name in names {
             let (old, new) = (from.join(&name), to.join(&name));
             // A folder may have moved in part during an earlier turn.

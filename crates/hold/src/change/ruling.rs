@@ -7,6 +7,7 @@ use anteroom_surfaces::{self as surfaces, Finding, Surface, Verdict};
 
 use super::Change;
 use super::publish::RISKY_MODE;
+use crate::commits::{Judge, StateFile};
 use crate::store::Mark;
 use crate::workspace::node_of;
 use anteroom_folder::content::Content;
@@ -53,6 +54,14 @@ impl Change<'_> {
         }
         if old == new {
             return Ruling::Pass;
+        }
+        if let Some(file) = StateFile::at(self.hold, path) {
+            let [old, new] = [host, agent].map(|it| it.and_then(Content::text).unwrap_or_default());
+            if !new.is_empty()
+                && !Judge::of(self.hold, &file).is_ok_and(|judge| judge.passes_ids(old, new))
+            {
+                return Ruling::hold_whole("it names a commit that waits");
+            }
         }
         let Some(surface) = surface else {
             return Ruling::Hold {

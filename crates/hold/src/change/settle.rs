@@ -14,6 +14,7 @@ use similar::TextMerge;
 
 use super::ruling::Ruling;
 use super::{Change, Trust};
+use crate::commits::{StateFile, is_of_an_ended_operation};
 use crate::store::{Expiry, Item, ItemKind, Mark};
 use crate::workspace::kind_of;
 use crate::{Hold, environment};
@@ -40,9 +41,10 @@ pub(crate) fn settle_all(hold: &Hold) -> io::Result<()> {
     let settled: Vec<_> = items
         .iter()
         .rev()
+        .filter(|item| StateFile::at(hold, &item.path).is_none())
         .map(|item| change.settle_item(&item.path))
         .collect();
-    settled.into_iter().collect()
+    change.settle_git_files().and(settled.into_iter().collect())
 }
 
 impl Change<'_> {
@@ -99,6 +101,13 @@ impl Change<'_> {
     fn settle_file(&mut self, mut item: Item, tree: &dyn Tree) -> io::Result<()> {
         let (hold, store) = (self.hold, &self.hold.store);
         let path = &item.path.clone();
+        if is_of_an_ended_operation(hold, path) {
+            return self.end_operation(&item);
+        }
+        let is_catalogued = || hold.surfaces().catalogued(path, Kind::File, tree).is_some();
+        if let Some(file) = StateFile::at(hold, path).filter(|_| !is_catalogued()) {
+            return self.settle_git_file(item, &file);
+        }
         let pinned = store.is_pinned(path);
         let mut agent = store.files.read(path)?;
         // A writer that has only just truncated the file has not said anything yet.
@@ -187,10 +196,7 @@ impl Change<'_> {
         if !pinned && !passes && agent.is_some() && fingerprint(&agent) != fingerprint(&host) {
             store.marks.mark(Mark::Held, path, fingerprint(&agent))?;
         }
-        if self.author.is_some() {
-            item.author = self.author.clone();
-            item.run = hold.run.get().map(|run| run.id.clone());
-        }
+        self.sign(&mut item);
         // An open file is settled again when it is closed, and its `fsync` syncs the record.
         let durability = if pinned {
             Durability::Cached

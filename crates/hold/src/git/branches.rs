@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{History, content_of, entries_at, entry_of, tips};
 use crate::Change;
+use crate::commits::trusted_upstreams;
 use crate::store::{io_error, load_all};
 use anteroom_folder::content::Content;
 
@@ -37,7 +38,7 @@ impl Branches {
         self.trees.get(branch)?.parse().ok()
     }
 
-    pub(super) fn trees(&self) -> impl Iterator<Item = ObjectId> {
+    pub(crate) fn trees(&self) -> impl Iterator<Item = ObjectId> {
         self.trees.values().filter_map(|hex| hex.parse().ok())
     }
 }
@@ -92,6 +93,30 @@ impl History<'_> {
             }
         }
         Ok(open)
+    }
+
+    /// Lists the trees of the branches before the run, and of what the host has fetched for them.
+    pub(crate) fn trees_before(&self) -> Vec<ObjectId> {
+        let Some((branches, repository)) = self
+            .hold
+            .branches
+            .get()
+            .and_then(|it| Some((it, self.hold.repository()?)))
+        else {
+            return Vec::new();
+        };
+        branches
+            .trees()
+            .chain(self.upstream_trees(repository))
+            .collect()
+    }
+
+    /// The person may fetch during a run. At-exit mode asks once the host has its own refs back.
+    fn upstream_trees(&self, repository: &Repository) -> Vec<ObjectId> {
+        let upstreams = trusted_upstreams(self.hold, repository).into_iter();
+        upstreams
+            .filter_map(|id| Some(repository.commit(id).ok()?.tree))
+            .collect()
     }
 
     /// Notes what this run left in git. A run that never wrote has nothing to note.
@@ -196,10 +221,18 @@ impl History<'_> {
             .entries
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        entries
+        let mut entries = entries
             .entry(path.to_owned())
             .or_insert_with(|| entries_at(repository, &Vec::from_iter(branches.trees()), path))
-            .clone()
+            .clone();
+        let fetched = entries_at(repository, &self.upstream_trees(repository), path);
+        entries.extend(
+            fetched
+                .into_iter()
+                .filter(|entry| !entries.contains(entry))
+                .collect::<Vec<_>>(),
+        );
+        entries
     }
 
     /// A path as the branches spell it: from the top of its worktree, if that is one inside the workspace.

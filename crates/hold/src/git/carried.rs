@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::files::{self, Durability};
 use anteroom_base::stored::Stored;
+use anteroom_folder::Content;
 use anteroom_repo::{Entry, ObjectId, Repository};
 use anteroom_surfaces::{Kind, Verdict, normalize};
 use gix::index::entry::{Flags, Mode, Stat};
@@ -91,7 +92,7 @@ impl Change<'_> {
                 Kind::File
             };
             hold.surfaces()
-                .held(path, kind, &tree)
+                .catalogued(path, kind, &tree)
                 .filter(|surface| surface.unit.is_none())
         };
         let staged = git
@@ -146,12 +147,21 @@ impl Change<'_> {
                     Some(&content),
                     &hold.history().versions_in_branches(&path),
                 ) == Verdict::Pass;
-            if !passes {
+            let version = Content::new(entry.mode, entry.id.as_bytes().into());
+            if !passes
+                && !hold
+                    .store
+                    .marks
+                    .has(Mark::Committed, &path, Some(version.fingerprint()))
+            {
                 hold.store
                     .marks
                     .mark(Mark::Held, &path, Some(content.fingerprint()))?;
-                hold.history()
-                    .watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
+                // Where commits are held, this can only be an older version from the person's own history.
+                if !hold.holds_commits {
+                    hold.history()
+                        .watch_in_git(&self.new_item(&path, ItemKind::File, &surface))?;
+                }
             }
         }
         Ok(is_whole)
@@ -249,7 +259,13 @@ impl GitState<'_> {
             return false;
         };
         let host = self.hold.host.read(path).ok().flatten();
+        let version = Content::new(entry.mode, entry.id.as_bytes().into()).fingerprint();
         self.hold.store.marks.is_unreleased(path, Some(content))
+            && !self
+                .hold
+                .store
+                .marks
+                .has(Mark::Committed, path, Some(version))
             && host.is_none_or(|host| host.fingerprint() != content)
     }
 

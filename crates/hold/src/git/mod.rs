@@ -5,7 +5,9 @@ mod carried;
 
 use std::path::Path;
 
+use anteroom_folder::Folder;
 use anteroom_repo::{Entry, MAX_OBJECT_BYTES, ObjectId, Repository};
+use bstr::ByteSlice;
 use rustix::fs::FileType;
 
 pub(crate) use self::branches::Branches;
@@ -52,7 +54,7 @@ fn entry_of(repository: &Repository, content: &Content) -> Option<Entry> {
     })
 }
 
-fn content_of(repository: &Repository, entry: Entry) -> Option<Content> {
+pub(crate) fn content_of(repository: &Repository, entry: Entry) -> Option<Content> {
     Some(Content::new(
         entry.mode,
         repository.content(entry, MAX_OBJECT_BYTES).ok()??,
@@ -61,9 +63,30 @@ fn content_of(repository: &Repository, entry: Entry) -> Option<Content> {
 
 /// Returns the distinct entries at `path` in some root trees, with `None` for those that lack it. A tree
 /// that cannot be read has no say.
-fn entries_at(repository: &Repository, trees: &[ObjectId], path: &Path) -> Vec<Option<Entry>> {
+pub(crate) fn entries_at(
+    repository: &Repository,
+    trees: &[ObjectId],
+    path: &Path,
+) -> Vec<Option<Entry>> {
     let read = |trees: &[ObjectId]| repository.entries_at(trees.iter().copied(), path);
     let entries =
         read(trees).unwrap_or_else(|_| trees.chunks(1).flat_map(read).flatten().collect());
     entries.into_iter().collect()
+}
+
+/// Returns whether any `.gitattributes` over `path` names a filter.
+pub(crate) fn has_filters(root: &Path, path: &Path) -> bool {
+    let Ok(root) = Folder::open(root) else {
+        return false;
+    };
+    let files = path
+        .ancestors()
+        .skip(1)
+        .map(|folder| folder.join(".gitattributes"));
+    let mut contents = files.filter_map(|file| root.read(&file).ok()?);
+    contents.any(|content| {
+        content
+            .text()
+            .is_some_and(|text| text.contains_str("filter="))
+    })
 }

@@ -32,7 +32,7 @@ pub enum DiffKind {
 }
 
 impl DiffKind {
-    fn line(self, text: impl Into<String>) -> DiffLine {
+    pub(super) fn line(self, text: impl Into<String>) -> DiffLine {
         DiffLine {
             kind: self,
             text: text.into(),
@@ -43,7 +43,12 @@ impl DiffKind {
 impl Sides {
     pub fn diff(&self) -> Vec<DiffLine> {
         match self {
-            Self::File { host, held, arms } => {
+            Self::File {
+                host,
+                held,
+                arms,
+                committed,
+            } => {
                 let warning = |path| {
                     let path = Escaped::path(path);
                     DiffKind::Warning.line(format!(
@@ -62,8 +67,10 @@ impl Sides {
                     .map(warning)
                     .chain(modes)
                     .chain(of_content(host, held))
+                    .chain(committed.iter().cloned())
                     .collect()
             }
+            Self::Commits(lines) => lines.clone(),
             Self::Folder { files, rebuild } => of_folder(files, rebuild.as_ref()),
         }
     }
@@ -138,7 +145,7 @@ impl Side {
     }
 }
 
-fn of_content(host: Option<&Side>, held: Option<&Side>) -> Vec<DiffLine> {
+pub(super) fn of_content(host: Option<&Side>, held: Option<&Side>) -> Vec<DiffLine> {
     let [old, new] = match Side::comparable(host, held) {
         Ok(lines) => lines,
         Err(why) => return vec![DiffKind::Warning.line(why)],

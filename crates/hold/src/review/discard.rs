@@ -9,7 +9,8 @@ use anteroom_surfaces::Surface;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Held, InGit, Review};
+use super::{Held, HeldChange, InGit, Review};
+use crate::commits::{Role, StateFile};
 use crate::store::{Expiry, Item, ItemKind, Mark};
 use crate::{Change, Error, Hold, environment};
 
@@ -23,21 +24,27 @@ pub struct Discarded {
 }
 
 impl Review {
-    /// Moves an item to the trash and takes its content out of the index. What had passed stays.
+    /// Moves an item to the trash and takes its content out of the index. What had passed stays. Commits that
+    /// have the content become an item of their own, whose discard rewrites them without it.
     pub fn discard(&self, held: &Held, journal: &Journal) -> Result<(), Error> {
         let (mut change, item) = self.locked_item(&held.path)?;
         let (hold, path) = (change.hold, &item.path);
+        let event = Event::Discard {
+            workspace: self.0.root().to_owned(),
+            path: held.path.clone(),
+            sha256: held.sha256.clone(),
+        };
+        if held.change == HeldChange::Commits {
+            drop(change);
+            journal.commit(event)?;
+            return self.discard_commits(held);
+        }
         hold.store
             .marks
             .mark(Mark::Held, path, held.content)
             .on_path("discard", &held.path)?;
         self.unstage(hold, &item)?;
-        let (workspace, sha256) = (self.0.root().to_owned(), held.sha256.clone());
-        journal.commit(Event::Discard {
-            workspace,
-            path: held.path.clone(),
-            sha256,
-        })?;
+        journal.commit(event)?;
         let mut discard = || {
             // An earlier release of this content no longer speaks for the person.
             hold.store.marks.unmark(Mark::Released, path, held.content);
@@ -52,7 +59,11 @@ impl Review {
             }
             change.settle_parents(path)
         };
-        Ok(discard().on_path("discard", &held.path)?)
+        discard().on_path("discard", &held.path)?;
+        drop(change);
+        Ok(self
+            .unstage_waiting(&[path])
+            .on_path("unstage", &held.path)?)
     }
 
     /// Unstages content that is in the index alone.
@@ -109,7 +120,21 @@ impl Review {
                 installation,
                 ..trashed.item
             },
-        )
+        )?;
+        // The stash is a log and a ref, which were discarded together.
+        let log =
+            StateFile::at(hold, inside).filter(|file| file.is_stash() && file.role == Role::Log);
+        let stash = log
+            .map(|log| log.path_of("refs/stash"))
+            .filter(|path| hold.is_unheld(path));
+        let found = hold
+            .store
+            .trashed()?
+            .into_iter()
+            .find(|(_, it)| Some(&it.item.path) == stash.as_ref());
+        found.map_or(Ok(()), |(record, trashed)| {
+            hold.store.restore(&record, &trashed.item)
+        })
     }
 
     fn unstage(&self, hold: &Hold, item: &Item) -> Result<(), Error> {

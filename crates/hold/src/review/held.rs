@@ -5,10 +5,13 @@ use std::path::PathBuf;
 
 use anteroom_base::stored::exact_path;
 use anteroom_base::{OnPath, RunId};
-use anteroom_surfaces::{Files, Finding};
+use anteroom_surfaces::{Files, Finding, Kind};
 use jiff::Timestamp;
+use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
+use super::commits::Committed;
+use crate::commits::{Role, StateFile};
 use crate::store::{Item, ItemKind};
 use crate::{Error, Hold, environment};
 use anteroom_folder::content::{Content, Fingerprint, fingerprint};
@@ -37,6 +40,9 @@ pub struct Held {
     pub real_target: Option<String>,
     #[serde(skip)]
     pub(crate) content: Option<Fingerprint>,
+    /// The versions in waiting commits that its release covers.
+    #[serde(skip)]
+    pub(crate) committed: Vec<Committed>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +56,8 @@ pub enum HeldChange {
     Link,
     /// A whole folder, such as an environment.
     Folder,
+    /// A ref or the index, with content that no held file stands for.
+    Commits,
 }
 
 /// Content that was held and not released, and that a checkout or a push would bring out.
@@ -80,8 +88,42 @@ impl Held {
             .collect::<Result<_, _>>()?)
     }
 
-    /// Returns `None` for an item with nothing to decide.
+    pub(super) fn bare(path: PathBuf, item: &Item, change: HeldChange) -> Self {
+        Self {
+            path,
+            consumer: item.consumer.clone(),
+            trigger: item.trigger.clone(),
+            change,
+            findings: item.findings.clone(),
+            conflict: item.conflict,
+            author: item.author.clone(),
+            run: item.run.clone(),
+            since: item.since,
+            sha256: None,
+            real_target: None,
+            content: None,
+            committed: Vec::new(),
+        }
+    }
+
+    /// Returns `None` for an item with nothing to decide, and for git's state, which is listed by what it waits for.
     pub(crate) fn of(hold: &Hold, item: &Item) -> io::Result<Option<Held>> {
+        let is_catalogued = |file: &StateFile| {
+            file.role == Role::Ids
+                && hold
+                    .surfaces()
+                    .catalogued(&item.path, Kind::File, &hold.tree())
+                    .is_some()
+        };
+        let is_plain = !item.forced
+            && hold
+                .store
+                .files
+                .kind(&item.path)
+                .is_none_or(|kind| kind == FileType::RegularFile);
+        if is_plain && StateFile::at(hold, &item.path).is_some_and(|file| !is_catalogued(&file)) {
+            return Ok(None);
+        }
         let (agent, host) = (hold.store.files.read(&item.path)?, item.on_host(hold)?);
         let link = agent.as_ref().and_then(Content::link_target);
         let change = match (item.kind, &agent, &host) {
@@ -106,15 +148,6 @@ impl Held {
             _ => HeldChange::Modified,
         };
         Ok(Some(Held {
-            path: hold.display_path(&item.path),
-            consumer: item.consumer.clone(),
-            trigger: item.trigger.clone(),
-            change,
-            findings: item.findings.clone(),
-            conflict: item.conflict,
-            author: item.author.clone(),
-            run: item.run.clone(),
-            since: item.since,
             sha256: fingerprint(&agent)
                 .filter(|_| item.kind == ItemKind::File)
                 .map(|content| hex::encode(content.sha256)),
@@ -126,6 +159,7 @@ impl Held {
                     .into_owned()
             }),
             content: fingerprint(&agent),
+            ..Self::bare(hold.display_path(&item.path), item, change)
         }))
     }
 }

@@ -1,5 +1,6 @@
 //! A person's decisions on held files.
 
+mod commits;
 mod diff;
 mod discard;
 mod held;
@@ -11,16 +12,19 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use anteroom_base::OnPath;
+use anteroom_base::{Escaped, OnPath};
+use anteroom_repo::Repository;
 
+pub(crate) use self::commits::add_commits;
 pub use self::diff::{DiffKind, DiffLine};
 pub use self::discard::Discarded;
 pub use self::held::{Held, HeldChange, InGit};
 pub use self::release::{Release, Released, release_reason};
 pub use self::sides::{Side, Sides};
 use crate::change::settle_all;
+use crate::commits::Depth;
 use crate::store::Item;
-use crate::{Change, Error, Hold};
+use crate::{Change, Error, Hold, Waiting, WaitingKind};
 
 /// Works during a run as well as after one. Paths are as [`Held::path`] gives them.
 pub struct Review(Arc<Hold>);
@@ -50,13 +54,60 @@ impl Review {
         Ok(Self(hold))
     }
 
+    /// Lists what needs a decision.
     pub fn list(&self) -> Result<Vec<Held>, Error> {
+        self.list_to(Depth::Own)
+    }
+
+    /// Also lists what of git's state may stay the agent's own, such as tags and fetched refs.
+    pub fn list_with_optional(&self) -> Result<Vec<Held>, Error> {
+        self.list_to(Depth::All)
+    }
+
+    fn list_to(&self, depth: Depth) -> Result<Vec<Held>, Error> {
         let mut all = Vec::new();
         for part in self.0.parts() {
             part.store.catch_up().on_path("read", &part.store.path)?;
             all.extend(Held::all(part)?);
         }
+        add_commits(&self.0, &mut all, &self.waiting_to(depth), depth);
         Ok(all)
+    }
+
+    /// Lists the refs and indexes of which the host does not have the agent's version.
+    pub fn waiting(&self) -> Vec<Waiting> {
+        self.waiting_to(Depth::Own)
+    }
+
+    fn waiting_to(&self, depth: Depth) -> Vec<Waiting> {
+        self.0
+            .parts()
+            .flat_map(|part| Waiting::all(part, depth))
+            .collect()
+    }
+
+    /// Returns why the person should be asked before the agent pushes, if there is a reason.
+    pub fn concern_about_a_push(&self) -> Result<Option<String>, Error> {
+        if self.0.host.has(".git".as_ref())
+            && let Err(cause) = Repository::open(self.0.root())
+        {
+            return Ok(Some(cause.to_string()));
+        }
+        let waiting = self
+            .waiting()
+            .into_iter()
+            .filter(|it| it.kind <= WaitingKind::Head || it.name.starts_with("refs/tags/"));
+        let carried = self
+            .in_git()?
+            .into_iter()
+            .filter(|found| !found.branches.is_empty());
+        let carried = carried.map(|found| format!("{} is committed", Escaped::path(&found.path)));
+        let reasons: Vec<_> = Waiting::sentences(&waiting.collect::<Vec<_>>())
+            .into_iter()
+            .chain(carried)
+            .take(5)
+            .collect();
+        Ok((!reasons.is_empty()).then(|| reasons.join("; ")))
     }
 
     pub fn in_git(&self) -> Result<Vec<InGit>, Error> {
@@ -77,12 +128,7 @@ impl Review {
     }
 
     fn part_of<'a>(&self, path: &'a Path) -> Option<(&Hold, &'a Path)> {
-        if path.is_relative() {
-            return Some((&self.0, path));
-        }
-        self.0
-            .shared()
-            .and_then(|shared| Some((&**shared, path.strip_prefix(shared.root()).ok()?)))
+        commits::part_of(&self.0, path)
     }
 }
 

@@ -7,7 +7,7 @@ use anteroom_base::files::Durability;
 use anteroom_journal::{Event, Journal};
 use rustix::io::Errno;
 
-use super::{Held, Review, Side, release_folder};
+use super::{Held, HeldChange, Review, Side, release_folder};
 use crate::change::Trust;
 use crate::store::{Item, ItemKind, Mark};
 use crate::{Change, Error, Hold};
@@ -47,10 +47,19 @@ impl Review {
             sha256: held.sha256.clone(),
             reason: reason.to_owned(),
         };
+        if held.change == HeldChange::Commits {
+            drop(change);
+            journal.commit(event)?;
+            return self
+                .release_commits(held, &item)
+                .map(|()| Released::default());
+        }
         if item.kind == ItemKind::Folder {
             // Copying or installing takes long, and a live run must not wait for it.
             drop(change);
             release_folder::release(hold, &item, how, || Ok(journal.commit(event).map(drop)?))?;
+            // What a rebuild delivers is not what was committed, and nobody has read that.
+            drop(self.settle_commits());
             return Ok(Released::default());
         }
         let agent = hold
@@ -98,6 +107,9 @@ impl Review {
         outcome?;
         // An item that is left over equals the host's file, and the next settling drops it.
         drop(change.close_released(&item));
+        drop(change);
+        // Commits that cannot be settled now go on waiting, and are listed.
+        drop(self.release_committed(held, &item));
         Ok(released)
     }
 }

@@ -7,7 +7,7 @@ use anteroom_base::OnPath;
 use anteroom_base::files::Durability;
 use anteroom_surfaces::Kind;
 
-use super::{Held, Review};
+use super::{DiffLine, Held, HeldChange, Review};
 use crate::store::{Item, ItemKind, Shown};
 use crate::{Error, Rebuild, environment};
 use anteroom_folder::content::{Content, fingerprint};
@@ -19,7 +19,11 @@ pub enum Sides {
         held: Option<Side>,
         /// Files on the host that the held content names, and that a release would make run too.
         arms: Vec<PathBuf>,
+        /// The diffs of its other versions in waiting commits.
+        committed: Vec<DiffLine>,
     },
+    /// The diffs of the versions for which a ref waits.
+    Commits(Vec<DiffLine>),
     /// `files` has at most [`Sides::MAX_FILES`] of the paths that differ from the host's.
     Folder {
         files: Vec<PathBuf>,
@@ -43,6 +47,26 @@ impl Review {
     pub fn show(&self, held: &Held) -> Result<Sides, Error> {
         let (change, item) = self.locked_item(&held.path)?;
         let hold = change.hold;
+        let item = Item {
+            shown_versions: held.version_keys(),
+            ..item
+        };
+        if held.change == HeldChange::Commits {
+            let note = || {
+                let shown = Some(Shown {
+                    content: fingerprint(&hold.store.files.read(&item.path)?),
+                });
+                hold.store.save(
+                    &Item {
+                        shown,
+                        ..item.clone()
+                    },
+                    Durability::Cached,
+                )
+            };
+            note().on_path("show", &held.path)?;
+            return Ok(Sides::Commits(self.committed_diff(held)));
+        }
         if item.kind == ItemKind::Folder {
             let shown = Some(Shown {
                 content: Some(environment::digest(&hold.store, &item.path)),
@@ -98,6 +122,7 @@ impl Review {
                 host: host.map(|content| side(content, true)),
                 held: agent.map(|content| side(content, item.concealed)),
                 arms: arms.unwrap_or_default(),
+                committed: self.committed_diff(held),
             })
         };
         Ok(read().on_path("read the held copy of", &held.path)?)

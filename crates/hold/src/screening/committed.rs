@@ -9,11 +9,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anteroom_base::lock;
 use anteroom_folder::content::Content;
-use anteroom_repo::{Entry, GitFolders, Repository};
+use anteroom_repo::{Entry, Repository};
+use bstr::ByteSlice;
 use gix::index::File as Index;
 use rustix::fs::Stat;
 
 use super::cleared::{Version, nanoseconds};
+use crate::git::has_filters;
 
 const FIRST_INDEX: &str = "first-index-1";
 
@@ -65,7 +67,7 @@ impl Committed {
     }
 
     fn versions_now(&self) -> Vec<Version> {
-        let Some(index) = self.index().filter(|_| !self.has_filters()) else {
+        let Some(index) = self.index() else {
             return Vec::new();
         };
         let mut versions: Vec<_> = index
@@ -75,15 +77,6 @@ impl Committed {
             .collect();
         versions.sort_unstable();
         versions
-    }
-
-    /// A filter such as git-crypt's gives git other bytes than the file has.
-    fn has_filters(&self) -> bool {
-        let Some(config) = GitFolders::of(&self.root).config() else {
-            return true;
-        };
-        let mut filters = config.sections_by_name("filter").into_iter().flatten();
-        filters.any(|section| section.header().subsection_name() != Some("lfs".into()))
     }
 
     /// Returns true if git holds the file as `stat` has it.
@@ -125,8 +118,26 @@ impl Committed {
 
     /// Returns true if the repository that `path` lies in has a file with these bytes.
     pub fn has_blob(&self, path: &Path, bytes: &[u8]) -> bool {
-        let checkout = self.checkout_of(path);
-        checkout.is_some_and(|(checkout, _)| checkout.repository.has_blob(bytes))
+        let Some((checkout, inside)) = self.checkout_of(path) else {
+            return false;
+        };
+        // A filter such as git-crypt's or LFS gives git other bytes, from which it makes these again.
+        let is_filtered = || {
+            let stat = rustix::fs::lstat(self.root.join(path))
+                .ok()
+                .filter(|it| it.st_size == bytes.len() as i64);
+            let entry = checkout
+                .index
+                .as_ref()
+                .and_then(|index| entry_at(index, inside));
+            entry
+                .zip(stat)
+                .is_some_and(|(entry, stat)| version_in(entry) == as_git_notes(&stat))
+                && has_filters(&self.root, path)
+        };
+        let with_lf =
+            || bytes.contains(&b'\r') && checkout.repository.has_blob(&bytes.replace("\r\n", "\n"));
+        checkout.repository.has_blob(bytes) || with_lf() || is_filtered()
     }
 
     fn top(&self) -> Option<&Arc<Checkout>> {
@@ -162,16 +173,21 @@ fn entry_at<'a>(index: &'a Index, path: &Path) -> Option<&'a gix::index::Entry> 
     index.entry_by_path(path.as_os_str().as_bytes().into())
 }
 
-/// Returns the version of the file that git stored for an entry, if the entry is sure of it.
-fn noted(index: &Index, entry: &gix::index::Entry) -> Option<Version> {
+/// Returns the version of the file that git stored for an entry.
+fn version_in(entry: &gix::index::Entry) -> Version {
     let time =
         |time: gix::index::entry::stat::Time| nanoseconds(time.secs.into(), time.nsecs.into());
-    let version = Version {
+    Version {
         changed: time(entry.stat.ctime),
         modified: time(entry.stat.mtime),
         inode: entry.stat.ino.into(),
         size: entry.stat.size.into(),
-    };
+    }
+}
+
+/// Returns that version if the entry is sure of it.
+fn noted(index: &Index, entry: &gix::index::Entry) -> Option<Version> {
+    let version = version_in(entry);
     // A file that is as new as the index may have changed again within the same tick of the clock.
     let written = index.timestamp();
     (version.modified < nanoseconds(written.unix_seconds(), written.nanoseconds().into()))

@@ -1,5 +1,6 @@
 //! The record of one held path.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::RunId;
@@ -38,6 +39,16 @@ pub(crate) struct Item {
     pub shown: Option<Shown>,
     /// For a folder, the state of the host's installation when the agent's copy began.
     pub installation: Option<String>,
+    /// The versions in waiting commits that the person last saw with its diff.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shown_versions: Vec<String>,
+    /// For a ref, the host's value from which the agent's descends. For the index, the hash of the agent's file
+    /// when it was last judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git_base: Option<String>,
+    /// For the index, the paths at which the person has staged something else while it waited.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub restaged: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +89,9 @@ impl Item {
             screened: false,
             shown: None,
             installation: None,
+            shown_versions: Vec::new(),
+            git_base: None,
+            restaged: BTreeSet::new(),
         }
     }
 }

@@ -18,6 +18,8 @@ pub(crate) enum Mark {
     Released,
     /// The host had it before or after a checkout or stash of the agent's.
     Had,
+    /// The person has let git have it. The content is named by its object, and the path is from the top of that repository.
+    Committed,
     /// The agent wrote this value there itself, so it is not hidden.
     Own,
     /// The person has been told that this value is committed.
@@ -64,6 +66,7 @@ impl Marks {
             Mark::Held => "held",
             Mark::Released => "released",
             Mark::Had => "had",
+            Mark::Committed => "committed",
             Mark::Own => "own",
             Mark::Told => "told",
         };

@@ -7,6 +7,7 @@ use anteroom_folder::content::fingerprint;
 use anteroom_undo::Writer;
 
 use super::Part;
+use crate::commits::StateFile;
 use crate::store::{self, Expiry, Item, ItemKind, load_all};
 use crate::{Held, environment};
 
@@ -32,8 +33,11 @@ impl Part {
                 || self.history.held.contains(&item.path)
                     && self.history.discarded.contains(&item.path)
         };
+        let is_gits = |item: &Item| StateFile::at(hold, &item.path).is_some();
         let differs = |item: &Item| {
-            item.kind == ItemKind::Emptied || !matches!(Held::of(hold, item), Ok(None))
+            item.kind == ItemKind::Emptied
+                || is_gits(item)
+                || !matches!(Held::of(hold, item), Ok(None))
         };
         let mut items = hold.store.items_in(hold.scope());
         items.retain(|item| is_the_runs(item) && self.request.names(&item.path) && differs(item));
@@ -47,8 +51,10 @@ impl Part {
         let mut found = self.earlier_versions();
         // Once the host has another version, such as a released one, the old held one no longer applies.
         found.retain(|(_, item)| {
-            item.on_host(hold)
-                .is_ok_and(|host| fingerprint(&host) == item.base)
+            item.git_base.is_some()
+                || item
+                    .on_host(hold)
+                    .is_ok_and(|host| fingerprint(&host) == item.base)
         });
         if !self.history.discarded.is_empty() {
             let trashed = hold.store.trashed().unwrap_or_default();

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub struct HoldSection {
     pub mode: Option<Mode>,
     pub level: Option<Level>,
+    pub commits: Option<Commits>,
     /// Variables, files and folders whose real values the agent may read.
     pub reveal: Vec<String>,
     /// The variables that a `[credentials]` section binds to a host. No file sets this by itself.
@@ -27,10 +28,21 @@ pub struct HoldSection {
     pub undo_mib: Option<NonZeroU32>,
 }
 
+/// What becomes of commits and staged changes that have held content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Commits {
+    /// They wait with it. This is the default.
+    Hold,
+    /// They reach the host's git at once, as suits a runner that is thrown away.
+    Pass,
+}
+
 impl HoldSection {
     /// Lays a later config file over this one.
     pub fn merge(&mut self, over: Self) {
         self.mode = over.mode.or(self.mode);
+        self.commits = over.commits.or(self.commits);
         self.level = over.level.or(self.level);
         self.max_items = over.max_items.or(self.max_items);
         self.max_mib = over.max_mib.or(self.max_mib);
@@ -45,6 +57,8 @@ impl HoldSection {
         let mode = (self.mode == Some(Mode::AtExit)).then(|| "hold.mode = \"at-exit\"".to_owned());
         let level =
             (self.level == Some(Level::Standard)).then(|| "hold.level = \"standard\"".to_owned());
+        let commits =
+            (self.commits == Some(Commits::Pass)).then(|| "hold.commits = \"pass\"".to_owned());
         let reveal = self.reveal.iter().map(|name| format!("hold.reveal {name}"));
         let rules = self.rule.iter().filter(|rule| rule.loosens());
         let rules = rules.map(|rule| format!("hold.rule: {} {}", rule.disposition, rule.path.0));
@@ -60,6 +74,7 @@ impl HoldSection {
         let limits = limits.filter_map(|(key, limit)| Some(format!("hold.{key} = {}", limit?)));
         mode.into_iter()
             .chain(level)
+            .chain(commits)
             .chain(reveal)
             .chain(rules)
             .chain(limits)
@@ -70,6 +85,7 @@ impl HoldSection {
     pub fn tightening_only(&self) -> Self {
         Self {
             mode: self.mode.filter(|mode| *mode == Mode::Live),
+            commits: self.commits.filter(|commits| *commits == Commits::Hold),
             level: self.level.filter(|level| *level == Level::Strict),
             rule: self
                 .rule

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 pub use gate::{GateSection, Signer};
-pub use hold::{Disposition, HoldSection, Level, Mode, UserRule};
+pub use hold::{Commits, Disposition, HoldSection, Level, Mode, UserRule};
 pub use layer::{BadConfig, Layer};
 pub use sandbox::{Isolation, SandboxPolicy, SandboxSection};
 

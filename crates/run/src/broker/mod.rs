@@ -7,7 +7,7 @@ mod signing;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use anteroom_base::{Escaped, Secret, threads};
+use anteroom_base::{Secret, threads};
 use anteroom_broker::{
     Attachment, Control, Description, Door, Kind, Name, PushCheck, Run, Session, SessionPlan, Vault,
 };
@@ -256,14 +256,14 @@ fn push_check(plan: &Plan) -> PushCheck {
     let place = plan.place.clone();
     let section = plan.config.hold.clone();
     Arc::new(move || {
-        let in_git = Hold::open(&place.dirs, &place.workspace, &section)
-            .and_then(Review::open)
-            .and_then(|it| it.in_git());
-        let Ok(mut carried) = in_git else {
-            return Some("the push could not be checked for held content".into());
-        };
-        carried.retain(|held| !held.branches.is_empty());
-        let paths = some_of(carried.iter().map(|held| Escaped::path(&held.path)));
-        (!carried.is_empty()).then(|| format!("this push may carry held content: {paths}"))
+        let review = Hold::open(&place.dirs, &place.workspace, &section).and_then(Review::open);
+        match review.and_then(|review| review.concern_about_a_push()) {
+            Ok(concern) => {
+                concern.map(|reasons| format!("this push may carry held content: {reasons}"))
+            }
+            Err(error) => Some(format!(
+                "the push could not be checked for held content: {error}"
+            )),
+        }
     })
 }

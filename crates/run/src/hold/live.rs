@@ -69,6 +69,6 @@ impl Live {
             }
         }
         report.written = report.written.filter(|_| is_complete);
-        Ok(report)
+        Ok(report.with_commits(&self.hold))
     }
 }

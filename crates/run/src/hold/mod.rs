@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anteroom_base::Escaped;
 use anteroom_hold::{Baseline, Hold, Masking};
-use anteroom_policy::config::Mode;
+use anteroom_policy::config::{Commits, Mode};
 use anteroom_repo::GitFolders;
 use anteroom_sandbox::{Mount, Source};
 use anyhow::{Result, bail};
@@ -60,10 +60,24 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
             "hold.undo_days = 0: nothing that the run changes or removes can be undone".into(),
         );
     }
+    if draft.config.hold.commits == Some(Commits::Pass) {
+        draft.weakened.push("hold.commits = \"pass\": a stash, checkout or push can bring out held content that was committed".into());
+    }
     if !draft.enforced().file_access {
         return Ok(());
     }
     let git = GitFolders::of(&workspace);
+    for folder in git
+        .borrowed_objects()
+        .into_iter()
+        .filter(|folder| !folder.starts_with(&workspace))
+    {
+        draft.layout.add(
+            folder.clone(),
+            Source::ReadOnly(folder),
+            "git objects that the repository borrows",
+        );
+    }
     if let Some(folder) = git.unconfirmed.filter(|folder| !draft.layout.shows(folder)) {
         draft.notes.push(format!(
             ".git names {}, which does not name this workspace in return and is not mounted; if it is this \

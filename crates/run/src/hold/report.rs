@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anteroom_base::text::counted;
 use anteroom_base::{Escaped, RunId};
-use anteroom_hold::{Changed, InGit, Kept, Lost, Moved};
+use anteroom_hold::{Changed, InGit, Kept, Lost, Moved, Waiting};
 use anteroom_policy::config::Mode;
 use indicatif::HumanBytes;
 use serde::Serialize;
@@ -13,6 +13,8 @@ use crate::receipt::{Line, some_of};
 
 /// From this many removed files on, the receipt says so in a line of its own.
 const MANY_REMOVED: usize = 10;
+/// `anteroom review` lists any further refs that wait.
+const MAX_WAITING: usize = 5;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -58,6 +60,10 @@ impl Report {
                 format!("{names}; see `anteroom review`"),
             ));
         }
+        let waiting = Waiting::sentences(&files.waiting)
+            .into_iter()
+            .take(MAX_WAITING);
+        lines.extend(waiting.map(|sentence| Line::warning("commits", sentence)));
         if !files.in_git.is_empty() {
             let names =
                 some_of(files.in_git.iter().map(|found| {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anteroom_base::{Dirs, Escaped, RunId};
-use anteroom_hold::{Held, HeldChange, Hold, InGit, Release, Review, Side, Sides};
+use anteroom_hold::{DiffLine, Held, HeldChange, Hold, InGit, Release, Review, Side, Sides};
 use anteroom_journal::Journal;
 use anteroom_run::config;
 use anteroom_run::hold::place_in_git;
@@ -70,6 +70,10 @@ enum Body {
         hunks: Vec<Vec<diff::Row>>,
         not_shown: Option<String>,
         arms: Vec<String>,
+        committed: Vec<String>,
+    },
+    Commits {
+        committed: Vec<String>,
     },
     Folder {
         count: usize,
@@ -232,12 +236,18 @@ fn digest(path: &Path) -> String {
 /// The held bytes count by their hash, because those that are shown may be masked or left out.
 fn seen(held: &Held, sides: &Sides) -> String {
     let facts = match sides {
-        Sides::File { host, held, arms } => {
+        Sides::Commits(lines) => format!("{lines:?}"),
+        Sides::File {
+            host,
+            held,
+            arms,
+            committed,
+        } => {
             let sides = [host, held].map(|side| {
                 side.as_ref()
                     .map(|side| (side.mode, side.bytes.as_ref().map(Sha256::digest)))
             });
-            format!("{sides:?} {arms:?}")
+            format!("{sides:?} {arms:?} {committed:?}")
         }
         Sides::Folder { files, rebuild } => format!("{files:?} {rebuild:?}"),
     };
@@ -273,8 +283,17 @@ impl From<Sides> for Body {
                 .map(|path| Escaped::path(path).to_string())
                 .collect()
         };
+        let text = |lines: Vec<DiffLine>| lines.into_iter().map(|line| line.text).collect();
         match sides {
-            Sides::File { host, held, arms } => {
+            Sides::Commits(lines) => Self::Commits {
+                committed: text(lines),
+            },
+            Sides::File {
+                host,
+                held,
+                arms,
+                committed,
+            } => {
                 let hunks = Side::comparable(host.as_ref(), held.as_ref())
                     .and_then(|lines| diff::hunks(&lines));
                 Self::File {
@@ -283,6 +302,7 @@ impl From<Sides> for Body {
                     not_shown: hunks.as_ref().err().cloned(),
                     hunks: hunks.unwrap_or_default(),
                     arms: names(&arms),
+                    committed: text(committed),
                 }
             }
             Sides::Folder { files, rebuild } => {

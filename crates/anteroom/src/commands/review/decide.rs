@@ -5,7 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::Escaped;
-use anteroom_hold::{Discarded, Error, Held, InGit, Release, Review, UNDO_DAYS};
+use anteroom_hold::{
+    Discarded, Error, Held, HeldChange, InGit, Release, Review, UNDO_DAYS, Waiting,
+};
 use anteroom_journal::Journal;
 use anteroom_run::place::Place;
 use anyhow::{Result, ensure};
@@ -62,6 +64,8 @@ struct Done {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     discarded: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    dropped_from_git: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     restored: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     purged: Vec<String>,
@@ -70,6 +74,11 @@ struct Done {
     dropped_hidden_values: Vec<String>,
     failed: Vec<Failure>,
     in_git: Vec<InGit>,
+    /// What of git's state still waits.
+    waiting: Vec<Waiting>,
+    /// The branches that got the agent's commits, because the person had moved theirs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    new_branches: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -89,14 +98,21 @@ pub fn release(
         !reason.is_empty(),
         "--reason is empty; say why the file is safe to run"
     );
-    let chosen = args.which.choose(review.list()?, place)?;
+    let chosen = args.which.choose(args.which.candidates(review)?, place)?;
     let (journal, mut done) = (Journal::open(&place.dirs)?, Done::default());
     let how = if args.as_is {
         Release::AsItIs
     } else {
         Release::Rebuilt
     };
-    for held in chosen {
+    let diverged = |waiting: &[Waiting]| {
+        Vec::from_iter(waiting.iter().filter_map(|it| it.diverged_to.clone()))
+    };
+    let spare_names = diverged(&review.waiting());
+    args.which.in_turn(review, chosen, |mut held| {
+        if args.sha256.is_some() {
+            held = held.without_committed_versions();
+        }
         let is_expected = args
             .sha256
             .as_ref()
@@ -113,7 +129,11 @@ pub fn release(
                 .push(held.path.to_string_lossy().into_owned());
         }
         done.note(&held.path, outcome.map(drop), |done| &mut done.released);
-    }
+    })?;
+    done.waiting = review.waiting();
+    done.new_branches = spare_names;
+    done.new_branches
+        .retain(|name| !diverged(&done.waiting).contains(name));
     done.print(format)
 }
 
@@ -123,7 +143,11 @@ pub fn discard(
     args: &DiscardArgs,
     format: JsonFlag,
 ) -> Result<Outcome> {
-    let (all, mut staged, mut done) = (review.list()?, review.in_git()?, Done::default());
+    let (all, mut staged, mut done) = (
+        args.which.candidates(review)?,
+        review.in_git()?,
+        Done::default(),
+    );
     // Content that is only in the index has no item, and is discarded by unstaging it.
     staged.retain(|found| found.staged && all.iter().all(|held| held.path != found.path));
     let names =
@@ -142,17 +166,20 @@ pub fn discard(
     .choose(all, place)?;
 
     let journal = Journal::open(&place.dirs)?;
-    for held in chosen {
-        done.note(&held.path, review.discard(&held, &journal), |done| {
-            &mut done.discarded
-        });
-    }
+    args.which.in_turn(review, chosen, |held| {
+        let list: fn(&mut Done) -> &mut Vec<String> = match held.change {
+            HeldChange::Commits => |done| &mut done.dropped_from_git,
+            _ => |done| &mut done.discarded,
+        };
+        done.note(&held.path, review.discard(&held, &journal), list);
+    })?;
     for found in staged {
         done.note(&found.path, review.discard_staged(&found), |done| {
             &mut done.discarded
         });
     }
     done.in_git = review.in_git()?;
+    done.waiting = review.waiting();
     done.print(format)
 }
 
@@ -229,6 +256,46 @@ fn list_discards(discarded: Vec<Discarded>, format: JsonFlag) -> Result<Outcome>
 }
 
 impl Which {
+    /// Lists what may be decided. What needs no decision is chosen only by its path.
+    fn candidates(&self, review: &Review) -> Result<Vec<Held>> {
+        let names_git = self
+            .paths
+            .iter()
+            .any(|path| path.iter().any(|name| name == ".git"));
+        Ok(if names_git {
+            review.list_with_optional()?
+        } else {
+            review.list()?
+        })
+    }
+
+    /// Decides the files, and then the commits, whose items change with each decision.
+    fn in_turn(
+        &self,
+        review: &Review,
+        chosen: Vec<Held>,
+        mut decide: impl FnMut(Held),
+    ) -> Result<()> {
+        let (commits, files): (Vec<_>, Vec<_>) = chosen
+            .into_iter()
+            .partition(|held| held.change == HeldChange::Commits);
+        files.into_iter().for_each(&mut decide);
+        let mut decided = BTreeSet::new();
+        let is_chosen = |held: &Held| {
+            held.change == HeldChange::Commits
+                && (self.all || commits.iter().any(|it| it.path == held.path))
+        };
+        while let Some(held) = self
+            .candidates(review)?
+            .into_iter()
+            .find(|held| is_chosen(held) && !decided.contains(&held.path))
+        {
+            decided.insert(held.path.clone());
+            decide(held);
+        }
+        Ok(())
+    }
+
     fn choose(&self, all: Vec<Held>, place: &Place) -> Result<Vec<Held>> {
         if self.all {
             Ok(all)
@@ -266,6 +333,7 @@ impl Done {
             for (verb, paths) in [
                 ("Released", &self.released),
                 ("Discarded", &self.discarded),
+                ("Took the held content out of", &self.dropped_from_git),
                 ("Held again:", &self.restored),
                 ("Purged", &self.purged),
             ] {
@@ -284,6 +352,15 @@ impl Done {
                     out,
                     "`anteroom review undo PATH` brings a discard back for {UNDO_DAYS} days."
                 )?;
+            }
+            for name in self.new_branches.iter().map(Escaped::new) {
+                writeln!(
+                    out,
+                    "The agent's commits are on the branch {name}; commit your work, and `git merge {name}` joins them."
+                )?;
+            }
+            for sentence in Waiting::sentences(&self.waiting) {
+                writeln!(out, "In git: {sentence}.")?;
             }
             self.in_git
                 .iter()

@@ -1,6 +1,6 @@
 //! The review on a terminal: each item in turn, and one key for each.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -30,32 +30,56 @@ pub fn offer(review: &Review, dirs: &Dirs) -> Result<()> {
 
 /// It writes to stderr, since at the end of a run stdout is the command's alone.
 pub fn run(review: &Review, dirs: &Dirs) -> Result<Outcome> {
-    let (all, in_git, journal) = (review.list()?, review.in_git()?, Journal::open(dirs)?);
+    let journal = Journal::open(dirs)?;
     let mut err = anstream::stderr();
-    let groups = group_twins(all);
-    for (at, twins) in groups.iter().enumerate() {
-        write!(
-            err,
-            "\n{FAINT}[{}/{}]{FAINT:#} {}",
-            at + 1,
-            groups.len(),
-            render::summary(&twins[0], &in_git)
-        )?;
-        for twin in &twins[1..] {
-            writeln!(
-                err,
-                "  {FAINT}and{FAINT:#}      {STRONG}{}{STRONG:#}, the same",
-                Escaped::path(&twin.path)
-            )?;
+    let mut seen = HashSet::new();
+    // A decision on a file may release commits, or leave them as an item of their own.
+    'rounds: loop {
+        let unseen = review
+            .list()?
+            .into_iter()
+            .filter(|held| !seen.contains(&held.path));
+        let (commits, files): (Vec<_>, Vec<_>) =
+            unseen.partition(|held| held.change == HeldChange::Commits);
+        let groups = group_twins(if files.is_empty() {
+            commits.into_iter().take(1).collect()
+        } else {
+            files
+        });
+        if groups.is_empty() {
+            break;
         }
-        match decide(review, twins, &journal) {
-            Ok(Some(outcome)) => writeln!(err, "{outcome}")?,
-            Ok(None) => break,
-            Err(error) => output::report_error(&error),
+        let in_git = review.in_git()?;
+        let waiting = review.waiting();
+        for (at, twins) in groups.iter().enumerate() {
+            seen.extend(twins.iter().map(|held| held.path.clone()));
+            let summary = render::summary(&twins[0], &in_git, &waiting);
+            write!(
+                err,
+                "\n{FAINT}[{}/{}]{FAINT:#} {summary}",
+                at + 1,
+                groups.len()
+            )?;
+            for twin in &twins[1..] {
+                writeln!(
+                    err,
+                    "  {FAINT}and{FAINT:#}      {STRONG}{}{STRONG:#}, the same",
+                    Escaped::path(&twin.path)
+                )?;
+            }
+            match decide(review, twins, &journal) {
+                Ok(Some(outcome)) => writeln!(err, "{outcome}")?,
+                Ok(None) => break 'rounds,
+                Err(error) => output::report_error(&error),
+            }
         }
     }
     let left = review.list()?;
-    write!(err, "{}", render::footer(&left, &review.in_git()?))?;
+    write!(
+        err,
+        "{}",
+        render::footer(&left, &review.in_git()?, &review.waiting())
+    )?;
     Ok(Outcome::findings_if(!left.is_empty()))
 }
 
@@ -100,9 +124,15 @@ fn decide(review: &Review, twins: &[Held], journal: &Journal) -> Result<Option<S
             ..
         }]
     );
+    let is_commits = twins[0].change == HeldChange::Commits;
     let choices = format!(
-        "[r]{} [d]iscard [s]kip [q]uit",
-        if rebuilds { "ebuild" } else { "elease" }
+        "[r]{} [d]{} [s]kip [q]uit",
+        if rebuilds { "ebuild" } else { "elease" },
+        if is_commits {
+            "rop it from the commits"
+        } else {
+            "iscard"
+        }
     );
     loop {
         let key = match lines.clone().count() {
@@ -135,9 +165,13 @@ fn decide(review: &Review, twins: &[Held], journal: &Journal) -> Result<Option<S
                 twins
                     .iter()
                     .try_for_each(|held| review.discard(held, journal))?;
-                format!(
-                    "Discarded. `anteroom review undo PATH` brings it back for {UNDO_DAYS} days."
-                )
+                if is_commits {
+                    "Dropped.".to_owned()
+                } else {
+                    format!(
+                        "Discarded. `anteroom review undo PATH` brings it back for {UNDO_DAYS} days."
+                    )
+                }
             }
             Some('s') => "Skipped.".to_owned(),
             _ => return Ok(None),

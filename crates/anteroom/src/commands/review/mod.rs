@@ -10,7 +10,7 @@ mod select;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anteroom_hold::{Held, Hold, InGit, Review, Sides, Stranded};
+use anteroom_hold::{Held, Hold, InGit, Review, Sides, Stranded, Waiting};
 use anteroom_run::config;
 use anteroom_run::place::{Place, refuse_inside_a_run};
 use anyhow::Result;
@@ -56,7 +56,7 @@ pub enum Action {
     },
     /// Give held files to the host; an environment is rebuilt there with install scripts off
     Release(decide::ReleaseArgs),
-    /// Drop held files and unstage them; this can be undone for 14 days
+    /// Drop held files and unstage them, which can be undone for 14 days; or take them out of waiting commits
     Discard(decide::DiscardArgs),
     /// Hold a discarded file again
     Undo(decide::UndoArgs),
@@ -103,22 +103,31 @@ impl Command {
 struct Listing<T> {
     held: Vec<T>,
     in_git: Vec<InGit>,
+    waiting: Vec<Waiting>,
 }
 
 fn list(review: &Review, place: &Place, format: JsonFlag) -> Result<Outcome> {
     let listing = Listing {
         held: review.list()?,
         in_git: review.in_git()?,
+        waiting: review.waiting(),
     };
     if format.json {
         output::print_json(&listing)?;
     } else {
         let mut out = output::stdout();
-        listing
-            .held
-            .iter()
-            .try_for_each(|held| write!(out, "{}", render::summary(held, &listing.in_git)))?;
-        write!(out, "{}", render::footer(&listing.held, &listing.in_git))?;
+        listing.held.iter().try_for_each(|held| {
+            write!(
+                out,
+                "{}",
+                render::summary(held, &listing.in_git, &listing.waiting)
+            )
+        })?;
+        write!(
+            out,
+            "{}",
+            render::footer(&listing.held, &listing.in_git, &listing.waiting)
+        )?;
         let before_this_one = Stranded::all(&place.dirs)
             .into_iter()
             .filter(|it| it.workspace == place.workspace && it.held > 0);
@@ -137,11 +146,12 @@ struct WithDiff {
 }
 
 fn diff(review: &Review, place: &Place, paths: &[PathBuf], format: JsonFlag) -> Result<Outcome> {
-    let (all, in_git) = (review.list()?, review.in_git()?);
+    let in_git = review.in_git()?;
+    let waiting = review.waiting();
     let chosen = if paths.is_empty() {
-        all
+        review.list()?
     } else {
-        select::held(all, place, paths)?
+        select::held(review.list_with_optional()?, place, paths)?
     };
     let outcome = Outcome::findings_if(!chosen.is_empty());
     let shown: Vec<(Sides, Held)> = chosen
@@ -163,7 +173,11 @@ fn diff(review: &Review, place: &Place, paths: &[PathBuf], format: JsonFlag) -> 
                 held,
             })
             .collect();
-        output::print_json(&Listing { held, in_git })?;
+        output::print_json(&Listing {
+            held,
+            in_git,
+            waiting,
+        })?;
         return Ok(outcome);
     }
     let mut out = output::stdout();
@@ -171,12 +185,12 @@ fn diff(review: &Review, place: &Place, paths: &[PathBuf], format: JsonFlag) -> 
         writeln!(
             out,
             "{}{}",
-            render::summary(held, &in_git),
+            render::summary(held, &in_git, &waiting),
             render::diff(sides)
         )?;
     }
     if shown.is_empty() {
-        write!(out, "{}", render::footer(&[], &in_git))?;
+        write!(out, "{}", render::footer(&[], &in_git, &waiting))?;
     }
     Ok(outcome)
 }

@@ -1,8 +1,10 @@
 //! Held items as text. Every name and line here was chosen by an agent, and is escaped.
 
+use std::path::Path;
+
 use anstyle::{AnsiColor, Style};
 use anteroom_base::Escaped;
-use anteroom_hold::{DiffKind, DiffLine, Held, HeldChange, InGit, Sides};
+use anteroom_hold::{DiffKind, DiffLine, Held, HeldChange, InGit, Sides, Waiting};
 use anteroom_run::hold::place_in_git;
 
 use crate::output::{BAD, FAINT, GOOD, STRONG, WARN};
@@ -11,7 +13,7 @@ const HUNK: Style = AnsiColor::Cyan.on_default();
 const MAX_FINDINGS: usize = 12;
 
 /// Who would run an item and when, and what in it matters.
-pub fn summary(held: &Held, in_git: &[InGit]) -> String {
+pub fn summary(held: &Held, in_git: &[InGit], waiting: &[Waiting]) -> String {
     let change = match held.change {
         HeldChange::Added => "added",
         HeldChange::Modified => "modified",
@@ -19,6 +21,7 @@ pub fn summary(held: &Held, in_git: &[InGit]) -> String {
         HeldChange::Mode => "mode changed",
         HeldChange::Link => "link",
         HeldChange::Folder => "folder",
+        HeldChange::Commits => "commits",
     };
     let author = held
         .author
@@ -75,6 +78,21 @@ pub fn summary(held: &Held, in_git: &[InGit]) -> String {
             "the host's file has a newer edit that does not merge with this".into(),
         );
     }
+    let is_for_it = |waiting: &&Waiting| {
+        waiting
+            .paths
+            .iter()
+            .any(|path| Path::new(path).starts_with(&held.path))
+    };
+    for sentence in Waiting::sentences(
+        &waiting
+            .iter()
+            .filter(is_for_it)
+            .cloned()
+            .collect::<Vec<_>>(),
+    ) {
+        row("in git", Style::new(), sentence);
+    }
     if let Some(found) = in_git.iter().find(|found| found.path == held.path) {
         row(
             "in git",
@@ -89,7 +107,12 @@ pub fn summary(held: &Held, in_git: &[InGit]) -> String {
 }
 
 /// What follows a list: content that is in git alone, and what to do next.
-pub fn footer(held: &[Held], in_git: &[InGit]) -> String {
+pub fn footer(held: &[Held], in_git: &[InGit], waiting: &[Waiting]) -> String {
+    let unlisted = if held.is_empty() {
+        Waiting::sentences(waiting)
+    } else {
+        Vec::new()
+    };
     let alone = in_git
         .iter()
         .filter(|found| held.iter().all(|held| held.path != found.path));
@@ -101,6 +124,7 @@ pub fn footer(held: &[Held], in_git: &[InGit]) -> String {
     };
     alone
         .map(in_git_warning)
+        .chain(unlisted)
         .chain([next])
         .map(|line| line + "\n")
         .collect()

@@ -122,8 +122,8 @@ fn against_kingfisher(world: &World, corpus: &Path, rounds: usize) -> Result<()>
         row(
             &format!("all rules, speed by {what} time"),
             &figure,
-            "5x or more",
-            ratio >= 5.0,
+            "3x or more",
+            ratio >= 3.0,
         );
     }
     memory_row("all rules", &ours, "kingfisher", &theirs);

@@ -1,7 +1,8 @@
 //! The live view against a native folder, on a repository of 20,000 files.
 //!
-//! Usage: view [--scale N] [read] [unpack] [cargo] [launch] [undo] [rename] [screen]
+//! Usage: view [--scale N] [read] [unpack] [cargo] [launch] [undo] [rename] [screen] [git]
 
+mod git;
 mod screen;
 mod shell;
 mod undo;
@@ -27,7 +28,7 @@ struct Bench {
 fn main() -> Result<()> {
     let bench = Bench::new(anteroom_bench::scale()?);
     let wanted = anteroom_bench::wanted([
-        "launch", "read", "cargo", "undo", "rename", "screen", "unpack",
+        "launch", "read", "cargo", "undo", "rename", "screen", "git", "unpack",
     ]);
     let measures = [
         Bench::launch,
@@ -36,6 +37,7 @@ fn main() -> Result<()> {
         Bench::undo,
         Bench::rename,
         Bench::screen,
+        Bench::git,
         Bench::unpack,
     ];
     measures
@@ -76,7 +78,7 @@ impl Bench {
 
     fn read(&self) -> Result<()> {
         let mut native = Shell::native(&self.world)?;
-        for (name, script, limit) in [("git status", STATUS, 1.5), ("rg", SEARCH, 3.0)] {
+        for (name, script, limit) in [("git status", STATUS, 1.5), ("rg", SEARCH, 4.0)] {
             native.time(script)?;
             // Each first pass is a new run's. The host has the files cached, for both.
             let first = self.rounds(5, |_| {

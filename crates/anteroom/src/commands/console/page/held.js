@@ -14,6 +14,7 @@ const VERBS = {
   mode: "mode changed",
   link: "linked",
   folder: "written",
+  commits: "committed",
 };
 
 /** @type {Picker<HeldEntry>} */
@@ -71,9 +72,16 @@ function content({ entry, in_git, seen, body }) {
     entry.conflict &&
       h("p.callout.bad", {}, "The host’s file has a newer edit that does not merge with this one."),
     in_git && h("p.callout.warn", {}, `This content is ${in_git}, so a checkout or push can bring it out.`),
-    body.kind === "file"
-      ? [sideBySide(body), body.not_shown && h("p.callout.warn", {}, prose(body.not_shown))]
-      : folder(body),
+    body.kind === "file" && [
+      sideBySide(body),
+      body.not_shown && h("p.callout.warn", {}, prose(body.not_shown)),
+    ],
+    body.kind === "folder"
+      ? folder(body)
+      : body.committed.length > 0 && [
+          h("h2", {}, "In the commits that wait"),
+          h("pre", {}, body.committed.join("\n")),
+        ],
   );
 }
 

@@ -32,7 +32,7 @@ interface HeldEntry {
   id: string;
   workspace: string;
   path: string;
-  change: "added" | "modified" | "deleted" | "mode" | "link" | "folder";
+  change: "added" | "modified" | "deleted" | "mode" | "link" | "folder" | "commits";
   consumer: string;
   trigger: string;
   findings: { key: string; value?: string }[];
@@ -48,7 +48,7 @@ interface HeldDetail {
   entry: HeldEntry;
   in_git: string | null;
   seen: string;
-  body: FileBody | FolderBody;
+  body: FileBody | FolderBody | CommitsBody;
 }
 
 interface FileBody {
@@ -58,6 +58,12 @@ interface FileBody {
   hunks: DiffRow[][];
   not_shown: string | null;
   arms: string[];
+  committed: string[];
+}
+
+interface CommitsBody {
+  kind: "commits";
+  committed: string[];
 }
 
 interface FolderBody {
