@@ -14,7 +14,7 @@ use anteroom_undo::{Writer, change_time};
 use rustix::fs::Stat;
 
 use crate::change::{Memory, recover, settle_all};
-use crate::commits::{GitFiles, Repositories};
+use crate::commits::{GitFiles, Repositories, StateFile};
 use crate::git::{Branches, History, open_repository};
 use crate::keeping::Keeping;
 use crate::limits::{Limits, Room};
@@ -215,7 +215,19 @@ impl Hold {
 
     /// Starts a live run. It ends with [`Report::close_run`](crate::Report::close_run).
     pub fn begin(self: &Arc<Self>, run: &RunId) -> Result<(), Error> {
-        Run::start(self, run, Mode::Live)
+        Run::start(self, run, Mode::Live)?;
+        for part in self.parts() {
+            // The agent's first git command must find what the person's git has done since the last run.
+            if part
+                .store
+                .items_in(part.scope())
+                .iter()
+                .any(|item| StateFile::at(part, &item.path).is_some())
+            {
+                drop(settle_all(part));
+            }
+        }
+        Ok(())
     }
 
     /// Starts the walk for the index, and then settles what earlier runs left. A run that never looks

@@ -341,22 +341,10 @@ impl<'a> Judge<'a> {
         (is_forward && self.passes_ref(name, &Target::Id(part))).then_some(part)
     }
 
-    /// Returns the commits that the host's version of this log already leads to.
-    pub(super) fn known_in_log(&self, log: &[u8]) -> HashSet<ObjectId> {
-        let unused = usize::from(self.file.is_stash());
-        log.lines()
-            .flat_map(|line| ids_in_log(line).skip(unused))
-            .collect()
-    }
-
     /// `known` are the ids that the host's version of the same log has.
     pub(super) fn passes_log_line(&self, line: &[u8], known: &HashSet<ObjectId>) -> bool {
-        // An entry of the stash does not depend on the one before it.
-        let unused = usize::from(self.file.is_stash());
         ids_in_log(line).count() == 2
-            && ids_in_log(line)
-                .skip(unused)
-                .all(|id| known.contains(&id) || self.is_clean(id))
+            && ids_in_log(line).all(|id| known.contains(&id) || self.is_clean(id))
     }
 
     /// Returns whether each commit that the lines of `new` name is clean, or is named in `old` too.

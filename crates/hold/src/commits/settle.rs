@@ -141,7 +141,11 @@ pub(super) fn passes_whole(hold: &Hold, file: &StateFile, path: &Path, new: &[u8
         },
         Role::Ids => judge.passes_ids(&old().unwrap_or_default(), new),
         Role::Log => {
-            let known = judge.known_in_log(&old().unwrap_or_default());
+            let known = old()
+                .unwrap_or_default()
+                .lines()
+                .flat_map(ids_in_log)
+                .collect();
             new.lines().all(|line| judge.passes_log_line(line, &known))
         }
         Role::Index => {
@@ -355,36 +359,59 @@ impl Settling<'_, '_> {
         let base = base
             .as_deref()
             .unwrap_or(if self.item.base.is_some() { &host } else { &[] });
-        let [in_base, on_host, ours] =
-            [base, &host, bytes].map(|text| text.lines_with_terminator().collect::<HashSet<_>>());
+        let is_stash = self.file.is_stash();
+        // Each side's stash has other entries, and so the same entry may follow another commit.
+        let entry = |line: &[u8]| {
+            line[if is_stash {
+                line.find_byte(b' ').unwrap_or(0)
+            } else {
+                0
+            }..]
+                .to_owned()
+        };
+        let [in_base, on_host, ours] = [base, &host, bytes].map(|text| {
+            text.lines_with_terminator()
+                .map(entry)
+                .collect::<HashSet<_>>()
+        });
         let staying = bytes
             .lines_with_terminator()
-            .filter(|line| on_host.contains(line) || !in_base.contains(line));
+            .filter(|line| on_host.contains(&entry(line)) || !in_base.contains(&entry(line)));
         let added = host
             .lines_with_terminator()
-            .filter(|line| !in_base.contains(line) && !ours.contains(line));
+            .filter(|line| !in_base.contains(&entry(line)) && !ours.contains(&entry(line)));
         let lines: Vec<_> = staying.chain(added).collect();
-        let known = judge.known_in_log(&host);
-        let mut passing = Vec::new();
-        let mut waits = false;
-        for line in &lines {
-            if on_host.contains(line) || judge.passes_log_line(line, &known) {
-                passing.extend(*line);
-                continue;
-            }
-            waits = true;
-            if let Some(entry) = ids_in_log(line).last().filter(|_| self.file.is_stash()) {
-                keep::commits(judge, &self.writer(), entry)?;
-            }
+        let known = host.lines().flat_map(ids_in_log).collect();
+        let (passing, waiting): (Vec<_>, Vec<_>) = lines.iter().copied().partition(|line| {
+            let is_clean_entry =
+                || is_stash && ids_in_log(line).nth(1).is_some_and(|id| judge.is_clean(id));
+            on_host.contains(&entry(line))
+                || is_clean_entry()
+                || judge.passes_log_line(line, &known)
+        });
+        for id in waiting
+            .iter()
+            .filter(|_| is_stash)
+            .filter_map(|line| ids_in_log(line).nth(1))
+        {
+            keep::commits(judge, &self.writer(), id)?;
         }
+        let waits = !waiting.is_empty();
+        let [lines, passing] = [lines, passing].map(|lines| {
+            if is_stash {
+                chained(&lines)
+            } else {
+                lines.concat()
+            }
+        });
         let is_gone = passing.is_empty() && (waits || self.agent.is_none());
         let is_pinned = self.hold.store.is_pinned(&self.item.path);
         // A file that is open cannot be replaced by the merge, which is made again when it is closed.
         if is_pinned && self.has_host_changed() {
             return Ok(());
         }
-        if waits && lines.concat() != bytes {
-            self.show_agent(Content::new(MODE, lines.concat()))?;
+        if waits && lines != bytes {
+            self.show_agent(Content::new(MODE, lines))?;
         }
         self.publish((!is_gone).then(|| Content::new(MODE, passing)))?;
         if waits { self.wait() } else { self.close() }
@@ -586,4 +613,24 @@ fn index_like(source: Option<&Content>, bytes: Vec<u8>) -> Content {
     let mut index = Content::new(MODE, bytes);
     index.modified = source.and_then(|source| source.modified);
     index
+}
+
+/// Joins entries of the stash so that each names the one before it, by which git finds that.
+fn chained(lines: &[&[u8]]) -> Vec<u8> {
+    let mut log = Vec::new();
+    let mut previous = None;
+    for line in lines {
+        let Some((id, space)) = ids_in_log(line).nth(1).zip(line.find_byte(b' ')) else {
+            continue;
+        };
+        log.extend(
+            previous
+                .replace(id)
+                .unwrap_or(id.kind().null())
+                .to_string()
+                .bytes(),
+        );
+        log.extend(&line[space..]);
+    }
+    log
 }
