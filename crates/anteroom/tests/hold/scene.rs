@@ -7,6 +7,19 @@ use std::process::{Child, Stdio};
 use anteroom_testkit::{Finish, Finished, World, world};
 use serde_json::Value;
 
+/// Makes a test of each function for each hold mode.
+#[allow(unused_macros, reason = "not every suite has two modes")]
+macro_rules! in_both_modes {
+    ($($name:ident),* $(,)?) => {
+        mod live {
+            $(#[test] fn $name() { super::$name(&crate::scene::Scene::new("live")) })*
+        }
+        mod at_exit {
+            $(#[test] fn $name() { super::$name(&crate::scene::Scene::new("at-exit")) })*
+        }
+    };
+}
+
 pub struct Scene {
     world: World,
     pub mode: &'static str,
