@@ -231,8 +231,10 @@ impl Hidden<'_> {
         }
     }
 
+    /// Returns true if it takes no reading to know that the host has nothing to hide at `path`.
     pub(crate) fn is_readable(&self, path: &Path) -> bool {
-        self.stat(path).is_some_and(|stat| self.was_cleared(&stat))
+        self.stat(path)
+            .is_none_or(|stat| self.was_cleared(&stat) && self.rule(path).is_none())
     }
 
     pub(crate) fn is_output(&self, path: &Path) -> bool {

@@ -21,6 +21,7 @@ use super::{Follow, Rule, Surface, Tree, Unit, is_git_dir, is_venv};
 #[derive(Debug)]
 pub struct Catalogue {
     user: Rules,
+    has_user_rules: bool,
     level: Level,
     reveal: Vec<String>,
 }
@@ -38,6 +39,7 @@ impl Catalogue {
     pub fn new(section: &HoldSection) -> Self {
         Self {
             user: Rules::new(section.rule.iter().map(Rule::from)),
+            has_user_rules: !section.rule.is_empty(),
             level: section.level.unwrap_or_default(),
             reveal: section.reveal.clone(),
         }
@@ -135,8 +137,10 @@ impl Catalogue {
     /// Returns true if a rule of the person's lets a file pass that would be hidden by its name.
     pub fn is_shown_by_user(&self, path: &Path, tree: &dyn Tree) -> bool {
         let is_loosened = |it: Surface| it.rule.from_user && !it.is_held();
-        self.classify(path, Kind::File, tree)
-            .is_some_and(is_loosened)
+        self.has_user_rules
+            && self
+                .classify(path, Kind::File, tree)
+                .is_some_and(is_loosened)
             && Self::new(&HoldSection::default())
                 .hiding(path, tree)
                 .is_some()

@@ -60,6 +60,9 @@ impl Change<'_> {
     /// nothing has yet, which for a large one is work to postpone.
     pub fn has_hidden_values(&self, path: &Path) -> io::Result<bool> {
         let hidden = self.hold.hidden();
+        if hidden.is_readable(path) {
+            return Ok(false);
+        }
         if let Some(attempt) = &self.attempt
             && hidden.is_slow_to_screen(path)
             && attempt.may_postpone_screening()

@@ -424,7 +424,7 @@ impl Screener {
     pub(crate) fn note_own_values(&self, path: &Path, text: &[u8]) {
         let Some(marks) = &self.marks else { return };
         let exemptions = &NoExemptions;
-        let screen = self.screen(path, None, &NOTHING_KNOWN, exemptions);
+        let screen = self.screen_by_itself(path, None, exemptions);
         let whole = anteroom_secrets::is_key_file(text).then_some(text);
         for value in screen.values(text).into_iter().chain(whole) {
             // Without the mark the agent reads a placeholder for its own value, which loses nothing.
@@ -449,33 +449,35 @@ impl Screener {
     }
 
     fn with_screen<T>(&self, path: &Path, act: impl FnOnce(Screen<'_>) -> T) -> T {
-        let known = (self.zone(path) != Zone::GitSettings).then(|| {
+        let zone = self.zone(path);
+        let known = (zone != Zone::GitSettings).then(|| {
             self.survey();
             lock(&self.known).clone()
         });
         let exemptions = ReadableElsewhere::at(self, path);
         let rule = self.rule_or_alias(path);
-        let rule = rule.as_ref();
-        act(self.screen(
+        act(Screen {
             path,
-            rule,
-            known.as_deref().unwrap_or(&NOTHING_KNOWN),
-            &exemptions,
-        ))
+            rule: rule.as_ref(),
+            placeholders: &self.placeholders,
+            known: known.as_deref().unwrap_or(&NOTHING_KNOWN),
+            exemptions: &exemptions,
+            is_output: zone == Zone::Output,
+        })
     }
 
-    fn screen<'a>(
+    /// Returns a screen that knows no value from elsewhere, and so does not wait for the survey.
+    fn screen_by_itself<'a>(
         &'a self,
         path: &'a Path,
         rule: Option<&'a Surface>,
-        known: &'a KnownValues,
         exemptions: &'a dyn Exemptions,
     ) -> Screen<'a> {
         Screen {
             path,
             rule,
             placeholders: &self.placeholders,
-            known,
+            known: &NOTHING_KNOWN,
             exemptions,
             is_output: self.zone(path) == Zone::Output,
         }

@@ -12,7 +12,7 @@ use anteroom_surfaces::{NoExemptions, Placeholders, placeholder_spans};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::{NOTHING_KNOWN, Screener, read_start};
+use super::{Screener, read_start};
 use crate::Hold;
 use crate::store::Mark;
 
@@ -193,7 +193,7 @@ impl Screener {
             self.cleared.add_for_good(&stat);
         }
         let rule = self.rule(path);
-        let screen = self.screen(path, rule.as_ref(), &NOTHING_KNOWN, &NoExemptions);
+        let screen = self.screen_by_itself(path, rule.as_ref(), &NoExemptions);
         let is_sure = |value: &&[u8]| {
             rule.is_some() && value.len() >= super::UNGUESSABLE
                 || has_known_format(&value.to_str_lossy())

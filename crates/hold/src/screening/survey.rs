@@ -11,7 +11,7 @@ use anteroom_folder::{Folder, Step};
 use anteroom_secrets::{Dialect, is_named_like_settings, name_of_value};
 use rustix::fs::{FileType, Stat, fstat};
 
-use super::{NOTHING_KNOWN, ReadableElsewhere, Screener, Zone, read_start};
+use super::{ReadableElsewhere, Screener, Zone, read_start};
 use crate::Hold;
 
 /// The walk takes the shallowest folders first, and stops after this many entries.
@@ -19,6 +19,7 @@ const MOST_ENTRIES: usize = 100_000;
 /// Files with a likely name are read first. What is not read here is still screened before the agent
 /// reads it, and its values are known from then on.
 const MOST_FILES: usize = 2_000;
+const MOST_UNLIKELY_FILES: usize = 500;
 const MOST_BYTES: i64 = 32 << 20;
 const LARGEST_FILE: i64 = Content::MAX_BYTES as i64;
 /// This many tracked files are kept for the search for committed secrets.
@@ -86,7 +87,7 @@ impl Screener {
     fn take_in(&self, path: PathBuf, bytes: &[u8], survey: &mut Survey, values: &mut Vec<Vec<u8>>) {
         let rule = self.rule_or_alias(&path);
         let exemptions = ReadableElsewhere::at(self, &path);
-        let screen = self.screen(&path, rule.as_ref(), &NOTHING_KNOWN, &exemptions);
+        let screen = self.screen_by_itself(&path, rule.as_ref(), &exemptions);
         if rule.is_none()
             && !self.placeholders.reveals_any()
             && !screen.finds_any(bytes, Dialect::of(&path, bytes))
@@ -163,10 +164,12 @@ impl Screener {
         tracked.truncate(MOST_TRACKED);
         let is_edited = |path: &&PathBuf| {
             let stat = self.root.stat(path);
-            stat.is_some_and(|stat| !self.committed.seems_unchanged(path, &stat))
+            stat.is_some_and(|stat| {
+                !self.committed.is_unchanged(&stat) && !self.committed.seems_unchanged(path, &stat)
+            })
         };
         likely.extend(tracked.iter().filter(is_edited).cloned());
-        likely.extend(others);
+        likely.extend(others.into_iter().take(MOST_UNLIKELY_FILES));
         let mut listed = HashSet::new();
         likely.retain(|path| listed.insert(path.clone()));
         likely
