@@ -106,6 +106,13 @@ pub(crate) fn is_script(path: &Path) -> bool {
     head_of_script(path).is_some()
 }
 
+/// Returns true if a file starts as a compiled program does. On some disks every file is executable.
+pub(crate) fn is_compiled(path: &Path) -> bool {
+    let mut start = [0; 4];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == *b"\x7fELF"
+}
+
 fn head_of_script(path: &Path) -> Option<String> {
     let mut head = Vec::new();
     File::open(path)

@@ -341,3 +341,67 @@ fn opencodes_free_models_are_open_only_to_someone_who_would_get_them_outside() {
         person.shell(reach).ok();
     });
 }
+
+#[test]
+fn codex_uses_its_login_in_the_keyring_and_not_a_file_that_is_left_over() {
+    in_lab(|lab| {
+        let mut person = Person::of(lab, "codex");
+        person.open_keyring();
+        person.write(
+            ".codex/config.toml",
+            "cli_auth_credentials_store = 'keyring'\n",
+        );
+        let left_over = json!({ "OPENAI_API_KEY": "@TOKEN@-private" });
+        person.write(".codex/auth.json", &left_over);
+        person
+            .shell("test ! -e ~/.codex/auth.json")
+            .ok()
+            .says("lacks 1 thing");
+
+        person.manage(&["login", "--with-api-key"]);
+        person.write(".codex/auth.json", left_over);
+        person.reaches("api.openai.com", BEARER);
+    });
+}
+
+#[test]
+fn gemini_cli_uses_the_key_that_was_typed_into_it() {
+    in_lab(|lab| {
+        let mut person = Person::of(lab, "gemini");
+        person.open_keyring();
+        person.write(
+            ".gemini/settings.json",
+            json!({ "security": { "auth": { "selectedType": "gemini-api-key" } } }),
+        );
+        let token = json!({ "accessToken": "@TOKEN@", "tokenType": "ApiKey" });
+        person.write(
+            "entry",
+            json!({ "serverName": "default-api-key", "token": token }),
+        );
+        person.shell_outside(
+            "secret-tool store --label=key xdg:schema org.freedesktop.Secret.Generic \
+             service gemini-cli-api-key account default-api-key < ~/entry",
+        );
+        person.reaches("generativelanguage.googleapis.com", "x-goog-api-key: TOKEN");
+    });
+}
+
+#[test]
+fn a_subscription_goes_to_a_gateway_only_where_it_does_outside() {
+    in_lab(|lab| {
+        let mut person = Person::of(lab, "claude");
+        add_private_login(&person);
+        let send = "curl -s -H \"Authorization: Bearer $(jq -r .claudeAiOauth.accessToken ~/.claude/.credentials.json)\" $ANTHROPIC_BASE_URL";
+        for (variables, account) in [
+            (
+                "ANTHROPIC_BASE_URL=https://gateway.test",
+                json!(format!("{BEARER}-private")),
+            ),
+            ("ANTHROPIC_AUTH_TOKEN=TOKEN", json!(null)),
+        ] {
+            person.export(variables);
+            person.shell(send).ok();
+            assert_eq!(person.requests()[0]["account"], account);
+        }
+    });
+}

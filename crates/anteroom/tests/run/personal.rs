@@ -66,6 +66,7 @@ fn scripts_and_documents_follow_their_names_and_keys_do_not() {
     for path in [".ssh/key", "exports.sh", "diary.md"] {
         write(&world, path, &secret);
     }
+    world.sh("chmod +x ~/.ssh/key");
     let script =
         format!("sh ~/.claude/scripts/line.sh; sh ~/../outer.sh; cat ~/../CLAUDE.md; {EVERYTHING}");
     let mut said = as_claude(&world, &script)
@@ -237,6 +238,12 @@ fn a_conversation_that_went_on_inside_is_never_overwritten_or_removed() {
 fn a_moved_folder_gives_its_own_settings_at_its_own_path() {
     let world = world!();
     write(&world, ".claude.json", json!({ "theme": "private" }));
+    write(&world, ".claude-work/CLAUDE.md", "at work\n");
+    write(
+        &world,
+        ".claude-work/plugins/data/a/notes",
+        "of other projects",
+    );
     write(
         &world,
         ".claude-work/.claude.json",
@@ -249,13 +256,13 @@ fn a_moved_folder_gives_its_own_settings_at_its_own_path() {
     );
     let mut run = as_claude(
         &world,
-        "jq -r .theme ~/.claude.json; sh ~/.claude-work/plugins/cache/a/run.sh",
+        "jq -r .theme ~/.claude.json; sh ~/.claude-work/plugins/cache/a/run.sh; cat ~/.claude/CLAUDE.md; ls ~/.claude/plugins",
     );
     let said = run
         .env("CLAUDE_CONFIG_DIR", world.home.join(".claude-work"))
         .finish()
         .ok();
-    assert_eq!(said.stdout, "work\nthe plugin\n");
+    assert_eq!(said.stdout, "work\nthe plugin\nat work\ncache\n");
 }
 
 #[test]

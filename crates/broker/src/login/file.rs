@@ -17,6 +17,8 @@ pub(super) struct LoginFile {
     pub path: PathBuf,
     /// Keeps anteroom's writers apart. The host's agent knows nothing of it.
     pub lock: PathBuf,
+    /// Is read in the place of the file, for a login that the agent keeps elsewhere.
+    pub content: Option<Secret>,
 }
 
 /// Room on the disk for the next version. It is taken before a refresh spends the old token.
@@ -28,8 +30,14 @@ pub(super) struct Draft {
 impl LoginFile {
     /// Reads the login file. A missing file reads as one with no login.
     pub fn read(&self) -> Result<Value, String> {
-        let bytes = files::read_if_present(&self.path).map_err(|error| error.to_string())?;
-        let bytes = Secret::new(bytes.unwrap_or_else(|| b"{}".into()));
+        let bytes = match &self.content {
+            Some(content) => content.clone(),
+            None => {
+                let bytes =
+                    files::read_if_present(&self.path).map_err(|error| error.to_string())?;
+                Secret::new(bytes.unwrap_or_else(|| b"{}".into()))
+            }
+        };
         let json = anteroom_base::without_bom(bytes.expose());
         let damaged = |_| {
             format!(

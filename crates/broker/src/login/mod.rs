@@ -50,6 +50,7 @@ impl Login {
         let file = LoginFile {
             path,
             lock: dirs.state.join("logins.lock"),
+            content: None,
         };
         Self {
             name,
@@ -58,6 +59,13 @@ impl Login {
             state: Mutex::default(),
             turn: Default::default(),
         }
+    }
+
+    /// Serves the login from `content`, if there is any, and not from the file. Its account must have no
+    /// token endpoint, since a refreshed login could not be kept.
+    pub fn read_from(mut self, content: Option<Secret>) -> Self {
+        self.file.content = content;
+        self
     }
 
     pub fn account(&self) -> &Account {

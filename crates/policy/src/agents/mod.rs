@@ -13,7 +13,8 @@ use serde_json::Value;
 use url::Url;
 
 use self::providers::{
-    Condition, Dotenv, Fallback, Gateways, KeyAnswers, Provider, SettingsSource, StoredKey,
+    Condition, Dotenv, Fallback, Gateways, KeyAnswers, KeyringEntry, Provider, SettingsSource,
+    StoredKey,
 };
 pub use self::references::{Reference, expand};
 pub use self::servers::{Carried, Obstacle, Placement, Server, ServerSection};
@@ -70,6 +71,9 @@ pub struct Profile {
     pub stored_keys: Vec<StoredKey>,
     pub key_answers: Option<KeyAnswers>,
     pub fallback: Option<Fallback>,
+    pub keyring: Option<KeyringEntry>,
+    /// Whether it sends its login to the server that a key's `base_url` names.
+    pub login_follows_base_url: bool,
     /// Its own folder of settings, which the person may have moved.
     pub folder: Option<PathTemplate>,
     /// The instructions that it reads in each folder above the workspace.

@@ -1,7 +1,10 @@
 //! How an agent chooses whom it talks to: the parts of a profile that describe its settings, its cloud
-//! providers and its gateways. `docs/agents.md` explains each key.
+//! providers and its gateways. `docs/providers.md` says what each is for.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::ModelKey;
 use crate::credentials::logins::Pointer;
@@ -163,6 +166,23 @@ pub struct KeyAnswers {
     /// A table of lists.
     pub at: Pointer,
     pub length: usize,
+}
+
+/// An entry of the desktop's keyring that holds the agent's login file, or a key.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct KeyringEntry {
+    /// Under any of these the agent looks there.
+    pub when: Vec<Condition>,
+    /// Under any of these it uses its login file if the keyring has nothing.
+    pub file_instead_when: Vec<Condition>,
+    /// In a value, `{folder_hash}` stands for the start of the SHA-256 of the agent's folder.
+    pub attributes: BTreeMap<String, String>,
+    /// For a key: the variable that the agent also takes it from, and its field in the entry's JSON.
+    pub variable: Option<String>,
+    pub at: Option<Pointer>,
+    /// For a login: the setting and the value that make the agent read its file inside.
+    pub inside: Option<(Pointer, Value)>,
 }
 
 impl ProviderKey {

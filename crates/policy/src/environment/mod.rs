@@ -107,6 +107,9 @@ pub struct Copied {
     /// Top-level keys, or a folder's entries, that the agent changes by itself and that name no program.
     #[serde(default)]
     pub inert: Vec<String>,
+    /// A folder's entries that are neither copied nor watched.
+    #[serde(default)]
+    pub except: Vec<String>,
     /// Whether it is a file of instructions that may import others as `@PATH`.
     #[serde(default)]
     pub imports: bool,
@@ -122,6 +125,7 @@ impl Copied {
             keys: None,
             executes,
             inert: Vec::new(),
+            except: Vec::new(),
             imports: false,
             conversations: None,
         }

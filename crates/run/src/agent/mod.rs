@@ -6,6 +6,7 @@ pub mod bridge;
 mod cloud;
 mod fallback;
 mod gateway;
+mod keyring;
 mod keys;
 pub(crate) mod provider;
 pub mod servers;
@@ -14,7 +15,7 @@ pub(crate) mod settings;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anteroom_base::{Escaped, OnPath};
+use anteroom_base::{Escaped, OnPath, Secret};
 use anteroom_hook::install::{Installation, Launcher};
 use anteroom_journal::Journal;
 use anteroom_policy::agents::{Agent, Profile};
@@ -35,6 +36,8 @@ pub(crate) struct Wiring {
     amendments: Vec<Amendment>,
     /// Whether the agent gets a credential for its model that is neither a variable nor its login.
     pub has_credential: bool,
+    /// The content of the agent's login file, where it keeps that in the keyring instead.
+    pub keyring_login: Option<Secret>,
     /// The launcher's variables that the broker uses on the agent's behalf.
     pub used: Vec<&'static str>,
 }

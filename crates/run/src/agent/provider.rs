@@ -11,7 +11,7 @@ use anteroom_secrets::carries_secret;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{cloud, fallback, gateway, keys, settings};
-use crate::{Draft, Lack};
+use crate::{Draft, Lack, broker};
 
 /// One of a provider's servers, and the path below which its credential may go. An empty path is all.
 pub(super) struct Destination {
@@ -64,7 +64,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
         keys::withhold_usual(draft);
     }
     for (provider, cause) in &providers {
-        let Err(error) = broker(draft, provider) else {
+        let Err(error) = bind(draft, provider) else {
             continue;
         };
         let what = format!("{} (chosen by {cause})", Escaped::new(&provider.name));
@@ -130,6 +130,12 @@ fn follow_base_url(draft: &mut Draft, profile: &Profile) -> Result<()> {
     {
         keys::redirect(draft, None, &server);
     }
+    // Where one key serves the whole agent, it takes the login's place.
+    let has_key = broker::model_keys(draft).any(|key| key.provider.is_none())
+        || (profile.stored_keys.iter()).any(|key| draft.agent_settings.text(&key.at).is_some());
+    if !profile.login_follows_base_url || has_key {
+        return Ok(());
+    }
     for key in &profile.keys {
         if let Some(server) = key.chosen_server(&draft.inherited) {
             keys::redirect_login(draft, key.provider.as_deref(), &server);
@@ -140,7 +146,7 @@ fn follow_base_url(draft: &mut Draft, profile: &Profile) -> Result<()> {
 
 /// Gives the run one provider's credential. An error completes the sentence "it would use this
 /// provider, but".
-fn broker(draft: &mut Draft, provider: &Provider) -> Result<()> {
+fn bind(draft: &mut Draft, provider: &Provider) -> Result<()> {
     ensure!(
         !provider.keys.is_empty() || provider.cloud.is_some(),
         "that cannot be brokered"

@@ -15,7 +15,7 @@ use anteroom_surfaces::{EnvVariable, env_variables};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
-use super::{Amendment, provider};
+use super::{Amendment, keyring, provider};
 use crate::Draft;
 use crate::home::screen::may_stay;
 
@@ -65,6 +65,7 @@ pub(crate) fn plan(draft: &mut Draft) -> Result<()> {
             draft.inherited.insert(name, text.into());
         }
     }
+    keyring::adopt(draft, &agent.profile);
     Ok(())
 }
 

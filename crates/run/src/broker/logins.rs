@@ -39,7 +39,8 @@ pub(super) fn plan(draft: &mut Draft) -> Result<()> {
     draft
         .notes
         .extend(unreadable.map(|why| format!("your login is not available: {why}")));
-    if logins.has_only_unknown_accounts() && !has_key(draft) {
+    let uses_file = draft.wiring.keyring_login.is_none() && !has_key(draft);
+    if uses_file && logins.has_only_unknown_accounts() {
         draft.notes.push(format!(
             "{file} has no login that the broker knows, so it stays outside; `share = true` under [logins.{}] \
              shows it",
@@ -114,12 +115,10 @@ impl Logins {
                     format!("-{place}")
                 }
             );
-            Ok(Arc::new(Login::new(
-                name.parse()?,
-                account,
-                outside.clone(),
-                dirs,
-            )))
+            let login = Login::new(name.parse()?, account, outside.clone(), dirs);
+            Ok(Arc::new(
+                login.read_from(draft.wiring.keyring_login.clone()),
+            ))
         };
         let accounts = accounts
             .into_iter()

@@ -58,10 +58,8 @@ impl Settings {
     fn is_inert(&self, path: &Path) -> bool {
         self.executable.iter().any(|copied| {
             let folder = copied.path.below_home().unwrap_or_default();
-            copied
-                .inert
-                .iter()
-                .any(|name| path.starts_with(folder.join(name)))
+            let mut names = copied.inert.iter().chain(&copied.except);
+            names.any(|name| path.starts_with(folder.join(name)))
         })
     }
 }

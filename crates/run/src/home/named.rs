@@ -187,7 +187,7 @@ fn follow(draft: &mut Draft, path: &Path, file: &Path) {
             .parent()
             .filter(|it| is_script && own.is_some() && it.parent() == own.as_deref());
         bring(draft, folder.unwrap_or(path), is_script);
-    } else if is_program(path) {
+    } else if is_program(path) && programs::is_compiled(path) {
         programs::show_program(&mut draft.layout, path, NAMED);
     } else {
         leave_out(draft, path, file);
@@ -226,11 +226,16 @@ pub(super) fn bring(draft: &mut Draft, path: &Path, executes: bool) {
         return;
     }
     if let Some(template) = in_home(draft, &path) {
-        draft.copies.push(Copied::of(template, executes));
+        // The usual place of the agent's folder belongs to the one that the person has moved.
+        let target = template.below_home().unwrap_or_default();
+        let mut taken = draft.copies.iter().filter_map(|it| it.path.below_home());
+        if !taken.any(|taken| target.starts_with(taken)) {
+            draft.copies.push(Copied::of(template, executes));
+        }
     } else if executes || path.is_dir() {
         draft.layout.offer(&path, Access::Read, NAMED);
     } else if draft.layout.is_free(&path)
-        && !walk::list(draft, &path).files.is_empty()
+        && !walk::list(draft, &path, &[]).files.is_empty()
         && let Ok(Some(content)) = read_bytes(&path)
     {
         let text = screen::text_without_secrets(&path, &String::from_utf8_lossy(&content));

@@ -157,6 +157,10 @@ fn known_values(draft: &Draft) -> Result<KnownValues> {
         let spans = secret_spans(&file, &content, Dialect::Settings);
         values.extend(spans.into_iter().map(|span| content[span].to_vec()));
     }
+    if let Some(login) = &draft.wiring.keyring_login {
+        let spans = secret_spans("login.json".as_ref(), login.expose(), Dialect::Settings);
+        values.extend(spans.into_iter().map(|span| login.expose()[span].to_vec()));
+    }
     let in_json = |value: &Vec<u8>| {
         let quoted = serde_json::to_vec(str::from_utf8(value).ok()?).ok()?;
         Some(quoted[1..quoted.len() - 1].to_vec())

@@ -26,7 +26,7 @@ const MAX_COPY_BYTES: u64 = 64 << 20;
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
     files: BTreeMap<String, Stamp>,
-    /// Transcripts that were looked at and not copied, so that no later launch reads them again.
+    /// Other projects' transcripts, so that no later launch reads them again.
     #[serde(default)]
     passed_over: BTreeMap<String, Stamp>,
     /// The copies of conversations as they were written. One that differs has gone on inside.
@@ -109,7 +109,7 @@ pub(crate) fn lacks(draft: &Draft) -> Vec<Lack> {
             continue;
         };
         let mut altered = Vec::new();
-        for found in walk::list(draft, &source).files {
+        for found in walk::list(draft, &source, &copied.except).files {
             let file = found.at(&source);
             let shown = Escaped::path(&file).to_string();
             match screened(&screen, copied, &file, &found) {
@@ -218,7 +218,7 @@ impl<'a> Copier<'a> {
     }
 
     fn copy_entry(&mut self, copied: &Copied, source: &Path, target: &Path) {
-        let listing = walk::list(self.draft, source);
+        let listing = walk::list(self.draft, source, &copied.except);
         if listing.is_partial {
             self.failures.insert(format!(
                 "only {MAX_FILES} files of {}, to a depth of {MAX_DEPTH}, were copied in",
@@ -262,11 +262,14 @@ impl<'a> Copier<'a> {
     ) -> Result<()> {
         let key = inside.to_string_lossy().into_owned();
         if let Some(conversations) = &copied.conversations {
-            let is_own = conversations::is_own_file(self.draft, conversations, file);
-            if !is_own || self.has_gone_on(&key) {
-                self.diverged
-                    .extend(is_own.then(|| Escaped::path(file).to_string()));
+            if !conversations::is_own_file(self.draft, conversations, file) {
                 self.record.passed_over.insert(key, stamp);
+                self.is_changed = true;
+                return Ok(());
+            }
+            if self.has_gone_on(&key) {
+                self.diverged.insert(Escaped::path(file).to_string());
+                self.record.files.insert(key, stamp);
                 self.is_changed = true;
                 return Ok(());
             }

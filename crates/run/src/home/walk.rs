@@ -29,14 +29,16 @@ pub(super) struct Listing {
 struct Walk<'a> {
     workspace: &'a Path,
     denied: Vec<PathBuf>,
+    except: &'a [String],
     /// The device and inode of each folder above the current one, by which a loop of links is known.
     above: Vec<(u64, u64)>,
     listing: Listing,
 }
 
 /// Lists the files at or below `source`. Links are followed, as dotfile managers need, but none that a
-/// run could have made. `.env` files and whatever the person has denied are left out.
-pub(super) fn list(draft: &Draft, source: &Path) -> Listing {
+/// run could have made. `.env` files, the entries in `except` and whatever the person has denied are
+/// left out.
+pub(super) fn list(draft: &Draft, source: &Path, except: &[String]) -> Listing {
     // Most entries are of things that the person does not have, and one call tells that.
     if !source.exists() {
         return Listing::default();
@@ -45,6 +47,7 @@ pub(super) fn list(draft: &Draft, source: &Path) -> Listing {
     let mut walk = Walk {
         workspace: &draft.place.workspace,
         denied: denied.map(|path| canonical_so_far(path)).collect(),
+        except,
         above: Vec::new(),
         listing: Listing::default(),
     };
@@ -77,7 +80,11 @@ impl Walk<'_> {
     fn visit(&mut self, real: &Path, below: PathBuf, metadata: Metadata) {
         let name = real.file_name().unwrap_or_default().as_encoded_bytes();
         let is_denied = self.denied.iter().any(|denied| real.starts_with(denied));
-        if name == b".git" || name.starts_with(b".env") || is_denied {
+        let is_excepted = self
+            .except
+            .iter()
+            .any(|it| below.as_os_str() == it.as_str());
+        if is_excepted || name == b".git" || name.starts_with(b".env") || is_denied {
             return;
         }
         let identity = (metadata.dev(), metadata.ino());

@@ -96,10 +96,29 @@ impl<'a> Person<'a> {
             .splice(at..at, words.split(' ').map(String::from));
     }
 
-    /// Runs one of the agent's own commands for setting it up, outside.
+    /// Runs one of the agent's own commands for setting it up, outside. Its input is the person's secret.
     pub fn manage(&self, arguments: &[&str]) {
         let mut command = self.lab.world.command(self.agent);
         command.args(arguments);
+        self.with_variables(command).feed(&self.lab.token).ok();
+    }
+
+    /// Starts a session bus with an unlocked keyring. Both end with the lab.
+    pub fn open_keyring(&mut self) {
+        let address = format!("unix:path={}", self.lab.path("bus"));
+        self.export(&format!("DBUS_SESSION_BUS_ADDRESS={address}"));
+        let script = format!(
+            "dbus-daemon --session --fork --address={address}
+             printf login | gnome-keyring-daemon --unlock --components=secrets >/dev/null 2>&1
+             until dbus-send --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames | grep -q secrets
+             do sleep 0.05; done"
+        );
+        self.shell_outside(&script);
+    }
+
+    pub fn shell_outside(&self, script: &str) {
+        let mut command = self.lab.world.command("sh");
+        command.args(["-ec", script]);
         self.with_variables(command).finish().ok();
     }
 
