@@ -89,7 +89,7 @@ fn supervise(
     let (credentials, brokered_values) = brokering.finish(plan, &mut remarks)?;
     let residue = residue::scan(plan, &files, brokered_values);
     debug!(findings = residue.count(), "closed");
-    let settings = home.iter().flat_map(Home::changed_executable_settings);
+    let settings = home.into_iter().flat_map(Home::close);
     Ok(Receipt {
         id: plan.id.clone(),
         status: exit.status(),

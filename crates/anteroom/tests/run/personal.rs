@@ -331,3 +331,36 @@ fn answers_from_outside_are_not_asked_for_again() {
         json!([true, true])
     );
 }
+
+#[test]
+fn a_large_folder_of_plugins_stays_up_to_date_and_its_changes_are_reported() {
+    let world = world!();
+    for number in 0..400 {
+        write(
+            &world,
+            &format!(".claude/plugins/cache/{}/{number}.md", number % 40),
+            "first\n",
+        );
+    }
+    let inside = |script: &str| {
+        as_claude(&world, &format!("cd ~/.claude/plugins/cache; {script}"))
+            .finish()
+            .ok()
+    };
+    assert_eq!(
+        inside("cat */* | wc -l").never_says("settings").stdout,
+        "400\n"
+    );
+    inside("true").never_says("settings");
+    inside("echo more >> 1/1.md; rm 2/2.md")
+        .says("settings  ~/.claude/plugins/cache/1/1.md changed");
+
+    write(&world, ".claude/plugins/cache/3/3.md", "other\n");
+    fs::remove_file(world.home.join(".claude/plugins/cache/4/4.md")).unwrap();
+    let said = inside("test ! -e 4/4.md; cat 1/1.md 2/2.md 3/3.md").never_says("settings");
+    assert_eq!(said.stdout, "first\nmore\nfirst\nother\n");
+
+    inside("rm 5/5.md");
+    inside("cat 5/5.md; rm -r ~/.claude");
+    assert_eq!(inside("cat */* | wc -l").stdout, "399\n");
+}

@@ -1,23 +1,30 @@
 //! Which of the private home's settings that can name a program a run has changed.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anteroom_policy::environment::Copied;
 use cap_std::fs::Dir;
+use rustix::fs::{AtFlags, FileType, OFlags, statat};
 use serde_json::{Map, Value};
 
 use super::Plan;
 use super::settings::{Stamp, read_object};
-use super::walk::{MAX_DEPTH, MAX_FILES};
+use super::walk::{self, MAX_DEPTH, MAX_FILES};
 
-/// By path below the private home.
-type Snapshots = HashMap<OsString, Snapshot>;
+/// The files of some entries, by their paths below the private home.
+#[derive(Default)]
+pub(super) struct Snapshots(HashMap<OsString, Snapshot>);
 
 pub(super) struct Settings {
     executable: Vec<Copied>,
-    before: Snapshots,
+    /// All but the large folders in which this launch wrote nothing. Their files are older than
+    /// `started`, which tells as much and saves a walk.
+    pub before: Snapshots,
+    /// The file system's time when the run began.
+    started: (i64, i64),
 }
 
 /// What is compared before and after a run.
@@ -29,27 +36,40 @@ enum Snapshot {
 }
 
 impl Settings {
-    pub(super) fn before(plan: &Plan, home: &Dir) -> Self {
+    /// `untouched` are the large folders, by their paths below the private home.
+    pub(super) fn before(
+        plan: &Plan,
+        home: &Dir,
+        untouched: &[PathBuf],
+        started: (i64, i64),
+    ) -> Self {
         let executable = plan.copies.iter().filter(|copied| copied.executes);
         let executable: Vec<_> = executable.cloned().collect();
+        let is_touched = |copied: &&Copied| {
+            copied
+                .path
+                .below_home()
+                .is_some_and(|it| !untouched.contains(&it))
+        };
         Self {
-            before: snapshot(home, &executable),
+            before: Snapshots::of(home, executable.iter().filter(is_touched)),
             executable,
+            started,
         }
     }
 
-    /// Returns true if a file in one of the folders was there before the run.
-    pub(super) fn had(&self, path: &Path) -> bool {
-        self.before.contains_key(path.as_os_str())
+    pub(super) fn now(&self, home: &Dir) -> Snapshots {
+        Snapshots::of(home, self.executable.iter())
     }
 
-    pub(super) fn changed(&self, home: &Dir) -> Vec<PathBuf> {
-        let differs = |(path, now): &(OsString, Snapshot)| self.before.get(path) != Some(now);
-        let changed = snapshot(home, &self.executable).into_iter().filter(differs);
-        let mut paths: Vec<_> = changed
-            .filter(|(path, _)| !self.is_inert(path.as_ref()))
-            .map(|(path, _)| Path::new("~").join(path))
-            .collect();
+    pub(super) fn changed(&self, now: &Snapshots) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for (path, now) in &now.0 {
+            let is_old = matches!(now, Snapshot::Whole(stamp) if stamp.changed < self.started);
+            if !is_old && self.before.0.get(path) != Some(now) && !self.is_inert(path.as_ref()) {
+                paths.push(Path::new("~").join(path));
+            }
+        }
         paths.sort();
         paths
     }
@@ -64,52 +84,72 @@ impl Settings {
     }
 }
 
-fn snapshot(home: &Dir, executable: &[Copied]) -> Snapshots {
-    let mut snapshots = Snapshots::new();
-    for copied in executable {
-        let Some(path) = copied.path.below_home() else {
-            continue;
-        };
-        let Ok(found) = home.symlink_metadata(&path) else {
-            continue;
-        };
-        if found.is_dir() {
-            let room = snapshots.len() + 2 * MAX_FILES;
-            if let Ok(folder) = home.open_dir(&path) {
-                add_folder(&mut snapshots, &folder, &path, 0, room);
+impl Snapshots {
+    fn of<'a>(home: &Dir, entries: impl Iterator<Item = &'a Copied>) -> Self {
+        let mut all = HashMap::new();
+        for copied in entries {
+            let Some(path) = copied.path.below_home() else {
+                continue;
+            };
+            let Ok(found) = home.symlink_metadata(&path) else {
+                continue;
+            };
+            if found.is_dir() {
+                let read =
+                    |folder, folders: &mut _, files: &mut _| _ = read(home, folder, folders, files);
+                all.extend(walk::gather(vec![(path, 0)], 2 * MAX_FILES, read));
+            } else if let Some(mut settings) = parsed(home, &path, copied) {
+                let is_taken =
+                    |key: &String| copied.keys.as_ref().is_none_or(|keys| keys.contains(key));
+                let is_empty = |value: &Value| value.as_object().is_some_and(Map::is_empty);
+                settings.retain(|key, value| {
+                    is_taken(key) && !copied.inert.contains(key) && !is_empty(value)
+                });
+                if !settings.is_empty() {
+                    all.insert(path.into(), Snapshot::Keys(settings));
+                }
+            } else {
+                all.insert(path.into(), Snapshot::Whole(Stamp::of_copy(&found)));
             }
-        } else if let Some(mut settings) = parsed(home, &path, copied) {
-            let is_taken =
-                |key: &String| copied.keys.as_ref().is_none_or(|keys| keys.contains(key));
-            let is_empty = |value: &Value| value.as_object().is_some_and(Map::is_empty);
-            settings.retain(|key, value| {
-                is_taken(key) && !copied.inert.contains(key) && !is_empty(value)
-            });
-            if !settings.is_empty() {
-                snapshots.insert(path.into(), Snapshot::Keys(settings));
-            }
-        } else {
-            snapshots.insert(path.into(), Snapshot::Whole(Stamp::of_copy(&found)));
         }
+        Self(all)
     }
-    snapshots
+
+    pub(super) fn has(&self, path: &str) -> bool {
+        self.0.contains_key(OsStr::new(path))
+    }
 }
 
-/// Adds the files below a folder, until there are `room` snapshots in all.
-fn add_folder(snapshots: &mut Snapshots, folder: &Dir, path: &Path, depth: usize, room: usize) {
-    for entry in folder.entries().into_iter().flatten().flatten() {
-        if snapshots.len() >= room {
-            return;
+/// Reads one folder of the private home, which is given with its depth. It follows no link.
+fn read(
+    home: &Dir,
+    (path, depth): (PathBuf, usize),
+    folders: &mut Vec<(PathBuf, usize)>,
+    files: &mut Vec<(OsString, Snapshot)>,
+) -> std::io::Result<()> {
+    let mut options = cap_std::fs::OpenOptions::new();
+    cap_std::fs::OpenOptionsExt::custom_flags(options.read(true), OFlags::DIRECTORY.bits() as i32);
+    let mut folder = rustix::fs::Dir::new(home.open_with(&path, &options)?.into_std())?;
+    while let Some(Ok(entry)) = folder.read() {
+        let name = entry.file_name();
+        if [c".", c".."].contains(&name) {
+            continue;
         }
-        let path = path.join(entry.file_name());
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            if let Some(inner) = entry.open_dir().ok().filter(|_| depth < MAX_DEPTH) {
-                add_folder(snapshots, &inner, &path, depth + 1, room);
-            }
-        } else if let Ok(found) = entry.metadata() {
-            snapshots.insert(path.into(), Snapshot::Whole(Stamp::of_copy(&found)));
+        let path = path.join(OsStr::from_bytes(name.to_bytes()));
+        let stat = match entry.file_type() {
+            FileType::Directory => None,
+            _ => match statat(folder.fd()?, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => Some(stat).filter(|it| !FileType::from_raw_mode(it.st_mode).is_dir()),
+                Err(_) => continue,
+            },
+        };
+        match stat {
+            Some(stat) => files.push((path.into(), Snapshot::Whole(Stamp::of_stat(&stat)))),
+            None if depth < MAX_DEPTH => folders.push((path, depth + 1)),
+            None => {}
         }
     }
+    Ok(())
 }
 
 /// Returns the keys of a file that is compared by key, or `None` for one that is compared whole.

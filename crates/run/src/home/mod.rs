@@ -14,6 +14,7 @@ pub(crate) mod settings;
 mod walk;
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anteroom_base::OnPath;
@@ -24,7 +25,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 use self::changes::Settings;
-use self::settings::Copier;
+use self::settings::{Copier, Untouched};
 use super::Plan;
 use crate::{Draft, Remarks};
 
@@ -52,6 +53,7 @@ pub(crate) fn plan(draft: &mut Draft) {
 pub(crate) struct Home {
     folder: Dir,
     settings: Settings,
+    untouched: Untouched,
     _in_use: Option<Lock>,
 }
 
@@ -84,29 +86,37 @@ impl Home {
                 .notes
                 .push(format!("your aliases were not set: {error}"));
         }
+        // The file system's clock lags behind the system's, so the start is read from a file.
+        let scratch = plan.scratch.folder().join("CACHEDIR.TAG");
+        let scratch = scratch.metadata().on_path("inspect", &scratch)?;
+        let started = (scratch.ctime(), scratch.ctime_nsec());
         let mut copier = Copier::new(plan, &folder, state.as_deref());
         let fill = |copier: &mut Copier<'_>| {
             copier.copy();
             let failures = plan.wiring.install(plan, &folder);
-            (failures, Settings::before(plan, &folder))
+            let settings = Settings::before(plan, &folder, &copier.untouched, started);
+            (failures, settings)
         };
         let (mut failures, mut settings) = fill(&mut copier);
-        if copier.forget_missing(|path| settings.had(path)) {
+        if copier.forget_missing(&settings.before) {
             (failures, settings) = fill(&mut copier);
         }
-        copier.finish(remarks)?;
+        let untouched = copier.finish(remarks)?;
         remarks.notes.extend(failures);
         Ok(Some(Self {
             folder,
             settings,
+            untouched,
             _in_use,
         }))
     }
 
-    /// Returns the settings that can name a program and that this run has changed. They stay in the
-    /// private home.
-    pub fn changed_executable_settings(&self) -> Vec<PathBuf> {
-        self.settings.changed(&self.folder)
+    /// Ends the run's use of the home. Returns the settings that can name a program and that the run has
+    /// changed. They stay in the private home.
+    pub fn close(self) -> Vec<PathBuf> {
+        let now = self.settings.now(&self.folder);
+        self.untouched.check(&now);
+        self.settings.changed(&now)
     }
 }
 

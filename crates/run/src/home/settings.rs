@@ -14,6 +14,7 @@ use cap_std::fs::{Dir, MetadataExt as _};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::changes::Snapshots;
 use super::screen::{Screen, Screened};
 use super::walk::{self, Found, MAX_DEPTH, MAX_FILES};
 use super::{conversations, read, write};
@@ -21,6 +22,8 @@ use crate::receipt::some_of;
 use crate::{Draft, Lack, Remarks};
 
 const MAX_COPY_BYTES: u64 = 64 << 20;
+/// A folder with this many files is not listed inside before a run, unless the launch wrote in it.
+const LARGE: usize = 256;
 
 /// What the person's files looked like when they were last copied, by their path below the home.
 #[derive(Default, Serialize, Deserialize)]
@@ -55,6 +58,41 @@ pub(super) struct Copier<'a> {
     is_changed: bool,
     failures: BTreeSet<String>,
     diverged: BTreeSet<String>,
+    /// The large folders of programs that are up to date, by their paths below the private home.
+    pub untouched: Vec<PathBuf>,
+}
+
+/// The large folders whose copies were taken on trust at the launch, and are checked after the run.
+pub(super) struct Untouched {
+    folders: Vec<PathBuf>,
+    record: Record,
+    record_file: Option<PathBuf>,
+}
+
+impl Untouched {
+    /// Has the next launch copy again whatever is missing from these folders.
+    pub fn check(mut self, snapshots: &Snapshots) {
+        if self.record.forget_missing(&self.folders, snapshots)
+            && let Some(file) = &self.record_file
+        {
+            // If this fails, the next run finds the same files missing.
+            let _ = self.record.save(file, Durability::Cached);
+        }
+    }
+}
+
+impl Record {
+    fn forget_missing(&mut self, folders: &[PathBuf], snapshots: &Snapshots) -> bool {
+        let recorded = folders
+            .iter()
+            .flat_map(|folder| recorded_below(&self.files, folder));
+        let missing: Vec<_> = recorded
+            .filter(|path| !snapshots.has(path))
+            .cloned()
+            .collect();
+        missing.iter().for_each(|path| _ = self.files.remove(path));
+        !missing.is_empty()
+    }
 }
 
 /// Lists the files and folders that the private home gets a copy of.
@@ -169,11 +207,13 @@ impl<'a> Copier<'a> {
             is_changed: false,
             failures: BTreeSet::new(),
             diverged: BTreeSet::new(),
+            untouched: Vec::new(),
         }
     }
 
     /// Copies whatever has changed since the last run, and removes the copies of what is gone.
     pub fn copy(&mut self) {
+        self.untouched.clear();
         for copied in &self.draft.copies {
             if let Some((source, target)) = places(self.draft, copied) {
                 self.copy_entry(copied, &source, &target);
@@ -181,27 +221,23 @@ impl<'a> Copier<'a> {
         }
     }
 
-    /// Forgets each copy in a folder of programs that is no longer `present`, so that the next
-    /// [`Self::copy`] makes it again. Returns true if there was one.
+    /// Forgets each copy in a folder of programs that `snapshots` lack, so that the next [`Self::copy`]
+    /// makes it again. Returns true if there was one.
     ///
-    /// Such folders are large, and are listed at each launch anyway, so `copy` does not look for their
-    /// copies one by one.
-    pub fn forget_missing(&mut self, present: impl Fn(&Path) -> bool) -> bool {
+    /// Such folders are listed anyway, so `copy` does not look for their copies one by one.
+    pub fn forget_missing(&mut self, snapshots: &Snapshots) -> bool {
         let executable = self.draft.copies.iter().filter(|copied| copied.executes);
-        let mut missing = Vec::new();
-        for folder in executable.filter_map(|copied| copied.path.below_home()) {
-            let paths = recorded_below(&self.record.files, &folder);
-            missing.extend(paths.filter(|path| !present(Path::new(path))).cloned());
-        }
-        missing
-            .iter()
-            .for_each(|path| _ = self.record.files.remove(path));
-        self.is_changed |= !missing.is_empty();
-        !missing.is_empty()
+        let mut listed: Vec<_> = executable
+            .filter_map(|copied| copied.path.below_home())
+            .collect();
+        listed.retain(|folder| !self.untouched.contains(folder));
+        let is_changed = self.record.forget_missing(&listed, snapshots);
+        self.is_changed |= is_changed;
+        is_changed
     }
 
     /// Saves the record, and tells of what was not copied.
-    pub fn finish(self, remarks: &mut Remarks) -> Result<()> {
+    pub fn finish(self, remarks: &mut Remarks) -> Result<Untouched> {
         if !self.failures.is_empty() {
             remarks.notes.push(some_of(&self.failures));
         }
@@ -211,10 +247,14 @@ impl<'a> Copier<'a> {
                 some_of(&self.diverged)
             ));
         }
-        if let Some(file) = self.record_file.filter(|_| self.is_changed) {
-            self.record.save(&file, Durability::Cached)?;
+        if let Some(file) = self.record_file.as_ref().filter(|_| self.is_changed) {
+            self.record.save(file, Durability::Cached)?;
         }
-        Ok(())
+        Ok(Untouched {
+            folders: self.untouched,
+            record: self.record,
+            record_file: self.record_file,
+        })
     }
 
     fn copy_entry(&mut self, copied: &Copied, source: &Path, target: &Path) {
@@ -225,6 +265,7 @@ impl<'a> Copier<'a> {
                 Escaped::path(source)
             ));
         }
+        let mut is_untouched = copied.executes && listing.files.len() >= LARGE;
         let mut seen = HashSet::with_capacity(listing.files.len());
         for found in &listing.files {
             let inside = found.at(target);
@@ -237,6 +278,7 @@ impl<'a> Copier<'a> {
             let is_current = self.record.files.get(&key) == Some(&stamp)
                 && (is_checked_later || self.stamp_inside(&inside).is_some());
             if !is_current && self.record.passed_over.get(&key) != Some(&stamp) {
+                is_untouched = false;
                 let file = found.at(source);
                 if let Err(error) = self.copy_file(copied, &file, found, &inside, stamp) {
                     let file = Escaped::path(&file);
@@ -245,6 +287,9 @@ impl<'a> Copier<'a> {
                 }
             }
             seen.insert(key);
+        }
+        if is_untouched && self.stamp_inside(target).is_some() {
+            self.untouched.push(target.to_owned());
         }
         // A mixed file holds the agent's own state by now, so it stays.
         if copied.keys.is_none() {
@@ -339,6 +384,15 @@ impl<'a> Copier<'a> {
 }
 
 impl Stamp {
+    // The fields' types differ between systems.
+    #[allow(clippy::unnecessary_cast)]
+    pub(super) fn of_stat(stat: &rustix::fs::Stat) -> Self {
+        Self {
+            size: stat.st_size as u64,
+            changed: (stat.st_ctime as i64, stat.st_ctime_nsec as i64),
+        }
+    }
+
     pub(super) fn of_copy(found: &cap_std::fs::Metadata) -> Self {
         Self {
             size: found.len(),

@@ -1,16 +1,21 @@
 //! Listing the person's files that a copy is made of.
 
 use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt as _;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 
-use anteroom_base::{Resolving, canonical_so_far};
+use anteroom_base::{Resolving, canonical_so_far, lock, threads};
 
 use crate::Draft;
 
 /// For each entry of a profile's `copy`.
 pub(super) const MAX_FILES: usize = 50_000;
 pub(super) const MAX_DEPTH: usize = 32;
+/// With this many folders waiting, a second thread is worth its start.
+const WIDE: usize = 32;
 
 /// One of the person's files.
 pub(super) struct Found {
@@ -30,9 +35,14 @@ struct Walk<'a> {
     workspace: &'a Path,
     denied: Vec<PathBuf>,
     except: &'a [String],
-    /// The device and inode of each folder above the current one, by which a loop of links is known.
-    above: Vec<(u64, u64)>,
-    listing: Listing,
+}
+
+/// One of the person's folders that is still to be read.
+struct Folder {
+    real: PathBuf,
+    below: PathBuf,
+    /// The folders that hold the links which led here. A link back to one of them is a loop.
+    linked_from: Vec<PathBuf>,
 }
 
 /// Lists the files at or below `source`. Links are followed, as dotfile managers need, but none that a
@@ -44,15 +54,58 @@ pub(super) fn list(draft: &Draft, source: &Path, except: &[String]) -> Listing {
         return Listing::default();
     }
     let denied = draft.config.sandbox.deny_paths.iter();
-    let mut walk = Walk {
+    let walk = Walk {
         workspace: &draft.place.workspace,
         denied: denied.map(|path| canonical_so_far(path)).collect(),
         except,
-        above: Vec::new(),
-        listing: Listing::default(),
     };
-    walk.follow(source, PathBuf::new());
-    walk.listing
+    let mut folders = Vec::new();
+    let mut files = Vec::new();
+    walk.follow(source, PathBuf::new(), Vec::new(), &mut folders, &mut files);
+    let is_too_deep = AtomicBool::new(false);
+    files.extend(gather(folders, MAX_FILES + 1, |folder, folders, files| {
+        if folder.below.iter().count() < MAX_DEPTH {
+            walk.read(folder, folders, files);
+        } else {
+            is_too_deep.store(true, Ordering::Relaxed);
+        }
+    }));
+    let is_partial = files.len() > MAX_FILES || is_too_deep.into_inner();
+    files.truncate(MAX_FILES);
+    Listing { files, is_partial }
+}
+
+/// Walks a tree, on two threads once it turns out to be wide. `read` takes one folder, and adds the
+/// folders and the files in it. Each thread stops once it has `most` files.
+pub(super) fn gather<F: Send, T: Send>(
+    mut folders: Vec<F>,
+    most: usize,
+    read: impl Fn(F, &mut Vec<F>, &mut Vec<T>) + Sync,
+) -> Vec<T> {
+    let mut files = Vec::new();
+    while (1..WIDE).contains(&folders.len()) && files.len() < most {
+        read(folders.remove(0), &mut folders, &mut files);
+    }
+    let is_wide = !folders.is_empty();
+    let shared = Mutex::new(folders);
+    let work = |mut files: Vec<T>| {
+        let mut own = Vec::new();
+        while files.len() < most
+            && let Some(folder) = own.pop().or_else(|| lock(&shared).pop())
+        {
+            read(folder, &mut own, &mut files);
+        }
+        files
+    };
+    thread::scope(|scope| {
+        // With no thread to be had, this one does it all.
+        let helper = is_wide.then(|| threads::spawn_in(scope, || work(Vec::new())).ok());
+        let mut files = work(files);
+        if let Some(helper) = helper.flatten() {
+            files.extend(helper.join().unwrap_or_else(|cause| resume_unwind(cause)));
+        }
+        files
+    })
 }
 
 /// Returns where `path` leads, or `None` if a link in the workspace has a say in that.
@@ -69,41 +122,62 @@ pub(super) fn resolve(path: &Path, workspace: &Path) -> Option<PathBuf> {
 }
 
 impl Walk<'_> {
-    fn follow(&mut self, path: &Path, below: PathBuf) {
-        if let Some(real) = resolve(path, self.workspace)
-            && let Ok(metadata) = real.symlink_metadata()
-        {
-            self.visit(&real, below, metadata);
+    fn follow(
+        &self,
+        link: &Path,
+        below: PathBuf,
+        linked_from: Vec<PathBuf>,
+        folders: &mut Vec<Folder>,
+        files: &mut Vec<Found>,
+    ) {
+        let Some(real) = resolve(link, self.workspace).filter(|real| self.wants(real, &below))
+        else {
+            return;
+        };
+        match real.symlink_metadata() {
+            Ok(metadata) if metadata.is_file() => files.push(Found { below, metadata }),
+            Ok(found) if found.is_dir() && linked_from.iter().all(|it| !it.starts_with(&real)) => {
+                folders.push(Folder {
+                    real,
+                    below,
+                    linked_from,
+                });
+            }
+            _ => {}
         }
     }
 
-    fn visit(&mut self, real: &Path, below: PathBuf, metadata: Metadata) {
+    fn read(&self, folder: Folder, folders: &mut Vec<Folder>, files: &mut Vec<Found>) {
+        for entry in fs::read_dir(&folder.real).into_iter().flatten().flatten() {
+            let real = entry.path();
+            let below = folder.below.join(entry.file_name());
+            let Some(kind) = entry.file_type().ok().filter(|_| self.wants(&real, &below)) else {
+                continue;
+            };
+            let mut linked_from = folder.linked_from.clone();
+            if kind.is_symlink() {
+                linked_from.push(folder.real.clone());
+                self.follow(&real, below, linked_from, folders, files);
+            } else if kind.is_dir() {
+                folders.push(Folder {
+                    real,
+                    below,
+                    linked_from,
+                });
+            } else if let Some(metadata) = entry.metadata().ok().filter(Metadata::is_file) {
+                files.push(Found { below, metadata });
+            }
+        }
+    }
+
+    fn wants(&self, real: &Path, below: &Path) -> bool {
         let name = real.file_name().unwrap_or_default().as_encoded_bytes();
         let is_denied = self.denied.iter().any(|denied| real.starts_with(denied));
         let is_excepted = self
             .except
             .iter()
             .any(|it| below.as_os_str() == it.as_str());
-        if is_excepted || name == b".git" || name.starts_with(b".env") || is_denied {
-            return;
-        }
-        let identity = (metadata.dev(), metadata.ino());
-        if self.listing.files.len() == MAX_FILES || self.above.len() > MAX_DEPTH {
-            self.listing.is_partial = true;
-        } else if metadata.is_file() {
-            self.listing.files.push(Found { below, metadata });
-        } else if metadata.is_dir() && !self.above.contains(&identity) {
-            self.above.push(identity);
-            for entry in fs::read_dir(real).into_iter().flatten().flatten() {
-                let below = below.join(entry.file_name());
-                match entry.metadata() {
-                    Ok(found) if found.is_symlink() => self.follow(&entry.path(), below),
-                    Ok(found) => self.visit(&entry.path(), below, found),
-                    Err(_) => {}
-                }
-            }
-            self.above.pop();
-        }
+        !(name == b".git" || name.starts_with(b".env") || is_denied || is_excepted)
     }
 }
 
