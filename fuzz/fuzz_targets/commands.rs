@@ -10,7 +10,7 @@ thread_local! {
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let ruling = SITE.with(|site| match Call::parse(Agent::Claude, text.as_bytes()) {
+    let ruling = SITE.with(|site| match Call::parse("claude".parse::<Agent>().unwrap(), text.as_bytes()) {
         Ok(call) => call.judge(site, &scratch().home),
         Err(_) => command::judge(site, &scratch().home, text),
     });

@@ -102,11 +102,7 @@ impl Call {
             .filter_map(Value::as_str)
             .find(|cwd| !cwd.is_empty());
         Ok(Self {
-            agent: if call.get("cursor_version").is_some() {
-                Agent::Cursor
-            } else {
-                agent
-            },
+            agent: agent.or_caller(&call),
             cwd: cwd.map(PathBuf::from),
             is_over: matches!(
                 call["hook_event_name"].as_str(),
@@ -143,7 +139,7 @@ impl Call {
         let spellings = |path: &Path| {
             [
                 Some(path.to_owned()),
-                (self.agent == Agent::Gemini).then(|| as_gemini_reads(path)),
+                self.agent.0.loose_paths.then(|| as_gemini_reads(path)),
             ]
             .into_iter()
             .flatten()
@@ -158,7 +154,8 @@ impl Call {
                 .collect(),
             Some(Action::Edit { path, edits }) => {
                 // Gemini CLI searches the project for a file whose path ends like one that does not exist.
-                let is_searched_for = (self.agent, site.setting) == (Agent::Gemini, Setting::Host)
+                let is_searched_for = self.agent.0.loose_paths
+                    && site.setting == Setting::Host
                     && path.is_relative()
                     && edits.iter().any(|edit| !edit.old.is_empty())
                     && !spellings(path).any(|path| absolute(&path).exists());

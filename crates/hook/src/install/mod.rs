@@ -13,13 +13,10 @@ use serde_json::{Value, json};
 
 use self::settings::Settings;
 use super::Agent;
+use crate::agent::{Form, Switch};
 use crate::site::follow;
 
 const PLUGIN: &str = include_str!("opencode.js");
-/// Gemini CLI switches a hook off by its name.
-const NAME: &str = "anteroom";
-/// Well above the time after which the hook gives up by itself, and denies.
-const TIMEOUT_SECONDS: u64 = 60;
 
 /// One agent's hook, in the person's own settings.
 pub struct Installation {
@@ -67,19 +64,16 @@ impl Installation {
     /// Finds where the agent keeps its settings for this person, and heeds the variables that move
     /// them.
     pub fn of(agent: Agent, dirs: &Dirs) -> Self {
-        let moved = |name| {
-            env::var_os(name)
-                .map(PathBuf::from)
-                .filter(|path| path.is_absolute())
-        };
-        let file = match agent {
-            Agent::Claude => moved("CLAUDE_CONFIG_DIR").map(|folder| folder.join("settings.json")),
-            Agent::Codex => moved("CODEX_HOME").map(|folder| follow(&folder).join("hooks.json")),
-            Agent::Gemini => moved("GEMINI_CLI_HOME").map(|home| Self::in_home(agent, &home).file),
-            Agent::Cursor => None,
-            Agent::Opencode => Some(dirs.config.with_file_name("opencode/plugins/anteroom.js")),
-        };
-        file.map_or_else(
+        let moved = agent.0.moved.as_ref().and_then(|(variable, file)| {
+            let folder = PathBuf::from(env::var_os(variable)?);
+            // Codex trusts a hook by the real path of its file.
+            let folder = folder.is_absolute().then(|| match agent.0.form {
+                Form::Trusted => follow(&folder),
+                _ => folder,
+            });
+            Some(folder?.join(file))
+        });
+        moved.map_or_else(
             || Self::in_home(agent, &dirs.home),
             |file| Self { agent, file },
         )
@@ -88,16 +82,9 @@ impl Installation {
     /// Uses the agent's usual folder below `home`, which is the path by which the agent knows its
     /// home.
     pub fn in_home(agent: Agent, home: &Path) -> Self {
-        let file = match agent {
-            Agent::Claude => ".claude/settings.json",
-            Agent::Codex => ".codex/hooks.json",
-            Agent::Gemini => ".gemini/settings.json",
-            Agent::Cursor => ".cursor/hooks.json",
-            Agent::Opencode => ".config/opencode/plugins/anteroom.js",
-        };
         Self {
             agent,
-            file: home.join(file),
+            file: home.join(&agent.0.file),
         }
     }
 
@@ -105,7 +92,11 @@ impl Installation {
     pub fn is_in_use(&self) -> bool {
         self.file
             .ancestors()
-            .nth(if self.agent == Agent::Opencode { 2 } else { 1 })
+            .nth(if self.agent.0.form == Form::Plugin {
+                2
+            } else {
+                1
+            })
             .is_some_and(Path::is_dir)
     }
 
@@ -119,7 +110,7 @@ impl Installation {
     /// so a caller can use it on a folder whose links must not be followed.
     pub fn edits(&self, launcher: &Launcher<'_>, read: Read<'_>) -> Result<Vec<Edit>, Error> {
         let command = launcher.command(self.agent)?;
-        if self.agent == Agent::Opencode {
+        if self.agent.0.form == Form::Plugin {
             self.has_plugin(read)?;
             let text = PLUGIN.replace("\"COMMAND\"", &json!(command).to_string());
             return Ok(vec![Edit {
@@ -128,7 +119,7 @@ impl Installation {
             }]);
         }
         let mut settings = Settings::read(&self.file, self.agent, read)?;
-        if self.agent == Agent::Cursor {
+        if self.agent.0.form == Form::Flat {
             settings.default_version();
         }
         for event in self.events() {
@@ -146,7 +137,7 @@ impl Installation {
 
     /// Removes the hook. Returns false if there was none.
     pub fn remove(&self) -> Result<bool, Error> {
-        if self.agent == Agent::Opencode {
+        if self.agent.0.form == Form::Plugin {
             return Ok(self.has_plugin(&read_text)?
                 && fs::remove_file(&self.file)
                     .map(|()| true)
@@ -173,13 +164,13 @@ impl Installation {
 
     /// Returns the shell command by which the agent starts the hook, as it stands in its settings.
     pub fn command(&self) -> Result<Option<String>, Error> {
-        let command = if self.agent == Agent::Opencode {
+        let command = if self.agent.0.form == Form::Plugin {
             let plugin = read_text(&self.file)?.unwrap_or_default();
             plugin.lines().find_map(|line| {
                 serde_json::from_str(line.strip_prefix("const command = ")?.strip_suffix(';')?).ok()
             })
         } else {
-            let hook = Settings::read(&self.file, self.agent, &read_text)?.find(self.events()[0]);
+            let hook = Settings::read(&self.file, self.agent, &read_text)?.find(&self.events()[0]);
             hook.and_then(|(_, hook)| Some(hook.to_serde_value()?["command"].as_str()?.to_owned()))
         };
         Ok(command)
@@ -187,7 +178,7 @@ impl Installation {
 
     /// Returns true if the hook would run for an agent that is started in `workspace`.
     pub fn state(&self, workspace: &Path) -> Result<State, Error> {
-        if self.agent == Agent::Opencode {
+        if self.agent.0.form == Form::Plugin {
             return Ok(if self.has_plugin(&read_text)? {
                 State::Active
             } else {
@@ -195,7 +186,7 @@ impl Installation {
             });
         }
         let settings = Settings::read(&self.file, self.agent, &read_text)?;
-        if settings.find(self.events()[0]).is_none() {
+        if settings.find(&self.events()[0]).is_none() {
             return Ok(State::Absent);
         }
         if self
@@ -206,16 +197,16 @@ impl Installation {
                 "Codex does not trust it, or has it disabled".into(),
             ));
         }
-        let (project, switch, off): (&[&str], _, _) = match self.agent {
-            Agent::Claude => (
-                &[".claude/settings.local.json", ".claude/settings.json"],
-                "/disableAllHooks",
-                true,
-            ),
-            Agent::Gemini => (&[".gemini/settings.json"], "/hooksConfig/enabled", false),
-            _ => return Ok(State::Active),
+        let Some(Switch {
+            at,
+            off,
+            files,
+            disabled,
+        }) = &self.agent.0.switch
+        else {
+            return Ok(State::Active);
         };
-        let files = project
+        let files = files
             .iter()
             .map(|file| workspace.join(file))
             .chain([self.file.clone()]);
@@ -229,17 +220,19 @@ impl Installation {
         // The first file that has the switch decides, and any can list a hook as disabled.
         let switched = files
             .iter()
-            .find(|(settings, _)| settings.pointer(switch).is_some());
+            .find(|(settings, _)| settings.pointer(at).is_some());
         let switched =
-            switched.filter(|(settings, _)| settings.pointer(switch) == Some(&off.into()));
+            switched.filter(|(settings, _)| settings.pointer(at) == Some(&Value::Bool(*off)));
         let lists_it = |settings: &Value| {
-            settings["hooksConfig"]["disabled"]
-                .as_array()
-                .is_some_and(|names| names.contains(&NAME.into()))
+            let names = disabled
+                .iter()
+                .find_map(|at| settings.pointer(at)?.as_array());
+            let own = self.agent.0.entry.get("name");
+            names
+                .zip(own)
+                .is_some_and(|(names, own)| names.contains(own))
         };
-        let listed = files
-            .iter()
-            .find(|(settings, _)| self.agent == Agent::Gemini && lists_it(settings));
+        let listed = files.iter().find(|(settings, _)| lists_it(settings));
         Ok(match (switched, listed) {
             (Some((_, file)), _) => {
                 State::Inactive(format!("{} switches all hooks off", Escaped::path(file)))
@@ -251,32 +244,20 @@ impl Installation {
         })
     }
 
-    /// Returns the events that call the hook. The second, if any, carries the note that a file is
-    /// held.
-    fn events(&self) -> &'static [&'static str] {
-        match self.agent {
-            Agent::Gemini => &["BeforeTool", "AfterTool"],
-            Agent::Cursor => &["preToolUse", "postToolUse"],
-            Agent::Claude | Agent::Codex | Agent::Opencode => &["PreToolUse"],
-        }
+    fn events(&self) -> &'static [String] {
+        &self.agent.0.events
     }
 
     fn entry(&self, command: &str) -> Value {
-        let mut entry =
-            json!({ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS });
-        match self.agent {
-            Agent::Claude => entry["onFailure"] = "block".into(),
-            Agent::Gemini => {
-                (entry["name"], entry["timeout"]) = (NAME.into(), (TIMEOUT_SECONDS * 1000).into())
-            }
-            Agent::Cursor => entry["failClosed"] = true.into(),
-            Agent::Codex | Agent::Opencode => {}
+        let mut entry = json!({ "type": "command", "command": command });
+        for (key, value) in &self.agent.0.entry {
+            entry[key] = value.clone();
         }
         entry
     }
 
     fn trust(&self, read: Read<'_>) -> Result<Option<codex::Trust>, Error> {
-        (self.agent == Agent::Codex)
+        (self.agent.0.form == Form::Trusted)
             .then(|| codex::Trust::read(&self.file, read))
             .transpose()
     }

@@ -6,6 +6,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode
 use serde_json::{Value, json};
 
 use super::{Agent, Edit, Error, Read, call_of, unusable};
+use crate::agent::Form;
 
 pub(super) struct Settings {
     path: PathBuf,
@@ -102,7 +103,7 @@ impl Settings {
             )
         })?;
         let grouped = json!({ "matcher": "*", "hooks": [entry] });
-        groups.append(input(if self.agent == Agent::Cursor {
+        groups.append(input(if self.agent.0.form == Form::Flat {
             entry
         } else {
             &grouped

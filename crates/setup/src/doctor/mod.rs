@@ -43,7 +43,7 @@ pub fn installed_hooks(place: &Place) -> Vec<InstalledHook> {
         };
         Some(InstalledHook { agent, fault })
     };
-    Agent::ALL.into_iter().filter_map(look).collect()
+    Agent::all().filter_map(look).collect()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

@@ -59,7 +59,7 @@ impl HookFlags {
         let of = |agent: &Agent| Installation::of(*agent, &place.dirs);
         let is_found =
             |agent: &Agent| on_path.contains(&agent.to_string()) || of(agent).is_in_use();
-        let found = || Agent::ALL.into_iter().filter(is_found).collect::<Vec<_>>();
+        let found = || Agent::all().filter(is_found).collect::<Vec<_>>();
         let agents = match self.remove_hooks.as_ref().or(self.hooks.as_ref()) {
             Some(named) if !named.is_empty() => named.clone(),
             Some(_) if self.removes() => installed_hooks(place)

@@ -27,7 +27,7 @@ pub fn built_in(stage: &Stage) -> Result<Vec<Check>> {
 pub fn of_agents(stage: &Stage, real: &Place) -> Result<Vec<Check>> {
     let present = installed_hooks(real);
     let mut checks = Vec::new();
-    for agent in Agent::ALL {
+    for agent in Agent::all() {
         let installation = Installation::of(agent, &real.dirs);
         let fault = match present.iter().find(|hook| hook.agent == agent) {
             Some(hook) => hook.fault.clone(),

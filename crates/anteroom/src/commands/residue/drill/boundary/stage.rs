@@ -84,9 +84,7 @@ impl Stage {
                 .unwrap_or_else(|| Path::new("/usr/bin").join(program)),
         );
         command.env("PATH", self.programs.search_path());
-        let agents = anteroom_hook::Agent::ALL
-            .into_iter()
-            .filter_map(|agent| agent.project_variable());
+        let agents = anteroom_hook::Agent::all().filter_map(|agent| agent.project_variable());
         for name in agents.chain([
             "GIT_DIR",
             "GIT_WORK_TREE",
