@@ -350,7 +350,15 @@ impl Writer<'_> {
             }
             Some(old) => self.replace(path, || staged.replace_if_unchanged(old)),
             None => self.create(path, new.file_type(), || staged.add()),
+        }?;
+        if let Some(recorder) = self
+            .recorder
+            .as_deref()
+            .filter(|_| git::is_index(self.host, path))
+        {
+            self.keep_last_index(recorder, path);
         }
+        Ok(())
     }
 
     /// Records that `swap` replaces or removes each of `paths` at once, as an exchange of two folders does.

@@ -15,7 +15,7 @@ in_both_modes!(
     waiting_commits_outlast_either_sides_gc,
     a_placeholder_never_enters_the_hosts_history,
     a_damaged_ref_waits_and_says_why,
-    an_undo_drops_the_commits_that_wait,
+    an_undo_drops_the_commits_whether_they_wait_or_were_released,
 );
 
 fn a_commit_waits_and_the_persons_git_goes_on(scene: &Scene) {
@@ -203,15 +203,21 @@ fn a_damaged_ref_waits_and_says_why(scene: &Scene) {
     scene.agent("git status; git fsck");
 }
 
-fn an_undo_drops_the_commits_that_wait(scene: &Scene) {
+fn an_undo_drops_the_commits_whether_they_wait_or_were_released(scene: &Scene) {
     start(scene);
-    scene.agent(COMMIT_HELD);
-    scene.anteroom(&["undo", "--yes"]).finish().ok();
-    scene.holds(&[]);
-    assert_eq!(
-        scene.agent("git status -s; git log --format=%s").stdout,
-        "work\n"
-    );
+    for is_released in [false, true] {
+        scene.agent(&format!("git switch -qc topic; {COMMIT_HELD}"));
+        if is_released {
+            release_all(scene);
+        }
+        scene.sh("touch b.txt; git status");
+        scene.anteroom(&["undo", "--yes"]).finish().ok();
+        scene.holds(&[]);
+        let seen = scene
+            .agent("git status -sb; git log --all --format=%s")
+            .stdout;
+        assert_eq!(seen, "## main\nwork\n");
+    }
 }
 
 #[test]

@@ -222,3 +222,18 @@ fn git_applies_a_patch_with_a_changed_type_and_a_binary_file() {
     scene.write("../run.patch", patch);
     scene.sh("git apply ../run.patch; test -L a.txt -a -x b.txt -a -f d.txt");
 }
+
+#[test]
+fn the_closing_scan_follows_a_folder_that_was_renamed() {
+    let scene = live();
+    let write = "echo \"DATABASE_URL=postgres://app:$(od -An -N12 -tx1 /dev/urandom | tr -d ' ')@db.test/app\" > made/log";
+    let receipt = scene
+        .agent(&format!("mkdir made; {write}; mv made out"))
+        .stderr;
+    assert!(
+        receipt
+            .lines()
+            .any(|line| line.contains("residue") && line.contains("out/log")),
+        "{receipt}"
+    );
+}
