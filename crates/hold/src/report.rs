@@ -41,7 +41,7 @@ pub struct Report {
     pub in_git: Vec<InGit>,
     /// The refs and indexes of which the host does not have the agent's version.
     pub waiting: Vec<Waiting>,
-    /// The trees whose content the person had before the run, if the run used git.
+    /// The trees whose content the person had before the run.
     #[serde(skip)]
     pub trees_before: Vec<ObjectId>,
     pub hidden: HiddenReport,

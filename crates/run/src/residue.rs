@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 
 use anteroom_base::{Escaped, FileError, OnPath, Secret};
 use anteroom_broker::Name;
-use anteroom_hold::HiddenReport;
+use anteroom_folder::{Content, Folder, rebase};
+use anteroom_repo::Repository;
 use anteroom_residue::{
     Cause, Changed, Finding, Kind, Known, Progress, Rules, Scanner, Skipped, Source,
 };
 use anteroom_residue::{change_time, places};
 use anteroom_secrets::Naming;
+use bstr::ByteSlice;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -53,14 +55,7 @@ pub fn scan(plan: &Plan, files: &hold::Report, brokered: Vec<(Name, Secret)>) ->
         failure: Some(error.to_string()),
         ..Residue::default()
     };
-    let read = |written| {
-        read(
-            plan,
-            known_values(plan, brokered),
-            &files.files.hidden,
-            written,
-        )
-    };
+    let read = |written| read(plan, known_values(plan, brokered), &files.files, written);
     Report {
         residue: written(plan, files).map_or_else(failed, read),
     }
@@ -130,7 +125,7 @@ fn lasting_folders(plan: &Plan) -> Vec<PathBuf> {
 fn read(
     plan: &Plan,
     mut known: Vec<Known>,
-    hidden: &HiddenReport,
+    files: &anteroom_hold::Report,
     Written {
         changed,
         partly_listed,
@@ -146,6 +141,7 @@ fn read(
             ..Residue::default()
         };
     }
+    let hidden = &files.hidden;
     let deadline = Instant::now() + PATIENCE;
     let revealed = hidden
         .revealed
@@ -155,6 +151,12 @@ fn read(
     let scanner = Scanner::new(&known, Rules::On).until(deadline);
     let in_time = changed
         .into_files()
+        // A pack is mostly history, which a `git gc` has only written again. It takes long to read.
+        .filter(|file| {
+            !file
+                .as_ref()
+                .is_ok_and(|it| it.parent().is_some_and(|it| it.ends_with("objects/pack")))
+        })
         .take_while(|_| Instant::now() < deadline);
     let mut found = scanner.scan_files(in_time, &Progress::default());
     if Instant::now() >= deadline {
@@ -181,6 +183,7 @@ fn read(
             && path.is_ok_and(|path| homes.any(|home| home == path))
     };
     found.findings.retain(|finding| !is_at_home(finding));
+    drop_committed(plan, files, &mut found.findings);
     let is_scratch = |path: &Path| path.starts_with(plan.scratch.folder());
     let (in_scratch, findings) = found
         .findings
@@ -204,6 +207,45 @@ fn read(
             .to_owned();
     }
     residue
+}
+
+/// Drops the secrets that git had in the same file before the run, such as the examples in a project's manual.
+/// The run has only edited or moved the file around them.
+fn drop_committed(plan: &Plan, files: &anteroom_hold::Report, findings: &mut Vec<Finding>) {
+    let workspace = &plan.place.workspace;
+    let Some(repository) = (!findings.is_empty())
+        .then(|| Repository::open(workspace).ok())
+        .flatten()
+    else {
+        return;
+    };
+    let was_committed = |finding: &Finding| {
+        let path = finding.path.strip_prefix(workspace).ok()?;
+        let text = Folder::open(workspace).ok()?.read(path).ok()??;
+        let line = text
+            .text()?
+            .lines()
+            .nth(usize::try_from(finding.line?).ok()?.checked_sub(1)?)?;
+        let moved = files.moved.iter().find(|moved| path.starts_with(&moved.to));
+        let path = moved.map_or(path.to_owned(), |moved| {
+            rebase(path, &moved.to, &moved.from)
+        });
+        let versions = repository
+            .entries_at(files.trees_before.iter().copied(), &path)
+            .ok()?;
+        let mut versions = versions
+            .into_iter()
+            .filter_map(|it| repository.content(it?, Content::MAX_BYTES).ok()?);
+        Some(versions.any(|old| old.contains_str(line)))
+    };
+    let is_old = |it: &mut Finding| {
+        it.secret.source == Source::Rule && it.layers.is_empty() && was_committed(it) == Some(true)
+    };
+    let old: Vec<_> = findings
+        .extract_if(.., is_old)
+        .map(|finding| finding.secret)
+        .collect();
+    findings.retain(|it| !(old.contains(&it.secret) && it.path.iter().any(|name| name == ".git")));
 }
 
 /// Returns the values that were brokered for the run, and the launcher's variables that are named

@@ -237,3 +237,17 @@ fn the_closing_scan_follows_a_folder_that_was_renamed() {
         "{receipt}"
     );
 }
+
+#[test]
+fn the_closing_scan_passes_over_what_was_committed_before_the_run() {
+    let scene = live();
+    let url = "echo \"postgres://app:$(od -An -N12 -tx1 /dev/urandom | tr -d ' ')@db.test/app\"";
+    scene.sh(&format!("mkdir docs; {url} > docs/manual.md"));
+    scene.commit();
+    let edit = "echo more >> docs/manual.md; git mv docs manual; git commit -qam more";
+    scene.agent(edit).never_says("residue");
+    scene.agent("git gc -q").never_says("residue");
+    scene
+        .agent(&format!("{url} >> manual/manual.md"))
+        .says("left in manual/manual.md");
+}
