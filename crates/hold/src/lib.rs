@@ -3,7 +3,7 @@
 //! A [`Hold`] joins one workspace to its store. In live mode the view asks it where each path lives
 //! ([`Hold::locate`]) and makes each write under a [`Change`], which copies surfaces to the store,
 //! judges them and publishes what passes. In at-exit mode a [`Baseline`] does the same once the run
-//! is over. [`Review`] lists, releases and discards what is left, from any process.
+//! is over. Git's index and refs are held in the same way, by the objects that they name. [`Review`] lists, releases and discards what is left, from any process.
 //!
 //! ```no_run
 //! # use anteroom_base::{Dirs, RunId};
