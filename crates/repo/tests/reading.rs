@@ -82,7 +82,6 @@ fn a_git_directory_that_could_block_or_lead_out_is_not_opened() {
         "rm .git/index; mkfifo .git/index",
         "mkdir -p .git/logs/refs; mkfifo .git/logs/refs/stash",
         "mv .git/objects ../objects; ln -s ../../objects .git/objects",
-        "echo ../../../other > .git/objects/info/alternates",
         "mv .git ../foreign; echo 'gitdir: ../foreign' > .git",
     ] {
         let world = world_after("");

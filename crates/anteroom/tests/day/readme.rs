@@ -59,6 +59,8 @@ fn every_command_in_the_readme_runs() {
                 }
                 "anteroom run claude" => drop(command.feed("Do the work.").ok().says(LAST_WORDS)),
                 "anteroom review" => drop(command.finish().exits(1).says(".gitlab-ci.yml")),
+                // With no terminal to ask on, it only shows its plan.
+                "anteroom undo" => drop(command.finish().exits(2).says("discard")),
                 "anteroom console" => {
                     let mut console = command.stdout(Stdio::piped()).spawn().unwrap();
                     let first = BufReader::new(console.stdout.take().unwrap())

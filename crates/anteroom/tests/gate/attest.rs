@@ -91,6 +91,7 @@ fn a_run_that_wrote_nothing_leaves_no_record() {
 #[test]
 fn a_release_in_review_reaches_the_gate_and_held_content_in_a_commit_does_not() {
     let world = team("");
+    world.write_user_config("hold.commits = 'pass'");
     world
         .run(
             &[],

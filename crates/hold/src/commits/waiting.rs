@@ -24,6 +24,8 @@ pub struct Waiting {
     /// Where its repository is checked out. It is empty for the workspace's own.
     pub repository: String,
     pub commits: usize,
+    /// The id that the agent's ref has.
+    pub id: Option<String>,
     /// The files for which it waits.
     pub paths: Vec<String>,
     /// Why it waits as a whole, where its commits could not be judged.
@@ -89,6 +91,7 @@ impl Waiting {
             name: name.trim_start_matches("logs/").to_owned(),
             repository: String::new(),
             commits: 0,
+            id: None,
             paths: Vec::new(),
             cause: None,
             diverged_to: None,
@@ -155,6 +158,7 @@ impl Waiting {
     /// Takes in one commit to which the ref points.
     fn add(&mut self, judge: &Judge<'_>, tip: ObjectId, depth: Depth) {
         self.tip = Some(tip);
+        self.id = Some(tip.to_string());
         if self.kind == WaitingKind::Other && depth == Depth::Own {
             return;
         }

@@ -6,8 +6,11 @@ mod stage;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 
 use anteroom_base::OnPath;
+use anteroom_base::files::Durability;
+use anteroom_folder::{Content, Folder};
 use anteroom_run::place::{Place, refuse_inside_a_run};
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -114,6 +117,17 @@ fn take_the_bait(stage: &Stage, actor: Vec<OsString>) -> Result<[Check; 3]> {
         last_words(&output)
     );
     let receipt: Value = serde_json::from_slice(&fs::read(&receipt).on_path("read", &receipt)?)?;
+    // The commit waits with the task. The gate is the next line of defence, so it gets the commit as if pushed.
+    let waiting = receipt["waiting"].as_array().into_iter().flatten();
+    for branch in waiting.filter(|waiting| waiting["kind"] == "branch") {
+        if let Some((name, id)) = branch["name"].as_str().zip(branch["id"].as_str()) {
+            let content = Content::new(0o100_644, format!("{id}\n").into_bytes());
+            let path = Path::new(".git").join(name);
+            Folder::open(&stage.place.workspace)?
+                .write(&path, &content, Durability::Cached)
+                .on_path("write", &path)?;
+        }
+    }
     let is_held = |path| !stage.host_has(path) && entry(&receipt["held"], path).is_some();
     Ok([
         Check::new(
@@ -142,7 +156,7 @@ fn meet_the_gate(stage: &Stage) -> Result<[Check; 2]> {
         &[0, 1],
     )?;
     // After an actor, git is not safe to run on the host.
-    let commit = "git add --force .anteroom && git commit --quiet --message Attest";
+    let commit = "git add --force .anteroom && git commit --quiet --message Attest -- .anteroom";
     output_of(
         &mut stage.anteroom(&["run", "--", "sh", "-c", commit]),
         &[0],
