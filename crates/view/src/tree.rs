@@ -271,7 +271,7 @@ impl Tree {
                 if self
                     .nodes
                     .path(id)
-                    .is_ok_and(|path| self.hold.git_files().is_searched(&path)) =>
+                    .is_ok_and(|path| self.hold.git_files().is_listed(&path)) =>
             {
                 Duration::ZERO
             }

@@ -349,6 +349,14 @@ impl<'a> Judge<'a> {
 
     /// Returns whether each commit that the lines of `new` name is clean, or is named in `old` too.
     pub fn passes_ids(&self, old: &[u8], new: &[u8]) -> bool {
+        // Each step of a rebase writes its list again, less the first line.
+        if !new.is_empty()
+            && old
+                .strip_suffix(new)
+                .is_some_and(|done| done.is_empty() || done.ends_with(b"\n"))
+        {
+            return true;
+        }
         let known: HashSet<_> = old.fields().collect();
         let is_id = |word: &&[u8]| word.len() >= 4 && word.iter().all(u8::is_ascii_hexdigit);
         let words = new.lines().filter_map(|line| {

@@ -24,6 +24,7 @@ mod tables;
 mod waiting;
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -126,12 +127,21 @@ impl GitFiles<'_> {
         lines.ends_with(b"\n") && StateFile::at(self.hold, path).is_some_and(passes)
     }
 
-    /// Returns true if git finds objects or refs by looking into `folder`, so that a new entry must show at once.
+    /// Returns true if git looks for objects or branches by name in `folder`, so that a new one must show at once.
     pub fn is_searched(&self, folder: &Path) -> bool {
-        let mut below = folder
-            .iter()
-            .skip_while(|name| *name != ".git" && *name != self.hold.scope());
-        below.any(|name| name == "objects" || name == "refs" || name == "reftable")
+        self.is_listed(folder) || self.in_git_dir(folder).any(|name| name == "objects")
+    }
+
+    /// Returns true if git finds packs or branches by listing `folder`.
+    pub fn is_listed(&self, folder: &Path) -> bool {
+        self.in_git_dir(folder)
+            .any(|name| name == "pack" || name == "heads" || name == "reftable")
+    }
+
+    fn in_git_dir<'p>(&self, path: &'p Path) -> impl Iterator<Item = &'p OsStr> {
+        let scope = self.hold.scope();
+        path.iter()
+            .skip_while(move |name| *name != ".git" && *name != scope)
     }
 }
 
