@@ -10,7 +10,9 @@ use bstr::ByteSlice;
 use crate::hiding::{Dialect, MOST_VALUES};
 use crate::names::{is_public, may_end_secret_name, words_of};
 use crate::shape::{is_generated, is_made_up, is_stand_in, reads_as_words};
-use crate::words::{DESCRIPTIONS, LOCATIONS, REFERRING_WORDS, SCHEMES};
+use crate::words::{
+    CODE_EXTENSIONS, DESCRIPTIONS, LOCATIONS, REFERRING_WORDS, SCHEMES, SETTINGS_EXTENSIONS,
+};
 use crate::{Naming, has_random_word};
 
 const LONGEST_NAME: usize = 80;
@@ -122,8 +124,24 @@ fn assigned(bytes: &[u8], separator: usize, dialect: Dialect) -> Option<Range<us
     let may_have_spaces = bytes[separator] == b'=' && dialect == Dialect::Settings;
     let is_secret = (may_have_spaces || !text.contains(' '))
         && is_literal(&text, quote.is_some())
+        && !is_checksum_of_a_file(name, &text)
         && fits_name(name, naming, &text, dialect);
     is_secret.then_some(start..start + value.len())
+}
+
+/// Recognises an entry such as `"src/token.rs": "9f86…"`, which package managers verify.
+fn is_checksum_of_a_file(name: &str, value: &str) -> bool {
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let is_a_file = CODE_EXTENSIONS
+        .iter()
+        .chain(SETTINGS_EXTENSIONS)
+        .chain(&["txt"])
+        .any(|it| *it == extension);
+    // `signing.key` is the name of a setting at least as often.
+    is_a_file
+        && extension != "key"
+        && [32, 40, 64, 128].contains(&value.len())
+        && value.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Returns the name in a pair such as `name: DB_PASSWORD` and `value: …`, whose second half is at `end`.

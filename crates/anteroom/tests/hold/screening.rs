@@ -473,3 +473,29 @@ fn a_committed_fixture_stays_readable_when_it_is_copied_moved_and_edited() {
         cat linked.js copy.js nested/fixture.js";
     assert_eq!(scene.agent(script).stdout.matches(&key).count(), 3);
 }
+
+#[test]
+fn the_checksums_of_files_with_telling_names_stay_readable() {
+    let scene = Scene::new("live");
+    let digest = anteroom_base::secret::random_hex::<32>;
+    let sums = [
+        "src/onepass.rs",
+        "src/token.rs",
+        "lib/secret.py",
+        "api_key.json",
+    ]
+    .map(|name| (name, digest()));
+    let text = serde_json::json!({ "files": std::collections::BTreeMap::from(sums) }).to_string();
+    scene.write("vendor/a/.cargo-checksum.json", &text);
+    assert_eq!(
+        scene.agent("cat vendor/a/.cargo-checksum.json").stdout,
+        text
+    );
+    scene.write(
+        "settings.json",
+        format!(r#"{{"signing.key": "{}"}}"#, digest()),
+    );
+    scene
+        .agent("cat settings.json")
+        .says("anteroom-hidden-value");
+}
