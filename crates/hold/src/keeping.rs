@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use anteroom_base::{FileError, RunId};
 use anteroom_policy::config::HoldSection;
@@ -21,6 +21,8 @@ const MIB: u32 = 10 * 1024;
 pub(crate) struct Keeping {
     pub records: Arc<Records>,
     pub bounds: Bounds,
+    /// Passed before this process first changes the workspace.
+    pub killed_are_closed: Once,
     /// Whether git tracks files in each folder that looks like build output.
     tracked: parking_lot::Mutex<HashMap<PathBuf, bool>>,
 }
@@ -30,6 +32,7 @@ impl Keeping {
         Ok(Self {
             records: Arc::new(Records::open(&store.join("undo"))?),
             bounds: Self::bounds(section),
+            killed_are_closed: Once::new(),
             tracked: Default::default(),
         })
     }

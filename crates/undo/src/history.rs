@@ -14,7 +14,7 @@ use crate::moves::{Moves, rename_keys};
 use crate::stamp::{Stamp, change_time};
 
 /// A write comes at most this long after the log announced it. See [`Left::Unfinished`].
-pub(crate) const ANNOUNCEMENT_LASTS: SignedDuration = SignedDuration::from_millis(250);
+pub(crate) const ANNOUNCEMENT_LASTS: SignedDuration = SignedDuration::from_millis(500);
 
 #[derive(Debug, Default)]
 pub struct History {

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use rustix::fs::Stat;
 
+use crate::history::Left;
 use crate::log::{self, Entry};
 use crate::moves::Moves;
 use crate::records::{LOG, Record, Records, VERSIONS};
@@ -164,6 +165,43 @@ impl Recorder {
 
     pub(crate) fn memory(&self) -> MutexGuard<'_, Memory> {
         anteroom_base::lock(&self.memory)
+    }
+}
+
+impl Records {
+    /// Ends the records of runs that were killed. What such a run was writing is known only by the time of its
+    /// last change, and that is lost once a later run moves the file.
+    pub fn close_killed(self: &Arc<Self>, host: &Folder) {
+        let open = self.list().unwrap_or_default().into_iter();
+        let open = open
+            .filter(|it| it.ended.is_none() && it.undoes.is_none() && self.0.has(&it.path(LOG)));
+        for record in open.filter(|record| !self.is_live(record)) {
+            let Ok(history) = self.history(&record, host) else {
+                continue;
+            };
+            let record = Record {
+                ended: Some(self.last_change(&record)),
+                ..record
+            };
+            let recorder = Recorder::new(self.clone(), record);
+            let unfinished = history
+                .left
+                .iter()
+                .filter(|(_, left)| matches!(left, Left::Unfinished(_)));
+            for (path, _) in unfinished {
+                if let Some(stat) = host
+                    .stat(path)
+                    .filter(|stat| history.is_as_left(path, stat))
+                {
+                    recorder.mention(&Entry::Wrote {
+                        path: path.as_path().into(),
+                        stamp: Stamp::of(&stat),
+                    });
+                }
+            }
+            // After a failure the next process tries again.
+            drop(self.save(&recorder.record));
+        }
     }
 }
 

@@ -251,3 +251,31 @@ fn the_closing_scan_passes_over_what_was_committed_before_the_run() {
         .agent(&format!("{url} >> manual/manual.md"))
         .says("left in manual/manual.md");
 }
+
+#[test]
+fn what_a_killed_run_was_writing_is_undone_after_a_later_run_has_moved_it() {
+    let scene = live();
+    let before = everything(&scene);
+    scene.paused("exec 3>a.txt 4>half; echo x >&3", "").kill();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    scene.agent("rm a.txt half");
+    let runs = scene
+        .anteroom(&["undo", "--list", "--json"])
+        .finish()
+        .json();
+    for run in runs["runs"].as_array().unwrap() {
+        undo(&scene, &["--run", run["id"].as_str().unwrap()]).ok();
+    }
+    assert_eq!(everything(&scene), before);
+}
+
+#[test]
+fn an_environment_that_a_release_first_brought_goes_again() {
+    let scene = live();
+    scene.agent("mkdir node_modules; echo x > node_modules/a.js");
+    scene
+        .review(&["release", "--as-is", "--all", "--reason", "read it"])
+        .ok();
+    undo(&scene, &[]).ok();
+    assert!(!scene.has("node_modules"));
+}

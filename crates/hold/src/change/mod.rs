@@ -101,6 +101,10 @@ impl<'a> Change<'a> {
 
     pub(crate) fn lock_within(hold: &'a Hold, patience: Duration) -> io::Result<Self> {
         drop(hold.surfaces().index());
+        let keeping = &hold.keeping;
+        keeping
+            .killed_are_closed
+            .call_once(|| keeping.records.close_killed(&hold.host));
         let memory = hold
             .memory
             .try_lock_for(patience)

@@ -172,6 +172,13 @@ impl GitState<'_> {
     /// Puts the item's staged paths back to what `HEAD` has, and says whether there were any.
     pub fn unstage(mut self, item: &Item) -> Result<bool, String> {
         let staged = self.staged(item);
+        let lock = self
+            .index
+            .as_ref()
+            .map(|index| index.path().with_extension("lock"));
+        if !staged.is_empty() && lock.is_some_and(|lock| lock.exists()) {
+            return Err("git is using the index; if none is running, remove index.lock".to_owned());
+        }
         let Some(mut index) = self.index.take().filter(|_| !staged.is_empty()) else {
             return Ok(false);
         };
@@ -190,10 +197,30 @@ impl GitState<'_> {
             );
         }
         index.sort_entries();
+        index.remove_tree();
+        let mut bytes = Vec::new();
         index
-            .write(Default::default(), Default::default())
-            .map(|()| true)
-            .map_err(|error| error.to_string())
+            .write_to(&mut bytes, Default::default())
+            .map_err(|error| error.to_string())?;
+        // This is part of the run whose content is discarded, and is undone with it.
+        let mut parts = self
+            .hold
+            .shared()
+            .map(|shared| &**shared)
+            .into_iter()
+            .chain([self.hold]);
+        let place =
+            parts.find_map(|part| Some((part, index.path().strip_prefix(part.root()).ok()?)));
+        let (part, path) = place.ok_or("the index is outside the workspace")?;
+        let write = || {
+            let new = Content::new(0o100_644, bytes);
+            part.writer_for(item.run.as_ref()).replace_if_unchanged(
+                path,
+                part.host.read(path)?.as_ref(),
+                Some(&new),
+            )
+        };
+        write().map(|()| true).map_err(|error| error.to_string())
     }
 
     /// The paths at which the index has the item's held content and `HEAD` does not, with what `HEAD` has.

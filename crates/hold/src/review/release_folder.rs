@@ -102,12 +102,13 @@ fn deliver(
     }
     hold.host.sync().on_path("release", root)?;
 
-    // Nothing is kept of an environment, except for what it hides.
+    // Nothing is kept of an environment that the host had, except for what it hides.
     let exists = |path: &Path| hold.host.has(path);
-    let is_generated = [root.clone(), root.join("lib")].iter().any(|path| {
-        hold.generated_folder(path, FileType::Directory, &exists)
-            .is_some_and(|it| it == *root)
-    });
+    let is_generated = hold.host.has(root)
+        && [root.clone(), root.join("lib")].iter().any(|path| {
+            hold.generated_folder(path, FileType::Directory, &exists)
+                .is_some_and(|it| it == *root)
+        });
     let removed = on_host
         .iter()
         .map(|(path, ..)| path)
