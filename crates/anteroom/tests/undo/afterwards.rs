@@ -279,3 +279,13 @@ fn an_environment_that_a_release_first_brought_goes_again() {
     undo(&scene, &[]).ok();
     assert!(!scene.has("node_modules"));
 }
+
+#[test]
+fn a_mode_comes_back_when_a_kill_left_its_change_half_logged() {
+    let scene = live();
+    scene.sh("mkdir -m 755 conf");
+    scene.agent("chmod 700 conf");
+    scene.sh("sed -i '$d' ~/.local/state/anteroom/workspaces/*/hold/undo/*/log");
+    undo(&scene, &[]).ok().says("conf");
+    assert_eq!(scene.sh("stat -c %a conf").stdout, "755\n");
+}
